@@ -1,0 +1,71 @@
+//! The parts of a status file that the rule reads, taken as loosely as its first readers take them.
+
+use std::collections::BTreeMap;
+
+use gateway_status::{State, Status, WriterLock};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+/// A status record in which a key of the wrong type counts as missing.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Record {
+    /// Whether the writer claimed a working link.
+    pub connected: Option<bool>,
+    /// When it was written.
+    pub ts: Option<f64>,
+    /// When the last poll completed.
+    pub last_ok_ts: Option<f64>,
+    /// The delay after a transport failure.
+    pub backoff_s: Option<f64>,
+    /// The writer's line for people.
+    pub error: Option<String>,
+    /// What the link was doing. The Python bridge does not say.
+    pub state: Option<State>,
+    /// The fixed code for why it was not serving.
+    pub cause: Option<String>,
+    /// Whether a re-link claim waits for approval.
+    pub relink_pending: bool,
+    /// The lock that dies with the writer.
+    pub writer_lock: Option<WriterLock>,
+}
+
+impl Record {
+    /// Reads the text of a status file. `None` if it is not a JSON object.
+    pub fn parse(json: &[u8]) -> Option<Self> {
+        // Raw values, so that one unusable key does not cost the others.
+        let keys: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
+        let number = |key| typed::<f64>(&keys, key).filter(|number| *number >= 0.0);
+        Some(Self {
+            connected: typed(&keys, "connected"),
+            ts: number("ts"),
+            last_ok_ts: number("last_ok_ts"),
+            backoff_s: number("backoff_s"),
+            error: typed(&keys, "error"),
+            state: typed(&keys, "state"),
+            cause: typed(&keys, "cause"),
+            relink_pending: typed::<serde_json::Value>(&keys, "reenroll").is_some_and(|block| block["pending"] == true),
+            writer_lock: typed(&keys, "writer_lock"),
+        })
+    }
+}
+
+impl From<&Status> for Record {
+    fn from(status: &Status) -> Self {
+        Self {
+            connected: Some(status.connected),
+            ts: Some(status.ts as f64),
+            last_ok_ts: status.last_ok_ts.map(|ts| ts as f64),
+            backoff_s: Some(status.backoff_s as f64),
+            error: status.error.clone(),
+            state: status.state,
+            cause: status.cause.clone(),
+            relink_pending: status.reenroll.as_ref().is_some_and(|block| block.pending),
+            writer_lock: status.writer_lock.clone(),
+        }
+    }
+}
+
+fn typed<T: DeserializeOwned>(keys: &BTreeMap<String, &RawValue>, key: &str) -> Option<T> {
+    serde_json::from_str(keys.get(key)?.get()).ok()
+}

@@ -1,0 +1,213 @@
+//! The record in `state/gateway-status.json`, version 1.
+//!
+//! The Python bridge writes the same file, so keys are only ever added. A reader that wants a
+//! verdict should use `gateway-classifier`, which also copes with damaged and partial records.
+
+use serde::{Deserialize, Serialize};
+
+/// The value of [`Status::schema_version`].
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// The largest status file that a reader should accept, in bytes.
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// How long one completed poll vouches for a bridge, in seconds.
+///
+/// A healthy bridge completes a poll at least every 35 s, so this forgives one missed poll.
+pub const ALIVE_WINDOW_S: u64 = 90;
+
+/// What a bridge last said about its link to the gateway. Times are Unix seconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Status {
+    /// True only while completed polls stand behind it.
+    pub connected: bool,
+    /// When the record was written, in whole seconds.
+    pub ts: u64,
+    /// When the last poll completed. It survives failures, auth waits and restarts.
+    pub last_ok_ts: Option<u64>,
+    /// The delay being slept after a transport failure. 0 in every other state.
+    pub backoff_s: u64,
+    /// One line for people, or null while serving.
+    pub error: Option<String>,
+    /// What the link is doing. The Python bridge leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    /// When `state` began. The Python bridge leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
+    /// Why the link is not serving, as a fixed code such as `dns`, `http_503` or `auth_401`.
+    pub cause: Option<String>,
+    /// The HTTP status of a rejection that no completed poll has followed. It survives restarts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected_status: Option<u16>,
+    /// The re-link claim, if one was answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reenroll: Option<Reenroll>,
+    /// A lock that the writer holds for as long as it lives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writer_lock: Option<WriterLock>,
+    /// When the record was written, with fractions.
+    pub written_at: Option<f64>,
+    /// The writer's process id. Ids are reused, so alone it proves nothing.
+    pub pid: Option<u32>,
+    /// When the writer started, like `2026-01-01T00:00:00Z`.
+    pub start: Option<String>,
+    /// The kernel's mark for the writer's start, which tells it from a later process with its id.
+    pub proc_start: Option<String>,
+    /// The base URL, without user, query or fragment.
+    pub gateway: Option<String>,
+    /// The agent's id. Null unless connected and known.
+    pub agent_id: Option<String>,
+    /// The Python bridge's keyed digest of agent id and gateway. Null from this bridge.
+    pub gateway_binding: Option<String>,
+    /// `supervised` or `bare`.
+    pub launched_via: Option<String>,
+    /// The real path of the tasks directory.
+    pub tasks_dir: Option<String>,
+    /// The real path of the results directory.
+    pub results_dir: Option<String>,
+    /// Diagnostics.
+    pub runtime: Option<Runtime>,
+    /// Always 1.
+    pub schema_version: u32,
+}
+
+/// What the link is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// No poll has finished since the process started or the machine woke.
+    Starting,
+    /// Polls are completing.
+    Serving,
+    /// The last poll failed in a way that waiting can mend.
+    BackingOff,
+    /// The gateway rejected the credential. Only a person can mend that.
+    AuthWait,
+    /// The process lives but makes no progress.
+    Stalled,
+    /// The process has exited.
+    Stopped,
+}
+
+impl State {
+    /// The word that stands in the file.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Serving => "serving",
+            Self::BackingOff => "backing_off",
+            Self::AuthWait => "auth_wait",
+            Self::Stalled => "stalled",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
+/// The codes in [`Status::cause`] that readers branch on.
+pub mod cause {
+    /// What `auth_401` and `auth_403` start with.
+    pub const AUTH_PREFIX: &str = "auth_";
+    /// A setting was refused, and the process exited.
+    pub const CONFIG: &str = "config";
+    /// Tasks cannot be written to disk.
+    pub const STORAGE: &str = "storage";
+}
+
+/// Where a re-link claim stands: pending, recovered or refused.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Reenroll {
+    /// The claim waits for the owner's approval.
+    pub pending: bool,
+    /// What the owner sends to the concierge after `relink approve`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_code: Option<String>,
+    /// When the gateway parked the claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claimed_at: Option<u64>,
+    /// True if the credential worked again while a code was pending.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovered: Option<bool>,
+    /// When it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovered_at: Option<u64>,
+    /// True if the gateway refused the claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<bool>,
+    /// The HTTP status of the refusal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused_status: Option<u16>,
+    /// The gateway's name for the refusal, if it gave one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused_error: Option<String>,
+    /// When it refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused_at: Option<u64>,
+}
+
+impl Reenroll {
+    /// A parked claim.
+    pub fn pending(approval_code: String, at: u64) -> Self {
+        Self { pending: true, approval_code: Some(approval_code), claimed_at: Some(at), ..Self::default() }
+    }
+
+    /// An approved claim.
+    pub fn recovered(at: u64) -> Self {
+        Self { recovered: Some(true), recovered_at: Some(at), ..Self::default() }
+    }
+
+    /// A refused claim.
+    pub fn refused(status: u16, error: Option<String>, at: u64) -> Self {
+        Self {
+            refused: Some(true),
+            refused_status: Some(status),
+            refused_error: error,
+            refused_at: Some(at),
+            ..Self::default()
+        }
+    }
+}
+
+/// A file beside the status file, on which the writer holds an exclusive `flock`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct WriterLock {
+    /// The file's name, without a directory.
+    pub file: String,
+    /// The file's inode. A copy or a replacement has another, and says nothing about the writer.
+    pub inode: u64,
+}
+
+impl WriterLock {
+    /// Names a lock.
+    pub fn new(file: String, inode: u64) -> Self {
+        Self { file, inode }
+    }
+}
+
+/// Diagnostics. Nothing should branch on them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Runtime {
+    /// The writer's name and version.
+    pub engine: String,
+    /// Results that the gateway has accepted since the writer started.
+    pub core_confirmed: u64,
+    /// Always 0.
+    pub legacy_sends: u64,
+}
+
+/// The JSON Schema of [`Status`], as checked in at `schema/gateway-status.schema.json`.
+#[cfg(feature = "json-schema")]
+pub fn json_schema() -> schemars::Schema {
+    schemars::generate::SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<Status>()
+}
