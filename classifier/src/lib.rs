@@ -4,3 +4,7 @@
 //! are apart from them.
 
 pub mod gateway;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;

@@ -47,3 +47,123 @@ fn open_lock(status: &Path, record: &Record) -> Option<File> {
     fs::metadata(&path).ok().filter(|found| found.is_file() && found.ino() == lock.inode)?;
     File::open(path).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::PathBuf;
+
+    use serde_json::json;
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::gateway::{Action, Verdict};
+
+    const NOW: f64 = 1000.0;
+
+    /// A serving bridge's two files. The lock is free until a test takes it.
+    struct Files {
+        dir: TempDir,
+        status: PathBuf,
+        lock: PathBuf,
+    }
+
+    impl Files {
+        fn new() -> Self {
+            let dir = TempDir::new().unwrap();
+            let files = Self { status: dir.path().join("status.json"), lock: dir.path().join("writer.lock"), dir };
+            File::create(&files.lock).unwrap();
+            files.name_lock("writer.lock");
+            files
+        }
+
+        fn name_lock(&self, file: &str) {
+            let lock = json!({"file": file, "inode": fs::metadata(&self.lock).unwrap().ino()});
+            let record = json!({"connected": true, "ts": NOW, "last_ok_ts": NOW, "writer_lock": lock});
+            fs::write(&self.status, record.to_string()).unwrap();
+        }
+
+        fn hold(&self) -> File {
+            let lock = File::open(&self.lock).unwrap();
+            lock.lock().unwrap();
+            lock
+        }
+    }
+
+    fn writer(status: &Path) -> Writer {
+        probe_writer(status, &read(status).unwrap())
+    }
+
+    #[test]
+    fn a_held_lock_is_a_living_writer() {
+        let files = Files::new();
+        let _held = files.hold();
+        assert_eq!(writer(&files.status), Writer::Living);
+        assert_eq!(check(&files.status, NOW).verdict, Verdict::Alive);
+    }
+
+    #[test]
+    fn a_free_lock_is_a_dead_writer() {
+        let found = check(&Files::new().status, NOW);
+        assert_eq!((found.verdict, found.reason, found.action), (Verdict::Down, Reason::WriterDead, Action::Restart));
+    }
+
+    #[test]
+    fn another_reader_is_not_taken_for_the_writer() {
+        let files = Files::new();
+        let reader = File::open(&files.lock).unwrap();
+        reader.lock_shared().unwrap();
+        assert_eq!(writer(&files.status), Writer::Dead);
+    }
+
+    #[test]
+    fn a_missing_or_replaced_lock_says_nothing() {
+        let files = Files::new();
+        let _held = files.hold();
+        fs::remove_file(&files.lock).unwrap();
+        assert_eq!(writer(&files.status), Writer::Unknown);
+        assert!(!files.lock.exists());
+        File::create(&files.lock).unwrap();
+        assert_eq!(writer(&files.status), Writer::Unknown);
+        assert_eq!(check(&files.status, NOW).verdict, Verdict::Alive);
+    }
+
+    #[test]
+    fn a_copied_directory_says_nothing_but_a_link_leads_to_the_real_lock() {
+        let (files, elsewhere) = (Files::new(), TempDir::new().unwrap());
+        let _held = files.hold();
+        let (copy, link) = (elsewhere.path().join("status.json"), elsewhere.path().join("link.json"));
+        fs::copy(&files.status, &copy).unwrap();
+        fs::copy(&files.lock, elsewhere.path().join("writer.lock")).unwrap();
+        std::os::unix::fs::symlink(&files.status, &link).unwrap();
+        assert_eq!(writer(&copy), Writer::Unknown);
+        assert_eq!(writer(&link), Writer::Living);
+    }
+
+    #[test]
+    fn a_lock_is_only_sought_beside_the_status_file() {
+        let files = Files::new();
+        files.name_lock("below/writer.lock");
+        fs::create_dir(files.dir.path().join("below")).unwrap();
+        fs::rename(&files.lock, files.dir.path().join("below/writer.lock")).unwrap();
+        assert_eq!(writer(&files.status), Writer::Unknown);
+    }
+
+    #[test]
+    fn what_is_not_a_status_file_gives_no_opinion() {
+        let files = Files::new();
+        assert_eq!(check(&files.dir.path().join("none"), NOW), Assessment::no_opinion(Reason::Missing));
+        assert_eq!(read(files.dir.path()), Err(Reason::Unreadable));
+        assert_eq!(read(&files.status.join("below")), Err(Reason::Unreadable));
+        assert_eq!(read(&files.lock), Err(Reason::Unreadable));
+    }
+
+    #[test]
+    fn a_file_is_read_up_to_the_limit_and_refused_past_it() {
+        let files = Files::new();
+        let padded = |size: u64| format!("{{}}{}", " ".repeat(size as usize - 2));
+        fs::write(&files.status, padded(MAX_FILE_BYTES)).unwrap();
+        assert_eq!(read(&files.status), Ok(Record::default()));
+        fs::write(&files.status, padded(MAX_FILE_BYTES + 1)).unwrap();
+        assert_eq!(read(&files.status), Err(Reason::Unreadable));
+    }
+}

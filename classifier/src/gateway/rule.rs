@@ -180,3 +180,6 @@ macro_rules! display_as_serialized {
     )*};
 }
 display_as_serialized!(Verdict, Action, Reason);
+
+#[cfg(test)]
+mod tests;

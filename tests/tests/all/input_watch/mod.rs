@@ -1,0 +1,34 @@
+//! The classifier, and the `input-watch` binary as a script sees it.
+
+mod gateway;
+
+use std::process::Command;
+
+use serde_json::Value;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_input-watch-under-test");
+
+fn input_watch(args: &[&str]) -> Command {
+    let mut command = Command::new(BINARY);
+    command.args(args);
+    command
+}
+
+/// Runs a command that must print one line of JSON. Gives its exit code and that line.
+#[track_caller]
+fn answer(command: &mut Command) -> (i32, Value) {
+    let output = command.output().expect("input-watch runs");
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(stdout.ends_with('\n') && stdout.lines().count() == 1, "{output:?}");
+    (output.status.code().expect("an exit code"), serde_json::from_str(&stdout).expect("JSON"))
+}
+
+fn cases(vectors: &str) -> Vec<Value> {
+    let mut vectors: Value = serde_json::from_str(vectors).expect("JSON");
+    serde_json::from_value(vectors["cases"].take()).expect("a list of cases")
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().expect("a string")
+}

@@ -1,0 +1,4 @@
+//! Every cross-package and process test, in one binary to save link time.
+
+mod input_watch;
+mod status_schema;
