@@ -1,0 +1,255 @@
+//! `sandbox`: runs a local gateway, or steers the one that is running.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::value_parser;
+use serde_json::{Map, Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::sandbox::{self, Command, Options, Outcome, Overview, Rejection, Remote, Sandbox};
+
+const EXAMPLES: &str = "\
+Examples:
+  remote-gateway-bridge sandbox               start it, and print the line that starts a bridge
+  remote-gateway-bridge sandbox send hello    from another shell: send a task, show its answer
+  remote-gateway-bridge sandbox revoke        then `rotate`, or `approve` the bridge's claim
+
+Exit codes: 0 done, 1 refused or not answered, 2 bad usage, 3 no sandbox to start or reach.";
+
+/// Run a local gateway with a throwaway credential, or steer the one that is running
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    control: Option<Control>,
+    /// The sandbox's directory [default: ~/.local/state/remote-gateway-bridge/sandbox]
+    #[arg(long, global = true)]
+    dir: Option<PathBuf>,
+    /// Print one line of JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// The loopback port; 0 takes a free one
+    #[arg(long, default_value_t = 0)]
+    port: u16,
+    /// Serve HTTPS under a new CA
+    #[arg(long)]
+    tls: bool,
+    /// How long a lease outlives the last poll
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    lease_window: Duration,
+    /// How often a task is served before it is dead-lettered
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
+    attempts: u32,
+    /// How long each request waits before it is handled
+    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = seconds)]
+    delay: Duration,
+}
+
+#[derive(clap::Subcommand)]
+enum Control {
+    /// Show the credential's standing, the polls and the tasks
+    Status,
+    /// Send a task and show its answer
+    Send(Message),
+    /// Fail every request, until `outage --end`
+    Outage {
+        /// The HTTP status to fail with
+        #[arg(long, default_value_t = 503, value_parser = value_parser!(u16).range(400..600))]
+        status: u16,
+        /// End the outage
+        #[arg(long, conflicts_with = "status")]
+        end: bool,
+    },
+    /// Reject the credential, until `rotate`, `approve` or `restore`
+    Revoke {
+        /// The HTTP status to reject it with
+        #[arg(long, default_value = "401", value_parser = PossibleValuesParser::new(["401", "403"]).map(rejection))]
+        status: Rejection,
+    },
+    /// Put a new credential in the token file
+    Rotate,
+    /// Approve the parked re-link claim
+    Approve {
+        /// Approve it only if it has this code
+        code: Option<String>,
+    },
+    /// Drop the parked claim and refuse others, until `rotate` or `restore`
+    Refuse,
+    /// Accept a revoked credential again
+    Restore,
+    /// Serve every answered task again
+    Replay,
+}
+
+#[derive(clap::Args)]
+struct Message {
+    /// What the sender says
+    text: String,
+    /// How far the gateway trusts the sender
+    #[arg(long, default_value = "owner", value_parser = ["owner", "team", "guest"])]
+    tier: String,
+    /// How long to wait for the answer
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
+    /// Print the task's id and do not wait
+    #[arg(long, conflicts_with = "timeout")]
+    no_wait: bool,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    let printer = Printer { json: args.json };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let done = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(args, printer)));
+    done.unwrap_or_else(|error| printer.fail(3, &format!("{error:#}"), json!({})))
+}
+
+async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
+    let dir = args.dir.map_or_else(sandbox::default_dir, Ok)?;
+    let command = match args.control {
+        None => {
+            let Args { port, tls, lease_window, attempts: attempt_limit, delay, .. } = args;
+            let dir = Some(dir);
+            return serve(
+                Options { dir, port, tls, lease_window, attempt_limit, delay, ..Options::default() },
+                printer,
+            )
+            .await;
+        }
+        Some(Control::Send(message)) => return send(&Remote::find(&dir)?, message, printer).await,
+        Some(Control::Status) => Command::Look,
+        Some(Control::Outage { end: true, .. }) => Command::EndOutage,
+        Some(Control::Outage { status, .. }) => Command::BeginOutage(status),
+        Some(Control::Revoke { status }) => Command::Revoke(status),
+        Some(Control::Rotate) => Command::Rotate,
+        Some(Control::Approve { code }) => Command::Approve(code),
+        Some(Control::Refuse) => Command::Refuse,
+        Some(Control::Restore) => Command::Restore,
+        Some(Control::Replay) => Command::Replay,
+    };
+    Ok(match Remote::find(&dir)?.apply(command).await? {
+        Ok(overview) => printer.show(&describe(&overview), json!(overview)),
+        Err(reason) => printer.fail(1, &reason, json!({})),
+    })
+}
+
+async fn serve(options: Options, printer: Printer) -> anyhow::Result<ExitCode> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let sandbox = Sandbox::start(options).await?;
+    let (url, dir, workspace) = (sandbox.url(), sandbox.dir(), sandbox.workspace());
+
+    let program = shell_words::quote(&std::env::current_exe()?.to_string_lossy()).into_owned();
+    let (mut start, mut env) = (String::new(), Map::new());
+    for (name, value) in sandbox.bridge_env(&workspace) {
+        let value = value.to_string_lossy();
+        start += &format!("{name}={} ", shell_words::quote(&value));
+        env.insert(name.to_owned(), value.into());
+    }
+    start += &format!("{program} run");
+    let mut steer = format!("{program} sandbox");
+    if !sandbox::default_dir().is_ok_and(|default| default == dir) {
+        steer += &format!(" --dir {}", shell_words::quote(&dir.to_string_lossy()));
+    }
+    printer.show(
+        &format!(
+            "The sandbox is listening on {url}. Ctrl-C stops it.\n\n\
+             Start a bridge on it:\n  {start}\n\n\
+             Send it a task:\n  {steer} send hello\n\n\
+             Tasks appear in {0}/tasks, and answers go in {0}/results.",
+            workspace.display()
+        ),
+        json!({
+            "url": url, "dir": dir, "token_file": sandbox.token_file(), "ca_file": sandbox.ca_file(),
+            "workspace": workspace, "env": env, "start": start,
+        }),
+    );
+    tokio::select! {
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn send(remote: &Remote, message: Message, printer: Printer) -> anyhow::Result<ExitCode> {
+    let id = remote.send(&message.text, &message.tier).await?;
+    if message.no_wait {
+        return Ok(printer.show(&id, json!({"id": id})));
+    }
+    let (outcome, answer) = remote.ended(&id, message.timeout).await?.unzip();
+    let answer = answer.flatten();
+    let json = json!({"id": id, "outcome": outcome, "answer": answer});
+    Ok(match (answer, outcome) {
+        (Some(answer), _) => printer.show(&answer, json),
+        (None, Some(Outcome::Rejected)) => printer.fail(1, &format!("the bridge rejected {id}"), json),
+        (None, Some(_)) => printer.fail(1, &format!("{id} was dead-lettered: its last lease ran out"), json),
+        (None, None) => printer.fail(1, &format!("{id} has no answer yet; are a bridge and a worker running?"), json),
+    })
+}
+
+fn describe(overview: &Overview) -> String {
+    let Overview { url, tasks, polls, .. } = overview;
+    let gateway = overview.outage.map_or("serving".to_owned(), |status| format!("in an outage (HTTP {status})"));
+    let credential = overview.revoked.map_or("accepted".to_owned(), |status| format!("revoked (HTTP {status})"));
+    let claim = overview.approval_code.as_ref().map_or("none".to_owned(), |code| format!("parked with code {code}"));
+    let last = overview.last_poll_age_s.map(|age| format!(", the last {age:.0} s ago")).unwrap_or_default();
+    format!(
+        "gateway     {gateway} at {url}\n\
+         credential  {credential}, in {}\n\
+         claim       {claim}\n\
+         polls       {polls}{last}\n\
+         tasks       {} queued, {} leased, {} answered, {} dead",
+        overview.token_file.display(),
+        tasks.queued,
+        tasks.leased,
+        tasks.answered,
+        tasks.dead
+    )
+}
+
+/// A closed pipe is no reason to stop a gateway, so failures to print are ignored.
+#[derive(Clone, Copy)]
+struct Printer {
+    json: bool,
+}
+
+impl Printer {
+    fn show(self, text: &str, json: Value) -> ExitCode {
+        let _ = writeln!(io::stdout(), "{}", if self.json { json.to_string() } else { printable(text) });
+        ExitCode::SUCCESS
+    }
+
+    fn fail(self, code: u8, reason: &str, mut json: Value) -> ExitCode {
+        if self.json {
+            json["error"] = reason.into();
+            self.show(reason, json);
+        } else {
+            let _ = writeln!(io::stderr(), "sandbox: {}", printable(reason));
+        }
+        ExitCode::from(code)
+    }
+}
+
+/// An answer may hold escape sequences, which a terminal would obey.
+fn printable(text: &str) -> String {
+    let mut shown = String::new();
+    for character in text.replace("\r\n", "\n").chars() {
+        if character.is_control() && !matches!(character, '\n' | '\t') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    number.ok_or("expected seconds, such as 2 or 0.5")
+}
+
+fn rejection(status: String) -> Rejection {
+    if status == "403" { Rejection::Forbidden } else { Rejection::Unauthorized }
+}

@@ -1,0 +1,182 @@
+//! Steering a sandbox from another process. The controls have a port of their own, so they work
+//! through an outage and never count as traffic.
+
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::post;
+use axum::{Json, Router};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::directory::{self, Address};
+use super::shared::Shared;
+use super::{Counts, Outcome, Rejection, listener, new_task_id, random_hex, routes, task};
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A change to a running sandbox. [`Sandbox`](super::Sandbox) has a method for each.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Command {
+    /// Change nothing.
+    Look,
+    /// Answer every request with this HTTP status.
+    BeginOutage(u16),
+    /// Serve again.
+    EndOutage,
+    /// Reject the credential.
+    Revoke(Rejection),
+    /// Accept it again.
+    Restore,
+    /// Replace it.
+    Rotate,
+    /// Approve the parked claim, if it has this code or none is given.
+    Approve(Option<String>),
+    /// Refuse claims.
+    Refuse,
+    /// Serve the answered tasks again.
+    Replay,
+}
+
+/// Where a sandbox stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Overview {
+    /// The base URL.
+    pub url: String,
+    /// The file that holds the credential.
+    pub token_file: PathBuf,
+    /// The HTTP status of the outage, if there is one.
+    pub outage: Option<u16>,
+    /// The HTTP status that the credential gets, if it is revoked.
+    pub revoked: Option<u16>,
+    /// The code of the parked re-link claim.
+    pub approval_code: Option<String>,
+    /// How many tasks stand where.
+    pub tasks: Counts,
+    /// How many polls were let in.
+    pub polls: usize,
+    /// Seconds since a poll was last open.
+    pub last_poll_age_s: Option<f64>,
+}
+
+/// A sandbox in another process.
+pub struct Remote {
+    client: reqwest::Client,
+    address: Address,
+}
+
+impl Remote {
+    /// Finds the sandbox that is running in `dir`.
+    pub fn find(dir: &Path) -> anyhow::Result<Self> {
+        let address = directory::find(dir)?;
+        Ok(Self { client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?, address })
+    }
+
+    /// Makes a change. The inner error is the sandbox's reason for not making it.
+    pub async fn apply(&self, command: Command) -> anyhow::Result<Result<Overview, String>> {
+        self.call(Call::Apply(command), Duration::ZERO).await
+    }
+
+    /// Queues a message from a sender of this tier, and returns the task's id.
+    pub async fn send(&self, text: &str, tier: &str) -> anyhow::Result<String> {
+        self.call(Call::Send { text: text.to_owned(), tier: tier.to_owned() }, Duration::ZERO).await
+    }
+
+    /// Waits for a task to end, and gives its answer if it has one. `None` if `patience` ran out.
+    pub async fn ended(&self, id: &str, patience: Duration) -> anyhow::Result<Option<(Outcome, Option<String>)>> {
+        self.call(Call::Ended { id: id.to_owned(), patience }, patience).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, call: Call, patience: Duration) -> anyhow::Result<T> {
+        let request = self.client.post(format!("http://127.0.0.1:{}/control", self.address.port));
+        let request =
+            request.bearer_auth(&self.address.key).json(&call).timeout(patience.saturating_add(REPLY_TIMEOUT));
+        let reply = async { request.send().await?.error_for_status()?.json().await };
+        reply.await.context("the sandbox did not answer")
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Call {
+    Apply(Command),
+    Send { text: String, tier: String },
+    Ended { id: String, patience: Duration },
+}
+
+pub(super) async fn listen(shared: &Arc<Shared>) -> anyhow::Result<Address> {
+    let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot open the control port")?;
+    let address = Address { port: socket.local_addr()?.port(), key: random_hex::<20>() };
+    let (key, sandbox) = (address.key.clone(), Arc::clone(shared));
+    let handler = move |headers: HeaderMap, Json(call): Json<Call>| async move {
+        if routes::bearer(&headers) != key {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        let reply = sandbox.closed.run_until_cancelled(answer(&sandbox, call)).await;
+        reply.map(Json).ok_or(StatusCode::SERVICE_UNAVAILABLE)
+    };
+    listener::serve(listener::Plain(socket), Router::new().route("/control", post(handler)), &shared.closed);
+    Ok(address)
+}
+
+async fn answer(shared: &Shared, call: Call) -> Value {
+    match call {
+        Call::Apply(command) => {
+            json!(apply(shared, command).map(|()| overview(shared)).map_err(|error| format!("{error:#}")))
+        }
+        Call::Send { text, tier } => {
+            let id = new_task_id();
+            let mut task = task(&id, &text);
+            if tier != "owner" {
+                task["user_id"] = format!("@{tier}:sandbox.invalid").into();
+                task["channel_id"] = "!shared:sandbox.invalid".into();
+                task["access_tier"] = tier.into();
+            }
+            shared.change(|state, now| state.leases.handle_send(task, now));
+            id.into()
+        }
+        Call::Ended { id, patience } => match tokio::time::timeout(patience, shared.ended(&id)).await {
+            Ok(Some(record)) => json!([record.outcome, record.answer().map(|answer| answer.body())]),
+            Ok(None) | Err(_) => Value::Null,
+        },
+    }
+}
+
+fn apply(shared: &Shared, command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Look => {}
+        Command::BeginOutage(status) => shared.change(|state, _| state.outage = Some(status)),
+        Command::EndOutage => shared.change(|state, _| state.outage = None),
+        Command::Revoke(rejection) => shared.change(|state, _| state.access.revoke(rejection)),
+        Command::Restore => shared.change(|state, _| state.access.restore()),
+        Command::Rotate => shared.rotate()?,
+        Command::Approve(code) => shared.change(|state, _| state.access.approve(code.as_deref()))?,
+        Command::Refuse => shared.change(|state, _| state.access.refuse()),
+        Command::Replay => _ = shared.change(|state, _| state.leases.handle_replay()),
+    }
+    Ok(())
+}
+
+fn overview(shared: &Shared) -> Overview {
+    shared.read(|state| {
+        let now = shared.started.elapsed();
+        let last_poll = state.traffic.polls.iter().map(|poll| poll.ended.unwrap_or(now)).max();
+        Overview {
+            url: shared.url.clone(),
+            token_file: shared.token_file.clone(),
+            outage: state.outage,
+            revoked: state.access.revoked().map(Rejection::status),
+            approval_code: state.access.pending_code().map(str::to_owned),
+            tasks: state.leases.counts(),
+            polls: state.traffic.polls.len(),
+            last_poll_age_s: last_poll.map(|at| (now - at).as_secs_f64()),
+        }
+    })
+}
