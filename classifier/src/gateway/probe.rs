@@ -1,13 +1,12 @@
 //! Reads a status file and tests its writer's lock.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use gateway_status::MAX_FILE_BYTES;
-
 use super::{Assessment, Reason, Record, Writer, classify_with_writer};
+use crate::file::read_small;
 
 /// Judges the status file at `path`, at `now` in Unix seconds.
 pub fn check(path: &Path, now: f64) -> Assessment {
@@ -19,16 +18,8 @@ pub fn check(path: &Path, now: f64) -> Assessment {
 
 /// Reads a status file. The error is [`Reason::Missing`] or [`Reason::Unreadable`].
 pub fn read(path: &Path) -> Result<Record, Reason> {
-    // Opening a pipe would block, so look first.
-    match fs::metadata(path) {
-        Ok(found) if found.is_file() && found.len() <= MAX_FILE_BYTES => {}
-        Err(error) if error.kind() == ErrorKind::NotFound => return Err(Reason::Missing),
-        _ => return Err(Reason::Unreadable),
-    }
-    let mut json = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut json))
-        .map_err(|_| Reason::Unreadable)?;
+    let json = read_small(path)
+        .map_err(|error| if error.kind() == ErrorKind::NotFound { Reason::Missing } else { Reason::Unreadable })?;
     Record::parse(&json).ok_or(Reason::Unreadable)
 }
 
@@ -52,6 +43,7 @@ fn open_lock(status: &Path, record: &Record) -> Option<File> {
 mod tests {
     use std::path::PathBuf;
 
+    use gateway_status::MAX_FILE_BYTES;
     use serde_json::json;
     use tempfile::TempDir;
 

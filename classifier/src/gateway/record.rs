@@ -1,10 +1,8 @@
 //! The parts of a status file that the rule reads, taken as loosely as its first readers take them.
 
-use std::collections::BTreeMap;
-
 use gateway_status::{State, Status, WriterLock};
-use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+
+use crate::json::Object;
 
 /// A status record in which a key of the wrong type counts as missing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,19 +31,18 @@ pub struct Record {
 impl Record {
     /// Reads the text of a status file. `None` if it is not a JSON object.
     pub fn parse(json: &[u8]) -> Option<Self> {
-        // Raw values, so that one unusable key does not cost the others.
-        let keys: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
-        let number = |key| typed::<f64>(&keys, key).filter(|number| *number >= 0.0);
+        let keys = Object::parse(json)?;
+        let number = |key| keys.get::<f64>(key).filter(|number| *number >= 0.0);
         Some(Self {
-            connected: typed(&keys, "connected"),
+            connected: keys.get("connected"),
             ts: number("ts"),
             last_ok_ts: number("last_ok_ts"),
             backoff_s: number("backoff_s"),
-            error: typed(&keys, "error"),
-            state: typed(&keys, "state"),
-            cause: typed(&keys, "cause"),
-            relink_pending: typed::<serde_json::Value>(&keys, "reenroll").is_some_and(|block| block["pending"] == true),
-            writer_lock: typed(&keys, "writer_lock"),
+            error: keys.get("error"),
+            state: keys.get("state"),
+            cause: keys.get("cause"),
+            relink_pending: keys.get::<serde_json::Value>("reenroll").is_some_and(|block| block["pending"] == true),
+            writer_lock: keys.get("writer_lock"),
         })
     }
 }
@@ -64,8 +61,4 @@ impl From<&Status> for Record {
             writer_lock: status.writer_lock.clone(),
         }
     }
-}
-
-fn typed<T: DeserializeOwned>(keys: &BTreeMap<String, &RawValue>, key: &str) -> Option<T> {
-    serde_json::from_str(keys.get(key)?.get()).ok()
 }

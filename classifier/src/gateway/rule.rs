@@ -4,6 +4,7 @@ use gateway_status::{ALIVE_WINDOW_S, State, cause};
 use serde::Serialize;
 
 use super::Record;
+use crate::json::display_as_serialized;
 
 const WINDOW: f64 = ALIVE_WINDOW_S as f64;
 /// A writer may replace the file just after the reader took `now`.
@@ -170,15 +171,6 @@ impl Reason {
     }
 }
 
-macro_rules! display_as_serialized {
-    ($($name:ty),*) => {$(
-        impl std::fmt::Display for $name {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.serialize(formatter)
-            }
-        }
-    )*};
-}
 display_as_serialized!(Verdict, Action, Reason);
 
 #[cfg(test)]

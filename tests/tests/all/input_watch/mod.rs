@@ -1,6 +1,11 @@
 //! The classifier, and the `input-watch` binary as a script sees it.
 
+mod commands;
 mod gateway;
+mod real_tmux;
+mod rig;
+mod vectors;
+mod watch;
 
 use std::process::Command;
 
@@ -11,6 +16,9 @@ const BINARY: &str = env!("CARGO_BIN_EXE_input-watch-under-test");
 fn input_watch(args: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
     command.args(args);
+    for name in ["SUTANDO_TMUX_SOCKET", "SUTANDO_HOST_LABEL", "SUTANDO_HOST_OVERRIDE"] {
+        command.env_remove(name);
+    }
     command
 }
 
@@ -21,6 +29,13 @@ fn answer(command: &mut Command) -> (i32, Value) {
     let stdout = String::from_utf8_lossy(&output.stdout);
     assert!(stdout.ends_with('\n') && stdout.lines().count() == 1, "{output:?}");
     (output.status.code().expect("an exit code"), serde_json::from_str(&stdout).expect("JSON"))
+}
+
+/// The exit code, verdict and reason, like `1 absent no_session`.
+#[track_caller]
+fn summary(command: &mut Command) -> String {
+    let (code, line) = answer(command);
+    format!("{code} {} {}", text(&line["verdict"]), text(&line["reason"]))
 }
 
 fn cases(vectors: &str) -> Vec<Value> {
