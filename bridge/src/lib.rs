@@ -5,4 +5,5 @@
 
 pub mod cli;
 pub mod ids;
+pub mod message;
 pub mod sandbox;

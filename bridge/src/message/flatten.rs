@@ -1,0 +1,51 @@
+//! Keeps a value on one line, which is all that stops a sender from forging a header.
+
+/// Turns each line break into one space, after dropping one final break.
+pub fn flatten(value: &str) -> String {
+    let value = value.strip_suffix("\r\n").or_else(|| value.strip_suffix(is_line_break)).unwrap_or(value);
+    value.replace("\r\n", " ").replace(is_line_break, " ")
+}
+
+/// Whether some reader ends a line here. The widest such set is that of Python's `splitlines`.
+pub fn is_line_break(character: char) -> bool {
+    matches!(character, '\n'..='\r' | '\u{1c}'..='\u{1e}' | '\u{85}' | '\u{2028}' | '\u{2029}')
+}
+
+/// The start of a value, with a space for each control character and line break.
+pub fn printable(value: &str, most_characters: usize) -> String {
+    value.chars().take(most_characters).map(|c| if c.is_control() || is_line_break(c) { ' ' } else { c }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const BREAKS: [&str; 11] =
+        ["\r\n", "\n", "\r", "\x0b", "\x0c", "\x1c", "\x1d", "\x1e", "\u{85}", "\u{2028}", "\u{2029}"];
+
+    #[test]
+    fn only_one_final_break_is_dropped() {
+        assert_eq!(flatten(" a\r\n\r\n"), " a ");
+        assert_eq!(flatten("\n"), "");
+        assert_eq!(flatten("a\t\x1f\0"), "a\t\x1f\0");
+    }
+
+    proptest! {
+        #[test]
+        fn each_break_becomes_one_space(
+            lines in prop::collection::vec(("[a-z :\té]{1,8}", prop::sample::select(&BREAKS[..])), 0..8),
+        ) {
+            let value: String = lines.iter().flat_map(|(line, end)| [line.as_str(), end]).collect();
+            let expected = lines.iter().map(|(line, _)| line.as_str()).collect::<Vec<_>>().join(" ");
+            prop_assert_eq!(flatten(&value), expected);
+        }
+
+        #[test]
+        fn no_break_survives(value in "[a\n-\r\x1c-\x1f\u{85}\u{2028}\u{2029}]{0,20}") {
+            let flat = flatten(&value);
+            prop_assert!(BREAKS.iter().all(|end| !flat.contains(end)));
+        }
+    }
+}
