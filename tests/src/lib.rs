@@ -1,1 +1,2 @@
 //! What the tests and the benchmark share.
+mod liveness_manual;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod gateway;
+mod manual;
 mod real_tmux;
 mod rig;
 mod vectors;

@@ -1,0 +1,16 @@
+//! `gateway_classifier._native`. It converts arguments and answers, and decides nothing.
+
+mod convert;
+mod probes;
+mod rules;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::probes::{Tmux, check_gateway, find_socket, heartbeat_file, read_mtime};
+    #[pymodule_export]
+    use crate::rules::{
+        Supervisor, classify_agents, classify_gateway, classify_heartbeat, classify_tmux_exit, resolve_socket,
+        watcher_beat, watcher_tick,
+    };
+}
