@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use serde_json::json;
 
-use super::options::Server;
+use super::options::{Server, optional};
 use super::reply::{self, Exit};
 use crate::agents::{self, Liveness, Row};
 
@@ -12,7 +12,7 @@ const MAX_INPUT_BYTES: u64 = 16 << 20;
 
 // Rows that bring their own `pane`, or are outside tmux, need no server.
 #[derive(clap::Args)]
-#[command(mut_arg("socket", |socket| socket.required_unless_present(clap::builder::Resettable::Reset)))]
+#[command(mut_arg("socket", optional))]
 pub struct Args {
     #[command(flatten)]
     server: Server,

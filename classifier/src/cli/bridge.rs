@@ -14,7 +14,7 @@ const SEARCH_TIMEOUT: Duration = Duration::from_secs(6);
 
 #[derive(clap::Args)]
 pub struct Bridge {
-    /// With no gateway-status.json, look for a process of <DIR>/engine/runtime/python instead of
+    /// With no gateway-status.json, look for a process of DIR/engine/runtime/python instead of
     /// remote-gateway-bridge
     // Not a path, which clap refuses when empty: launch lines pass an unset variable here.
     #[arg(long, value_name = "DIR")]

@@ -20,7 +20,7 @@ pub struct Clock {
 
 #[derive(clap::Args)]
 pub struct Host {
-    /// The name in state/cores/<HOST>.alive [default: this machine's]
+    /// The name in state/cores/HOST.alive [default: this machine's]
     #[arg(long)]
     host: Option<String>,
 }
@@ -49,6 +49,11 @@ pub struct Server {
 /// A length of time, with fractions.
 #[derive(Clone, Copy)]
 pub struct Seconds(pub Duration);
+
+/// Lifts the demand for `--socket`, in a command that has a rule of its own.
+pub fn optional(socket: clap::Arg) -> clap::Arg {
+    socket.required_unless_present(clap::builder::Resettable::Reset)
+}
 
 impl Clock {
     pub fn now(&self) -> f64 {

@@ -8,13 +8,13 @@ use std::sync::atomic::AtomicBool;
 use serde::Serialize;
 
 use super::bridge::Bridge;
-use super::options::{CORE_SESSION, Server};
+use super::options::{CORE_SESSION, Server, optional};
 use super::reply::{self, Exit};
 use crate::supervisor::{self, Report, State};
 use crate::tmux::SessionName;
 
 #[derive(clap::Args)]
-#[command(mut_arg("workspace", |workspace| workspace.required(true)))]
+#[command(mut_arg("workspace", |workspace| workspace.required(true)), mut_arg("socket", optional))]
 pub struct Args {
     #[command(flatten)]
     core: Core,

@@ -14,7 +14,7 @@ use crate::watcher::{self, Decision, Evidence, Observation};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The watcher's state/watchers/<id>.alive
+    /// The watcher's .alive file in state/watchers
     #[arg(long, value_name = "FILE")]
     beat: PathBuf,
     /// The worker's tmux session

@@ -176,7 +176,11 @@ mod tests {
 
     #[test]
     fn the_footer_has_two_forms() {
-        assert!(["⏵⏵Bypass permissions on", "← for agents", "for agents."].into_iter().all(has_idle_footer));
+        assert!(
+            ["⏵⏵Bypass permissions on", "⏵⏵  bypass permissions on", "← for agents", "for agents."]
+                .into_iter()
+                .all(has_idle_footer)
+        );
         assert!(!["bypass permissions on", "⏵⏵ accept edits on", "for agentsmith"].into_iter().any(has_idle_footer));
     }
 }

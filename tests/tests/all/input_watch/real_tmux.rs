@@ -120,6 +120,9 @@ fn the_socket_is_found_through_the_heartbeat_file() {
     // Checked first, so that a fault here never sends a probe to the default socket.
     assert_eq!(answer(input_watch(&["socket"]).args(flags)).1["socket"], server.socket);
     assert_eq!(summary(input_watch(&["probe", "--session", "core"]).args(flags)), "0 present found");
+    workspace.write("state/core-status.json", r#"{"status": "idle"}"#);
+    let mut state = input_watch(&["state", "--session", "core", "--no-gateway"]);
+    assert_eq!(answer(state.args(flags)).1["state"], "idle-ready");
 }
 
 #[test]
