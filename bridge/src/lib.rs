@@ -4,6 +4,17 @@
 //! for the project's own tests. To judge a status file, link `gateway-classifier`.
 
 pub mod cli;
+pub mod clock;
+pub mod config;
+pub mod context;
+pub mod daemon;
+pub mod gateway;
 pub mod ids;
+mod inbound;
+pub mod link;
 pub mod message;
+pub mod outbound;
+mod retry;
 pub mod sandbox;
+mod sync;
+pub mod workspace;

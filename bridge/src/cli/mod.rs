@@ -1,5 +1,6 @@
 //! The command line: one file a command, each with its `Args` and a `run` that gives the exit code.
 
+mod run;
 mod sandbox;
 
 use std::process::ExitCode;
@@ -11,17 +12,19 @@ use clap::{Parser, Subcommand};
 #[command(name = "remote-gateway-bridge", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Sandbox(sandbox::Args),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    match Cli::parse().command {
+    match Cli::parse().command.unwrap_or(Command::Run(run::Args::default())) {
+        Command::Run(args) => run::run(args),
         Command::Sandbox(args) => sandbox::run(args),
     }
 }

@@ -1,5 +1,10 @@
 //! Every cross-package and process test, in one binary to save link time.
 
+mod credentials;
+mod end_to_end;
 mod input_watch;
 mod sandbox;
 mod status_schema;
+
+/// The product's binary.
+const BRIDGE: &str = env!("CARGO_BIN_EXE_remote-gateway-bridge-under-test");

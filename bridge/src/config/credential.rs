@@ -1,0 +1,150 @@
+//! Finds the token and the gateway's URL, and looks for a new token during an auth wait.
+
+use std::path::{Path, PathBuf};
+
+use secrecy::SecretString;
+
+use super::env_file::{EnvFile, unquote};
+use super::token::{self, BaseUrl};
+use super::{ConfigError, Env};
+
+/// What the bridge signs in with.
+#[derive(Clone, Debug)]
+pub struct Credential {
+    /// The gateway.
+    pub url: BaseUrl,
+    /// The bearer at start.
+    pub secret: SecretString,
+    /// Where a new token may appear.
+    pub file: Option<TokenFile>,
+}
+
+/// The file to read again in an auth wait.
+#[derive(Clone, Debug)]
+pub struct TokenFile {
+    /// Its path as configured, so that a swapped link is followed afresh.
+    pub path: PathBuf,
+    /// The gateway in use, and the one that the token named at start if the environment overruled it.
+    same_gateway: Vec<BaseUrl>,
+}
+
+/// The files in which a channel keeps its settings, in order.
+#[derive(Clone, Debug, Default)]
+pub struct ChannelFiles {
+    device: Option<PathBuf>,
+    channel: Option<PathBuf>,
+}
+
+impl ChannelFiles {
+    pub(super) fn from_env(env: &mut Env) -> Self {
+        let directory = env.text_or("REMOTE_TASK_CHANNEL_DIR", "ag2space");
+        Self {
+            device: env.path("AG2_DEVICE_ENV"),
+            channel: env.path("CLAUDE_CONFIG_DIR").map(|root| root.join("channels").join(directory).join(".env")),
+        }
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.device.iter().chain(&self.channel)
+    }
+}
+
+/// A token, and the file that gave it unless the environment did.
+struct Found {
+    token: String,
+    file: Option<(PathBuf, EnvFile)>,
+}
+
+impl Credential {
+    /// Also gives the contents of the file that held the token, for the settings that travel with it.
+    pub(super) fn from_env(env: &mut Env, channels: &ChannelFiles) -> Result<(Self, EnvFile), ConfigError> {
+        let token_file = env.path("REMOTE_TASK_TOKEN_FILE");
+        let Found { token, file } = find_token(env, token_file.as_deref(), channels)?;
+        let (source, contents) = file.map(|(path, contents)| (Some(path), contents)).unwrap_or_default();
+        let origin = source.as_ref().map_or("environment".to_owned(), |path| path.display().to_string());
+
+        let (url_in_token, secret) = token::split(&token);
+        let secret = token::secret(secret)
+            .map_err(|why| ConfigError(format!("REMOTE_TASK_TOKEN (from {origin}) {why}: copy the token again")))?;
+        env.note("REMOTE_TASK_TOKEN", "(hidden)", &origin);
+
+        let named = url_in_token.or(contents.url());
+        let given = env.peek_renamed("REMOTE_TASK_URL", "AG2_REMOTE_URL");
+        let (text, url_origin) = match (&given, named) {
+            (Some(given), _) => (unquote(given), "environment"),
+            (None, Some(named)) => (named, origin.as_str()),
+            (None, None) => {
+                return Err(ConfigError(
+                    "no gateway URL: set REMOTE_TASK_URL, or use a token of the form <URL>|<secret>".to_owned(),
+                ));
+            }
+        };
+        let url =
+            BaseUrl::parse(text).map_err(|why| ConfigError(format!("REMOTE_TASK_URL (from {url_origin}) {why}")))?;
+        env.note("REMOTE_TASK_URL", &url, url_origin);
+
+        let overruled = named.and_then(|named| BaseUrl::parse(named).ok()).filter(|named| *named != url);
+        if let Some(named) = &overruled {
+            env.warnings.push(format!("the token is for {named}, but REMOTE_TASK_URL sends it to {url}"));
+        }
+        let same_gateway = overruled.into_iter().chain([url.clone()]).collect();
+        let file = token_file.or(source).map(|path| TokenFile { path, same_gateway });
+        Ok((Self { url, secret, file }, contents))
+    }
+}
+
+fn find_token(env: &mut Env, token_file: Option<&Path>, channels: &ChannelFiles) -> Result<Found, ConfigError> {
+    let read = |name: &str, path: &Path| match EnvFile::read(path) {
+        Ok(contents) => Ok(contents.map(|contents| (path.to_owned(), contents))),
+        Err(error) => Err(ConfigError(format!(
+            "{name} names {}, which cannot be used ({error}): give it a readable text file",
+            path.display()
+        ))),
+    };
+    let named = token_file.map(|path| read("REMOTE_TASK_TOKEN_FILE", path)).transpose()?.flatten();
+    let device = channels.device.as_deref().map(|path| read("AG2_DEVICE_ENV", path)).transpose()?.flatten();
+
+    if let Some(token) = named.as_ref().and_then(|(_, contents)| contents.token()) {
+        return Ok(Found { token: token.to_owned(), file: named });
+    }
+    if let Some(token) = env.peek_renamed("REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN")
+        && !unquote(&token).is_empty()
+    {
+        return Ok(Found { token: unquote(&token).to_owned(), file: None });
+    }
+    if let Some(path) = token_file {
+        let fault = if named.is_some() { "has no token in it" } else { "does not exist" };
+        return Err(ConfigError(format!(
+            "REMOTE_TASK_TOKEN_FILE names {}, which {fault}: write the line REMOTE_TASK_TOKEN=<token> there",
+            path.display()
+        )));
+    }
+    let with_token =
+        |file: Option<(PathBuf, EnvFile)>| Some(Found { token: file.as_ref()?.1.assigned_token()?.to_owned(), file });
+    if let Some(found) = with_token(device) {
+        return Ok(found);
+    }
+    let channel = channels.channel.as_deref().map(|path| read("CLAUDE_CONFIG_DIR", path)).transpose()?.flatten();
+    with_token(channel).ok_or_else(|| {
+        ConfigError(
+            "no token: set REMOTE_TASK_TOKEN_FILE to a file that holds it, or set REMOTE_TASK_TOKEN. \
+             To try the bridge without one, run `remote-gateway-bridge sandbox`"
+                .to_owned(),
+        )
+    })
+}
+
+impl TokenFile {
+    /// The secret that the file holds now. `None` if it is missing or empty, as it may be in mid-swap.
+    pub fn read(&self) -> Result<Option<SecretString>, String> {
+        let contents = EnvFile::read(&self.path).map_err(|error| error.to_string())?.unwrap_or_default();
+        let Some(token) = contents.token() else { return Ok(None) };
+        let (url, secret) = token::split(token);
+        if let Some(url) = url.or(contents.url())
+            && !BaseUrl::parse(url).is_ok_and(|url| self.same_gateway.contains(&url))
+        {
+            return Err("it names another gateway, and moving to one needs a restart".to_owned());
+        }
+        token::secret(secret).map(Some).map_err(|why| format!("its token {why}"))
+    }
+}

@@ -1,0 +1,131 @@
+//! The environment, read with a note of where each value came from.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+/// A setting that cannot be used. The message names it and says what to do, and holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub(super) String);
+
+/// A setting in force, safe to print.
+#[derive(Clone, Debug, Serialize)]
+pub struct Reading {
+    /// The variable's name.
+    pub name: &'static str,
+    /// Its value, or a stand-in for a secret.
+    pub value: String,
+    /// `default`, `environment`, or a file's path.
+    pub origin: String,
+}
+
+/// Variables, and what reading them has found so far. An empty one counts as unset.
+pub struct Env {
+    variables: BTreeMap<OsString, OsString>,
+    /// Each setting read, with its origin.
+    pub readings: Vec<Reading>,
+    /// What is usable but probably not meant.
+    pub warnings: Vec<String>,
+}
+
+/// Longer than any sensible interval, and short enough for any timer.
+const LONGEST_S: f64 = 1e8;
+
+impl Env {
+    /// The process's own environment.
+    pub fn of_process() -> Self {
+        Self::new(std::env::vars_os())
+    }
+
+    /// An environment of just these variables.
+    pub fn new(variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Self { variables, readings: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// A value, trimmed, without noting it.
+    pub fn peek(&self, name: &str) -> Option<String> {
+        let value = self.variables.get(&OsString::from(name))?.to_string_lossy();
+        Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().filter_map(|name| name.to_str())
+    }
+
+    pub(super) fn note(&mut self, name: &'static str, value: impl ToString, origin: impl ToString) {
+        self.readings.retain(|reading| reading.name != name);
+        self.readings.push(Reading { name, value: value.to_string(), origin: origin.to_string() });
+    }
+
+    pub(super) fn text(&mut self, name: &'static str) -> Option<String> {
+        let value = self.peek(name)?;
+        self.note(name, &value, "environment");
+        Some(value)
+    }
+
+    pub(super) fn text_or(&mut self, name: &'static str, default: &str) -> String {
+        self.note(name, default, "default");
+        self.text(name).unwrap_or_else(|| default.to_owned())
+    }
+
+    /// The value of `name`, or else of the name that it used to have, without noting it.
+    pub(super) fn peek_renamed(&mut self, name: &str, old_name: &str) -> Option<String> {
+        self.peek(name).or_else(|| {
+            let value = self.peek(old_name)?;
+            self.warnings.push(format!("{old_name} is an old name: rename it to {name}"));
+            Some(value)
+        })
+    }
+
+    pub(super) fn home(&self) -> Option<PathBuf> {
+        self.peek("HOME").map(PathBuf::from).or_else(std::env::home_dir)
+    }
+
+    /// An absolute path. A service file does not expand `~`, so that is done here.
+    pub(super) fn path(&mut self, name: &'static str) -> Option<PathBuf> {
+        self.peek(name)?;
+        let written = Path::new(self.variables.get(&OsString::from(name))?);
+        let expanded = match (written.strip_prefix("~"), self.home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => written.to_owned(),
+        };
+        let path = std::path::absolute(&expanded).unwrap_or(expanded);
+        self.note(name, path.display(), "environment");
+        Some(path)
+    }
+
+    pub(super) fn is_off(&mut self, name: &'static str) -> bool {
+        ["0", "false", "no", "off"].contains(&self.text_or(name, "on").to_lowercase().as_str())
+    }
+
+    pub(super) fn whole(&mut self, name: &'static str, least: u32) -> Result<Option<u32>, ConfigError> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        match text.parse() {
+            Ok(number) if number >= least => Ok(Some(number)),
+            _ => Err(ConfigError(format!("{name} is {text:?}: set it to a whole number from {least}, or unset it"))),
+        }
+    }
+
+    pub(super) fn whole_or(&mut self, name: &'static str, least: u32, default: u32) -> Result<u32, ConfigError> {
+        self.note(name, default, "default");
+        Ok(self.whole(name, least)?.unwrap_or(default))
+    }
+
+    pub(super) fn seconds(&mut self, name: &'static str) -> Result<Option<Duration>, ConfigError> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        match text.parse::<f64>() {
+            Ok(seconds) if (0.0..=LONGEST_S).contains(&seconds) => Ok(Some(Duration::from_secs_f64(seconds))),
+            _ => Err(ConfigError(format!("{name} is {text:?}: set it to a number of seconds, or unset it"))),
+        }
+    }
+
+    pub(super) fn seconds_or(&mut self, name: &'static str, default: u64) -> Result<Duration, ConfigError> {
+        self.note(name, default, "default");
+        Ok(self.seconds(name)?.unwrap_or(Duration::from_secs(default)))
+    }
+}

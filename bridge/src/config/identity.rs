@@ -1,0 +1,51 @@
+//! The agent's own id. An installer may write it after the bridge starts, so it is looked up at each use.
+
+use std::path::PathBuf;
+
+use super::Env;
+use super::credential::ChannelFiles;
+use super::env_file::{EnvFile, unquote};
+use crate::workspace::{Workspace, files};
+
+/// Where the agent's id is to be found.
+#[derive(Clone, Debug)]
+pub enum Identity {
+    /// The environment decides, even if it names nobody.
+    Fixed(Option<String>),
+    /// Files decide.
+    InFiles {
+        /// Looked at first, in order.
+        channel_files: Vec<PathBuf>,
+        /// The sign-in record.
+        auth_record: PathBuf,
+    },
+}
+
+impl Identity {
+    pub(super) fn from_env(env: &mut Env, channels: &ChannelFiles, workspace: &Workspace) -> Self {
+        let pinned = env.text("AG2_IDENTITY_PINNED").is_some();
+        let id = env.text("AGENT_MXID").or_else(|| env.text("AGENT_ID").filter(|_| !pinned));
+        if pinned || id.is_some() {
+            return Self::Fixed(id.map(|id| unquote(&id).to_owned()));
+        }
+        Self::InFiles {
+            channel_files: channels.paths().cloned().collect(),
+            auth_record: workspace.state.join("auth/ag2space.json"),
+        }
+    }
+
+    /// The id, if it is known. May read files.
+    pub fn agent_id(&self) -> Option<String> {
+        match self {
+            Self::Fixed(id) => id.clone(),
+            Self::InFiles { channel_files, auth_record } => channel_files
+                .iter()
+                .filter_map(|path| EnvFile::read(path).ok()?)
+                .find_map(|file| file.get(&["AGENT_MXID", "AGENT_ID", "AG2SPACE_USER_ID"]).map(str::to_owned))
+                .or_else(|| {
+                    let record: serde_json::Value = files::read_json(auth_record, files::SETTINGS_LIMIT).ok()??;
+                    Some(record["agent_id"].as_str()?.trim().to_owned()).filter(|id| !id.is_empty())
+                }),
+        }
+    }
+}

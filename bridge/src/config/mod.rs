@@ -1,0 +1,220 @@
+//! Settings and credentials, each with its origin. `docs/configuration.md` lists them.
+
+mod credential;
+mod env;
+pub mod env_file;
+mod identity;
+pub mod token;
+mod unsupported;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use credential::{Credential, TokenFile};
+pub use env::{ConfigError, Env, Reading};
+pub use identity::Identity;
+use reqwest::header::HeaderValue;
+
+use self::credential::ChannelFiles;
+use crate::ids::Instance;
+use crate::link::Policy;
+use crate::message::hook::Hook;
+use crate::message::tier::Tier;
+use crate::workspace::Workspace;
+
+/// The gateway's CDN is known to admit the first name, and to refuse some others.
+const USER_AGENT: &str = concat!("sutando-gateway-client/1.0 remote-gateway-bridge/", env!("CARGO_PKG_VERSION"));
+/// The gateway holds a poll no longer, and two such polls must fit in the alive window.
+const LONGEST_POLL_WAIT_S: u32 = 30;
+/// No setting may turn a periodic job into a hot loop.
+const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
+
+/// Everything that the daemon is told at start.
+pub struct Settings {
+    /// The directories and the instance.
+    pub workspace: Workspace,
+    /// The gateway and its token.
+    pub credential: Credential,
+    /// The agent's id.
+    pub identity: Identity,
+    /// The link's timing.
+    pub link: Policy,
+    /// The HTTP client's.
+    pub http: HttpSettings,
+    /// The local cap on trust.
+    pub tier: Tier,
+    /// The file with each sender's cap.
+    pub tier_map: Option<PathBuf>,
+    /// `provider` in the heartbeat, and `source` for a task without one.
+    pub provider: String,
+    /// How long acks pause when the gateway has no route for them.
+    pub ack_cooldown: Duration,
+    /// Whether to watch the results directory.
+    pub watch_results: bool,
+    /// The time between scans of it, if the user chose one.
+    pub scan_every: Option<Duration>,
+    /// What to run for each new task.
+    pub hook: Option<Hook>,
+    /// Whether the hook is given the credential.
+    pub credentials_injected: bool,
+    /// Attachments.
+    pub media: MediaSettings,
+    /// What `~` stands for in an attachment's path.
+    pub home: Option<PathBuf>,
+    /// Whether to refuse to run beside another poller.
+    pub exclusive: bool,
+    /// Whether a supervisor keeps the log.
+    pub supervised: bool,
+}
+
+/// How requests are made.
+#[derive(Clone, Debug)]
+pub struct HttpSettings {
+    /// The whole User-Agent.
+    pub user_agent: HeaderValue,
+    /// The limit on a name lookup.
+    pub dns_timeout: Option<Duration>,
+    /// Certificates to trust besides the system's.
+    pub extra_roots: Option<PathBuf>,
+    /// The most requests at once, the poll included.
+    pub max_requests: usize,
+}
+
+/// Attachments, in both directions.
+#[derive(Clone, Debug)]
+pub struct MediaSettings {
+    /// The inbound marker's tag.
+    pub marker: String,
+    /// Where downloads go.
+    pub directory: PathBuf,
+    /// The largest file.
+    pub max_bytes: u64,
+}
+
+impl Settings {
+    /// Reads the environment and the files that it names. Origins and warnings are left in `env`.
+    pub fn from_env(env: &mut Env) -> Result<Self, ConfigError> {
+        let workspace = workspace(env)?;
+        unsupported::check(env, &workspace.instance)?;
+        let channels = ChannelFiles::from_env(env);
+        let tier_map = channels.paths().next().map(|file| file.with_file_name("access.json"));
+        let credentials_injected = env.text("GATEWAY_CREDENTIALS_INJECTED").is_some();
+        let channels = if credentials_injected { ChannelFiles::default() } else { channels };
+        let (credential, token_file) = Credential::from_env(env, &channels)?;
+
+        Ok(Self {
+            identity: Identity::from_env(env, &channels, &workspace),
+            link: link_policy(env, credential.file.is_some())?,
+            http: http_settings(env)?,
+            tier: tier(env),
+            tier_map,
+            provider: env.text_or("REMOTE_TASK_PROVIDER", "remote"),
+            ack_cooldown: env.seconds_or("REMOTE_ACK_RETRY_COOLDOWN", 300)?,
+            watch_results: !env.is_off("REMOTE_OUTBOUND_WATCHER"),
+            scan_every: env.seconds("REMOTE_OUTBOUND_SCAN_S")?.map(|period| period.max(SHORTEST_PERIOD)),
+            hook: hook(env)?,
+            credentials_injected,
+            media: MediaSettings {
+                marker: env
+                    .text_or("REMOTE_MEDIA_MARKER", token_file.get(&["REMOTE_MEDIA_MARKER"]).unwrap_or("remote-media")),
+                directory: env.path("REMOTE_MEDIA_DIR").unwrap_or_else(|| workspace.state.join("remote-media")),
+                max_bytes: env.whole_or("REMOTE_MEDIA_MAX_BYTES", 0, 25 << 20)?.into(),
+            },
+            home: env.home(),
+            exclusive: !env.is_off("SUTANDO_BRIDGE_LOCK"),
+            supervised: env.text("SUTANDO_SUPERVISED").is_some(),
+            workspace,
+            credential,
+        })
+    }
+}
+
+/// The directories and the instance alone, which need no credential.
+pub fn workspace(env: &mut Env) -> Result<Workspace, ConfigError> {
+    let instance = match env.text("GATEWAY_INSTANCE") {
+        None => Instance::default(),
+        Some(name) => Instance::named(&name).ok_or_else(|| {
+            ConfigError(format!("GATEWAY_INSTANCE is {name:?}: use 1 to 32 letters, digits, `_` and `-`"))
+        })?,
+    };
+    let mut directory = |name, default| {
+        if let Some(path) = env.path(name) {
+            return Ok(path);
+        }
+        let home = env.home().ok_or_else(|| ConfigError(format!("there is no home directory: set HOME or {name}")))?;
+        let path = home.join(".ag2-sparrow").join(default);
+        env.note(name, path.display(), "default");
+        Ok(path)
+    };
+    let workspace = Workspace {
+        tasks: directory("AGENT_CONNECT_TASK_DIR", "task_dir")?,
+        results: directory("AGENT_CONNECT_RESULT_DIR", "result_dir")?,
+        state: directory("AGENT_CONNECT_STATE_DIR", "state")?,
+        instance,
+    };
+    if workspace.tasks == workspace.results {
+        return Err(ConfigError(
+            "AGENT_CONNECT_TASK_DIR and AGENT_CONNECT_RESULT_DIR are the same, so each task would be sent back as \
+             its own answer: give each its own directory"
+                .to_owned(),
+        ));
+    }
+    Ok(workspace)
+}
+
+fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigError> {
+    let wait = env.whole_or("REMOTE_TASK_POLL_WAIT", 0, 25)?;
+    if wait > LONGEST_POLL_WAIT_S {
+        env.warnings
+            .push(format!("REMOTE_TASK_POLL_WAIT is {wait}; the gateway's limit of {LONGEST_POLL_WAIT_S} applies"));
+    }
+    let probe_every = match (env.seconds("REMOTE_AUTH_RECHECK_INTERVAL")?, env.whole("REMOTE_REENROLL_PROBE_EVERY", 0)?)
+    {
+        (None, None) => None,
+        (round, rounds) => {
+            let round = round.unwrap_or(Duration::from_secs(30)).max(SHORTEST_PERIOD);
+            Some(round * rounds.unwrap_or(2).max(1))
+        }
+    };
+    let claim_retry = env.seconds_or("REMOTE_REENROLL_CLAIM_RETRY_S", 600)?.max(Duration::from_secs(1));
+    Ok(Policy {
+        poll_wait: Duration::from_secs(wait.min(LONGEST_POLL_WAIT_S).into()),
+        stall_limit: Some(env.seconds_or("REMOTE_TASK_POLL_STALL_EXIT_S", 600)?).filter(|limit| !limit.is_zero()),
+        exit_when_stalled: env.text("SUTANDO_BRIDGE_RESTART_OWNER").is_some(),
+        probe_every,
+        claim_retry: (!env.is_off("REMOTE_REENROLL")).then_some(claim_retry),
+        has_token_file,
+    })
+}
+
+fn http_settings(env: &mut Env) -> Result<HttpSettings, ConfigError> {
+    let user_agent = HeaderValue::try_from(env.text_or("REMOTE_BRIDGE_USER_AGENT", USER_AGENT))
+        .map_err(|_| ConfigError("REMOTE_BRIDGE_USER_AGENT must be one line of text: change or unset it".to_owned()))?;
+    Ok(HttpSettings {
+        user_agent,
+        dns_timeout: Some(env.seconds_or("REMOTE_GATEWAY_DNS_TIMEOUT", 8)?).filter(|limit| !limit.is_zero()),
+        extra_roots: env.path("SSL_CERT_FILE"),
+        // One for the poll, and one for the rest.
+        max_requests: env.whole_or("REMOTE_BRIDGE_MAX_REQUESTS", 2, 32)? as usize,
+    })
+}
+
+fn tier(env: &mut Env) -> Tier {
+    let Some(word) = env.peek_renamed("REMOTE_TASK_TIER", "AG2_REMOTE_TIER") else {
+        env.note("REMOTE_TASK_TIER", Tier::Owner.as_str(), "default");
+        return Tier::Owner;
+    };
+    let tier = Tier::parse(&word);
+    if ![tier.as_str(), "other"].contains(&word.to_lowercase().as_str()) {
+        env.warnings.push(format!("REMOTE_TASK_TIER is {word:?}, not owner, team or guest: every sender is a guest"));
+    }
+    env.note("REMOTE_TASK_TIER", tier.as_str(), "environment");
+    tier
+}
+
+fn hook(env: &mut Env) -> Result<Option<Hook>, ConfigError> {
+    let Some(command) = env.peek("REMOTE_TASK_ON_TASK") else { return Ok(None) };
+    // Its arguments may hold a secret.
+    env.note("REMOTE_TASK_ON_TASK", "(a command)", "environment");
+    Hook::parse(&command).map(Some).map_err(|why| ConfigError(format!("REMOTE_TASK_ON_TASK is not a command: {why}")))
+}

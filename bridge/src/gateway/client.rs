@@ -1,0 +1,232 @@
+//! What every request has in common: the bearer, a deadline, a size limit, and word of a rejection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::CONTENT_TYPE;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use tokio::sync::watch;
+use url::Url;
+
+use super::pool::Pool;
+use super::throttle::{Lane, Throttle};
+use super::{Failure, Reply};
+use crate::clock::Clock;
+use crate::config::token::BaseUrl;
+use crate::config::{Credential, HttpSettings};
+use crate::sync::Shared;
+
+/// Ample for any reply but a poll's or a download's.
+const SMALL_REPLY: u64 = 1 << 20;
+/// Enough of an error page to tell whose it is.
+const ERROR_PAGE: u64 = 64 << 10;
+
+/// The way to the gateway.
+pub struct Gateway {
+    pub(super) base: BaseUrl,
+    secret: Shared<SecretString>,
+    pool: Pool,
+    throttle: Throttle,
+    pub(super) clock: Arc<dyn Clock>,
+    access: watch::Sender<Access>,
+}
+
+/// What the link and the other requests tell each other.
+#[derive(Clone, Copy, Default)]
+struct Access {
+    /// An auth wait is on, so only the link's own requests go out.
+    closed: bool,
+    /// Counts auth waits, so that a late reply to a request from before one cannot start another.
+    era: u64,
+    /// Counts returns to service.
+    recoveries: u64,
+    /// A rejection that the link has yet to hear of.
+    rejection: Option<u16>,
+}
+
+/// Whether a rejection of a request speaks for the credential.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rejections {
+    /// Any rejection starts an auth wait.
+    #[default]
+    All,
+    /// This request got a 403 before, and polls have succeeded since. So a 403 is about the request, and
+    /// must not take the link down each time that it is tried.
+    Only401,
+    /// None does: a sender chose the URL.
+    None,
+}
+
+impl Rejections {
+    /// What applies to the next try at a request that failed so.
+    pub fn after(self, failure: &Failure) -> Self {
+        if *failure == Failure::Rejected(403) { Self::Only401 } else { self }
+    }
+}
+
+pub(super) struct Request {
+    pub route: &'static str,
+    pub url: Url,
+    /// With one, the request is a POST.
+    pub body: Option<Vec<u8>>,
+    pub deadline: Duration,
+    pub limit: u64,
+    pub signed: bool,
+}
+
+impl Request {
+    pub fn get(route: &'static str, url: Url, deadline_s: u64) -> Self {
+        Self { route, url, body: None, deadline: Duration::from_secs(deadline_s), limit: SMALL_REPLY, signed: true }
+    }
+
+    pub fn post(route: &'static str, url: Url, deadline_s: u64, body: &Value) -> Self {
+        Self { body: Some(body.to_string().into_bytes()), ..Self::get(route, url, deadline_s) }
+    }
+}
+
+impl Gateway {
+    /// Makes no request.
+    pub fn new(credential: &Credential, settings: &HttpSettings, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
+        Ok(Self {
+            base: credential.url.clone(),
+            secret: Shared::new(credential.secret.clone()),
+            pool: Pool::new(&credential.url, settings)?,
+            // The link's own request never waits for a place.
+            throttle: Throttle::new(settings.max_requests - 1),
+            clock,
+            access: watch::Sender::default(),
+        })
+    }
+
+    /// The bearer in use.
+    pub fn secret(&self) -> SecretString {
+        self.secret.lock().clone()
+    }
+
+    /// Uses another bearer from now on.
+    pub fn set_secret(&self, secret: SecretString) {
+        *self.secret.lock() = secret;
+    }
+
+    /// Makes the next request on a new connection.
+    pub fn reconnect(&self) {
+        self.pool.renew(&self.pool.client());
+    }
+
+    /// Holds back, or lets through again, every request but the link's own.
+    pub fn set_closed(&self, closed: bool) {
+        self.access.send_if_modified(|access| {
+            let changed = access.closed != closed;
+            if changed {
+                *access = Access { closed, era: access.era + 1, rejection: None, ..*access };
+            }
+            changed
+        });
+    }
+
+    /// Cuts short every [`Self::rest`]: the gateway can be reached again.
+    pub fn announce_recovery(&self) {
+        self.access.send_modify(|access| access.recoveries += 1);
+    }
+
+    /// Waits out a retry delay, or less if the link recovers first.
+    pub async fn rest(&self, delay: Duration) {
+        let mut access = self.access.subscribe();
+        let before = access.borrow().recoveries;
+        let _ = tokio::time::timeout(delay, access.wait_for(|access| access.recoveries != before)).await;
+    }
+
+    /// Waits until no auth wait is on.
+    pub async fn opened(&self) {
+        self.access_when(|access| (!access.closed).then_some(())).await;
+    }
+
+    /// Waits until a request other than the link's own is rejected, and gives the status.
+    pub async fn next_rejection(&self) -> u16 {
+        self.access_when(|access| access.rejection).await
+    }
+
+    /// Sends a request of the inbound or outbound path, once it has a place and no auth wait is on.
+    pub(super) async fn send(&self, lane: Lane, rejections: Rejections, request: Request) -> Result<Reply, Failure> {
+        let _turn = self.throttle.turn(lane).await;
+        let era = self.access_when(|access| (!access.closed).then_some(access.era)).await;
+        let reply = self.send_now(request).await?;
+        if let Err(Failure::Rejected(status)) = self.check(&reply)
+            && (rejections == Rejections::All || (rejections, status) == (Rejections::Only401, 401))
+        {
+            self.access.send_if_modified(|access| {
+                let current = access.era == era;
+                if current {
+                    access.rejection = Some(status);
+                }
+                current
+            });
+        }
+        Ok(reply)
+    }
+
+    pub(super) async fn send_now(&self, request: Request) -> Result<Reply, Failure> {
+        let _hold = self.clock.hold(request.route);
+        let client = self.pool.client();
+        // Boxed, so that the thousands of requests that may wait for a place stay small.
+        let outcome = Box::pin(self.exchange(&client, request)).await;
+        match &outcome {
+            Ok(reply) => self.throttle.observe(reply.status, tokio::time::Instant::now()),
+            Err(Failure::Timeout | Failure::Tls(_)) => self.pool.renew(&client),
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    pub(super) fn check(&self, reply: &Reply) -> Result<(), Failure> {
+        reply.failure(self.clock.unix_now()).map_or(Ok(()), Err)
+    }
+
+    /// A name from the reply, if it is fit to be shown.
+    pub(super) fn name_in(&self, reply: &Reply, key: &str) -> Option<String> {
+        let secret = self.secret();
+        reply.name(key, &format!("{}|{}", self.base, secret.expose_secret()), secret.expose_secret())
+    }
+
+    async fn exchange(&self, client: &reqwest::Client, request: Request) -> Result<Reply, Failure> {
+        let mut builder = match request.body {
+            Some(body) => client.post(request.url).header(CONTENT_TYPE, "application/json").body(body),
+            None => client.get(request.url),
+        };
+        if request.signed {
+            builder = builder.bearer_auth(self.secret().expose_secret());
+        }
+        let mut response = builder.timeout(request.deadline).send().await?;
+
+        let succeeded = response.status().is_success();
+        let limit = if succeeded { request.limit } else { ERROR_PAGE };
+        if succeeded && response.content_length().is_some_and(|length| length > limit) {
+            return Err(Failure::TooLarge(limit));
+        }
+        let mut body = Vec::new();
+        while body.len() as u64 <= limit {
+            match response.chunk().await {
+                Ok(Some(chunk)) => body.extend_from_slice(&chunk),
+                Err(error) if succeeded => return Err(error.into()),
+                // An error's status stands even if its page is cut off.
+                Ok(None) | Err(_) => break,
+            }
+        }
+        if succeeded && body.len() as u64 > limit {
+            return Err(Failure::TooLarge(limit));
+        }
+        Ok(Reply { status: response.status().as_u16(), headers: std::mem::take(response.headers_mut()), body })
+    }
+
+    async fn access_when<T>(&self, wanted: impl Fn(&Access) -> Option<T>) -> T {
+        let mut access = self.access.subscribe();
+        loop {
+            if let Some(found) = wanted(&access.borrow_and_update()) {
+                return found;
+            }
+            // `self` holds the sender, so this cannot fail.
+            let _ = access.changed().await;
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The connections, and the policy that every one of them follows.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
+use reqwest::{Certificate, Client};
+
+use super::dns::Resolver;
+use crate::config::HttpSettings;
+use crate::config::token::BaseUrl;
+use crate::sync::Shared;
+
+/// Beyond the name lookup. It ends before a request's own deadline, so that the cause is named.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+/// Under the minute after which load balancers commonly drop an idle connection unannounced.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+
+/// Kept-alive connections to the gateway, which can be abandoned all at once.
+pub struct Pool {
+    base: BaseUrl,
+    settings: HttpSettings,
+    resolver: Resolver,
+    client: Shared<Arc<Client>>,
+}
+
+impl Pool {
+    /// Fails if there are no certificates to trust.
+    pub fn new(base: &BaseUrl, settings: &HttpSettings) -> anyhow::Result<Self> {
+        let resolver = Resolver::new(settings.dns_timeout);
+        let client = Shared::new(Arc::new(build(base, settings, &resolver)?));
+        Ok(Self { base: base.clone(), settings: settings.clone(), resolver, client })
+    }
+
+    /// The client in use.
+    pub fn client(&self) -> Arc<Client> {
+        self.client.lock().clone()
+    }
+
+    /// Abandons the connections of `suspect`, unless that has been done. After one has gone silent, its idle
+    /// siblings would each cost a whole deadline too. Certificates and proxy settings are read afresh.
+    pub fn renew(&self, suspect: &Arc<Client>) {
+        let mut current = self.client.lock();
+        if Arc::ptr_eq(&current, suspect) {
+            match build(&self.base, &self.settings, &self.resolver) {
+                Ok(client) => *current = Arc::new(client),
+                Err(error) => tracing::debug!("keeping the old connections: {error:#}"),
+            }
+        }
+    }
+}
+
+fn build(base: &BaseUrl, settings: &HttpSettings, resolver: &Resolver) -> anyhow::Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(settings.user_agent.clone())
+        .default_headers(HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]))
+        // A redirect would take the bearer along, and turn a posted result into an empty GET.
+        .redirect(reqwest::redirect::Policy::none())
+        .dns_resolver(resolver.clone())
+        .pool_idle_timeout(IDLE_TIMEOUT);
+    if let Some(lookup) = settings.dns_timeout {
+        builder = builder.connect_timeout(lookup + CONNECT_TIMEOUT);
+    }
+    if base.is_loopback() {
+        builder = builder.no_proxy();
+    }
+    builder = match base.url().scheme() {
+        "https" => builder.tls_certs_merge(extra_roots(settings)?),
+        // Plain HTTP must work on a machine with no certificates at all.
+        _ => builder.tls_certs_only([]),
+    };
+    builder.build().context("no certificates to trust: install the ca-certificates package, or set SSL_CERT_FILE")
+}
+
+/// With `SSL_CERT_FILE` set, the verifier reads only that file on Linux and ignores it on macOS. Both are wanted.
+fn extra_roots(settings: &HttpSettings) -> anyhow::Result<Vec<Certificate>> {
+    let Some(file) = &settings.extra_roots else { return Ok(Vec::new()) };
+    let mut roots = rustls_native_certs::load_certs_from_paths(Some(file), None).certs;
+    ensure!(
+        !roots.is_empty(),
+        "SSL_CERT_FILE names {}, from which no PEM certificate can be read: correct or unset it",
+        file.display()
+    );
+    for directory in openssl_probe::candidate_cert_dirs() {
+        roots.extend(rustls_native_certs::load_certs_from_paths(None, Some(directory)).certs);
+    }
+    // One certificate that rustls cannot parse would fail the whole client.
+    let mut store = rustls::RootCertStore::empty();
+    roots.retain(|root| store.add(root.clone()).is_ok());
+    Ok(roots.iter().filter_map(|root| Certificate::from_der(root).ok()).collect())
+}

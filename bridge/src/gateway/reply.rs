@@ -1,0 +1,222 @@
+//! What a reply means. Nothing here touches the network.
+
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Failure;
+use crate::message::served::{Served, Unusable};
+
+/// A whole reply.
+pub struct Reply {
+    /// Its status.
+    pub status: u16,
+    /// Its headers.
+    pub headers: HeaderMap,
+    /// Its body. That of an error is cut short.
+    pub body: Vec<u8>,
+}
+
+/// The entries of a poll reply.
+#[derive(Default)]
+pub struct Batch {
+    /// The tasks.
+    pub tasks: Vec<Served>,
+    /// The ids, as served, of entries that can never be tasks.
+    pub unusable: Vec<String>,
+    /// How many entries had no id to answer to.
+    pub skipped: usize,
+}
+
+/// What came of an ack.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ack {
+    /// The gateway knows that the task is stored.
+    Confirmed,
+    /// The lease is gone. The task is kept.
+    NotLeased,
+    /// The gateway takes no acks.
+    NoRoute,
+}
+
+/// What came of a result.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Posted {
+    /// The gateway has recorded it.
+    Accepted,
+    /// The gateway will never take it, for this reason.
+    Refused(String),
+}
+
+/// What came of a re-link claim.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// It waits for the owner to approve this code.
+    Parked(String),
+    /// The gateway said no, with this status and perhaps a name for why.
+    Refused(u16, Option<String>),
+    /// No answer, or one without a code.
+    NotParked,
+    /// The agent's id is not known, so none was made.
+    NoIdentity,
+}
+
+impl Reply {
+    /// What is wrong with its status, if anything.
+    pub fn failure(&self, unix_now: f64) -> Option<Failure> {
+        match self.status {
+            200..300 => None,
+            407 => Some(Failure::Intermediary(407)),
+            403..=405 if self.is_from_intermediary() => Some(Failure::Intermediary(self.status)),
+            401 | 403 => Some(Failure::Rejected(self.status)),
+            status => Some(Failure::Http { status, retry_after: self.retry_after(unix_now) }),
+        }
+    }
+
+    /// The body as a JSON object. An empty one counts as `{}`.
+    pub fn json(&self) -> Result<Value, Failure> {
+        let text = encoding_rs::UTF_8.decode(&self.body).0;
+        let text = if text.trim().is_empty() { "{}" } else { &text };
+        serde_json::from_str(text).ok().filter(Value::is_object).ok_or(Failure::BadReply)
+    }
+
+    /// The entries of a poll reply, each judged alone so that a bad one costs no other.
+    pub fn batch(&self) -> Result<Batch, Failure> {
+        #[derive(serde::Deserialize)]
+        struct Poll<'a> {
+            #[serde(borrow)]
+            tasks: Vec<&'a RawValue>,
+        }
+        let text = encoding_rs::UTF_8.decode(&self.body).0;
+        // A derived struct would also accept an array.
+        let poll: Poll =
+            serde_json::from_str(&text).ok().filter(|_| text.trim_start().starts_with('{')).ok_or(Failure::BadReply)?;
+        let mut batch = Batch::default();
+        for entry in poll.tasks {
+            match Served::parse(entry.get()) {
+                Ok(task) => batch.tasks.push(task),
+                Err(Unusable::Reject(id)) => batch.unusable.push(id),
+                Err(Unusable::Skip) => batch.skipped += 1,
+            }
+        }
+        Ok(batch)
+    }
+
+    /// Whether it says that the lease is gone.
+    pub(super) fn is_not_leased(&self) -> bool {
+        self.status == 404 && String::from_utf8_lossy(&self.body).to_lowercase().contains("not leased")
+    }
+
+    /// Whether a 2xx body says no after all.
+    pub(super) fn declines(body: &Value) -> bool {
+        let is_set = |value: &Value| match value {
+            Value::Null => false,
+            Value::Bool(flag) => *flag,
+            Value::Number(number) => number.as_f64() != Some(0.0),
+            Value::String(text) => !text.is_empty(),
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(keys) => !keys.is_empty(),
+        };
+        body["ok"] == false || is_set(&body["error"]) || is_set(&body["errcode"])
+    }
+
+    /// A short name in the body that is safe for a log or the status file: no part of `token`, nor holding `secret`.
+    pub(super) fn name(&self, key: &str, token: &str, secret: &str) -> Option<String> {
+        let body = self.json().ok()?;
+        let name = body[key].as_str()?;
+        let well_formed = name.len() <= 64
+            && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+        (well_formed && !token.contains(name) && !name.contains(secret)).then(|| name.to_owned())
+    }
+
+    /// The gateway speaks JSON and sits behind a CDN, so a CDN's headers alone prove nothing.
+    fn is_from_intermediary(&self) -> bool {
+        const MARKS: [&str; 6] = ["cf-ray", "via", "x-amz-cf-id", "x-azure-ref", "x-squid-error", "x-sucuri-id"];
+        const SERVERS: [&str; 6] = ["akamai", "awselb", "cloudflare", "cloudfront", "squid", "zscaler"];
+        if self.headers.contains_key("cf-mitigated") {
+            return true;
+        }
+        let body = String::from_utf8_lossy(&self.body).trim().to_lowercase();
+        if body.is_empty() || serde_json::from_str::<IgnoredAny>(&body).is_ok() {
+            return false;
+        }
+        let header = |name| self.header(name).unwrap_or_default().to_lowercase();
+        body.starts_with('<')
+            || body.starts_with("error code: ")
+            || header("content-type").contains("html")
+            || MARKS.iter().any(|name| self.headers.contains_key(*name))
+            || SERVERS.iter().any(|name| header("server").contains(name))
+    }
+
+    fn retry_after(&self, unix_now: f64) -> Option<Duration> {
+        let value = self.header(RETRY_AFTER.as_str())?.trim();
+        let seconds = value.parse::<f64>().ok().or_else(|| {
+            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+            Some(date.as_second() as f64 - unix_now)
+        })?;
+        Duration::try_from_secs_f64(seconds.ceil()).ok()
+    }
+
+    fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply(status: u16, headers: &[(&'static str, &str)], body: &str) -> Reply {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        Reply { status, headers, body: body.into() }
+    }
+
+    #[test]
+    fn a_403_is_the_gateways_unless_an_intermediary_shows() {
+        let cdn = [("server", "cloudflare"), ("cf-ray", "1")];
+        for own in [reply(403, &[], ""), reply(403, &[], "Forbidden"), reply(403, &cdn, r#"{"error":"revoked"}"#)] {
+            assert_eq!(own.failure(0.0), Some(Failure::Rejected(403)));
+        }
+        for foreign in [
+            reply(403, &[], "<!DOCTYPE html>"),
+            reply(403, &[], "error code: 1010"),
+            reply(403, &cdn, "blocked"),
+            reply(403, &[("cf-mitigated", "challenge")], ""),
+        ] {
+            assert_eq!(foreign.failure(0.0), Some(Failure::Intermediary(403)));
+        }
+        assert_eq!(reply(401, &cdn, "<html>").failure(0.0), Some(Failure::Rejected(401)));
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let asked = |value| reply(429, &[("retry-after", value)], "").failure(1_800_000_000.0)?.retry_after();
+        assert_eq!(asked("7"), Some(Duration::from_secs(7)));
+        assert_eq!(asked("Fri, 15 Jan 2027 08:00:20 GMT"), Some(Duration::from_secs(20)));
+        assert_eq!([asked("-1"), asked("soon"), asked("NaN")], [None; 3]);
+    }
+
+    #[test]
+    fn a_poll_reply_needs_its_list_and_a_bad_entry_costs_no_other() {
+        for body in ["", "{}", "[[]]", "<html>", r#"{"tasks": null}"#] {
+            assert!(reply(200, &[], body).batch().is_err(), "{body}");
+        }
+        let batch =
+            reply(200, &[], r#"{"tasks": [7, {"id": "../x"}, {"id": "a", "task": "\ud83d"}]}"#).batch().unwrap();
+        assert_eq!((batch.tasks.len(), batch.unusable, batch.skipped), (1, vec!["../x".to_owned()], 1));
+    }
+
+    #[test]
+    fn a_name_that_could_leak_the_token_or_forge_a_line_is_dropped() {
+        let name = |value: &str| {
+            let body = serde_json::json!({"error": value}).to_string();
+            reply(409, &[], &body).name("error", "https://gateway.example|made-up", "made-up")
+        };
+        assert_eq!(name("not_revoked").as_deref(), Some("not_revoked"));
+        assert_eq!([name("made"), name("bad-made-up"), name("a\nb"), name("")], [None, None, None, None]);
+    }
+}

@@ -1,0 +1,171 @@
+//! Reading within limits, and writing so that no reader sees half a file. All of it blocks.
+//!
+//! A directory is made when a write finds it missing, since a clean-up can remove one at any time.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{CWD, RenameFlags};
+use rustix::io::Errno;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+/// The largest settings or status file, in bytes.
+pub const SETTINGS_LIMIT: u64 = gateway_status::MAX_FILE_BYTES;
+
+/// Opens a regular file. A pipe in its place is refused, not waited for.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// Reads an open file, unless it has more than `limit` bytes.
+pub fn read_within(file: &File, limit: u64) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than the limit of {limit} bytes"));
+    let size = file.metadata()?.len();
+    if size > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// Reads a regular file of at most `limit` bytes. `None` if there is none.
+pub fn read_if_present(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    if_present(open_regular(path))?.map(|file| read_within(&file, limit)).transpose()
+}
+
+/// Reads such a file as text.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
+    Ok(read_if_present(path, limit)?.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+}
+
+/// Reads such a file as JSON.
+pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> io::Result<Option<T>> {
+    Ok(read_text(path, limit)?.map(|text| serde_json::from_str(&text)).transpose()?)
+}
+
+/// The names in a directory that are text. A missing directory has none.
+pub fn names_in(directory: &Path) -> io::Result<Vec<String>> {
+    let entries = if_present(fs::read_dir(directory))?.into_iter().flatten();
+    entries.filter_map(|entry| entry.map(|entry| entry.file_name().into_string().ok()).transpose()).collect()
+}
+
+/// How long ago a file was last written. Zero if it is dated in the future.
+pub fn age(path: &Path) -> io::Result<Duration> {
+    Ok(SystemTime::now().duration_since(fs::metadata(path)?.modified()?).unwrap_or_default())
+}
+
+/// Writes `bytes` under a hidden name beside `path`, to be renamed to it. Dropping it removes it.
+pub fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    // The umask applies, as for any file. The default of 0600 would shut out readers.
+    let create = |name: &Path| OpenOptions::new().write(true).create_new(true).open(name);
+    let mut file =
+        in_directory_of(path, || tempfile::Builder::new().prefix(".").suffix(".tmp").make_in(parent(path), create))?;
+    file.as_file_mut().write_all(bytes)?;
+    Ok(file)
+}
+
+/// Replaces a file by rename, without syncing: for what is soon written again.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    stage(path, bytes)?.persist(path)?;
+    Ok(())
+}
+
+/// Replaces a file by rename, so that it survives a power cut.
+pub fn replace_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let file = stage(path, bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    sync(parent(path))
+}
+
+/// The same, for a value as JSON.
+pub fn replace_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    replace_durably(path, &serde_json::to_vec(value)?)
+}
+
+/// Publishes a synced file, unless its name is taken.
+pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let file = stage(path, bytes)?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    Ok(())
+}
+
+/// Moves a file over whatever is at `to`. False if there was none.
+pub fn move_if_present(from: &Path, to: &Path) -> io::Result<bool> {
+    if !from.exists() {
+        return Ok(false);
+    }
+    Ok(if_present(in_directory_of(to, || fs::rename(from, to)))?.is_some())
+}
+
+/// Moves a file, unless the name `to` is taken.
+pub fn move_new(from: &Path, to: &Path) -> io::Result<()> {
+    in_directory_of(to, || match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+        // Network and FUSE file systems lack the flag.
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if to.exists() => Err(ErrorKind::AlreadyExists.into()),
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(from, to),
+        outcome => Ok(outcome?),
+    })
+}
+
+/// Calls `place` with `name(0)`, `name(1)` and so on until one is not taken, and gives that one.
+pub fn under_free_name(name: impl Fn(u64) -> PathBuf, place: impl Fn(&Path) -> io::Result<()>) -> io::Result<PathBuf> {
+    for path in (0..1000).map(name) {
+        match place(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            outcome => return outcome.map(|()| path),
+        }
+    }
+    Err(io::Error::other("every name is taken, or a file stands where a directory should"))
+}
+
+/// Makes a file's content, or the renames into a directory, survive a power cut.
+pub fn sync(path: &Path) -> io::Result<()> {
+    match File::open(path)?.sync_all() {
+        // Some file systems cannot sync a directory, and refusing every task there would help nobody.
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Runs `write`, and once more after making the directory of `path` if that was missing.
+pub fn in_directory_of<T>(path: &Path, write: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match write() {
+        Err(error) if error.kind() == ErrorKind::NotFound => make_directory(parent(path)).and_then(|()| write()),
+        outcome => outcome,
+    }
+}
+
+/// Makes a directory that survives a power cut, as the files synced into it must.
+pub fn make_directory(directory: &Path) -> io::Result<()> {
+    if directory.is_dir() {
+        return Ok(());
+    }
+    fs::create_dir_all(directory)?;
+    sync(parent(directory))
+}
+
+/// Turns "no such file" into `None`.
+pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// For `map_err`: puts the path in front of an error.
+pub fn at(path: &Path) -> impl Fn(io::Error) -> io::Error + '_ {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}

@@ -1,0 +1,119 @@
+//! The locks that die with the process: one for the status file, and one for the credential.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use gateway_status::WriterLock;
+use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
+
+use super::{Workspace, files, lease};
+use crate::config::token::BaseUrl;
+
+/// A reader holds a free lock for a moment, and a killed process takes a moment to let go.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+/// Why a lock was not taken.
+#[derive(Debug, thiserror::Error)]
+pub enum LockError {
+    /// Another process has it. The text names that process.
+    #[error("{0}")]
+    Held(String),
+    /// Its file cannot be used.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Tells readers of the status file that its writer lives. The file is never deleted or replaced.
+pub struct StatusLock {
+    _file: File,
+    /// How the status record names it.
+    pub name: WriterLock,
+}
+
+impl StatusLock {
+    /// Takes it.
+    pub fn acquire(workspace: &Workspace) -> Result<Self, LockError> {
+        let path = workspace.state_file("gateway-status", ".lock");
+        let Some(file) = lock_file(&path, PATIENCE)? else {
+            let holder = lease::holder(workspace).map_or("another process".to_owned(), |holder| holder.to_string());
+            return Err(LockError::Held(format!("{holder} holds {}", path.display())));
+        };
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { name: WriterLock::new(name, file.metadata()?.ino()), _file: file })
+    }
+}
+
+/// Keeps one user's workspaces from polling with the same credential, which would split its queue.
+pub struct CredentialLock {
+    file: File,
+    path: PathBuf,
+}
+
+impl CredentialLock {
+    /// Takes it, and writes in it who did.
+    pub fn acquire(url: &BaseUrl, secret: &SecretString, workspace: &Workspace) -> Result<Self, LockError> {
+        let path = credential_lock_path(url, secret)?;
+        loop {
+            let Some(mut file) = lock_file(&path, PATIENCE)? else {
+                let holder = files::read_text(&path, files::SETTINGS_LIMIT)?.unwrap_or_default();
+                return Err(LockError::Held(format!("{holder} polls with the same token")));
+            };
+            // A holder removes the file as it leaves, and a lock on a removed file excludes nobody.
+            if is_at(&file, &path) {
+                let holder = format!("process {} in {}", std::process::id(), workspace.root().display());
+                // The lock works on a full disk too; only the name is lost.
+                let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
+                return Ok(Self { file, path });
+            }
+        }
+    }
+
+    /// Keeps cleaners of old temporary files away.
+    pub fn touch(&self) {
+        let _ = self.file.set_modified(SystemTime::now());
+    }
+}
+
+impl Drop for CredentialLock {
+    fn drop(&mut self) {
+        if is_at(&self.file, &self.path) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Takes an exclusive `flock`. `None` if another process still has it after `patience`.
+pub(super) fn lock_file(path: &Path, patience: Duration) -> io::Result<Option<File>> {
+    let open = || OpenOptions::new().write(true).create(true).truncate(false).open(path);
+    let file = files::in_directory_of(path, open).map_err(files::at(path))?;
+    let start = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return Ok(None),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+            Err(TryLockError::Error(error)) => return Err(files::at(path)(error)),
+        }
+    }
+}
+
+/// Under `/tmp` itself, since two bridges may differ in `HOME` and `TMPDIR`.
+fn credential_lock_path(url: &BaseUrl, secret: &SecretString) -> io::Result<PathBuf> {
+    let user = rustix::process::geteuid().as_raw();
+    let directory = PathBuf::from(format!("/tmp/remote-gateway-bridge-locks-{user}"));
+    DirBuilder::new().mode(0o700).recursive(true).create(&directory).map_err(files::at(&directory))?;
+    let found = fs::symlink_metadata(&directory)?;
+    if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {
+        return Err(files::at(&directory)(io::Error::other("it is not this user's private directory")));
+    }
+    let digest = Sha256::digest(format!("{url}|{}", secret.expose_secret()));
+    Ok(directory.join(hex::encode(&digest[..16])))
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    file.metadata().is_ok_and(|open| fs::metadata(path).is_ok_and(|named| named.ino() == open.ino()))
+}

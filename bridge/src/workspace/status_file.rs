@@ -1,0 +1,41 @@
+//! Writes the status file, and reads back what must survive a restart.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+
+use gateway_status::Status;
+use serde_json::Value;
+
+use super::files;
+use crate::link::Memory;
+
+/// What the last writer, ours or the Python bridge, left at `path`.
+pub fn recall(path: &Path) -> Memory {
+    let record: Value = files::read_json(path, files::SETTINGS_LIMIT).ok().flatten().unwrap_or_default();
+    let in_words = || record["error"].as_str()?.split_once("auth rejected HTTP ")?.1.get(..3)?.parse().ok();
+    Memory {
+        last_ok_ts: record["last_ok_ts"].as_f64().filter(|ts| *ts >= 0.0).map(|ts| ts as u64),
+        rejected_status: record["rejected_status"].as_u64().and_then(|status| status.try_into().ok()).or_else(in_words),
+    }
+}
+
+/// Replaces the file. If that fails, as on a full disk, the error is returned and the old record is overwritten
+/// where it stands, which needs no new space: a record that says `connected` must not outlive the truth.
+pub fn write(path: &Path, status: &Status) -> io::Result<()> {
+    let mut json = serde_json::to_vec(status)?;
+    json.push(b'\n');
+    files::replace(path, &json).map_err(|error| {
+        if overwrite(path, json).is_err() && !status.connected {
+            let _ = fs::remove_file(path);
+        }
+        files::at(path)(error)
+    })
+}
+
+/// One write, padded to cover the old text.
+fn overwrite(path: &Path, mut json: Vec<u8>) -> io::Result<()> {
+    let mut file = OpenOptions::new().write(true).open(path)?;
+    json.resize(json.len().max(file.metadata()?.len().min(files::SETTINGS_LIMIT) as usize), b' ');
+    file.write_all(&json)
+}

@@ -1,0 +1,76 @@
+//! Notices files in the results directory. An event is only a cue to look: a periodic scan stands behind it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use notify::event::{AccessKind, ModifyKind, RenameMode};
+use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use tokio::sync::mpsc::UnboundedSender;
+
+/// What was last seen to happen to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// It was renamed into place.
+    Renamed,
+    /// It was written to, and the system will report when it is closed.
+    Writing,
+    /// Its writer closed it.
+    Closed,
+    /// It is there, and that is all that is known.
+    Present,
+}
+
+/// A reason to look at the results directory.
+#[derive(Debug)]
+pub enum Cue {
+    /// Something happened to the file of this name.
+    File(String, Activity),
+    /// Events were lost.
+    Rescan,
+}
+
+/// A watch on one directory.
+pub struct Watcher {
+    _watch: RecommendedWatcher,
+    inode: u64,
+}
+
+impl Watcher {
+    /// Sends cues until it is dropped.
+    pub fn start(directory: &Path, cues: UnboundedSender<Cue>) -> notify::Result<Self> {
+        // Not opens, or our own reads would wake us.
+        let kinds = EventKindMask::CREATE
+            | EventKindMask::MODIFY_DATA
+            | EventKindMask::MODIFY_NAME
+            | EventKindMask::ACCESS_CLOSE;
+        let handler = move |event: notify::Result<notify::Event>| {
+            if let Some(cue) = event.map_or(Some(Cue::Rescan), cue_for) {
+                let _ = cues.send(cue);
+            }
+        };
+        let inode = directory.metadata()?.ino();
+        let mut watch = RecommendedWatcher::new(handler, Config::default().with_event_kinds(kinds))?;
+        watch.watch(directory, RecursiveMode::NonRecursive)?;
+        Ok(Self { _watch: watch, inode })
+    }
+
+    /// False once the directory has been removed or replaced, which ends the watch.
+    pub fn is_watching(&self, directory: &Path) -> bool {
+        directory.metadata().is_ok_and(|found| found.ino() == self.inode)
+    }
+}
+
+fn cue_for(event: notify::Event) -> Option<Cue> {
+    if event.need_rescan() {
+        return Some(Cue::Rescan);
+    }
+    let activity = match event.kind {
+        EventKind::Modify(ModifyKind::Name(RenameMode::From | RenameMode::Both)) => return None,
+        EventKind::Modify(ModifyKind::Name(_)) => Activity::Renamed,
+        EventKind::Access(AccessKind::Close(_)) => Activity::Closed,
+        EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => Activity::Writing,
+        _ => Activity::Present,
+    };
+    let name = event.paths.first()?.file_name()?.to_str()?;
+    (name.ends_with(".txt") && !name.starts_with('.')).then(|| Cue::File(name.to_owned(), activity))
+}

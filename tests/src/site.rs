@@ -1,0 +1,224 @@
+//! A scratch home and workspace, and the bridge processes that run in it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use gateway_classifier::gateway::{self, Assessment};
+use remote_gateway_bridge::clock::{Clock, SystemClock};
+use remote_gateway_bridge::sandbox::Sandbox;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// How long a test waits for what should take a moment, on a machine that may be very busy.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A directory that is both `HOME` and the workspace, with the whole environment for a bridge in it.
+pub struct Site {
+    directory: TempDir,
+    /// The environment. Nothing else is inherited but `PATH`.
+    pub env: BTreeMap<String, OsString>,
+}
+
+impl Default for Site {
+    /// A site with its directories set, and no credential.
+    fn default() -> Self {
+        let directory = tempfile::tempdir().expect("a scratch directory");
+        let mut site = Self { env: BTreeMap::new(), directory };
+        site.set("HOME", site.path(""));
+        for (name, directory) in [("TASK", "tasks"), ("RESULT", "results"), ("STATE", "state")] {
+            site.set(&format!("AGENT_CONNECT_{name}_DIR"), site.path(directory));
+        }
+        site
+    }
+}
+
+impl Site {
+    /// A site for a sandbox.
+    pub fn on(sandbox: &Sandbox) -> Self {
+        let mut site = Self::default();
+        for (name, value) in sandbox.bridge_env(&site.path("")) {
+            site.set(name, value);
+        }
+        site
+    }
+
+    /// A site for any gateway, with a made-up secret of its own in the file `token`.
+    pub fn at(url: &str) -> Self {
+        let mut site = Self::default();
+        site.write("token", format!("REMOTE_TASK_TOKEN={url}|made-up-{:016x}\n", fastrand::u64(..)));
+        site.set("REMOTE_TASK_TOKEN_FILE", site.path("token"));
+        site
+    }
+
+    /// Sets a variable for the processes started from now on.
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
+        self.env.insert(name.to_owned(), value.as_ref().to_owned());
+        self
+    }
+
+    /// The directory.
+    pub fn root(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// A path in it.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.root().join(relative)
+    }
+
+    /// Publishes a file by rename, making its directory.
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
+        let (path, staged) = (self.path(relative), self.path(&format!(".{}.tmp", fastrand::u64(..))));
+        fs::create_dir_all(path.parent().expect("a parent")).expect("a directory");
+        fs::write(&staged, content).and_then(|()| fs::rename(&staged, path)).expect("a file");
+    }
+
+    /// A file's text, if it exists.
+    pub fn read(&self, relative: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs::read(self.path(relative)).ok()?).into_owned())
+    }
+
+    /// A file as JSON, or null.
+    pub fn json(&self, relative: &str) -> Value {
+        self.read(relative).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    /// The names of the files in a directory, sorted, without hidden ones.
+    pub fn list(&self, relative: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(relative)).into_iter().flatten().flatten();
+        let files =
+            entries.filter(|entry| !entry.path().is_dir()).filter_map(|entry| entry.file_name().into_string().ok());
+        let mut names: Vec<_> = files.filter(|name| !name.starts_with('.')).collect();
+        names.sort();
+        names
+    }
+
+    /// The default instance's status record, or null.
+    pub fn status(&self) -> Value {
+        self.json("state/gateway-status.json")
+    }
+
+    /// What a consumer makes of it now.
+    pub fn verdict(&self) -> Assessment {
+        gateway::check(&self.path("state/gateway-status.json"), SystemClock.unix_now())
+    }
+
+    /// Waits until the status has this `state`, and gives that record.
+    pub async fn until_state(&self, state: &str) -> Value {
+        eventually(&format!("the state {state}"), || Some(self.status()).filter(|status| status["state"] == state))
+            .await
+    }
+
+    /// Waits until a task is queued, and gives its file's text.
+    pub async fn until_task(&self, id: &str) -> String {
+        eventually(&format!("the task file of {id}"), || self.read(&format!("tasks/{id}.txt"))).await
+    }
+
+    /// A command with this site's environment.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs(&self.env);
+        command.current_dir(self.root()).stdin(Stdio::null());
+        command
+    }
+
+    /// Starts a bridge.
+    pub fn start(&self, program: impl AsRef<OsStr>) -> Process {
+        self.spawn(self.command(program))
+    }
+
+    /// Starts a command, with its output going to a log of its own.
+    pub fn spawn(&self, mut command: Command) -> Process {
+        let log = self.path(&format!(".output-{}", fastrand::u64(..)));
+        let file = File::create(&log).expect("a log");
+        command.stdout(file.try_clone().expect("a second handle")).stderr(file);
+        Process { child: command.spawn().expect("a process"), log }
+    }
+}
+
+/// A child process. Dropping it ends it, and shows its output if the test is failing.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Its id.
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// All that it has printed.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// Sends it a signal, if it still runs.
+    pub fn signal(&mut self, signal: Signal) {
+        if self.is_running() {
+            kill_process(Pid::from_child(&self.child), signal).expect("a signal");
+        }
+    }
+
+    /// Whether it still runs.
+    pub fn is_running(&mut self) -> bool {
+        self.exit_status().is_none()
+    }
+
+    /// Waits for it to exit, and gives its code. `None` if a signal ended it.
+    pub async fn exit_code(&mut self) -> Option<i32> {
+        eventually("the process to exit", || self.exit_status()).await.code()
+    }
+
+    /// Sends SIGTERM, and gives the exit code.
+    pub async fn stop(&mut self) -> Option<i32> {
+        self.signal(Signal::TERM);
+        self.exit_code().await
+    }
+
+    /// Sends SIGKILL, and waits.
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+        self.child.wait().expect("an exit");
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().expect("a child")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("--- output of process {} ---\n{}", self.pid(), self.log());
+        }
+    }
+}
+
+/// Looks until `look` finds something. Panics, naming `what`, after [`PATIENCE`].
+pub async fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+/// Waits until `holds`. Panics, naming `what`, after [`PATIENCE`].
+pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(())).await;
+}
+
+/// Awaits `future`. Panics after [`PATIENCE`].
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("it should have happened by now")
+}
