@@ -17,4 +17,5 @@ pub mod outbound;
 mod retry;
 pub mod sandbox;
 mod sync;
+pub mod witness;
 pub mod workspace;

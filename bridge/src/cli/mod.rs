@@ -2,6 +2,7 @@
 
 mod run;
 mod sandbox;
+mod witness;
 
 use std::process::ExitCode;
 
@@ -19,6 +20,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Sandbox(sandbox::Args),
+    Witness(witness::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -26,5 +28,6 @@ pub fn main() -> ExitCode {
     match Cli::parse().command.unwrap_or(Command::Run(run::Args::default())) {
         Command::Run(args) => run::run(args),
         Command::Sandbox(args) => sandbox::run(args),
+        Command::Witness(args) => witness::run(args),
     }
 }

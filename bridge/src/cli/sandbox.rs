@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use serde_json::{Map, Value, json};
@@ -140,6 +141,10 @@ async fn serve(options: Options, printer: Printer) -> anyhow::Result<ExitCode> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let sandbox = Sandbox::start(options).await?;
     let (url, dir, workspace) = (sandbox.url(), sandbox.dir(), sandbox.workspace());
+    // A worker may be started before the bridge.
+    for path in ["tasks", "results"].map(|name| workspace.join(name)) {
+        std::fs::create_dir_all(&path).with_context(|| format!("cannot make {}", path.display()))?;
+    }
 
     let program = shell_words::quote(&std::env::current_exe()?.to_string_lossy()).into_owned();
     let (mut start, mut env) = (String::new(), Map::new());

@@ -8,3 +8,4 @@ mod status_schema;
 
 /// The product's binary.
 const BRIDGE: &str = env!("CARGO_BIN_EXE_remote-gateway-bridge-under-test");
+mod witness;
