@@ -1,5 +1,6 @@
 //! The classifier, and the `input-watch` binary as a script sees it.
 
+mod chain;
 mod commands;
 mod gateway;
 mod manual;
