@@ -172,13 +172,19 @@ fn put_away(context: &Context, id: &LocalId, disposal: &Disposal, read: Stamp) -
     let (result, now) = (workspace.result_file(id), context.clock.now().seconds());
     match &disposal.destination {
         Destination::Aside(reason) => set_aside(context, id, reason),
-        Destination::Archive(_) if Stamp::at(&result)? == Some(read) => {
-            workspace.archive_result(id.as_str(), now, |archived| files::move_new(&result, archived))
-        }
-        // The archive holds what was sent. Whatever is at the name now is a second result.
-        Destination::Archive(sent) => {
-            workspace.archive_result(id.as_str(), now, |archived| files::create(archived, sent.as_bytes()))
-        }
+        // The archive holds what was sent. Anything else at the name is a second result.
+        Destination::Archive(sent) => workspace.archive_result(id.as_str(), now, |archived| {
+            if Stamp::at(&result)? == Some(read) {
+                files::move_new(&result, archived)?;
+                // A worker can replace the file between the look and the move.
+                if Stamp::at(archived)? == Some(read) {
+                    return Ok(());
+                }
+                undelivered::set_aside(workspace, archived, id.as_str(), SECOND_RESULT)?;
+                context.counters.results_set_aside.bump();
+            }
+            files::create(archived, sent.as_bytes())
+        }),
     }
 }
 
