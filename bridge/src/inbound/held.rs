@@ -36,7 +36,7 @@ pub async fn ack_first(context: Arc<Context>, mut arrival: Arrival) -> Arrival {
     let mut tries = Tries::default();
     while arrival.consent == Consent::Awaited {
         match context.gateway.ack(&arrival.task.id, arrival.task.lease_id.as_deref(), tries.rejections).await {
-            Ok(Ack::Confirmed) => arrival.consent = Consent::Given,
+            Ok(Ack::Confirmed) => arrival.consent = Consent::GivenByAck,
             Ok(Ack::NotLeased | Ack::NoRoute) => {
                 tracing::warn!("dropping {}: the gateway did not accept the ack that it asked for first", arrival.id);
                 arrival.consent = Consent::Withdrawn;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 use self::acks::Acks;
-use self::store::{Arrival, Fate, Store};
+use self::store::{Arrival, Consent, Fate, Store};
 use crate::context::{Context, DISK_RETRY};
 use crate::gateway::{Batch, Outcome};
 use crate::ids::LocalId;
@@ -101,8 +101,11 @@ impl Intake {
     }
 
     fn resume(&mut self, mut arrival: Arrival) -> Arrival {
-        if let Some(lease) = self.preparing.remove(&arrival.id) {
+        if let Some(lease) = self.preparing.remove(&arrival.id).filter(|lease| *lease != arrival.task.lease_id) {
             arrival.task.lease_id = lease;
+            if arrival.consent == Consent::GivenByAck {
+                arrival.consent = Consent::Given;
+            }
         }
         arrival
     }
@@ -110,6 +113,7 @@ impl Intake {
     fn follow_up(&mut self, arrival: Arrival, fate: Fate) {
         let context = self.context.clone();
         match fate {
+            Fate::Published if arrival.consent == Consent::GivenByAck => {}
             Fate::Published => self.acks.send_first(arrival.id, arrival.task.lease_id),
             Fate::Pending => {
                 context.counters.tasks_repeated.bump();

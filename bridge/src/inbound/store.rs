@@ -42,6 +42,8 @@ pub enum Consent {
     Given,
     /// It may yet be withdrawn, until its ack is accepted.
     Awaited,
+    /// That ack was accepted, under the lease that it still has.
+    GivenByAck,
     Withdrawn,
 }
 
@@ -168,10 +170,10 @@ fn fate_of_new(context: &Context, arrival: &Arrival) -> Fate {
     match (arrival.consent, &arrival.attachment) {
         (Consent::Withdrawn, _) => Fate::Withdrawn,
         (Consent::Awaited, _) => Fate::NeedsAckFirst,
-        (Consent::Given, Attachment::NotLookedFor) => MediaMarker::find(arrival.task.text(), &settings.media.marker)
+        (_, Attachment::NotLookedFor) => MediaMarker::find(arrival.task.text(), &settings.media.marker)
             .and_then(|marker| Some((settings.credential.url.media(&marker.url)?, marker)))
             .map_or(Fate::Published, |(url, marker)| Fate::NeedsDownload(marker, url)),
-        (Consent::Given, _) => Fate::Published,
+        _ => Fate::Published,
     }
 }
 
