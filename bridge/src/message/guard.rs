@@ -54,7 +54,7 @@ mod tests {
     use crate::message::markers::Answer;
 
     const ROUTING: [&str; 4] =
-        ["[channel: !a:x] hi", "[file: a]", "[CHANNEL: !a:x]\nhi", "[channel: !a:x\n]\nhi [dm-only]"];
+        ["[channel: !a:x] hi", "[file: a]", "[CHANNEL: !a:x]\nhi", "[dm-only] [channel: !a:x\n]\nhi"];
     const LEAKS: [&str; 7] = [
         "key AKIAIOSFODNN7EXAMPLE",
         "[Errno -2] Name not known",

@@ -152,7 +152,6 @@ mod tests {
     use super::*;
     use crate::ids::Instance;
     use crate::message::facts::Facts;
-    use crate::message::flatten::is_line_break;
 
     fn rendered(task: &Value) -> String {
         let task = Served::parse(&task.to_string()).unwrap();
@@ -169,7 +168,9 @@ mod tests {
     }
 
     fn first_words(file: &str) -> Vec<&str> {
-        file.split(is_line_break).map(|line| line.split(' ').next().unwrap()).collect()
+        file.split(|c: char| c.is_control() || (c.is_whitespace() && c != ' '))
+            .map(|line| line.split(' ').next().unwrap())
+            .collect()
     }
 
     #[test]

@@ -60,7 +60,8 @@ impl Answer {
         text.thread_root.take_if(|_| text.dm_only || names_two_rooms);
         text.new_thread &= text.redirect.is_none();
         let (body, files) = body::remove_markers(rest);
-        text.body = [label, &body].concat().trim().to_owned();
+        let body = if text.dm_only { without_channels(&body) } else { &body };
+        text.body = [label, body].concat().trim().to_owned();
         text.files = files;
         if text.body.is_empty() && text.files.is_empty() { Self::Skip(Skip::NoSend) } else { Self::Text(text) }
     }
@@ -119,6 +120,14 @@ impl<'a> Leading<'a> {
         };
         Some((marker, after))
     }
+}
+
+/// Taking a file marker out can leave a channel marker in front, where the gateway would obey it.
+fn without_channels(mut body: &str) -> &str {
+    while let Some((Leading::Channel(_), rest)) = Leading::parse(body.trim_start()) {
+        body = rest;
+    }
+    body
 }
 
 /// Splits off the `**[core: N]**` line with which a pool's worker signs, and an italic line under it.
@@ -186,6 +195,11 @@ mod tests {
         assert_eq!(root("[channel: !a:x][thread: $r][channel: !a:x] hi").as_deref(), Some("$r"));
         assert_eq!(root("[channel: !a:x][thread: $r][channel: !b:x] hi"), None);
         assert_eq!(root("[thread: $r] hi [DM-only]"), None);
+    }
+
+    #[test]
+    fn dm_only_cancels_a_redirect_that_follows_a_file() {
+        assert_eq!(text("[file: a]\n[channel: !a:x]\nprivate\n[dm-only]").body, "private");
     }
 
     #[test]
