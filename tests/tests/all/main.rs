@@ -1,8 +1,10 @@
 //! Every cross-package and process test, in one binary to save link time.
 
+mod changeover;
 mod credentials;
 mod end_to_end;
 mod input_watch;
+mod messages;
 mod sandbox;
 mod status_schema;
 

@@ -1,0 +1,12 @@
+//! What becomes of tasks and results on their way through the real binary.
+
+mod downloads;
+mod gateway;
+mod heartbeat;
+mod hook;
+mod instances;
+mod proactive;
+mod result_vectors;
+mod rig;
+mod task_vectors;
+mod vectors;
