@@ -58,7 +58,7 @@ impl Publisher {
         }
         let change = changed.then(|| Change { at: now.seconds(), state: report.state, cause: report.cause.clone() });
 
-        let mut status = record(&self.fixed, report.clone(), now);
+        let mut status = report.clone().into_status(self.fixed.clone(), now);
         if let Some(runtime) = &mut status.runtime {
             runtime.core_confirmed = self.observer.counters.results_accepted.get();
         }
@@ -97,7 +97,7 @@ pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
     // The refusal is on its way to the terminal, whatever happens here.
     let _ = status_file::write(
         &workspace.status_file(),
-        &record(&fixed_fields(workspace, role.writer_lock(), now), report, now),
+        &report.into_status(fixed_fields(workspace, role.writer_lock(), now), now),
     );
     let _ = history::extend(workspace, vec![change]);
     role.release();
@@ -124,22 +124,6 @@ fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment) ->
     status.results_dir = real(&workspace.results);
     status.writer_lock = lock;
     status.runtime = Some(runtime);
-    status
-}
-
-fn record(fixed: &Status, report: Report, now: Moment) -> Status {
-    let mut status = fixed.clone();
-    status.ts = now.seconds();
-    status.written_at = Some(now.wall);
-    status.connected = report.connected();
-    status.state = Some(report.state);
-    status.since = Some(report.since);
-    status.last_ok_ts = report.last_ok_ts;
-    status.backoff_s = report.backoff_s;
-    status.cause = report.cause;
-    status.error = report.error.map(|error| error.replace(char::is_control, " "));
-    status.rejected_status = report.rejected_status;
-    status.reenroll = report.reenroll;
     status
 }
 

@@ -155,11 +155,19 @@ pub struct Link {
 #[derive(Debug)]
 enum State {
     Starting,
-    Serving,
-    BackingOff { delay: Duration, failure: Failure },
+    Serving {
+        /// The last poll timed out, and was forgiven.
+        timed_out: bool,
+    },
+    BackingOff {
+        delay: Duration,
+        failure: Failure,
+    },
     AuthWait(AuthWait),
     Stalled(Stall),
-    Stopped { rejected_status: Option<u16> },
+    Stopped {
+        rejected_status: Option<u16>,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -266,12 +274,10 @@ impl Link {
         }
         if self.poll.start(now) {
             // Until one has completed, a poll asks for an answer at once, so that the status is soon true.
-            let proven = matches!(self.state, State::Serving) && self.failures == 0;
+            let proven = matches!(self.state, State::Serving { timed_out: false });
             self.idle_until = if proven || self.policy.poll_wait.is_zero() { now + IDLE_GAP } else { now };
-            return Some(Action::Poll {
-                wait: if proven { self.policy.poll_wait } else { Duration::ZERO },
-                deadline: if self.patient { PATIENT_DEADLINE } else { self.policy.poll_wait + POLL_MARGIN },
-            });
+            let wait = if proven { self.policy.poll_wait } else { Duration::ZERO };
+            return Some(Action::Poll { wait, deadline: self.poll_deadline(now) });
         }
         match &mut self.state {
             State::AuthWait(wait) => wait.next_action(now),
@@ -283,7 +289,7 @@ impl Link {
     /// When to send [`Event::Tick`] if nothing else happens.
     pub fn next_deadline(&self) -> Instant {
         let own = match &self.state {
-            State::Serving => Some(self.progress_at + QUIET_LIMIT),
+            State::Serving { .. } => Some(self.progress_at + QUIET_LIMIT),
             State::AuthWait(wait) => wait.next_deadline(),
             _ => None,
         };
@@ -304,8 +310,17 @@ impl Link {
         matches!(self.state, State::AuthWait(_))
     }
 
+    fn poll_deadline(&self, now: Instant) -> Duration {
+        let usual = if self.patient { PATIENT_DEADLINE } else { self.policy.poll_wait + POLL_MARGIN };
+        match self.state {
+            // A silent network must show as a failed poll, which calls for waiting, before it shows as a stall.
+            State::Serving { timed_out: true } => usual.min(self.progress_at + QUIET_LIMIT - IDLE_GAP - now),
+            _ => usual,
+        }
+    }
+
     fn handle_completed_poll(&mut self, haul: Haul, now: Moment) {
-        self.enter(State::Serving, now);
+        self.enter(State::Serving { timed_out: false }, now);
         self.last_ok_ts = Some(now.seconds());
         self.progress_at = now.steady;
         self.failures = 0;
@@ -313,23 +328,22 @@ impl Link {
     }
 
     fn handle_failed_poll(&mut self, failure: Failure, now: Moment) {
-        self.failures = self.failures.saturating_add(1);
         self.patient |= failure == Failure::Timeout;
+        // The gateway may just have held it too long. A second one in a row is an outage.
+        if let State::Serving { timed_out: timed_out @ false } = &mut self.state
+            && failure == Failure::Timeout
+        {
+            *timed_out = true;
+            self.poll = Slot::Due(now.steady);
+            return;
+        }
+        self.failures = self.failures.saturating_add(1);
         let delay = Ladder::POLL.delay(self.failures, failure.retry_after());
         self.poll = Slot::Due(now.steady + delay);
         let within_window = self.is_last_ok_within(Duration::from_secs(ALIVE_WINDOW_S), now);
         match &mut self.state {
-            // The gateway may just have held it too long. A second one in a row is an outage.
-            State::Serving if failure == Failure::Timeout && self.failures == 1 => self.poll = Slot::Due(now.steady),
             // Backing off would read alive on the strength of a poll from before the rejection.
             State::AuthWait(wait) if within_window || !wait.is_accepted() => wait.note_failed_poll(failure),
-            State::Serving => {
-                // The ladder starts from its foot, whether or not a timeout was forgiven first.
-                self.failures = 1;
-                let delay = Ladder::POLL.delay(1, failure.retry_after());
-                self.poll = Slot::Due(now.steady + delay);
-                self.state = State::BackingOff { delay, failure };
-            }
             _ => self.enter(State::BackingOff { delay, failure }, now),
         }
     }
@@ -360,7 +374,7 @@ impl Link {
 
     fn check_for_stall(&mut self, now: Moment) {
         let quiet = now.steady - self.progress_at;
-        let healthy = matches!(self.state, State::Serving) && self.failures == 0;
+        let healthy = matches!(self.state, State::Serving { timed_out: false });
         match (&self.state, &self.storage_fault) {
             (State::AuthWait(_) | State::Stopped { .. }, _) => {}
             (_, Some(fault)) => {
@@ -379,9 +393,9 @@ impl Link {
                 self.state = State::Stalled(Stall::Overdue);
                 self.poll = Slot::Idle;
             }
-            (State::Serving, None) if quiet >= QUIET_LIMIT => self.state = State::Stalled(Stall::Silent),
+            (State::Serving { .. }, None) if quiet >= QUIET_LIMIT => self.state = State::Stalled(Stall::Silent),
             // A sleep too short to show as a jump stops the steady clock all the same.
-            (State::Serving, None) if !self.is_last_ok_within(QUIET_LIMIT + IDLE_GAP, now) => {
+            (State::Serving { .. }, None) if !self.is_last_ok_within(QUIET_LIMIT + IDLE_GAP, now) => {
                 self.handle_clock_jump(now)
             }
             _ => {}

@@ -1,8 +1,9 @@
 //! The one place where the link's state becomes the fields of the status file.
 
-use gateway_status::{Reenroll, State as Published, cause};
+use gateway_status::{Reenroll, State as Published, Status, cause};
 
 use super::{Link, QUIET_LIMIT, Stall, State};
+use crate::clock::Moment;
 use crate::gateway::Failure;
 
 /// What the status file says of the link. See [`gateway_status::Status`] for each field.
@@ -24,6 +25,22 @@ impl Report {
     pub fn connected(&self) -> bool {
         self.state == Published::Serving
     }
+
+    /// Completes a record that has the writer's own fields, as written `now`.
+    pub fn into_status(self, mut status: Status, now: Moment) -> Status {
+        status.ts = now.seconds();
+        status.written_at = Some(now.wall);
+        status.connected = self.connected();
+        status.state = Some(self.state);
+        status.since = Some(self.since);
+        status.last_ok_ts = self.last_ok_ts;
+        status.backoff_s = self.backoff_s;
+        status.cause = self.cause;
+        status.error = self.error.map(|error| error.replace(char::is_control, " "));
+        status.rejected_status = self.rejected_status;
+        status.reenroll = self.reenroll;
+        status
+    }
 }
 
 impl Link {
@@ -43,7 +60,7 @@ impl Link {
         let past_limit = || no_poll_for(self.policy.stall_limit.unwrap_or_default().as_secs_f64());
         match &self.state {
             State::Starting => report(Published::Starting, None, Some("starting".to_owned())),
-            State::Serving => report(Published::Serving, None, None),
+            State::Serving { .. } => report(Published::Serving, None, None),
             State::BackingOff { delay, failure } => {
                 // With nobody to restart it, a stalled link goes on retrying, and `backoff_s` stays true.
                 let error = if self.is_past_stall_limit() {
