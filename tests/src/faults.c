@@ -1,0 +1,35 @@
+/* Preloaded into a bridge, to give it faults that otherwise need root to set up. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <netdb.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* While the working directory has a file `disk-full`, no file but the log can start a new block. */
+ssize_t write(int fd, const void *bytes, size_t count) {
+    ssize_t (*real)(int, const void *, size_t) = dlsym(RTLD_NEXT, "write");
+    struct stat file;
+    if (fd > 2 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && access("disk-full", F_OK) == 0) {
+        off_t room = (file.st_size + 4095) / 4096 * 4096 - lseek(fd, 0, SEEK_CUR);
+        if (room <= 0) {
+            errno = ENOSPC;
+            return -1;
+        }
+        count = count < (size_t)room ? count : (size_t)room;
+    }
+    return real(fd, bytes, count);
+}
+
+/* `both.test` is ::1 and then 127.0.0.1, and `six.test` is ::1 alone. No other name exists. */
+int getaddrinfo(const char *name, const char *port, const struct addrinfo *hints, struct addrinfo **found) {
+    __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
+    int both = strcmp(name, "both.test") == 0;
+    if (!both && strcmp(name, "six.test") != 0) return EAI_AGAIN;
+    int error = real("::1", port, hints, found);
+    if (error || !both) return error;
+    struct addrinfo *last = *found;
+    while (last->ai_next) last = last->ai_next;
+    return real("127.0.0.1", port, hints, &last->ai_next);
+}
