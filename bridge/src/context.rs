@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::clock::Clock;
 use crate::config::Settings;
-use crate::gateway::{Failure, Gateway, Rejections};
+use crate::gateway::{Failure, Gateway, Outcome, Posted, Rejections};
 use crate::ids::LocalId;
 use crate::retry::{Ladder, Streak};
 use crate::sync::{Jobs, blocking};
@@ -116,6 +116,22 @@ impl Context {
                 }
             }
             self.jobs.unless_stopping(tokio::time::sleep(DISK_RETRY)).await?;
+        }
+    }
+
+    /// Ends a lease that has no result file behind it.
+    pub async fn close(&self, wire_id: &str, outcome: &Outcome) {
+        let (what, mut tries) = (format!("close {wire_id:?}"), Tries::default());
+        loop {
+            match self.gateway.post_result(wire_id, outcome, tries.rejections).await {
+                Ok(Posted::Accepted) => return,
+                Ok(Posted::Refused(why)) => return tracing::warn!("the gateway refused to {what}: {why}"),
+                Err(failure) => {
+                    if self.back_off(&what, Ladder::RESULT, &mut tries, &failure).await.is_none() {
+                        return;
+                    }
+                }
+            }
         }
     }
 

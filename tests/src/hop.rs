@@ -75,7 +75,8 @@ impl Hop {
     pub fn on(listener: TcpListener, sandbox: &Sandbox) -> Self {
         let sandbox = sandbox.url().split('/').nth(2).expect("a host").to_owned();
         let state = Arc::new(State { sandbox, rule: Mutex::new(Box::new(|_| Act::Pass)), requests: Mutex::default() });
-        let (address, shared, mut serving) = (listener.local_addr().expect("an address"), state.clone(), JoinSet::new());
+        let (address, shared, mut serving) =
+            (listener.local_addr().expect("an address"), state.clone(), JoinSet::new());
         serving.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {

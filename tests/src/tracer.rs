@@ -35,7 +35,8 @@ pub struct Step {
 impl Tracer {
     /// Starts `command`. As each step begins, `kill` sees all so far and says whether the process dies instead.
     pub fn start(mut command: Command, kill: impl FnMut(&[Step]) -> bool + Send + 'static) -> Self {
-        let trace_me = || if ptrace(libc::PTRACE_TRACEME as _, 0, 0, 0) { Ok(()) } else { Err(io::Error::last_os_error()) };
+        let trace_me =
+            || if ptrace(libc::PTRACE_TRACEME as _, 0, 0, 0) { Ok(()) } else { Err(io::Error::last_os_error()) };
         // SAFETY: the closure makes one system call and allocates nothing.
         unsafe { command.pre_exec(trace_me) }.stdout(Stdio::null()).stderr(Stdio::null());
         let (steps, (started, pid)) = (Arc::<Mutex<Vec<Step>>>::default(), mpsc::channel());

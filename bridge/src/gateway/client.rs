@@ -21,6 +21,8 @@ use crate::sync::Shared;
 const SMALL_REPLY: u64 = 1 << 20;
 /// Enough of an error page to tell whose it is.
 const ERROR_PAGE: u64 = 64 << 10;
+/// Bytes a second. With a fixed deadline, a long answer on such a link would be cut off at every try.
+const SLOW_UPLINK: u64 = 32 << 10;
 
 /// The way to the gateway.
 pub struct Gateway {
@@ -81,7 +83,9 @@ impl Request {
     }
 
     pub fn post(route: &'static str, url: Url, deadline_s: u64, body: &Value) -> Self {
-        Self { body: Some(body.to_string().into_bytes()), ..Self::get(route, url, deadline_s) }
+        let body = body.to_string().into_bytes();
+        let sending_s = body.len() as u64 / SLOW_UPLINK;
+        Self { body: Some(body), ..Self::get(route, url, deadline_s + sending_s) }
     }
 }
 
@@ -228,5 +232,17 @@ impl Gateway {
             // `self` holds the sender, so this cannot fail.
             let _ = access.changed().await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_body_has_time_to_cross_a_slow_link() {
+        let url = Url::parse("https://gateway.example").unwrap();
+        let deadline = |size| Request::post("result", url.clone(), 35, &"a".repeat(size).into()).deadline.as_secs();
+        assert_eq!([deadline(1000), deadline(1 << 20)], [35, 35 + 32]);
     }
 }

@@ -70,7 +70,10 @@ impl Reply {
         match self.status {
             200..300 => None,
             407 => Some(Failure::Intermediary(407)),
-            403..=405 if self.is_from_intermediary() => Some(Failure::Intermediary(self.status)),
+            // Whoever sends these, they mean the same: sign in, wait, or send less.
+            400..500 if ![401, 408, 413, 425, 429].contains(&self.status) && self.is_from_intermediary() => {
+                Some(Failure::Intermediary(self.status))
+            }
             401 | 403 => Some(Failure::Rejected(self.status)),
             status => Some(Failure::Http { status, retry_after: self.retry_after(unix_now) }),
         }

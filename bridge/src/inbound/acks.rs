@@ -1,12 +1,12 @@
 //! Tells the gateway that tasks are stored, and closes those that need no answer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use crate::context::{Context, Tries};
-use crate::gateway::{Ack, Outcome, Posted};
+use crate::gateway::{Ack, Outcome};
 use crate::ids::LocalId;
 use crate::message::markers::Skip;
 use crate::retry::Ladder;
@@ -16,6 +16,8 @@ pub struct Acks {
     context: Arc<Context>,
     /// Tasks with a job under way, so that a gateway that serves one over and over piles up nothing.
     sending: Shared<HashMap<LocalId, Serve>>,
+    /// The same, for entries that can never be tasks.
+    rejecting: Shared<HashSet<String>>,
     /// Until when the gateway is taken to have no ack route.
     paused_until: Shared<Option<Instant>>,
 }
@@ -31,7 +33,12 @@ struct Serve {
 
 impl Acks {
     pub fn new(context: Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { context, sending: Shared::default(), paused_until: Shared::default() })
+        Arc::new(Self {
+            context,
+            sending: Shared::default(),
+            rejecting: Shared::default(),
+            paused_until: Shared::default(),
+        })
     }
 
     /// Acknowledges a task that was just published.
@@ -47,6 +54,18 @@ impl Acks {
     /// Acknowledges a task that was answered long ago, and ends its new lease.
     pub fn send_and_close(self: &Arc<Self>, id: LocalId, lease: Option<String>) {
         self.start(id, Serve { lease, repeat: true, already_answered: true });
+    }
+
+    /// Dead-letters an entry that can never be a task.
+    pub fn reject(self: &Arc<Self>, id: String) {
+        if self.rejecting.lock().insert(id.clone()) {
+            tracing::warn!("rejecting task {id:?}: its id cannot be a file's name, or it is nested too deeply");
+            let acks = self.clone();
+            self.context.jobs.spawn(async move {
+                acks.context.close(&id, &Outcome::Unusable).await;
+                acks.rejecting.lock().remove(&id);
+            });
+        }
     }
 
     fn start(self: &Arc<Self>, id: LocalId, serve: Serve) {
@@ -79,7 +98,7 @@ impl Acks {
             }
             context.flight.settle_ack(&id);
             if serve.already_answered {
-                Box::pin(close(context.clone(), wire_id.to_string(), Outcome::Silence(Skip::NoSend.marker()))).await;
+                Box::pin(context.close(wire_id.as_str(), &Outcome::Silence(Skip::NoSend.marker()))).await;
             }
             let mut sending = self.sending.lock();
             if sending.get(&id) == Some(&serve) {
@@ -93,23 +112,6 @@ impl Acks {
         let cooldown = self.context.settings.ack_cooldown;
         if self.paused_until.lock().replace(Instant::now() + cooldown).is_none() {
             tracing::warn!("the gateway has no ack route; acks of new tasks pause for {} s", cooldown.as_secs());
-        }
-    }
-}
-
-/// Ends a lease that has no result file behind it. If this is lost in a restart, the task is served again.
-pub async fn close(context: Arc<Context>, wire_id: String, outcome: Outcome) {
-    let mut tries = Tries::default();
-    loop {
-        match context.gateway.post_result(&wire_id, &outcome, tries.rejections).await {
-            Ok(Posted::Accepted) => return,
-            Ok(Posted::Refused(why)) => return tracing::warn!("the gateway refused to close {wire_id:?}: {why}"),
-            Err(failure) => {
-                if context.back_off(&format!("close {wire_id:?}"), Ladder::RESULT, &mut tries, &failure).await.is_none()
-                {
-                    return;
-                }
-            }
         }
     }
 }

@@ -13,14 +13,20 @@ use tokio::sync::{mpsc, watch};
 use self::acks::Acks;
 use self::store::{Arrival, Consent, Fate, Store};
 use crate::context::{Context, DISK_RETRY};
-use crate::gateway::{Batch, Outcome};
+use crate::gateway::Batch;
 use crate::ids::LocalId;
 use crate::retry::Streak;
 
 /// Stores what polls bring. While it cannot, `fault` says why.
 pub async fn run(context: Arc<Context>, mut batches: mpsc::Receiver<Batch>, fault: watch::Sender<Option<String>>) {
     let (prepared, mut from_side_paths) = mpsc::unbounded_channel();
-    let mut intake = Intake { acks: Acks::new(context.clone()), context, prepared, preparing: HashMap::new() };
+    let mut intake = Intake {
+        acks: Acks::new(context.clone()),
+        context,
+        prepared,
+        preparing: HashMap::new(),
+        skips: Streak::default(),
+    };
     let context = intake.context.clone();
     for (id, lease) in context.flight.owed_acks() {
         intake.acks.send(id, lease);
@@ -80,17 +86,17 @@ struct Intake {
     prepared: mpsc::UnboundedSender<Arrival>,
     /// Tasks on a side path, each with the lease under which it was last served.
     preparing: HashMap<LocalId, Option<String>>,
+    skips: Streak,
 }
 
 impl Intake {
     fn accept(&mut self, batch: Batch, waiting: &mut Vec<Arrival>) {
-        if batch.skipped > 0 {
-            tracing::warn!("skipped {} entries of a poll reply that have no id", batch.skipped);
+        if batch.skipped > 0
+            && let Some(count) = self.skips.extend()
+        {
+            tracing::warn!("skipped {} entries of a poll reply that have no id (time {count})", batch.skipped);
         }
-        for id in batch.unusable {
-            tracing::warn!("rejecting task {id:?}: its id cannot be a file's name, or it is nested too deeply");
-            self.context.jobs.spawn(acks::close(self.context.clone(), id, Outcome::Unusable));
-        }
+        batch.unusable.into_iter().for_each(|id| self.acks.reject(id));
         for task in batch.tasks {
             let arrival = Arrival::new(&self.context, task);
             match self.preparing.get_mut(&arrival.id) {
@@ -115,12 +121,13 @@ impl Intake {
         match fate {
             Fate::Published if arrival.consent == Consent::GivenByAck => {}
             Fate::Published => self.acks.send_first(arrival.id, arrival.task.lease_id),
-            Fate::Pending => {
+            Fate::Pending if context.flight.note_repeat(&arrival.id) => {
                 context.counters.tasks_repeated.bump();
                 context.look_for_result(&arrival.id);
                 self.acks.send(arrival.id, arrival.task.lease_id);
             }
-            Fate::Handled => {
+            // One that was pending may have been answered while its batch was stored.
+            Fate::Pending | Fate::Handled => {
                 context.counters.tasks_repeated.bump();
                 self.acks.send_and_close(arrival.id, arrival.task.lease_id);
             }

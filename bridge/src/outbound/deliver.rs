@@ -55,7 +55,11 @@ pub(super) async fn deliver(
     }))
     .await?;
     outbound.recovered.lock().remove(id);
-    context.flight.finish(id);
+    if context.flight.finish(id) {
+        let (context, wire_id) = (context.clone(), context.flight.gateway_id(id));
+        let close = async move { context.close(wire_id.as_str(), &Outcome::Silence(Skip::NoSend.marker())).await };
+        outbound.context.jobs.spawn(close);
+    }
     Some(Ending::Finished)
 }
 
@@ -146,6 +150,7 @@ async fn try_once(
         }
     };
 
+    context.flight.note_sending(id);
     let destination =
         match context.gateway.post_result(context.flight.gateway_id(id).as_str(), &outcome, tries.rejections).await {
             Err(failure) => return Some(Attempt::Failed(failure)),

@@ -75,6 +75,8 @@ pub async fn run(context: Arc<Context>, mut cues: mpsc::UnboundedReceiver<Cue>) 
             Some(cue) = cues.recv() => match cue {
                 Cue::File(name, activity) => dispatcher.notice(name, Some(activity)),
                 Cue::Rescan => next_scan = Instant::now(),
+                // Whoever removed the directory may be about to make it again.
+                Cue::WatchEnded => next_scan = next_scan.min(Instant::now() + SCAN_ALONE),
             },
             Some((name, ending, activity)) = endings.recv() => dispatcher.end(name, ending, &activity),
             () = tokio::time::sleep_until(next_scan) => {
@@ -109,7 +111,7 @@ impl Dispatcher {
     fn notice(&mut self, name: String, activity: Option<Activity>) {
         if let Some(job) = self.active.get(&name) {
             if let Some(new) = activity {
-                job.send_if_modified(|old| std::mem::replace(old, new) != new || new != Activity::Writing);
+                job.send_if_modified(|old| old.advance(new));
             }
             return;
         }

@@ -29,6 +29,8 @@ pub(super) async fn tend(outbound: Arc<Outbound>) {
         let shared = outbound.clone();
         let work = move |context: &Context| {
             note_presence(context)?;
+            // A clean-up may have removed it.
+            context.flight.save()?;
             if round % sweep_every == 0 { sweep(&shared) } else { Ok(()) }
         };
         if let Err(error) = context.on_disk(work).await {

@@ -16,6 +16,9 @@ use tempfile::NamedTempFile;
 
 /// The largest settings or status file, in bytes.
 pub const SETTINGS_LIMIT: u64 = gateway_status::MAX_FILE_BYTES;
+/// How the name of a temporary file starts. The writer's process id follows.
+const STAGED_BY: &str = ".gateway-bridge-";
+const LONGEST_WRITE: Duration = Duration::from_secs(3600);
 
 /// Opens a regular file. A pipe in its place is refused, not waited for.
 pub fn open_regular(path: &Path) -> io::Result<File> {
@@ -65,10 +68,26 @@ pub fn age(path: &Path) -> io::Result<Duration> {
 pub fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     // The umask applies, as for any file. The default of 0600 would shut out readers.
     let create = |name: &Path| OpenOptions::new().write(true).create_new(true).open(name);
-    let mut file =
-        in_directory_of(path, || tempfile::Builder::new().prefix(".").suffix(".tmp").make_in(parent(path), create))?;
+    let prefix = format!("{STAGED_BY}{}-", std::process::id());
+    let mut file = in_directory_of(path, || {
+        tempfile::Builder::new().prefix(&prefix).suffix(".tmp").make_in(parent(path), create)
+    })?;
     file.as_file_mut().write_all(bytes)?;
     Ok(file)
+}
+
+/// Removes what [`stage`] wrote in a directory for processes that were killed before the rename.
+pub fn remove_abandoned(directory: &Path) -> io::Result<()> {
+    for name in names_in(directory)? {
+        let writer = name.strip_prefix(STAGED_BY).and_then(|rest| rest.strip_suffix(".tmp")?.split_once('-'));
+        let Some(pid) = writer.and_then(|(pid, _)| pid.parse().ok()) else { continue };
+        let path = directory.join(name);
+        // In a container, each process has the id of the one before it.
+        if !super::process::is_running(pid) || age(&path).is_ok_and(|age| age > LONGEST_WRITE) {
+            if_present(fs::remove_file(path))?;
+        }
+    }
+    Ok(())
 }
 
 /// Replaces a file by rename, without syncing: for what is soon written again.

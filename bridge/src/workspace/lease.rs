@@ -1,7 +1,8 @@
 //! The lock record that this bridge and the Python one both obey. An `flock` alone does not stop that one.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use gateway_status::WriterLock;
@@ -25,6 +26,8 @@ pub struct Lease {
     workspace: PathBuf,
     me: Holder,
     acquired_at: u64,
+    /// False while the disk has had no room for the record, which may then still name an earlier holder.
+    recorded: AtomicBool,
 }
 
 /// Who a record names.
@@ -57,14 +60,26 @@ impl Lease {
                 ..Holder::default()
             },
             acquired_at: now as u64,
+            recorded: AtomicBool::new(false),
         };
-        lease.write_unless(now, |holder| holder.still_holds(&lease.me, now, is_that_process))?;
+        match lease.renew(now) {
+            // Nobody holds it, answers may be waiting, and a later renewal will write it.
+            Err(LockError::Io(error)) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                tracing::warn!("cannot write the lock record yet: {error}");
+            }
+            outcome => outcome?,
+        }
         Ok(lease)
     }
 
     /// Renews it. [`LockError::Held`] means that another process has taken it.
     pub fn renew(&self, now: f64) -> Result<(), LockError> {
-        self.write_unless(now, |holder| !holder.is(&self.me))
+        if self.recorded.load(Ordering::Relaxed) {
+            return self.write_unless(now, |holder| !holder.is(&self.me));
+        }
+        self.write_unless(now, |holder| holder.still_holds(&self.me, now, is_that_process))?;
+        self.recorded.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     /// Deletes the record, if it is still ours.
@@ -142,13 +157,30 @@ fn role(workspace: &Workspace) -> String {
 }
 
 /// That `state` is literal, whatever the state directory is called.
+pub(super) fn directory(workspace: &Workspace) -> PathBuf {
+    workspace.root().join("state/locks")
+}
+
 fn path(workspace: &Workspace) -> PathBuf {
-    workspace.root().join("state/locks").join(format!("{}.lock", role(workspace)))
+    directory(workspace).join(format!("{}.lock", role(workspace)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_record_that_could_not_be_written_at_first_replaces_a_stale_one_but_once_written_yields() {
+        let root = tempfile::tempdir().unwrap();
+        let [tasks, results, state] = ["tasks", "results", "state"].map(|name| root.path().join(name));
+        let workspace = Workspace { tasks, results, state, instance: Default::default() };
+        let lease = Lease::acquire(&workspace, None, 1000.0).unwrap();
+        files::replace(&path(&workspace), br#"{"pid": 1, "host": "there", "heartbeat_at": 0}"#).unwrap();
+        assert!(matches!(lease.renew(1000.0), Err(LockError::Held(_))));
+        lease.recorded.store(false, Ordering::Relaxed);
+        lease.renew(1000.0).unwrap();
+        assert_eq!(holder(&workspace).unwrap().pid, std::process::id());
+    }
 
     #[test]
     fn a_record_stands_until_it_expires_or_its_process_is_known_to_be_gone() {

@@ -8,6 +8,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use super::{Workspace, files};
 use crate::ids::LocalId;
 
+/// The directory in `undelivered/` that holds the notes.
+pub(super) const REASONS: &str = ".reasons";
+
 /// Moves a file to `undelivered/<stem>-<nanoseconds>.txt`, intact, and says so in the log.
 pub fn set_aside(workspace: &Workspace, file: &Path, stem: &str, reason: &str) -> io::Result<PathBuf> {
     let directory = workspace.undelivered();
@@ -22,7 +25,7 @@ pub fn set_aside(workspace: &Workspace, file: &Path, stem: &str, reason: &str) -
 
 /// Where the reason for a file in `undelivered/` is kept. The Python bridge keeps none.
 pub fn reason_file(set_aside: &Path) -> PathBuf {
-    set_aside.with_file_name(".reasons").join(set_aside.file_name().unwrap_or_default())
+    set_aside.with_file_name(REASONS).join(set_aside.file_name().unwrap_or_default())
 }
 
 /// The directory in which an empty file, named for a task, asks the daemon to take that task back into flight

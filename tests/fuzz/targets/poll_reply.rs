@@ -15,14 +15,24 @@ libfuzzer_sys::fuzz_target!(|entry: &[u8]| {
     if serde_json::from_slice::<serde_json::Value>(entry).is_ok() {
         let batch = batch.as_ref().expect("the reply is JSON");
         assert_eq!(batch.tasks.len() + batch.unusable.len() + batch.skipped, 3);
-        assert_eq!([&batch.tasks[0], &batch.tasks[batch.tasks.len() - 1]].map(|task| task.id.as_str()), ["first", "last"]);
+        assert_eq!(
+            [&batch.tasks[0], &batch.tasks[batch.tasks.len() - 1]].map(|task| task.id.as_str()),
+            ["first", "last"]
+        );
     }
     for task in batch.iter().flat_map(|batch| &batch.tasks).filter(|task| task.raw().len() > 15) {
         let id = &Instance::default().local_id(&task.id);
         assert!(!id.as_str().starts_with('.') && !id.as_str().contains(['/', '\0']));
         let results_dir = "results".as_ref();
-        let context =
-            Context { id, agent_id: None, local_time: "now", provider: "p", cap: Tier::Team, results_dir, download: None };
+        let context = Context {
+            id,
+            agent_id: None,
+            local_time: "now",
+            provider: "p",
+            cap: Tier::Team,
+            results_dir,
+            download: None,
+        };
         let file = render(task, &context);
         assert!(file.starts_with(&format!("id: {id}\n")) && file.ends_with('\n') && !file.contains(OTHER_BREAKS));
         let mut keys: Vec<_> = file.lines().filter_map(|line| Some(line.split_once(": ")?.0)).collect();

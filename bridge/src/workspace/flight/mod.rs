@@ -49,6 +49,14 @@ struct Entry {
     facts: Arc<Facts>,
     /// When the task was found to have no file. It is then not counted as in flight, but a late answer is sent.
     dormant_since: Option<u64>,
+    /// It has been served again since its result last went out, so that result may not have ended the lease.
+    served_again: bool,
+}
+
+impl Entry {
+    fn new(facts: Arc<Facts>) -> Self {
+        Self { facts, dormant_since: None, served_again: false }
+    }
 }
 
 impl Flight {
@@ -82,12 +90,25 @@ impl Flight {
         self.workspace.instance.gateway_id(self.aliases.get(id).unwrap_or(id))
     }
 
-    /// Takes a task out of flight, once its files are put away.
-    pub fn finish(&self, id: &LocalId) {
+    /// Notes that a task was served again. False if it has left flight, so that no answer will end the new lease.
+    pub fn note_repeat(&self, id: &LocalId) -> bool {
+        self.state.lock().tasks.get_mut(id).map(|entry| entry.served_again = true).is_some()
+    }
+
+    /// Notes that a task's result is going out, which ends any lease so far.
+    pub fn note_sending(&self, id: &LocalId) {
+        if let Some(entry) = self.state.lock().tasks.get_mut(id) {
+            entry.served_again = false;
+        }
+    }
+
+    /// Takes a task out of flight, once its files are put away. True if it may have a lease that is still open.
+    #[must_use]
+    pub fn finish(&self, id: &LocalId) -> bool {
         let mut state = self.state.lock();
-        state.tasks.remove(id);
         state.unconfirmed.remove(id);
         self.changed.notify_one();
+        state.tasks.remove(id).is_some_and(|entry| entry.served_again)
     }
 
     /// Notes whether a task still has a file to show that someone may be working on it.
@@ -135,14 +156,15 @@ impl Flight {
     pub fn save(&self) -> io::Result<()> {
         let mut written = self.written.lock();
         let records = Records::of(&self.state.lock())?;
-        if records == *written {
+        let changes = records.changes_from(&written, &self.workspace);
+        if changes.is_empty() {
             return Ok(());
         }
         // After a power cut, a task must not be out of the record while its files are back in the queue.
         for archive in [self.workspace.tasks.join("archive"), self.workspace.result_archive()] {
             files::if_present(files::sync(&archive))?;
         }
-        for (path, bytes) in records.changes_from(&written, &self.workspace) {
+        for (path, bytes) in changes {
             files::replace_durably(&path, bytes).map_err(files::at(&path))?;
         }
         *written = records;

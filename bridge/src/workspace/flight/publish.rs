@@ -38,7 +38,7 @@ impl Flight {
         let workspace = &self.workspace;
         let mut written = self.written.lock();
         let mut next = self.state.lock().clone();
-        let entry = |task: &NewTask| Entry { facts: task.facts.clone(), dormant_since: None };
+        let entry = |task: &NewTask| Entry::new(task.facts.clone());
         next.tasks.extend(tasks.iter().map(|task| (task.id.clone(), entry(task))));
         let records = Records::of(&next)?;
         drop(next);

@@ -13,7 +13,6 @@ use crate::workspace::{Workspace, files};
 const LIMIT: u64 = 64 << 20;
 
 /// The text of each file, in the order of [`paths`].
-#[derive(PartialEq)]
 pub(super) struct Records([Vec<u8>; 5]);
 
 /// The list of ids comes last, so that what it names is already in the others.
@@ -60,10 +59,14 @@ impl Records {
         Self(Default::default())
     }
 
-    /// The files that must be written to turn `old` into this.
+    /// The files that must be written to turn `old` into this, and those with entries that someone has removed.
     pub fn changes_from<'a>(&'a self, old: &'a Self, workspace: &Workspace) -> Vec<(PathBuf, &'a [u8])> {
         let files = paths(workspace).into_iter().zip(self.0.iter().zip(&old.0));
-        files.filter(|(_, (new, old))| new != old).map(|(path, (new, _))| (path, new.as_slice())).collect()
+        let is_lost = |path: &Path, text: &[u8]| text.len() > "[]".len() && !path.exists();
+        files
+            .filter(|(path, (new, old))| new != old || is_lost(path, new))
+            .map(|(path, (new, _))| (path, new.as_slice()))
+            .collect()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::ids::LocalId;
 use crate::message::facts::Facts;
 use crate::sync::Shared;
 use crate::workspace::seen::{self, Seen, Traces};
-use crate::workspace::{Workspace, files, names};
+use crate::workspace::{Workspace, files, lease, names, undelivered};
 
 impl Flight {
     /// Reads the record and sets it right by the directories. Blocks.
@@ -45,10 +45,13 @@ impl Flight {
                 finish_archiving(workspace, &id, &found, now)?;
                 continue;
             }
+            if found.set_aside && found.live_task.is_none() && !workspace.result_file(&id).exists() {
+                continue;
+            }
             let room = rooms.get(id.as_str()).and_then(Value::as_str).map(str::to_owned);
             let facts = Arc::new(found.facts().unwrap_or(Facts { room, ..Facts::default() }));
             let dormant_since = dormant.get(id.as_str()).copied().filter(|_| !in_flight.contains(id.as_str()));
-            state.tasks.insert(id, Entry { facts, dormant_since });
+            state.tasks.insert(id, Entry { dormant_since, ..Entry::new(facts) });
         }
 
         let leases: BTreeMap<String, Value> = records::read(&leases);
@@ -79,6 +82,7 @@ impl Flight {
         if !sent.is_empty() {
             files::replace_json(&settle_file, &json!({"ids": []}))?;
         }
+        remove_temporary_files(workspace);
         report_what_needs_a_person(workspace)?;
         Ok(flight)
     }
@@ -100,6 +104,16 @@ fn finish_archiving(workspace: &Workspace, id: &LocalId, found: &Traces, now: u6
         workspace.archive_result(id.as_str(), now, |archived| files::move_new(&result, archived))?;
     }
     Ok(())
+}
+
+fn remove_temporary_files(workspace: &Workspace) {
+    let reasons = workspace.undelivered().join(undelivered::REASONS);
+    let others = [lease::directory(workspace), workspace.result_archive(), reasons];
+    for directory in [&workspace.state, &workspace.results].into_iter().chain(&others) {
+        if let Err(error) = files::remove_abandoned(directory) {
+            tracing::debug!("cannot tidy {}: {error}", directory.display());
+        }
+    }
 }
 
 fn report_what_needs_a_person(workspace: &Workspace) -> io::Result<()> {

@@ -79,7 +79,8 @@ async fn everything_is_synced_before_the_step_that_relies_on_it() {
     // Each link of a chain must begin after the one before it has ended.
     let assert_order = |chain: &[(&str, &str, &str)]| {
         chain.iter().fold(0, |from, (kind, path, detail)| {
-            let matches = |step: &&Step| step.kind == *kind && step.path.ends_with(path) && step.detail.contains(detail);
+            let matches =
+                |step: &&Step| step.kind == *kind && step.path.ends_with(path) && step.detail.contains(detail);
             let ended = steps[from..].iter().filter(matches).find_map(|step| step.ended);
             ended.unwrap_or_else(|| panic!("no {kind} {path} {detail} in its place in {chain:?}: {steps:#?}"))
         });
@@ -98,7 +99,12 @@ async fn everything_is_synced_before_the_step_that_relies_on_it() {
             assert_order(&[recorded, published, ("sync", directory, ""), ("send", "", ack)]);
         }
         let archived = ("rename", &*format!("/results/task-{number}.txt"), "/archive/");
-        assert_order(&[("send", "", "POST /relay/v1/results"), archived, ("sync", "/results/archive", ""), ("rename", last, "")]);
+        assert_order(&[
+            ("send", "", "POST /relay/v1/results"),
+            archived,
+            ("sync", "/results/archive", ""),
+            ("rename", last, ""),
+        ]);
     }
 }
 

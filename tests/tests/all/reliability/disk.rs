@@ -60,6 +60,23 @@ async fn a_full_disk_gets_no_ack_still_sends_answers_and_heals() {
     until("the record", || in_flight(&rig.site) == json!(["task-2"])).await;
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_start_on_a_full_disk_sends_the_answers_that_wait() {
+    let mut rig = Rig::new().await;
+    bridge_tests::faults::preload(&mut rig.site);
+    let mut bridge = rig.start().await;
+    rig.serve("task-1").await;
+    bridge.kill();
+    rig.write_result("task-1", "answer");
+    rig.site.write(bridge_tests::faults::DISK_FULL, "");
+    let _bridge = rig.site.start(crate::BRIDGE);
+    assert_eq!(rig.answer("task-1").await, "answer");
+
+    fs::remove_file(rig.site.path(bridge_tests::faults::DISK_FULL)).unwrap();
+    rig.carry("task-2").await;
+}
+
 #[tokio::test]
 async fn directories_that_are_removed_come_back_and_are_watched_again() {
     let mut rig = Rig::new().await;

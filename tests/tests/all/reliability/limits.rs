@@ -76,7 +76,8 @@ async fn a_settings_file_may_have_1_mib_and_no_more() {
 #[tokio::test]
 async fn a_task_that_is_nested_too_deeply_costs_no_other() {
     let rig = Rig::new().await;
-    let entry = |depth: usize| format!(r#"{{"id": "{depth}", "picker_args": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
+    let entry =
+        |depth: usize| format!(r#"{{"id": "{depth}", "picker_args": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
     let entries = [1_000_000, DEPTH + 1, DEPTH].map(entry).join(",");
     rig.hop.rule(move |request| match request.is("tasks") {
         true => Act::reply(200, "", &format!(r#"{{"tasks": [{entries}]}}"#)),

@@ -81,7 +81,8 @@ impl Rig {
 
     /// Waits for a task's result to be set aside, and gives its text.
     async fn set_aside(&self, id: &str) -> String {
-        let find = || self.site.list("results/undelivered").into_iter().find(|name| name.starts_with(&format!("{id}-")));
+        let find =
+            || self.site.list("results/undelivered").into_iter().find(|name| name.starts_with(&format!("{id}-")));
         let name = eventually(&format!("{id} to be set aside"), find).await;
         self.site.read(&format!("results/undelivered/{name}")).unwrap()
     }

@@ -21,7 +21,12 @@ async fn a_silent_connection_times_out_and_the_next_try_takes_a_new_one() {
         assert!(tries[1].connection > tries[0].connection.max(heartbeats[0].connection), "{route} after {after:?}");
     }
     let half = "HTTP/1.1 200 OK\r\ncontent-length: 13\r\n\r\n{\"tasks\"";
-    tokio::join!(falls_silent("tasks", ""), falls_silent("tasks", half), falls_silent("ack", ""), falls_silent("ack", half));
+    tokio::join!(
+        falls_silent("tasks", ""),
+        falls_silent("tasks", half),
+        falls_silent("ack", ""),
+        falls_silent("ack", half)
+    );
 }
 
 #[tokio::test]
@@ -72,8 +77,9 @@ async fn a_dead_address_family_is_passed_over_and_ipv6_alone_works() {
     // With no limit on connecting, only a race between the families can succeed.
     site.set("REMOTE_GATEWAY_DNS_TIMEOUT", "0");
     for (name, port) in ["both.test", "six.test"].into_iter().zip(ports) {
-        let _bridge = site.set("REMOTE_TASK_URL", format!("http://{name}:{port}/relay")).start(BRIDGE);
-        site.until_task(&sandbox.send("hello")).await;
+        let url = format!("http://{name}:{port}/relay");
+        let _bridge = site.set("REMOTE_TASK_URL", &url).start(BRIDGE);
+        until(&url, || site.status()["gateway"] == url && site.status()["connected"] == true).await;
     }
 }
 

@@ -65,8 +65,10 @@ async fn sigterm_in_a_poll_and_a_hung_post_exits_0_and_keeps_the_result() {
     let mut bridge = rig.start().await;
     rig.serve("task-1").await;
     rig.write_result("task-1", "answer");
-    until("the post, and a held poll", || rig.hop.requests("results").len() == 1 && rig.hop.requests("tasks").len() == 3)
-        .await;
+    until("the post, and a held poll", || {
+        rig.hop.requests("results").len() == 1 && rig.hop.requests("tasks").len() == 3
+    })
+    .await;
     assert_eq!(bridge.stop().await, Some(0));
     assert_eq!(rig.hop.requests("tasks").len(), 3);
     assert_eq!((&rig.site.status()["connected"], in_flight(&rig.site)), (&json!(false), json!(["task-1"])));

@@ -33,8 +33,10 @@ async fn hundreds_of_replayed_tasks_are_settled_and_none_is_queued_again() {
     soon(rig.sandbox.until(|sandbox| sandbox.counts().answered == 401)).await;
     assert!(old.iter().all(|id| rig.acks(id) == 1 && rig.posted(id) == ["[no-send]"]));
     assert_eq!(rig.posted("task-waiting"), ["the real answer"]);
-    until("the queue", || rig.site.list("tasks") == ["task-claimed.claimed-worker.txt", "task-new.txt", "task-old.txt"])
-        .await;
+    until("the queue", || {
+        rig.site.list("tasks") == ["task-claimed.claimed-worker.txt", "task-new.txt", "task-old.txt"]
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -93,7 +95,8 @@ async fn a_bad_entry_builds_no_path_forges_no_header_and_costs_no_other() {
     rig.sandbox.send_batch(bad.iter().map(|id| json!({"id": id})).chain(odd));
 
     let file = rig.site.until_task("good").await;
-    let tiers: Vec<_> = file.split(|next| breaks.contains(next)).filter(|line| line.starts_with("access_tier")).collect();
+    let tiers: Vec<_> =
+        file.split(|next| breaks.contains(next)).filter(|line| line.starts_with("access_tier")).collect();
     assert_eq!(tiers, ["access_tier: guest"]);
     soon(rig.sandbox.until(|sandbox| sandbox.counts().dead == bad.len())).await;
     assert!(bad.iter().all(|id| rig.sandbox.record(id).unwrap().outcome == Some(Outcome::Rejected)));

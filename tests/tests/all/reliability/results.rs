@@ -96,8 +96,10 @@ async fn a_stray_is_sent_only_if_it_is_ours_and_neither_fresh_nor_stale() {
     let _bridge = rig.start().await;
     assert_eq!(rig.answer("task-ours").await, "(This answer was recovered after a delay.)\nours");
     assert_eq!(rig.set_aside("task-stale").await, "stale");
-    until("the rest to be left", || rig.site.list("results") == ["task-foreign.txt", "task-fresh.txt", "task-unknown.txt"])
-        .await;
+    until("the rest to be left", || {
+        rig.site.list("results") == ["task-foreign.txt", "task-fresh.txt", "task-unknown.txt"]
+    })
+    .await;
     assert_eq!(rig.hop.requests("results").len(), 1);
 }
 

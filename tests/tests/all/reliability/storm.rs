@@ -43,7 +43,7 @@ async fn storm(kills: usize, tasks: usize) {
             let share = (tasks * round / kills - sent) / (step + 1);
             sandbox.send_batch((sent..sent + share).map(agent::task));
             sent += share;
-            match random.u8(..24) {
+            match random.u8(..16) {
                 0 => sandbox.begin_outage([429, 500, 503][random.usize(..3)]),
                 1 => sandbox.revoke(Rejection::Unauthorized),
                 2 => sandbox.rotate().unwrap(),
