@@ -1,4 +1,5 @@
 //! The promise in `docs/reliability.md`, on the built binary.
+#![expect(clippy::unwrap_used, reason = "in a helper, as in a test, a panic is the report")]
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod crash;
