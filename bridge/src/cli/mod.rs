@@ -1,16 +1,34 @@
 //! The command line: one file a command, each with its `Args` and a `run` that gives the exit code.
 
+mod completions;
+mod doctor;
+mod outbox;
 mod run;
 mod sandbox;
+mod service;
+mod status;
 mod witness;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Parser, Subcommand};
 
+use crate::operate::terminal;
+
+const EXAMPLES: &str = "\
+Examples:
+  REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge    run the bridge
+  remote-gateway-bridge status                            is it serving, and if not, why?
+  remote-gateway-bridge doctor                            check the settings and the way to the gateway
+  remote-gateway-bridge sandbox                           try it with no account
+
+Settings come from the environment, and `doctor` lists them. Give every command the bridge's own.";
+
 /// Connects an agent behind NAT to its gateway.
 #[derive(Parser)]
-#[command(name = "remote-gateway-bridge", version)]
+#[command(name = "remote-gateway-bridge", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -19,15 +37,46 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Status(status::Args),
+    Doctor(doctor::Args),
+    Outbox(outbox::Args),
+    Service(service::Args),
     Sandbox(sandbox::Args),
     Witness(witness::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    // A write past the file size limit should fail as on a full disk, not end the process. Unlike ignoring the
+    // signal, a handler is not passed on to the hook.
+    let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
     match Cli::parse().command.unwrap_or(Command::Run(run::Args::default())) {
         Command::Run(args) => run::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Outbox(args) => outbox::run(args),
+        Command::Service(args) => service::run(args),
         Command::Sandbox(args) => sandbox::run(args),
         Command::Witness(args) => witness::run(args),
+        Command::Completions(args) => completions::run(args),
     }
+}
+
+/// Prints a command's output and gives its exit code, or says what went wrong and gives `on_error`.
+fn conclude(outcome: anyhow::Result<(impl AsRef<[u8]>, u8)>, on_error: u8) -> ExitCode {
+    let printed = outcome.and_then(|(output, code)| match terminal::print(output) {
+        // A reader such as `head` has seen all that it wanted.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(code),
+    });
+    ExitCode::from(printed.unwrap_or_else(|error| {
+        remark(&format!("error: {error:#}"));
+        on_error
+    }))
+}
+
+/// A line on standard error.
+fn remark(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", terminal::inert(text));
 }

@@ -5,12 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::clock::{Clock, SystemClock};
-use crate::config::{self, Env, Settings};
+use crate::config::{self, Env, LogSettings, Settings};
 use crate::daemon::{self, Daemon, Exit, StartError};
+use crate::health;
+use crate::logging::Log;
 
+/// A person must mend something first.
+const REFUSED: u8 = 1;
 /// `EX_UNAVAILABLE`: a supervisor restarts it quietly.
 const STALLED: u8 = 69;
 /// `EX_TEMPFAIL`: a supervisor must not restart it.
@@ -19,31 +24,55 @@ const HELD: u8 = 75;
 const DISK_THREADS: usize = 8;
 /// How long exit waits for disk work that cannot be cancelled.
 const LAST_DISK_WORK: Duration = Duration::from_millis(200);
+/// How long exit waits for a log that is not being read: briefly at a stop, which must fit in two seconds.
+const LAST_LINES_AT_STOP: Duration = Duration::from_millis(250);
+const LAST_LINES_AT_FAILURE: Duration = Duration::from_secs(2);
 
-/// Run the bridge, as the environment sets it up. This is also what no command does.
+const EXAMPLES: &str = "\
+Examples:
+  REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge
+  RUST_LOG=debug REMOTE_BRIDGE_LOG_FORMAT=json remote-gateway-bridge
+  REMOTE_BRIDGE_LISTEN=127.0.0.1:9464 remote-gateway-bridge    serve /healthz, /readyz and /metrics
+
+Exit codes: 0 stopped by a signal, 1 a setting needs a person, 69 stalled, 75 another bridge is running.";
+
+/// Run the bridge, as the environment sets it up. This is also what no command does
 #[derive(clap::Args, Default)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Exit 0 in place of 75 and 1, since launchd restarts on every other code
+    #[arg(long)]
+    launchd: bool,
+}
 
-pub fn run(_: Args) -> ExitCode {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
-    match serve() {
-        Ok(Exit::Stopped) => ExitCode::SUCCESS,
-        Ok(Exit::Stalled) => ExitCode::from(STALLED),
+pub fn run(args: Args) -> ExitCode {
+    let mut env = Env::of_process();
+    let log_settings = LogSettings::from_env(&mut env);
+    let log = Log::start(&log_settings.clone().unwrap_or_default());
+    let outcome = match log_settings {
+        Ok(_) => serve(env, &log),
+        Err(error) => Err(StartError::Refused(error.into())),
+    };
+    let code = match outcome {
+        Ok(Exit::Stopped) => 0,
+        Ok(Exit::Stalled) => STALLED,
         Ok(Exit::Displaced(holder)) | Err(StartError::Held(holder)) => {
             tracing::error!("another bridge is running: {holder}. Stop it first, or leave the polling to it");
-            ExitCode::from(HELD)
+            HELD
         }
         Err(refusal @ StartError::Refused(_)) => {
             tracing::error!("{refusal}");
             if let Ok(workspace) = config::workspace(&mut Env::of_process()) {
                 daemon::report_refusal(&workspace, &refusal.to_string(), SystemClock.now());
             }
-            ExitCode::FAILURE
+            REFUSED
         }
-    }
+    };
+    log.finish(if code == 0 { LAST_LINES_AT_STOP } else { LAST_LINES_AT_FAILURE });
+    ExitCode::from(if args.launchd && [HELD, REFUSED].contains(&code) { 0 } else { code })
 }
 
-fn serve() -> Result<Exit, StartError> {
+fn serve(env: Env, log: &Log) -> Result<Exit, StartError> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(DISK_THREADS)
@@ -52,15 +81,37 @@ fn serve() -> Result<Exit, StartError> {
     let exit = runtime.block_on(async {
         // Before the locks are taken, so that no signal ends the process while it holds them.
         let stop = stop_signal().context("cannot listen for signals")?;
-        let mut env = Env::of_process();
-        let settings = Settings::from_env(&mut env);
-        env.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let settings = settings.map_err(anyhow::Error::from)?;
-        tracing::info!("polling {} for tasks in {}", settings.credential.url, settings.workspace.tasks.display());
-        Ok(Daemon::start(settings, Arc::new(SystemClock))?.run(stop).await)
+        Ok(start(env, log).await?.run(stop).await)
     });
     runtime.shutdown_timeout(LAST_DISK_WORK);
     exit
+}
+
+/// The locks come first, so that a second instance touches neither the holder's log nor its port.
+async fn start(mut env: Env, log: &Log) -> Result<Daemon, StartError> {
+    let locked = Settings::from_env(&mut env).map_err(|error| StartError::Refused(error.into())).and_then(|settings| {
+        let Settings { supervised, listen, .. } = settings;
+        let (workspace, url) = (settings.workspace.clone(), settings.credential.url.clone());
+        let daemon = Daemon::start(settings, Arc::new(SystemClock))?;
+        if !supervised {
+            log.copy_to_file(&workspace);
+        }
+        Ok((daemon, workspace, url, listen))
+    });
+    env.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let (daemon, workspace, url, listen) = locked?;
+
+    if let Some(address) = listen {
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address} (set REMOTE_BRIDGE_LISTEN to a free port here)"))?;
+        tracing::info!("serving health and metrics at http://{}", listener.local_addr().unwrap_or(address));
+        tokio::spawn(health::serve(listener, daemon.observer(), workspace.clone()));
+    }
+    #[cfg(target_os = "linux")]
+    tokio::spawn(health::systemd::notify(daemon.observer()));
+    tracing::info!("polling {url} for tasks in {}", workspace.tasks.display());
+    Ok(daemon)
 }
 
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {

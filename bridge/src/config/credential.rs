@@ -58,6 +58,12 @@ struct Found {
 impl Credential {
     /// Also gives the contents of the file that held the token, for the settings that travel with it.
     pub(super) fn from_env(env: &mut Env, channels: &ChannelFiles) -> Result<(Self, EnvFile), ConfigError> {
+        // Every later message about the file would print its name.
+        if env.peek("REMOTE_TASK_TOKEN_FILE").is_some_and(|name| token::starts_with_scheme(unquote(&name))) {
+            return Err(ConfigError(
+                "REMOTE_TASK_TOKEN_FILE holds a token, not a file's name: put that in REMOTE_TASK_TOKEN".to_owned(),
+            ));
+        }
         let token_file = env.path("REMOTE_TASK_TOKEN_FILE");
         let Found { token, file } = find_token(env, token_file.as_deref(), channels)?;
         let (source, contents) = file.map(|(path, contents)| (Some(path), contents)).unwrap_or_default();

@@ -6,7 +6,9 @@ pub mod env_file;
 mod identity;
 pub mod token;
 mod unsupported;
+mod watching;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,6 +16,7 @@ pub use credential::{Credential, TokenFile};
 pub use env::{ConfigError, Env, Reading};
 pub use identity::Identity;
 use reqwest::header::HeaderValue;
+pub use watching::LogSettings;
 
 use self::credential::ChannelFiles;
 use crate::ids::Instance;
@@ -65,6 +68,8 @@ pub struct Settings {
     pub exclusive: bool,
     /// Whether a supervisor keeps the log.
     pub supervised: bool,
+    /// Where to serve health and metrics.
+    pub listen: Option<SocketAddr>,
 }
 
 /// How requests are made.
@@ -123,6 +128,7 @@ impl Settings {
             home: env.home(),
             exclusive: !env.is_off("SUTANDO_BRIDGE_LOCK"),
             supervised: env.text("SUTANDO_SUPERVISED").is_some(),
+            listen: watching::listen(env)?,
             workspace,
             credential,
         })

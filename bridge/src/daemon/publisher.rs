@@ -1,5 +1,6 @@
 //! Turns the link's reports into the status file, the history and the log.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -56,7 +57,12 @@ impl Publisher {
         if changed || old.is_some_and(|old| relink(old) != relink(&report) || stalls(old) != stalls(&report)) {
             log(&report);
         }
-        let change = changed.then(|| Change { at: now.seconds(), state: report.state, cause: report.cause.clone() });
+        let change = changed.then(|| Change {
+            at: now.seconds(),
+            state: report.state,
+            cause: report.cause.clone(),
+            gap_from: None,
+        });
 
         let mut status = report.clone().into_status(self.fixed.clone(), now);
         if let Some(runtime) = &mut status.runtime {
@@ -93,13 +99,10 @@ pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
         rejected_status: memory.rejected_status,
         reenroll: None,
     };
-    let change = Change { at: report.since, state: report.state, cause: report.cause.clone() };
+    let change = Change { at: report.since, state: report.state, cause: report.cause.clone(), gap_from: None };
+    let status = report.into_status(fixed_fields(workspace, role.writer_lock(), now), now);
     // The refusal is on its way to the terminal, whatever happens here.
-    let _ = status_file::write(
-        &workspace.status_file(),
-        &report.into_status(fixed_fields(workspace, role.writer_lock(), now), now),
-    );
-    let _ = history::extend(workspace, vec![change]);
+    let _ = write(workspace, &status, vec![change], &mut Vec::new());
     role.release();
 }
 
@@ -128,17 +131,17 @@ fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment) ->
 }
 
 async fn write_records(settings: Arc<Settings>, mut queue: mpsc::UnboundedReceiver<(Status, Option<Change>)>) {
-    let (mut waiting, mut failures) = (Vec::new(), Streak::default());
+    let (mut waiting, mut unwritten, mut failures) = (Vec::new(), Vec::new(), Streak::default());
     while queue.recv_many(&mut waiting, usize::MAX).await > 0 {
         let (mut records, changes): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
         let (Some(mut status), settings) = (records.pop(), settings.clone()) else { continue };
-        let written = blocking(move || {
+        let written;
+        (written, unwritten) = blocking(move || {
             status.agent_id = status.connected.then(|| settings.identity.agent_id()).flatten();
-            status_file::write(&settings.workspace.status_file(), &status)?;
-            let changes: Vec<_> = changes.into_iter().flatten().collect();
-            if changes.is_empty() { Ok(()) } else { history::extend(&settings.workspace, changes) }
-        });
-        match written.await {
+            (write(&settings.workspace, &status, changes.into_iter().flatten().collect(), &mut unwritten), unwritten)
+        })
+        .await;
+        match written {
             Ok(()) => failures = Streak::default(),
             Err(error) => {
                 if let Some(count) = failures.extend() {
@@ -147,4 +150,19 @@ async fn write_records(settings: Arc<Settings>, mut queue: mpsc::UnboundedReceiv
             }
         }
     }
+}
+
+/// Changes stay in `unwritten` while the disk refuses them, so that the history shows that spell too.
+fn write(workspace: &Workspace, status: &Status, mut new: Vec<Change>, unwritten: &mut Vec<Change>) -> io::Result<()> {
+    if let Some(first) = new.first_mut() {
+        first.gap_from = history::gap_before(workspace, status);
+    }
+    unwritten.append(&mut new);
+    unwritten.drain(..unwritten.len().saturating_sub(history::KEPT));
+    status_file::write(&workspace.status_file(), status)?;
+    if !unwritten.is_empty() {
+        history::extend(workspace, unwritten)?;
+        unwritten.clear();
+    }
+    Ok(())
 }

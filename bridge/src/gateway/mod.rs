@@ -54,8 +54,15 @@ impl Gateway {
 
     /// Asks whether the credential works, without leasing anything.
     pub async fn probe(&self) -> Result<(), Failure> {
-        let reply = self.send_now(Request::get("probe", self.base.route(&["v1", "agents"]), 15)).await?;
-        self.json(&reply).map(drop)
+        self.probe_with_date().await.0
+    }
+
+    /// The same, with the reply's date in Unix seconds.
+    pub async fn probe_with_date(&self) -> (Result<(), Failure>, Option<i64>) {
+        match self.send_now(Request::get("probe", self.base.route(&["v1", "agents"]), 15)).await {
+            Ok(reply) => (self.json(&reply).map(drop), reply.date()),
+            Err(failure) => (Err(failure), None),
+        }
     }
 
     /// Asks for the rejected bearer to be linked to the agent again.

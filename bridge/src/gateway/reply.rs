@@ -108,6 +108,11 @@ impl Reply {
         Ok(batch)
     }
 
+    /// When it was sent, in Unix seconds.
+    pub(super) fn date(&self) -> Option<i64> {
+        Some(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(self.header("date")?).ok()?.as_second())
+    }
+
     /// Whether it says that the lease is gone.
     pub(super) fn is_not_leased(&self) -> bool {
         self.status == 404 && String::from_utf8_lossy(&self.body).to_lowercase().contains("not leased")

@@ -19,7 +19,10 @@ use crate::retry::Ladder;
 use crate::workspace::watch::Activity;
 use crate::workspace::{files, undelivered};
 
-pub(super) const SECOND_RESULT: &str = "its task had already been answered";
+/// The reason for which a second result is set aside.
+pub const SECOND_RESULT: &str = "its task had already been answered";
+/// What the reason for a result that the guard withheld starts with.
+pub const WITHHELD_RESULT: &str = "withheld";
 const DEDUP_RECHECK: Duration = Duration::from_millis(250);
 
 /// Tries until the gateway accepts or refuses the result. Each try reads the file afresh.
@@ -129,7 +132,7 @@ async fn try_once(
                  `remote-gateway-bridge outbox` on my machine."
             );
             for_owner = Some((proactive::WITHHELD, notice));
-            withheld = Some(format!("withheld from a {tier} sender: {why}"));
+            withheld = Some(format!("{WITHHELD_RESULT} from a {tier} sender: {why}"));
             silence(Skip::NoSend)
         }
         Plan::CheckDedup(holder) => {

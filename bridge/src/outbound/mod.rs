@@ -13,7 +13,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use proactive::set_aside_abandoned;
+pub use deliver::{SECOND_RESULT, WITHHELD_RESULT};
+pub use proactive::{is_message, set_aside_abandoned};
 pub use ready::RESULT_LIMIT;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::Instant;

@@ -123,6 +123,12 @@ pub fn holder(workspace: &Workspace) -> Option<Holder> {
     read(&path(workspace))
 }
 
+/// The holder that would keep a bridge on this host from starting now.
+pub fn living_holder(workspace: &Workspace, now: f64) -> Option<Holder> {
+    let me = Holder { host: process::host(), ..Holder::default() };
+    holder(workspace).filter(|holder| holder.still_holds(&me, now, is_that_process))
+}
+
 impl Holder {
     fn still_holds(&self, me: &Self, now: f64, is_that_process: impl Fn(&Self) -> bool) -> bool {
         let retained = !self.retained.is_null() && self.retained != false;

@@ -86,6 +86,29 @@ impl Drop for CredentialLock {
     }
 }
 
+/// The process that polls with a credential.
+pub struct Poller {
+    /// Its id, if it could write that down.
+    pub pid: Option<u32>,
+    /// Its id and workspace, in words.
+    pub name: String,
+}
+
+/// Looks at a [`CredentialLock`] without keeping it.
+pub fn credential_holder(url: &BaseUrl, secret: &SecretString) -> io::Result<Option<Poller>> {
+    let path = credential_lock_path(url, secret)?;
+    let Some(file) = files::if_present(files::open_regular(&path))? else { return Ok(None) };
+    match file.try_lock_shared() {
+        Ok(()) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(files::at(&path)(error)),
+        Err(TryLockError::WouldBlock) => {
+            let name = files::read_text(&path, files::SETTINGS_LIMIT)?.filter(|name| !name.is_empty());
+            let name = name.unwrap_or("another process".to_owned());
+            Ok(Some(Poller { pid: name.split(' ').nth(1).and_then(|pid| pid.parse().ok()), name }))
+        }
+    }
+}
+
 /// Takes an exclusive `flock`. `None` if another process still has it after `patience`.
 pub(super) fn lock_file(path: &Path, patience: Duration) -> io::Result<Option<File>> {
     let open = || OpenOptions::new().write(true).create(true).truncate(false).open(path);

@@ -46,6 +46,11 @@ impl Workspace {
         self.state_file("gateway-status", ".json")
     }
 
+    /// The log that is kept when no supervisor keeps one.
+    pub fn log_file(&self) -> PathBuf {
+        self.root().join(format!("logs/gateway-bridge{}.log", self.instance.suffix()))
+    }
+
     /// Where a task is published.
     pub fn task_file(&self, id: &LocalId) -> PathBuf {
         self.tasks.join(id.file_name())

@@ -5,6 +5,7 @@ mod credentials;
 mod end_to_end;
 mod input_watch;
 mod messages;
+mod operations;
 mod reliability;
 mod sandbox;
 mod status_schema;

@@ -1,0 +1,34 @@
+//! `doctor`: checks the settings, this machine and the way to the gateway.
+
+use std::process::ExitCode;
+
+use crate::config::Env;
+use crate::operate::doctor;
+use crate::operate::terminal::{Palette, json_line};
+
+const EXAMPLES: &str = "\
+Examples:
+  REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge doctor
+  remote-gateway-bridge doctor --json | jq '.checks[] | select(.outcome == \"fail\")'
+
+It never polls and never prints a secret, so it is safe beside a running bridge.
+Exit codes: 0 every check passed, 1 one did not, 2 bad usage.";
+
+/// Check the settings, the directories, the lock and the way to the gateway
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    let examine = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let findings = runtime.block_on(doctor::examine(Env::of_process()));
+        let text = if args.json { json_line(&findings) } else { findings.render(Palette::of_stdout()) };
+        Ok((text, u8::from(!findings.ok)))
+    };
+    super::conclude(examine(), 1)
+}

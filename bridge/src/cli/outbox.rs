@@ -1,0 +1,85 @@
+//! `outbox`: what was set aside.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use crate::clock::{Clock, SystemClock};
+use crate::config::{self, Env};
+use crate::operate::outbox::{self, Item};
+use crate::operate::terminal::{inert, json_line, local_time};
+use crate::outbound::RESULT_LIMIT;
+use crate::workspace::files;
+
+const EXAMPLES: &str = "\
+Examples:
+  remote-gateway-bridge outbox                  what was set aside, and why
+  remote-gateway-bridge outbox show task-42     its text
+  remote-gateway-bridge outbox resend task-42   hand it back to the bridge
+
+It is safe beside a running bridge. Exit codes: 0 done, 1 not found or refused, 2 bad usage.";
+
+/// List the results that were set aside, show one, or send one again
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print one line of JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List what was set aside, and why. This is the default
+    List,
+    /// Print one's text
+    Show {
+        /// Its file name, or its task's id
+        name: String,
+    },
+    /// Have the bridge send one again
+    Resend {
+        /// Its file name, or its task's id
+        name: String,
+    },
+}
+
+pub fn run(args: Args) -> ExitCode {
+    super::conclude(act(args).map(|output| (output, 0)), 1)
+}
+
+fn act(args: Args) -> anyhow::Result<String> {
+    let workspace = config::workspace(&mut Env::of_process())?;
+    let (value, text) = match args.action.unwrap_or(Action::List) {
+        Action::List => {
+            let items = outbox::list(&workspace)?;
+            let nothing =
+                || format!("Nothing is set aside in {}.\n", inert(&workspace.undelivered().to_string_lossy()));
+            let text = if items.is_empty() { nothing() } else { items.iter().map(entry).collect() };
+            (json!({"items": serde_json::to_value(items)?}), text)
+        }
+        Action::Show { name } => {
+            let item = outbox::find(&workspace, &name)?;
+            let text = files::read_text(&item.path, RESULT_LIMIT).map_err(files::at(&item.path))?.unwrap_or_default();
+            let mut value = serde_json::to_value(&item)?;
+            value["text"] = text.as_str().into();
+            // A sender may have chosen what it says, so it must not steer a terminal.
+            let shown = || text.lines().map(|line| inert(line) + "\n").collect();
+            (value, if io::stdout().is_terminal() { shown() } else { text })
+        }
+        Action::Resend { name } => {
+            let item = outbox::find(&workspace, &name)?;
+            let outlook = outbox::resend(&workspace, &item, SystemClock.unix_now())?;
+            (json!({"id": item.id, "queued": true, "detail": outlook}), inert(&outlook) + "\n")
+        }
+    };
+    Ok(if args.json { json_line(&value) } else { text })
+}
+
+fn entry(Item { name, at, bytes, reason, .. }: &Item) -> String {
+    let when = at.map(|at| format!("{}, ", local_time(at))).unwrap_or_default();
+    format!("{}\n  {when}{bytes} bytes: {}\n", inert(name), inert(reason))
+}

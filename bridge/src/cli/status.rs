@@ -1,0 +1,96 @@
+//! `status`: is the bridge serving, and if not, what is to be done?
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use gateway_classifier::gateway::Verdict;
+use serde_json::json;
+
+use crate::clock::{Clock, SystemClock};
+use crate::config::{self, Env};
+use crate::operate::standing::{self, Standing};
+use crate::operate::terminal::{self, Palette, json_line, local_time};
+use crate::operate::timeline::Timeline;
+use crate::workspace::history;
+
+const CANNOT_TELL: u8 = 3;
+const WATCH_EVERY: Duration = Duration::from_millis(500);
+
+const EXAMPLES: &str = "\
+Examples:
+  remote-gateway-bridge status                        every bridge in the workspace
+  GATEWAY_INSTANCE=dev remote-gateway-bridge status   one of them
+  remote-gateway-bridge status --history              what happened last night
+
+It needs no token, only the bridge's AGENT_CONNECT_*_DIR settings.
+Exit codes: 0 all are alive, 1 one is down, 2 bad usage, 3 cannot tell.";
+
+/// Say whether the bridge is serving, and if not, why and what to do
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print one line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Keep running, and print again at each change
+    #[arg(long)]
+    watch: bool,
+    /// Show the recent changes of state, with their durations
+    #[arg(long)]
+    history: bool,
+}
+
+/// One look at the workspace.
+struct Look {
+    output: String,
+    gist: Vec<String>,
+    code: u8,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    let outcome = if args.watch { watch(&args) } else { look(&args) };
+    super::conclude(outcome.map(|look| (look.output, look.code)), CANNOT_TELL)
+}
+
+/// Ends when nobody reads any more.
+fn watch(args: &Args) -> anyhow::Result<Look> {
+    let mut shown = Vec::new();
+    loop {
+        let look = look(args)?;
+        if look.gist != shown {
+            let heading = || format!("\n{}\n", local_time(SystemClock.unix_now() as u64));
+            if terminal::print(if args.json { String::new() } else { heading() } + &look.output).is_err() {
+                return Ok(look);
+            }
+            shown = look.gist;
+        }
+        std::thread::sleep(WATCH_EVERY);
+    }
+}
+
+fn look(args: &Args) -> anyhow::Result<Look> {
+    let workspaces = standing::instances(&config::workspace(&mut Env::of_process())?);
+    let (now, palette) = (SystemClock.unix_now(), Palette::of_stdout());
+    let standings: Vec<_> = workspaces.iter().map(|workspace| Standing::read(workspace, now)).collect();
+    let (instances, texts): (_, Vec<_>) = if args.history {
+        let read = |(workspace, standing)| Ok(Timeline::new(history::read(workspace)?, standing, now as u64));
+        let timelines = workspaces.iter().zip(&standings).map(read).collect::<anyhow::Result<Vec<_>>>()?;
+        (serde_json::to_value(&timelines)?, timelines.iter().map(|timeline| timeline.render(palette)).collect())
+    } else {
+        (serde_json::to_value(&standings)?, standings.iter().map(|one| one.render(palette, now as u64)).collect())
+    };
+    let verdict = standing::overall(&standings);
+    Ok(Look {
+        output: if args.json {
+            json_line(&json!({"verdict": verdict, "instances": instances}))
+        } else {
+            texts.join("\n")
+        },
+        gist: standings.iter().map(Standing::gist).collect(),
+        code: match verdict {
+            Verdict::Alive => 0,
+            Verdict::Down => 1,
+            Verdict::Unknown => CANNOT_TELL,
+        },
+    })
+}

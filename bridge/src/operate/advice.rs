@@ -1,0 +1,108 @@
+//! What to do about each kind of trouble. `status` and `doctor` both take their words from here.
+
+use gateway_classifier::gateway::Reason;
+
+const DOCTOR: &str = "run `remote-gateway-bridge doctor` with the bridge's settings";
+
+pub const NEW_TOKEN: &str = "Get a new token from the gateway and put it in the token file, where a running bridge \
+                             finds it within a second. If the token is in REMOTE_TASK_TOKEN, restart with the new one.";
+pub const FREE_SPACE: &str = "Free some space on that disk, or make the directory writable.";
+pub const CHECK_PROXY: &str =
+    "Check the address, user and password in HTTPS_PROXY or HTTP_PROXY, or name the gateway in NO_PROXY.";
+
+/// What a status record adds to its reason.
+pub struct Particulars<'a> {
+    pub cause: Option<&'a str>,
+    pub error: &'a str,
+    pub approval_code: Option<&'a str>,
+}
+
+/// The next step for a bridge that was judged so. `None` if all is well.
+pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
+    let Particulars { cause, error, approval_code } = *particulars;
+    let mend = || for_failure(cause.unwrap_or_default(), error);
+    Some(match (reason, approval_code) {
+        (Reason::Serving, _) => return None,
+        (Reason::Reconnecting, _) => format!("Wait: it is retrying. If this lasts: {}", mend()),
+        (Reason::Outage, _) => format!("{} The bridge keeps retrying.", mend()),
+        (Reason::Starting, _) => "Wait for the first poll to finish.".to_owned(),
+        (Reason::RelinkPending, Some(code)) => format!(
+            "As the agent's owner, send `relink approve {code}` to the gateway's concierge, or put a new token in \
+             the token file. A restart will not help."
+        ),
+        (Reason::AuthRejected | Reason::RelinkPending, _) => NEW_TOKEN.to_owned(),
+        (Reason::Misconfigured, _) => "Mend what the cause names, then start the bridge again.".to_owned(),
+        (Reason::Storage, _) => format!("{FREE_SPACE} The bridge then resumes by itself."),
+        (Reason::Stalled, _) => format!("Restart the bridge. If it stalls again, {DOCTOR}."),
+        (Reason::Stopped, _) => "Start the bridge again.".to_owned(),
+        (Reason::WriterDead, _) => "The bridge was killed or crashed. Start it again.".to_owned(),
+        (Reason::Missing, _) => format!(
+            "No bridge has run here. Start one, or set AGENT_CONNECT_STATE_DIR as the running one has it. If it \
+             exits at once, {DOCTOR}."
+        ),
+        (Reason::Stale, _) => format!(
+            "The bridge has stopped reporting: it has ended or is frozen, the machine slept, or the clock was set. \
+             Look again in a minute, then {DOCTOR}."
+        ),
+        _ => format!("The status file cannot be read. Check its permissions and the disk, or {DOCTOR}."),
+    })
+}
+
+/// How to mend a failed request, given its fixed code and its text.
+pub fn for_failure(cause: &str, error: &str) -> String {
+    const URL: &str = "the gateway's URL (REMOTE_TASK_URL, or the token's part before `|`)";
+    let says = |words: &[&str]| words.iter().any(|word| error.to_lowercase().contains(word));
+    let (kind, status) = cause.rsplit_once('_').map_or((cause, None), |(kind, end)| (kind, end.parse::<u16>().ok()));
+    match (cause, kind, status) {
+        (_, "auth", _) => NEW_TOKEN.to_owned(),
+        ("dns", ..) => format!("Check the host name in {URL}, and that this machine is online."),
+        ("connect", ..) => format!("Check the host and port in {URL}, and that no firewall or proxy is in the way."),
+        ("tls", ..) if says(&["expired", "not valid yet", "notvalidyet"]) => {
+            "Set this machine's clock. If it is right, the gateway's operator must renew the certificate.".to_owned()
+        }
+        ("tls", ..) if says(&["not valid for name", "notvalidforname"]) => {
+            format!("The certificate is for another name. Check the host name in {URL}.")
+        }
+        ("tls", ..) if says(&["certificate"]) => "The certificate is not trusted. If your network or gateway has its \
+             own CA, set SSL_CERT_FILE to that CA's PEM file and restart the bridge."
+            .to_owned(),
+        ("tls", ..) => format!("That port may not speak HTTPS. Check the scheme and port in {URL}."),
+        ("timeout" | "network", ..) => format!("Check this machine's network, and the scheme and port in {URL}."),
+        ("bad_reply", ..) => {
+            format!("Something else answers there. Check {URL}, and sign in to the network if it has a portal.")
+        }
+        ("too_large", ..) => "Tell the gateway's operator that its replies are past the limit.".to_owned(),
+        (_, "intermediary", Some(407)) => CHECK_PROXY.to_owned(),
+        (_, "intermediary", Some(403)) => "A CDN or firewall blocks the bridge, and the token may be fine. Ask its \
+             operator to let the bridge through, or set REMOTE_BRIDGE_USER_AGENT to a name that it admits."
+            .to_owned(),
+        (_, "http", Some(408 | 429 | 500..)) => {
+            "The gateway is down or busy. Wait, and tell its operator if it lasts.".to_owned()
+        }
+        (_, "http" | "intermediary", Some(_)) => {
+            format!("There is no gateway at that address. Check the scheme and path in {URL}.")
+        }
+        _ => format!("To find the cause, {DOCTOR}."),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::CertificateError;
+
+    use super::*;
+    use crate::gateway::Failure;
+
+    #[test]
+    fn each_fault_of_a_certificate_has_its_own_fix() {
+        for (fault, fix) in [
+            (CertificateError::UnknownIssuer, "SSL_CERT_FILE"),
+            (CertificateError::Expired, "clock"),
+            (CertificateError::NotValidYet, "clock"),
+            (CertificateError::NotValidForName, "another name"),
+        ] {
+            let failure = Failure::Tls(rustls::Error::from(fault).to_string());
+            assert!(for_failure(&failure.cause(), &failure.to_string()).contains(fix), "{failure}");
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The checks of this machine.
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+
+use gateway_classifier::gateway::{self, Reason, Writer};
+
+use super::Check;
+use crate::clock::{Clock, SystemClock};
+use crate::config::Settings;
+use crate::operate::advice;
+use crate::operate::standing::Standing;
+use crate::workspace::{Workspace, lease, locks};
+
+/// More than a file system keeps inside an inode, so that a full disk refuses it.
+const TRIAL_BYTES: usize = 16 << 10;
+
+pub fn directories(workspace: &Workspace) -> Check {
+    for (name, directory) in [
+        ("AGENT_CONNECT_TASK_DIR", &workspace.tasks),
+        ("AGENT_CONNECT_RESULT_DIR", &workspace.results),
+        ("AGENT_CONNECT_STATE_DIR", &workspace.state),
+    ] {
+        if let Err(error) = try_writing(directory) {
+            let fix = format!("{} Or set {name} to another one.", advice::FREE_SPACE);
+            return Check::fail("directories", format!("cannot write in {}: {error}", directory.display()), fix);
+        }
+    }
+    Check::pass("directories", "all three can be written")
+}
+
+/// The workspace's own bridge may hold the locks. One in another workspace may not.
+pub fn lock(settings: &Settings) -> Check {
+    if !settings.exclusive {
+        return Check::pass("lock", "SUTANDO_BRIDGE_LOCK turns it off");
+    }
+    let own = lease::living_holder(&settings.workspace, SystemClock.unix_now());
+    match (locks::credential_holder(&settings.credential.url, &settings.credential.secret), own) {
+        (Err(error), _) => Check::fail("lock", error, "Remove that path, or make it this user's own with mode 0700."),
+        (Ok(Some(other)), own) if own.as_ref().is_none_or(|own| other.pid.is_some_and(|pid| pid != own.pid)) => {
+            Check::fail(
+                "lock",
+                format!("another bridge is running: {} polls with the same token", other.name),
+                "Stop that bridge, or give this one a token of its own. Until then this one exits with code 75.",
+            )
+        }
+        (_, Some(own)) => Check::pass(
+            "lock",
+            format!("held by this workspace's bridge, {own}; a second one exits with code 75 until that is stopped"),
+        ),
+        (_, None) => Check::pass("lock", "free"),
+    }
+}
+
+pub fn listener(address: SocketAddr, standing: &Standing) -> Check {
+    match TcpListener::bind(address) {
+        Ok(_) => Check::pass("listener", format!("{address} is free")),
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse && standing.is_running() => {
+            Check::pass("listener", format!("{address} is in use, as it is while the bridge runs"))
+        }
+        Err(error) => Check::fail(
+            "listener",
+            format!("cannot listen on {address}: {error}"),
+            "Set REMOTE_BRIDGE_LISTEN to a free port on an address of this machine.",
+        ),
+    }
+}
+
+/// A running bridge may have other settings than this shell. One that does not run is no fault: doctor comes first.
+pub fn bridge(standing: &Standing) -> Check {
+    let (reason, path) = (standing.assessment.reason, &standing.status_file);
+    let has_writer = gateway::read(path).is_ok_and(|record| gateway::probe_writer(path, &record) == Writer::Living);
+    if !standing.is_running() && !has_writer {
+        Check::pass("bridge", format!("not running ({reason})"))
+    } else if matches!(reason, Reason::Serving | Reason::Starting) {
+        Check::pass("bridge", format!("running ({reason})"))
+    } else {
+        let error = standing.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        let detail = format!("running, but not serving ({reason}){error}");
+        Check::fail("bridge", detail, standing.next_step.as_deref().unwrap_or_default())
+    }
+}
+
+/// Where the directory is yet to be made, its nearest ancestor is tried. The file has no name for a worker to see.
+fn try_writing(directory: &Path) -> io::Result<()> {
+    let nearest = directory.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(directory);
+    let mut file = tempfile::tempfile_in(nearest)?;
+    file.write_all(&[1; TRIAL_BYTES])?;
+    file.sync_all()
+}

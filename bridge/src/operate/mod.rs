@@ -1,0 +1,9 @@
+//! What the commands for a person know and say. Every verdict here is the classifier's.
+
+mod advice;
+pub mod doctor;
+pub mod outbox;
+pub mod service;
+pub mod standing;
+pub mod terminal;
+pub mod timeline;

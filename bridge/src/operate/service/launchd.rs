@@ -1,0 +1,47 @@
+//! A launchd agent's property list.
+
+use super::Service;
+
+/// launchd caps no log, so `SUTANDO_SUPERVISED` stays unset and the bridge keeps its own.
+pub fn plist(service: &Service) -> String {
+    let (name, program) = (&service.name, escaped(&service.program));
+    let variables: String = service
+        .variables_and(&[("SUTANDO_BRIDGE_RESTART_OWNER", "launchd")])
+        .map(|(name, value)| format!("    <key>{name}</key><string>{}</string>\n", escaped(value)))
+        .collect();
+    let directory: String = service
+        .directory
+        .iter()
+        .map(|path| format!("  <key>WorkingDirectory</key><string>{}</string>\n", escaped(path)))
+        .collect();
+    format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
+<!-- Save it in ~/Library/LaunchAgents, and load it with: launchctl bootstrap gui/$UID FILE -->
+<plist version="1.0">
+<dict>
+  <key>Label</key><string>{name}</string>
+  <key>ProgramArguments</key>
+  <array>
+    <string>{program}</string>
+    <string>run</string>
+    <!-- launchd tells only 0 from other exit codes. This turns 75 and 1, which no restart helps, into 0. -->
+    <string>--launchd</string>
+  </array>
+  <key>EnvironmentVariables</key>
+  <dict>
+{variables}  </dict>
+{directory}  <key>RunAtLoad</key><true/>
+  <key>KeepAlive</key>
+  <dict>
+    <key>SuccessfulExit</key><false/>
+  </dict>
+</dict>
+</plist>
+"#
+    )
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}

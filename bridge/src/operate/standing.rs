@@ -1,0 +1,161 @@
+//! How each bridge in a workspace stands, from its files alone.
+
+use std::path::PathBuf;
+
+use gateway_classifier::gateway::{self, Action, Assessment, Reason, Record, Verdict};
+use gateway_status::State;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::advice::{self, Particulars};
+use super::outbox;
+use super::terminal::{Palette, Tone, inert, span};
+use crate::ids::Instance;
+use crate::workspace::{Workspace, files, flight};
+
+/// One bridge. Times are Unix seconds.
+#[derive(Serialize)]
+pub struct Standing {
+    pub instance: Option<String>,
+    #[serde(flatten)]
+    pub assessment: Assessment,
+    /// The Python bridge names none.
+    pub state: Option<State>,
+    /// When the reason began to hold, if that is known.
+    pub since: Option<u64>,
+    pub for_s: Option<u64>,
+    pub cause: Option<String>,
+    pub error: Option<String>,
+    pub next_step: Option<String>,
+    pub approval_code: Option<String>,
+    pub last_ok_ts: Option<u64>,
+    pub gateway: Option<String>,
+    pub pid: Option<u64>,
+    pub in_flight: usize,
+    /// `None` if the directory cannot be read.
+    pub set_aside: Option<usize>,
+    pub status_file: PathBuf,
+    /// When the record was written.
+    #[serde(skip)]
+    pub ts: Option<u64>,
+}
+
+/// The named instance, or else each that has a status file, or else the default one.
+pub fn instances(workspace: &Workspace) -> Vec<Workspace> {
+    let names = files::names_in(&workspace.state).unwrap_or_default();
+    let parse = |name: &String| match name.strip_prefix("gateway-status")?.strip_suffix(".json")? {
+        "" => Some(Instance::default()),
+        suffix => Instance::named(suffix.strip_prefix('.')?),
+    };
+    let mut found: Vec<_> = names.iter().filter_map(parse).collect();
+    found.sort();
+    if found.is_empty() || workspace.instance.name().is_some() {
+        return vec![workspace.clone()];
+    }
+    found.into_iter().map(|instance| Workspace { instance, ..workspace.clone() }).collect()
+}
+
+/// Down if any is down, and alive only if all are.
+pub fn overall(standings: &[Standing]) -> Verdict {
+    let any = |verdict| standings.iter().any(|standing| standing.assessment.verdict == verdict);
+    [Verdict::Down, Verdict::Unknown].into_iter().find(|verdict| any(*verdict)).unwrap_or(Verdict::Alive)
+}
+
+impl Standing {
+    pub fn read(workspace: &Workspace, now: f64) -> Self {
+        let path = workspace.status_file();
+        // Read once, so that the verdict and the words around it come from the same record.
+        let json = files::read_if_present(&path, files::SETTINGS_LIMIT).ok().flatten().unwrap_or_default();
+        let (assessment, record) = match Record::parse(&json) {
+            Some(record) => {
+                (gateway::classify_with_writer(&record, gateway::probe_writer(&path, &record), now), record)
+            }
+            None => (gateway::check(&path, now), Record::default()),
+        };
+        let rest: Value = serde_json::from_slice(&json).unwrap_or_default();
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+
+        let is_current = !matches!(assessment.reason, Reason::WriterDead | Reason::Stale);
+        let since = rest["since"].as_u64().filter(|_| is_current);
+        let approval_code = text(&rest["reenroll"]["approval_code"]).filter(|_| record.relink_pending);
+        let particulars = Particulars {
+            cause: record.cause.as_deref(),
+            error: record.error.as_deref().unwrap_or_default(),
+            approval_code: approval_code.as_deref(),
+        };
+        let mut next_step = advice::for_reason(assessment.reason, &particulars);
+        if (assessment.reason, assessment.action) == (Reason::Stale, Action::Human) {
+            // What needed a person when it was written still does.
+            let then = gateway::classify(&record, record.ts.unwrap_or(now)).reason;
+            next_step = advice::for_reason(then, &particulars)
+                .map(|step| format!("{step} The bridge has since stopped reporting, so see that it still runs."));
+        }
+        Self {
+            instance: workspace.instance.name().map(str::to_owned),
+            assessment,
+            state: record.state,
+            since,
+            for_s: since.map(|since| (now as u64).saturating_sub(since)),
+            next_step,
+            approval_code,
+            last_ok_ts: record.last_ok_ts.map(|ts| ts as u64),
+            ts: record.ts.map(|ts| ts as u64),
+            cause: record.cause,
+            error: record.error,
+            gateway: text(&rest["gateway"]),
+            pid: rest["pid"].as_u64(),
+            in_flight: flight::recorded(workspace).len(),
+            set_aside: outbox::count(workspace).ok(),
+            status_file: path,
+        }
+    }
+
+    /// Whether its process is known or believed to run.
+    pub fn is_running(&self) -> bool {
+        self.assessment.verdict != Verdict::Unknown
+            && !matches!(self.assessment.reason, Reason::Stopped | Reason::WriterDead | Reason::Misconfigured)
+    }
+
+    /// All that is worth showing again when it changes. Times that merely advance are not.
+    pub fn gist(&self) -> String {
+        let Self { instance, assessment, error, next_step, pid, in_flight, set_aside, .. } = self;
+        format!("{:?}", (instance, assessment.reason, error, next_step, pid, in_flight, set_aside))
+    }
+
+    pub fn render(&self, palette: Palette, now: u64) -> String {
+        let verdict = match self.assessment.verdict {
+            Verdict::Alive => palette.paint(Tone::Good, "alive"),
+            Verdict::Down => palette.paint(Tone::Bad, "down"),
+            Verdict::Unknown => palette.paint(Tone::Unsure, "cannot tell"),
+        };
+        let ago = |time: u64| format!("{} ago", span(now.saturating_sub(time)));
+        let how_long = match (self.for_s, self.ts) {
+            (Some(seconds), _) => format!(" for {}", span(seconds)),
+            (None, Some(ts)) if ts > now + 1 => format!(", dated {} ahead", span(ts - now)),
+            (None, Some(ts)) => format!(", last heard from {}", ago(ts)),
+            (None, None) => String::new(),
+        };
+        let name = self.instance.as_deref().unwrap_or("bridge");
+        let mut text = format!("{name}: {verdict} ({}){how_long}\n", self.assessment.reason);
+
+        let says_more = !matches!(self.assessment.reason, Reason::Starting | Reason::Stopped);
+        let set_aside = match self.set_aside {
+            None => "cannot be read".to_owned(),
+            Some(0) => "0".to_owned(),
+            Some(count) => format!("{count} (see `remote-gateway-bridge outbox`)"),
+        };
+        for (label, value) in [
+            ("cause", self.error.clone().filter(|_| says_more)),
+            ("next step", self.next_step.clone()),
+            ("last good poll", self.ts.map(|_| self.last_ok_ts.map_or("never".to_owned(), ago))),
+            ("gateway", self.gateway.clone()),
+            ("process", self.pid.filter(|_| self.is_running()).map(|pid| pid.to_string())),
+            ("tasks in flight", Some(self.in_flight.to_string())),
+            ("set aside", Some(set_aside)),
+            ("status file", Some(self.status_file.display().to_string())),
+        ] {
+            text.extend(value.map(|value| format!("  {label:<16} {}\n", inert(&value))));
+        }
+        text
+    }
+}

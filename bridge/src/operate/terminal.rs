@@ -1,0 +1,63 @@
+//! Text for a person's screen.
+
+use std::io::{self, IsTerminal, Write};
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+/// Whether to use colour.
+#[derive(Clone, Copy)]
+pub struct Palette(bool);
+
+/// How a word should strike the reader.
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Good,
+    Bad,
+    Unsure,
+}
+
+impl Palette {
+    /// Colour on a terminal, unless `NO_COLOR` has a value.
+    pub fn of_stdout() -> Self {
+        let variable = |name| std::env::var_os(name).unwrap_or_default();
+        Self(io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb")
+    }
+
+    pub fn paint(self, tone: Tone, word: &str) -> String {
+        let colour = match tone {
+            Tone::Good => 32,
+            Tone::Bad => 31,
+            Tone::Unsure => 33,
+        };
+        if self.0 { format!("\x1b[1;{colour}m{word}\x1b[0m") } else { word.to_owned() }
+    }
+}
+
+/// Writes to standard output. Unlike `print!`, it does not panic when the reader has gone.
+pub fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush())
+}
+
+/// A value as one line of JSON.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default() + "\n"
+}
+
+/// Text from a file or a peer, made unable to start a line or steer the terminal.
+pub fn inert(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Such as `3h 20m` or `45s`.
+pub fn span(seconds: u64) -> String {
+    let shown = if seconds >= 3600 { seconds - seconds % 60 } else { seconds };
+    format!("{:#}", SignedDuration::from_secs(shown.try_into().unwrap_or(i64::MAX)))
+}
+
+/// Unix seconds as local time.
+pub fn local_time(seconds: u64) -> String {
+    let time = seconds.try_into().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    time.map_or(seconds.to_string(), |time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string())
+}
