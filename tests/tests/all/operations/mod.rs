@@ -1,4 +1,5 @@
 //! The commands and endpoints by which a person watches and repairs a bridge.
+#![cfg(test)]
 
 mod breakages;
 mod doctor;
