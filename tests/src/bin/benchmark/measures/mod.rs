@@ -1,0 +1,106 @@
+//! Runs the measures: those that work, one at a time, and then those that wait, all at once.
+
+mod command;
+mod start;
+mod tasks;
+mod waiting;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+
+use crate::figures::{Figures, Samples, Side};
+use crate::plan::{Measure, Plan};
+use crate::rig::Program;
+
+/// No repeat starts after this long, so a slow side is measured once.
+const REPEAT_BUDGET: Duration = Duration::from_secs(10);
+
+/// The programs that are measured.
+pub struct Subjects {
+    pub ours: Program,
+    pub floor: Program,
+    pub python: Option<Program>,
+    pub input_watch: Program,
+}
+
+impl Subjects {
+    pub fn program(&self, side: Side) -> Option<&Program> {
+        match side {
+            Side::Ours => Some(&self.ours),
+            Side::Floor => Some(&self.floor),
+            Side::Python => self.python.as_ref(),
+        }
+    }
+
+    /// Refuses a missing program now, rather than minutes into the run.
+    pub fn check(&self, chosen: &[Measure]) -> anyhow::Result<()> {
+        let input_watch = chosen.contains(&Measure::InputWatch).then_some(&self.input_watch);
+        for Program { path, .. } in [&self.ours].into_iter().chain(input_watch) {
+            ensure!(path.is_file(), "there is no {}; `cargo build --release` makes it", path.display());
+        }
+        if let Some(Program { path, .. }) = &self.python {
+            ensure!(path.is_file(), "there is no {}; `.ci/peers` installs the Python bridge", path.display());
+        }
+        Ok(())
+    }
+}
+
+/// Takes each chosen measure on each side.
+pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyhow::Result<Figures> {
+    let mut figures = Figures::default();
+    let mut waits = Vec::new();
+    for &measure in chosen {
+        for side in [Side::Ours, Side::Floor, Side::Python] {
+            let Some(bridge) = subjects.program(side) else { continue };
+            let samples = match (measure, side) {
+                (Measure::Start, _) => repeat(plan, plan.starts, async || start::first_request(bridge).await).await,
+                (Measure::OneTask, _) => tasks::one_task(bridge, plan).await,
+                (Measure::Burst, _) => {
+                    repeat(plan, plan.burst_repeats, async || tasks::burst(bridge, plan).await).await
+                }
+                (Measure::Flood, _) => {
+                    repeat(plan, plan.burst_repeats, async || tasks::flood(bridge, plan).await).await
+                }
+                (_, Side::Floor) => continue,
+                (Measure::InPlace, _) => tasks::in_place(bridge, plan).await,
+                (Measure::Archive, _) => tasks::with_archive(bridge, plan).await,
+                (Measure::InputWatch, Side::Ours) => command::input_watch(&subjects.input_watch, bridge, plan).await,
+                (Measure::InputWatch, Side::Python) => command::bare_interpreter(bridge, plan),
+                (Measure::Alive, Side::Ours) => repeat(plan, plan.starts, async || start::alive(bridge).await).await,
+                (Measure::Alive | Measure::Idle | Measure::Token | Measure::Approval, _) => {
+                    waits.push((measure, side, bridge));
+                    continue;
+                }
+            };
+            figures.add(side, samples.with_context(|| label(measure, side))?);
+            eprintln!("{}: done", label(measure, side));
+        }
+    }
+    waiting::together(&waits, plan, &mut figures).await?;
+    Ok(figures)
+}
+
+async fn repeat(
+    plan: &Plan,
+    times: usize,
+    trial: impl AsyncFn() -> anyhow::Result<Samples>,
+) -> anyhow::Result<Samples> {
+    let (began, mut samples) = (Instant::now(), Vec::new());
+    for _ in (0..times).take_while(|_| began.elapsed() < REPEAT_BUDGET) {
+        flush_disk(plan);
+        samples.extend(trial().await?);
+    }
+    Ok(samples)
+}
+
+/// Keeps a trial's syncs from paying for earlier writes.
+fn flush_disk(plan: &Plan) {
+    if !plan.tiny {
+        rustix::fs::sync();
+    }
+}
+
+fn label(measure: Measure, side: Side) -> String {
+    format!("{measure:?}, {side:?}")
+}

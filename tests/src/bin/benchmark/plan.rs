@@ -1,0 +1,89 @@
+//! What to measure, and how much of it.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+/// One experiment, which fills one or more rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Measure {
+    Start,
+    Alive,
+    OneTask,
+    InPlace,
+    Archive,
+    Burst,
+    Flood,
+    InputWatch,
+    Idle,
+    Token,
+    Approval,
+}
+
+impl Measure {
+    /// Those asked for and those that their targets refer to, or all if none is asked for.
+    pub fn needed_for(asked: &[Self]) -> Vec<Self> {
+        let needed = |measure: &Self| {
+            asked.is_empty() || asked.iter().any(|asked| asked == measure || asked.baseline() == Some(*measure))
+        };
+        Self::value_variants().iter().copied().filter(needed).collect()
+    }
+
+    fn baseline(self) -> Option<Self> {
+        match self {
+            Self::Archive => Some(Self::OneTask),
+            Self::Flood => Some(Self::Burst),
+            _ => None,
+        }
+    }
+}
+
+/// The sizes of a run.
+pub struct Plan {
+    pub tiny: bool,
+    pub starts: usize,
+    pub single_tasks: usize,
+    /// For the two variants of the single task, which are slower and need no p95.
+    pub variant_tasks: usize,
+    pub archived: usize,
+    pub burst: usize,
+    pub flood: usize,
+    pub burst_repeats: usize,
+    pub command_runs: usize,
+    pub idle_settle: Duration,
+    pub idle_window: Duration,
+    pub recovery_trials: u32,
+}
+
+impl Plan {
+    pub const FULL: Self = Self {
+        tiny: false,
+        starts: 15,
+        single_tasks: 100,
+        variant_tasks: 30,
+        archived: 50_000,
+        burst: 500,
+        flood: 5_000,
+        burst_repeats: 5,
+        command_runs: 50,
+        idle_settle: Duration::from_secs(2),
+        // Two long polls, and a whole number of most other periods.
+        idle_window: Duration::from_secs(60),
+        recovery_trials: 5,
+    };
+
+    pub const TINY: Self = Self {
+        tiny: true,
+        starts: 1,
+        single_tasks: 3,
+        variant_tasks: 2,
+        archived: 20,
+        burst: 4,
+        flood: 40,
+        burst_repeats: 1,
+        command_runs: 2,
+        idle_settle: Duration::from_millis(100),
+        idle_window: Duration::from_millis(500),
+        recovery_trials: 1,
+    };
+}
