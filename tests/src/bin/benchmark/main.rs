@@ -78,7 +78,8 @@ async fn main() -> anyhow::Result<()> {
     subjects.check(&chosen)?;
 
     let parent = arguments.scratch.unwrap_or_else(|| this.with_file_name(""));
-    let scratch = tempfile::tempdir_in(&parent).with_context(|| format!("cannot write in {}", parent.display()))?;
+    let scratch = tempfile::TempDir::with_prefix_in("benchmark-", &parent)
+        .with_context(|| format!("cannot write in {}", parent.display()))?;
     let _ = tempfile::env::override_temp_dir(scratch.path());
     let machine = Machine::holding(scratch.path())?;
     ensure!(

@@ -1,6 +1,7 @@
 //! One bridge process, with a sandbox and a workspace of its own.
 
 use std::ffi::OsString;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
@@ -62,14 +63,16 @@ impl FromStr for Program {
 
 /// A sandbox and a workspace, before the bridge starts.
 pub struct Stage {
-    pub site: Site,
+    /// It goes with the run's scratch directory. Files deleted any sooner would slow the next trial: ext4 without a
+    /// journal searches past each recently freed inode.
+    pub site: ManuallyDrop<Site>,
     sandbox: Sandbox,
 }
 
 impl Stage {
     pub async fn new() -> anyhow::Result<Self> {
         let sandbox = Sandbox::start(Options::default()).await?;
-        Ok(Self { site: Site::on(&sandbox), sandbox })
+        Ok(Self { site: ManuallyDrop::new(Site::on(&sandbox)), sandbox })
     }
 
     pub fn launch(self, bridge: &Program) -> Rig {
@@ -79,12 +82,12 @@ impl Stage {
     }
 }
 
-/// A running bridge. It ends before its gateway and its files go.
+/// A running bridge. It ends before its gateway does.
 pub struct Rig {
     process: Process,
     pub launched: Instant,
     pub sandbox: Sandbox,
-    pub site: Site,
+    pub site: ManuallyDrop<Site>,
 }
 
 impl Rig {

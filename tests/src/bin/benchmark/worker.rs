@@ -23,11 +23,8 @@ pub fn start(workspace: &Path, publishing: Publishing) -> anyhow::Result<Recomme
     let mut answered = HashSet::new();
     arrivals::watch(&tasks.clone(), move |name| {
         if name.ends_with(".txt") && answered.insert(name.to_owned()) {
-            match answer(&tasks.join(name), &results, name, publishing) {
-                // An unfinished run's workspace is removed under the worker.
-                Err(error) if error.kind() != io::ErrorKind::NotFound => eprintln!("cannot answer {name}: {error}"),
-                _ => {}
-            }
+            answer(&tasks.join(name), &results, name, publishing)
+                .unwrap_or_else(|error| eprintln!("cannot answer {name}: {error}"));
         }
     })
 }

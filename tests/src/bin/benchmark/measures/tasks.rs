@@ -108,13 +108,16 @@ fn time_to_answer(record: &TaskRecord) -> anyhow::Result<Duration> {
     Ok(answer.at - record.queued_at)
 }
 
+/// Most are hard links: on a disk that discards each freed block, as many files take minutes to delete.
 fn fill_archive(site: &Site, count: usize) -> anyhow::Result<()> {
-    let (tasks, results) = (site.path("tasks/archive"), site.path("results/archive"));
-    fs::create_dir_all(&tasks)?;
-    fs::create_dir_all(&results)?;
-    for id in (0..count).map(|_| new_id()) {
-        fs::write(tasks.join(format!("{id}.txt")), format!("id: {id}\ntask: {}\naccess_tier: owner\n", text_of(&id)))?;
-        fs::write(results.join(format!("{id}-1700000000.txt")), text_of(&id))?;
+    const NAMES_PER_FILE: usize = 1000;
+    let ids: Vec<_> = (0..count).map(|_| new_id()).collect();
+    for (archive, ending) in [("tasks/archive", ".txt"), ("results/archive", "-1700000000.txt")] {
+        let name = |id| format!("{archive}/{id}{ending}");
+        for group in ids.chunks(NAMES_PER_FILE) {
+            site.write(&name(&group[0]), text_of(&group[0]));
+            group[1..].iter().try_for_each(|id| fs::hard_link(site.path(&name(&group[0])), site.path(&name(id))))?;
+        }
     }
     Ok(())
 }
