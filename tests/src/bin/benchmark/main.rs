@@ -98,5 +98,9 @@ async fn main() -> anyhow::Result<()> {
     if subjects.program(Side::Python).is_none() {
         eprintln!("Targets that refer to the Python bridge need --python.");
     }
-    arguments.out.map_or(Ok(()), |out| output::write(&report, &out))
+    if let Some(out) = &arguments.out {
+        output::write(&report, out)?;
+    }
+    eprintln!("Removing the scratch files, which takes a while on some disks.");
+    scratch.close().context("cannot remove the scratch files")
 }
