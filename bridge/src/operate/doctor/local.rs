@@ -72,7 +72,7 @@ pub fn bridge(standing: &Standing) -> Check {
     let (reason, path) = (standing.assessment.reason, &standing.status_file);
     let has_writer = gateway::read(path).is_ok_and(|record| gateway::probe_writer(path, &record) == Writer::Living);
     if !standing.is_running() && !has_writer {
-        Check::pass("bridge", format!("not running ({reason})"))
+        Check::pass("bridge", format!("not running ({reason}), so no task reaches the agent until it is started"))
     } else if matches!(reason, Reason::Serving | Reason::Starting) {
         Check::pass("bridge", format!("running ({reason})"))
     } else {

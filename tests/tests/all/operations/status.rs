@@ -110,6 +110,24 @@ async fn the_history_adds_up_how_long_it_was_down() {
 }
 
 #[tokio::test]
+#[ignore = "needs ag2-sparrow 0.6.1"]
+async fn the_commands_read_a_running_python_bridge() {
+    let (sandbox, site) = sandbox().await;
+    let id = sandbox.send("work");
+    let python = site.start(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/peers/0.6.1/bin/ag2-sparrow"));
+    let has_taken_it = || site.json("state/remote-task-inflight.json") == json!([id]);
+    until("it to serve", || has_taken_it() && site.status()["connected"] == true).await;
+    ask(&site, &["status"]).await.is(0, &["alive (serving)", "tasks in flight  1"]);
+    ask(&site, &["doctor"]).await.is(0, &[&format!("process {}", python.pid())]);
+    site.write("results/undelivered/task-1-1700000000000000000.txt", "text");
+    ask(&site, &["outbox", "resend", "task-1"]).await.is(1, &["ag2-sparrow-outbox"]);
+
+    sandbox.revoke(Rejection::Unauthorized);
+    let code = eventually("a claim", || site.status()["reenroll"]["approval_code"].as_str().map(str::to_owned)).await;
+    ask(&site, &["status"]).await.is(1, &[&format!("send `relink approve {code}`")]);
+}
+
+#[tokio::test]
 #[ignore = "needs python3, for a terminal"]
 async fn a_terminal_gets_colour_unless_it_asks_for_none_and_no_result_steers_it() {
     let mut site = Site::default();
