@@ -152,13 +152,13 @@ impl Gateway {
         let body = json!({"filename": name, "content_b64": base64::prelude::BASE64_STANDARD.encode(bytes)});
         let request = Request::post("upload", self.base.route(&["v1", "rooms", room, "media"]), 60, &body);
         drop(body);
-        self.check(&self.send(Lane::Media, rejections, request).await?)
+        self.check(&self.send(Lane::Upload, rejections, request).await?)
     }
 
     /// Fetches an attachment from a URL that [`crate::config::token::BaseUrl::media`] allowed.
     pub async fn download(&self, url: Url, limit: u64) -> Result<Vec<u8>, Failure> {
         let request = Request { limit, ..Request::get("download", url, 30) };
-        let reply = self.send(Lane::Media, Rejections::None, request).await?;
+        let reply = self.send(Lane::Download, Rejections::None, request).await?;
         self.check(&reply).map(|()| reply.body)
     }
 

@@ -17,15 +17,17 @@ pub enum Lane {
     Ack,
     /// Results.
     Result,
-    /// Downloads and uploads.
-    Media,
+    /// Downloads.
+    Download,
+    /// Uploads.
+    Upload,
     /// Heartbeats and room operations.
     Other,
 }
 
 /// A limit that halves on a 429 and grows back by one for each calm second of use.
 pub struct Throttle {
-    lanes: [Semaphore; 4],
+    lanes: [Semaphore; 5],
     places: Semaphore,
     most: usize,
     limit: Shared<Limit>,
@@ -52,7 +54,7 @@ impl Throttle {
         let wide = most - most / 8;
         let narrow = most.div_ceil(4);
         Self {
-            lanes: [wide, wide, narrow, narrow].map(Semaphore::new),
+            lanes: [wide, wide, most.div_ceil(2), narrow, narrow].map(Semaphore::new),
             places: Semaphore::new(most),
             most,
             limit: Shared::new(Limit { now: most, owed: 0, halved_at: None, changed_at: Instant::now() }),
