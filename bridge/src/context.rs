@@ -138,14 +138,14 @@ impl Context {
     /// Waits before the next try at a request that failed. `None` if the daemon stops first.
     pub async fn back_off(&self, what: &str, ladder: Ladder, tries: &mut Tries, failure: &Failure) -> Option<()> {
         self.counters.retries.bump();
-        tries.rejections = tries.rejections.after(failure);
+        tries.rejections = Rejections::after(failure);
         if let Some(count) = tries.streak.extend() {
             tracing::warn!("cannot {what}: {failure} (try {count}); trying again");
         }
         let delay = ladder.delay(tries.streak.count(), failure.retry_after());
         match failure.retry_after() {
             Some(_) => self.jobs.unless_stopping(tokio::time::sleep(delay)).await,
-            None => self.jobs.unless_stopping(self.gateway.rest(delay)).await,
+            None => self.jobs.unless_stopping(self.gateway.access.rest(delay)).await,
         }
     }
 }

@@ -64,6 +64,7 @@ impl Credential {
                 "REMOTE_TASK_TOKEN_FILE holds a token, not a file's name: put that in REMOTE_TASK_TOKEN".to_owned(),
             ));
         }
+        refuse_misplaced_token(env)?;
         let token_file = env.path("REMOTE_TASK_TOKEN_FILE");
         let Found { token, file } = find_token(env, token_file.as_deref(), channels)?;
         let (source, contents) = file.map(|(path, contents)| (Some(path), contents)).unwrap_or_default();
@@ -75,6 +76,9 @@ impl Credential {
         env.note("REMOTE_TASK_TOKEN", "(hidden)", &origin);
 
         let named = url_in_token.or(contents.url());
+        if url_in_token.is_none() && named.is_some_and(is_whole_token) {
+            return Err(misplaced("REMOTE_TASK_URL"));
+        }
         let given = env.peek_renamed("REMOTE_TASK_URL", "AG2_REMOTE_URL");
         let (text, url_origin) = match (&given, named) {
             (Some(given), _) => (unquote(given), "environment"),
@@ -97,6 +101,22 @@ impl Credential {
         let file = token_file.or(source).map(|path| TokenFile { path, same_gateway });
         Ok((Self { url, secret, file }, contents))
     }
+}
+
+/// These values are printed, so a token pasted into one must stop the start before it is.
+fn refuse_misplaced_token(env: &Env) -> Result<(), ConfigError> {
+    ["REMOTE_TASK_TOKEN_FILE", "REMOTE_TASK_URL", "AG2_REMOTE_URL"]
+        .into_iter()
+        .find(|name| env.peek(name).is_some_and(|value| is_whole_token(unquote(&value))))
+        .map_or(Ok(()), |name| Err(misplaced(name)))
+}
+
+fn is_whole_token(text: &str) -> bool {
+    token::split(text).0.is_some()
+}
+
+fn misplaced(name: &str) -> ConfigError {
+    ConfigError(format!("{name} holds a whole token, with its secret: that belongs in REMOTE_TASK_TOKEN"))
 }
 
 fn find_token(env: &mut Env, token_file: Option<&Path>, channels: &ChannelFiles) -> Result<Found, ConfigError> {

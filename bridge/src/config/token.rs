@@ -50,9 +50,6 @@ impl BaseUrl {
         if !starts_with_scheme(text) {
             return Err("must start with http:// or https://");
         }
-        if text.contains('|') {
-            return Err("holds a `|`: a whole token belongs in REMOTE_TASK_TOKEN");
-        }
         let mut url = Url::parse(text).map_err(|_| "is not a valid URL")?;
         url.set_username("").and(url.set_password(None)).map_err(|()| "has no host")?;
         url.set_query(None);

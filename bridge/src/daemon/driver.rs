@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
+use gateway_status::State;
 use secrecy::ExposeSecret;
 use tokio::sync::{mpsc, watch};
 
@@ -14,7 +16,7 @@ use super::role::Role;
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::context::Counters;
-use crate::gateway::{Batch, Claim, Gateway};
+use crate::gateway::{Batch, Claim, Gateway, Standing};
 use crate::link::{Action, Call, Event, Haul, Link};
 use crate::retry::Streak;
 use crate::sync::{Shared, blocking};
@@ -50,25 +52,28 @@ struct Notes {
 impl Driver {
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> Exit {
         let mut stop = pin!(stop);
-        let mut displaced = pin!(keep_role(self.role.clone(), self.clock.clone()));
+        let mut displaced = pin!(keep_role(self.role.clone(), self.clock.clone(), lease::RENEW_EVERY));
         let mut calls: Vec<(Call, Pending)> = Vec::new();
         let notes = Arc::new(Notes::default());
-        let (mut was_serving, mut has_failed) = (false, false);
 
         let exit = 'running: loop {
             let now = self.clock.now();
             calls.retain(|(call, _)| self.link.awaits(*call));
-            self.gateway.set_closed(self.link.is_in_auth_wait());
             let report = self.link.report();
-            if report.connected() && !was_serving && has_failed {
-                self.gateway.announce_recovery();
-            }
-            (was_serving, has_failed) = (report.connected(), has_failed || report.cause.is_some());
+            self.gateway.access.set(match report.state {
+                State::Serving => Standing::Serving,
+                State::AuthWait => Standing::Rejected,
+                _ => Standing::Unproven,
+            });
             self.publisher.publish(report, now);
             while let Some(action) = self.link.next_action(now.steady) {
                 match action {
                     Action::ExitStalled => break 'running Exit::Stalled,
-                    Action::Reconnect => self.gateway.reconnect(),
+                    Action::Reconnect => {
+                        self.gateway.reconnect();
+                        // The lease may have run out while the machine slept.
+                        displaced.set(keep_role(self.role.clone(), self.clock.clone(), Duration::ZERO));
+                    }
                     Action::Poll { wait, deadline } => {
                         calls.push((Call::Poll, self.poll(wait, deadline, notes.clone())))
                     }
@@ -83,7 +88,7 @@ impl Driver {
                 biased;
                 () = &mut stop => break Exit::Stopped,
                 holder = &mut displaced => Err(holder),
-                status = self.gateway.next_rejection(), if !self.link.is_in_auth_wait() => Ok(Event::Rejected(status)),
+                status = self.gateway.access.next_rejection(), if !self.link.is_in_auth_wait() => Ok(Event::Rejected(status)),
                 Ok(()) = self.storage.changed() => Ok(Event::Storage(self.storage.borrow().clone())),
                 ending = first_to_end(&mut calls) => ending,
                 () = tokio::time::sleep_until(self.link.next_deadline()) => Ok(Event::Tick),
@@ -111,7 +116,7 @@ impl Driver {
         exit
     }
 
-    fn poll(&self, wait: std::time::Duration, deadline: std::time::Duration, notes: Arc<Notes>) -> Pending {
+    fn poll(&self, wait: Duration, deadline: Duration, notes: Arc<Notes>) -> Pending {
         let (gateway, batches, counters) = (self.gateway.clone(), self.batches.clone(), self.counters.clone());
         Box::pin(async move {
             // Taken first: there is no point in leasing tasks that have nowhere to go.
@@ -199,10 +204,10 @@ async fn first_to_end(calls: &mut Vec<(Call, Pending)>) -> Ending {
 }
 
 /// Renews the lease until another process has it, and names that process.
-async fn keep_role(role: Arc<Role>, clock: Arc<dyn Clock>) -> String {
+async fn keep_role(role: Arc<Role>, clock: Arc<dyn Clock>, mut pause: Duration) -> String {
     let mut failures = Streak::default();
     loop {
-        tokio::time::sleep(lease::RENEW_EVERY).await;
+        tokio::time::sleep(std::mem::replace(&mut pause, lease::RENEW_EVERY)).await;
         let (role, now) = (role.clone(), clock.unix_now());
         match blocking(move || role.renew(now)).await {
             Ok(()) => failures = Streak::default(),

@@ -16,23 +16,23 @@ const CAPABILITIES: [&str; 5] = ["task-ack", "heartbeat", "result-skip-markers",
 const LONGEST_TEXT: usize = 500;
 
 pub async fn run(context: Arc<Context>) {
-    let (mut failures, mut rejections) = (Streak::default(), Rejections::All);
+    let (mut failures, mut rejections) = (Streak::default(), Rejections::Count);
     loop {
-        context.gateway.opened().await;
+        context.gateway.access.open().await;
         let body = context.on_disk(body).await;
         let Err(failure) = context.gateway.heartbeat(&body, rejections).await else {
-            (failures, rejections) = (Streak::default(), Rejections::All);
+            (failures, rejections) = (Streak::default(), Rejections::Count);
             tokio::time::sleep(EVERY).await;
             continue;
         };
-        rejections = rejections.after(&failure);
+        rejections = Rejections::after(&failure);
         if let Some(count) = failures.extend() {
             tracing::info!("the heartbeat failed: {failure} (time {count})");
         }
         if failure.is_missing_route() {
             tokio::time::sleep(Ladder::MISSING_HEARTBEAT.delay(failures.count(), None)).await;
         } else if failures.count() == 1 {
-            context.gateway.rest(EVERY).await;
+            context.gateway.access.rest(EVERY).await;
         } else {
             tokio::time::sleep(EVERY).await;
         }

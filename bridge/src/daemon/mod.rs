@@ -30,6 +30,7 @@ use crate::{inbound, outbound};
 
 /// How long requests under way may take to finish at a stop. The whole stop must fit in two seconds.
 const GRACE: Duration = Duration::from_secs(1);
+const LAST_TIDY: Duration = Duration::from_secs(5);
 /// How long removals from the in-flight record are gathered, so that a burst costs few writes.
 const GATHER: Duration = Duration::from_millis(250);
 
@@ -152,7 +153,7 @@ impl Daemon {
 
         jobs.stop(GRACE).await;
         let (context, displaced) = (observer.context.get().cloned(), matches!(exit, Exit::Displaced(_)));
-        blocking(move || {
+        let tidy = blocking(move || {
             if let Some(context) = context {
                 outbound::set_aside_abandoned(&context);
                 // Once displaced, the record may be another process's.
@@ -161,8 +162,9 @@ impl Daemon {
                 }
             }
             role.release();
-        })
-        .await;
+        });
+        // The next start does without it, so a disk that hangs need not hold up the exit.
+        let _ = tokio::time::timeout(LAST_TIDY, tidy).await;
         exit
     }
 }

@@ -6,12 +6,11 @@ use std::time::Duration;
 use reqwest::header::CONTENT_TYPE;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use tokio::sync::watch;
 use url::Url;
 
 use super::pool::Pool;
 use super::throttle::{Lane, Throttle};
-use super::{Failure, Reply};
+use super::{Access, Failure, Rejections, Reply};
 use crate::clock::Clock;
 use crate::config::token::BaseUrl;
 use crate::config::{Credential, HttpSettings};
@@ -31,40 +30,8 @@ pub struct Gateway {
     pool: Pool,
     throttle: Throttle,
     pub(super) clock: Arc<dyn Clock>,
-    access: watch::Sender<Access>,
-}
-
-/// What the link and the other requests tell each other.
-#[derive(Clone, Copy, Default)]
-struct Access {
-    /// An auth wait is on, so only the link's own requests go out.
-    closed: bool,
-    /// Counts auth waits, so that a late reply to a request from before one cannot start another.
-    era: u64,
-    /// Counts returns to service.
-    recoveries: u64,
-    /// A rejection that the link has yet to hear of.
-    rejection: Option<u16>,
-}
-
-/// Whether a rejection of a request speaks for the credential.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Rejections {
-    /// Any rejection starts an auth wait.
-    #[default]
-    All,
-    /// This request got a 403 before, and polls have succeeded since. So a 403 is about the request, and
-    /// must not take the link down each time that it is tried.
-    Only401,
-    /// None does: a sender chose the URL.
-    None,
-}
-
-impl Rejections {
-    /// What applies to the next try at a request that failed so.
-    pub fn after(self, failure: &Failure) -> Self {
-        if *failure == Failure::Rejected(403) { Self::Only401 } else { self }
-    }
+    /// Holds back the requests that carry work, and tells the link when one is rejected.
+    pub access: Access,
 }
 
 pub(super) struct Request {
@@ -99,7 +66,7 @@ impl Gateway {
             // The link's own request never waits for a place.
             throttle: Throttle::new(settings.max_requests - 1),
             clock,
-            access: watch::Sender::default(),
+            access: Access::default(),
         })
     }
 
@@ -118,54 +85,13 @@ impl Gateway {
         self.pool.renew(&self.pool.client());
     }
 
-    /// Holds back, or lets through again, every request but the link's own.
-    pub fn set_closed(&self, closed: bool) {
-        self.access.send_if_modified(|access| {
-            let changed = access.closed != closed;
-            if changed {
-                *access = Access { closed, era: access.era + 1, rejection: None, ..*access };
-            }
-            changed
-        });
-    }
-
-    /// Cuts short every [`Self::rest`]: the gateway can be reached again.
-    pub fn announce_recovery(&self) {
-        self.access.send_modify(|access| access.recoveries += 1);
-    }
-
-    /// Waits out a retry delay, or less if the link recovers first.
-    pub async fn rest(&self, delay: Duration) {
-        let mut access = self.access.subscribe();
-        let before = access.borrow().recoveries;
-        let _ = tokio::time::timeout(delay, access.wait_for(|access| access.recoveries != before)).await;
-    }
-
-    /// Waits until no auth wait is on.
-    pub async fn opened(&self) {
-        self.access_when(|access| (!access.closed).then_some(())).await;
-    }
-
-    /// Waits until a request other than the link's own is rejected, and gives the status.
-    pub async fn next_rejection(&self) -> u16 {
-        self.access_when(|access| access.rejection).await
-    }
-
     /// Sends a request of the inbound or outbound path, once it has a place and no auth wait is on.
     pub(super) async fn send(&self, lane: Lane, rejections: Rejections, request: Request) -> Result<Reply, Failure> {
         let _turn = self.throttle.turn(lane).await;
-        let era = self.access_when(|access| (!access.closed).then_some(access.era)).await;
+        let era = self.access.open().await;
         let reply = self.send_now(request).await?;
-        if let Err(Failure::Rejected(status)) = self.check(&reply)
-            && (rejections == Rejections::All || (rejections, status) == (Rejections::Only401, 401))
-        {
-            self.access.send_if_modified(|access| {
-                let current = access.era == era;
-                if current {
-                    access.rejection = Some(status);
-                }
-                current
-            });
+        if let (Rejections::Count, Err(Failure::Rejected(status))) = (rejections, self.check(&reply)) {
+            self.access.report_rejection(status, era);
         }
         Ok(reply)
     }
@@ -221,17 +147,6 @@ impl Gateway {
             return Err(Failure::TooLarge(limit));
         }
         Ok(Reply { status: response.status().as_u16(), headers: std::mem::take(response.headers_mut()), body })
-    }
-
-    async fn access_when<T>(&self, wanted: impl Fn(&Access) -> Option<T>) -> T {
-        let mut access = self.access.subscribe();
-        loop {
-            if let Some(found) = wanted(&access.borrow_and_update()) {
-                return found;
-            }
-            // `self` holds the sender, so this cannot fail.
-            let _ = access.changed().await;
-        }
     }
 }
 

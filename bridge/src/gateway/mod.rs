@@ -1,5 +1,6 @@
 //! The HTTP client: one method a route, with replies turned into typed outcomes.
 
+mod access;
 mod client;
 mod dns;
 mod failure;
@@ -9,8 +10,9 @@ mod throttle;
 
 use std::time::Duration;
 
+pub use access::{Access, Rejections, Standing};
 use base64::Engine;
-pub use client::{Gateway, Rejections};
+pub use client::Gateway;
 pub use failure::Failure;
 pub use reply::{Ack, Batch, Claim, Posted, Reply};
 use secrecy::ExposeSecret;
@@ -137,7 +139,8 @@ impl Gateway {
 
     /// Posts in a room. Repeating it is not safe, and only an event id confirms it.
     pub async fn post_message(&self, message: &Value, rejections: Rejections) -> Result<Posted, Failure> {
-        let request = Request::post("message", self.base.route(&["v1", "room"]), 15, message);
+        // Well past the time allowed for connecting, so that a message that never left is known not to have.
+        let request = Request::post("message", self.base.route(&["v1", "room"]), 35, message);
         let reply = self.send(Lane::Other, rejections, request).await?;
         match self.json(&reply) {
             Ok(body) if body["event_id"].as_str().is_some_and(|id| id.starts_with('$')) => Ok(Posted::Accepted),
@@ -158,7 +161,7 @@ impl Gateway {
     /// Fetches an attachment from a URL that [`crate::config::token::BaseUrl::media`] allowed.
     pub async fn download(&self, url: Url, limit: u64) -> Result<Vec<u8>, Failure> {
         let request = Request { limit, ..Request::get("download", url, 30) };
-        let reply = self.send(Lane::Download, Rejections::None, request).await?;
+        let reply = self.send(Lane::Download, Rejections::Ignore, request).await?;
         self.check(&reply).map(|()| reply.body)
     }
 

@@ -12,7 +12,7 @@ use crate::config::HttpSettings;
 use crate::config::token::BaseUrl;
 use crate::sync::Shared;
 
-/// Beyond the name lookup. It ends before a request's own deadline, so that the cause is named.
+/// Beyond the name lookup. It ends before a poll's, result's or message's deadline, so that the cause is named.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Under the minute after which load balancers commonly drop an idle connection unannounced.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);

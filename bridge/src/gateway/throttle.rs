@@ -29,6 +29,8 @@ pub enum Lane {
 pub struct Throttle {
     lanes: [Semaphore; 5],
     places: Semaphore,
+    /// One of the places, which no 429 takes away: an ack is due within seconds.
+    kept_for_acks: Semaphore,
     most: usize,
     limit: Shared<Limit>,
 }
@@ -45,17 +47,21 @@ struct Limit {
 pub struct Turn<'a> {
     throttle: &'a Throttle,
     place: Option<SemaphorePermit<'a>>,
+    _kept: Option<SemaphorePermit<'a>>,
     _lane: SemaphorePermit<'a>,
 }
 
 impl Throttle {
     /// At most `most` at once.
     pub fn new(most: usize) -> Self {
+        let kept_for_acks = usize::from(most > 1);
+        let most = most - kept_for_acks;
         let wide = most - most / 8;
         let narrow = most.div_ceil(4);
         Self {
             lanes: [wide, wide, most.div_ceil(2), narrow, narrow].map(Semaphore::new),
             places: Semaphore::new(most),
+            kept_for_acks: Semaphore::new(kept_for_acks),
             most,
             limit: Shared::new(Limit { now: most, owed: 0, halved_at: None, changed_at: Instant::now() }),
         }
@@ -63,8 +69,13 @@ impl Throttle {
 
     /// Waits for a place.
     pub async fn turn(&self, lane: Lane) -> Turn<'_> {
-        let lane = acquire(&self.lanes[lane as usize]).await;
-        Turn { throttle: self, place: Some(acquire(&self.places).await), _lane: lane }
+        let _lane = acquire(&self.lanes[lane as usize]).await;
+        let (place, _kept) = tokio::select! {
+            biased;
+            kept = acquire(&self.kept_for_acks), if matches!(lane, Lane::Ack) => (None, Some(kept)),
+            place = acquire(&self.places) => (Some(place), None),
+        };
+        Turn { throttle: self, place, _kept, _lane }
     }
 
     /// Takes note of a reply's status.
@@ -104,7 +115,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_burst_of_429s_halves_the_limit_once_and_calm_restores_it() {
-        let (throttle, start) = (Throttle::new(32), Instant::now());
+        let (throttle, start) = (Throttle::new(33), Instant::now());
         let mut turns = Vec::new();
         for _ in 0..28 {
             turns.push(throttle.turn(Lane::Result).await);
@@ -113,6 +124,8 @@ mod tests {
         drop(throttle.turn(Lane::Ack).await);
 
         (0..28).for_each(|_| throttle.observe(429, start));
+        assert_eq!(throttle.places.available_permits(), 0);
+        drop(tokio::time::timeout(CALM, throttle.turn(Lane::Ack)).await.expect("a place for an ack"));
         drop(turns);
         throttle.observe(200, start);
         assert_eq!(throttle.places.available_permits(), 16);

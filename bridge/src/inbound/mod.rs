@@ -126,6 +126,10 @@ impl Intake {
                 context.look_for_result(&arrival.id);
                 self.acks.send(arrival.id, arrival.task.lease_id);
             }
+            Fate::Handled if context.flight.is_asked_again(&arrival.id) => {
+                context.counters.tasks_repeated.bump();
+                self.acks.send(arrival.id, arrival.task.lease_id);
+            }
             // One that was pending may have been answered while its batch was stored.
             Fate::Pending | Fate::Handled => {
                 context.counters.tasks_repeated.bump();

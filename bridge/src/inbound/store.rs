@@ -102,7 +102,7 @@ impl Store {
             let fate = match traces.get(id) {
                 _ if in_flight.is_some() || taken.contains(id) => Fate::Pending,
                 Some(found) if is_unanswered(found) || workspace.result_file(id).exists() => {
-                    entering.push((id, Arc::new(found.facts().unwrap_or_default()), None));
+                    entering.push((id, Arc::new(found.facts(workspace, id).unwrap_or_default()), None));
                     Fate::Pending
                 }
                 Some(_) => Fate::Handled,

@@ -31,7 +31,7 @@ pub fn cover(context: &Context, asker: &Facts, holder: &str) -> Cover {
         return Cover::BeingSent;
     }
     let found = seen::find(workspace, [&holder]).ok().and_then(|mut found| found.remove(&holder)).unwrap_or_default();
-    match found.facts().zip(found.archived_result) {
+    match found.facts(workspace, &holder).zip(found.archived_result) {
         Some((facts, result)) if answers_asker(&facts, &result) => Cover::Covered,
         _ => Cover::Uncovered,
     }

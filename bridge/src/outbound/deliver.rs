@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{SemaphorePermit, watch};
 
 use super::answer::{self, Plan};
 use super::dedup::{self, Cover};
@@ -40,8 +40,7 @@ pub(super) async fn deliver(
         let Content::Text(text) = file.content else {
             break (Disposal::aside(format!("it is larger than the limit of {} MiB", RESULT_LIMIT >> 20)), file.stamp);
         };
-        let attempt = Box::pin(try_once(outbound, id, text, &tries, &mut uploads)).await?;
-        drop(file._turn);
+        let attempt = Box::pin(try_once(outbound, id, text, file.turn, &tries, &mut uploads)).await?;
         match attempt {
             Attempt::Done(disposal) => break (disposal, file.stamp),
             Attempt::Failed(failure) => {
@@ -51,9 +50,15 @@ pub(super) async fn deliver(
             Attempt::Later => context.jobs.unless_stopping(tokio::time::sleep(DEDUP_RECHECK)).await?,
         }
     };
+    // A step of its own: were it repeated with those below, the owner would get the message at each try.
+    if let Some((kind, text)) = disposal.for_owner {
+        let task = id.clone();
+        let queue = move |context: &Context| proactive::queue_for_owner(context, kind, &task, &text);
+        Box::pin(context.on_disk_until_done("leave a message for the owner", queue)).await?;
+    }
     let (task, what) = (id.clone(), format!("put away the files of {id}"));
     Box::pin(context.on_disk_until_done(&what, move |context| {
-        put_away(context, &task, &disposal, stamp)?;
+        put_away(context, &task, &disposal.destination, stamp)?;
         uploads.forget()
     }))
     .await?;
@@ -112,6 +117,7 @@ async fn try_once(
     outbound: &Outbound,
     id: &LocalId,
     text: String,
+    turn: SemaphorePermit<'_>,
     tries: &Tries,
     uploads: &mut Uploads,
 ) -> Option<Attempt> {
@@ -144,6 +150,10 @@ async fn try_once(
             }
         }
         Plan::Post(answer) => {
+            if !answer.files.is_empty() {
+                // Answers that wait for slow uploads must not keep plain ones from being read.
+                drop(turn);
+            }
             let room = answer.redirect.as_ref().or(facts.room.as_ref());
             match uploads::send_all(outbound, uploads, room.map(String::as_str), &answer.files, tries.rejections).await
             {
@@ -171,14 +181,11 @@ async fn try_once(
 
 /// The result moves last. Until it does, a crash only means that it is posted again, which is safe; and a
 /// worker never sees the task queued without it.
-fn put_away(context: &Context, id: &LocalId, disposal: &Disposal, read: Stamp) -> io::Result<()> {
+fn put_away(context: &Context, id: &LocalId, destination: &Destination, read: Stamp) -> io::Result<()> {
     let workspace = context.workspace();
-    if let Some((kind, text)) = &disposal.for_owner {
-        proactive::queue_for_owner(context, kind, id, text)?;
-    }
     workspace.archive_task(id)?;
     let (result, now) = (workspace.result_file(id), context.clock.now().seconds());
-    match &disposal.destination {
+    match destination {
         Destination::Aside(reason) => set_aside(context, id, reason),
         // The archive holds what was sent. Anything else at the name is a second result.
         Destination::Archive(sent) => workspace.archive_result(id.as_str(), now, |archived| {

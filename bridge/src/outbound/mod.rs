@@ -41,6 +41,8 @@ struct Outbound {
     /// Bounds how many results are in memory.
     reading: Semaphore,
     uploading: Semaphore,
+    /// Messages go one at a time, so that a stop leaves the fate of at most one unknown.
+    messaging: Semaphore,
     owner: OwnerDm,
     /// Tasks whose result the sweep found long after it was written.
     recovered: Shared<HashSet<LocalId>>,
@@ -61,6 +63,7 @@ pub async fn run(context: Arc<Context>, mut cues: mpsc::UnboundedReceiver<Cue>) 
     let outbound = Arc::new(Outbound {
         reading: Semaphore::new(context.settings.http.max_requests),
         uploading: Semaphore::new(UPLOADS_AT_ONCE),
+        messaging: Semaphore::new(1),
         owner: OwnerDm::default(),
         recovered: Shared::default(),
         context: context.clone(),

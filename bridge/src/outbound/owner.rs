@@ -33,8 +33,8 @@ impl OwnerDm {
         let believed_for = if known.room.is_some() { PRIVATE_FOR } else { RECHECK };
         if known.checked_at.is_none_or(|at| at.elapsed() >= believed_for) {
             match look_up(context, known.rejections).await {
-                Ok(room) => known.room = room,
-                Err(failure) => known.rejections = known.rejections.after(&failure),
+                Ok(room) => (known.room, known.rejections) = (room, Rejections::Count),
+                Err(failure) => known.rejections = Rejections::after(&failure),
             }
             known.checked_at = Some(Instant::now());
         }

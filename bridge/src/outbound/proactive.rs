@@ -19,6 +19,7 @@ use crate::gateway::{Failure, Posted};
 use crate::ids::{Instance, LocalId};
 use crate::message::markers::{Answer, Text};
 use crate::retry::Ladder;
+use crate::sync::acquire;
 use crate::workspace::watch::Activity;
 use crate::workspace::{files, process, undelivered};
 
@@ -72,24 +73,27 @@ pub(super) async fn send(outbound: &Outbound, name: &str, activity: &mut watch::
     let (mut tries, mut uploads, mut said_waiting) = (Tries::default(), Uploads::new(context, stem), false);
     let (claimed, fault) = loop {
         let file = ready::wait(outbound, &path, activity).await?;
-        drop(file._turn);
+        drop(file.turn);
         let (address, text) = match route(stem, file.content, &context.workspace().instance, agent.as_deref())? {
             Route::Post(address, text) => (address, text),
             Route::Drop(fault) => break (claim(outbound, &path, file.stamp).await?, fault),
         };
+        // Before the room is chosen, so that its members are checked just before the message goes.
+        let turn = context.jobs.unless_stopping(acquire(&outbound.messaging)).await?;
+        context.jobs.unless_stopping(context.gateway.access.serving()).await?;
         let room = match address {
             Address::Room(room) => Some(room),
             Address::Owner => outbound.owner.room(context).await,
         };
         let Some(room) = room else {
+            drop(turn);
             if !std::mem::replace(&mut said_waiting, true) {
                 tracing::warn!("{name:?} waits: the gateway names no private room with the owner");
             }
-            context.jobs.unless_stopping(context.gateway.rest(owner::RECHECK)).await?;
+            context.jobs.unless_stopping(context.gateway.access.rest(owner::RECHECK)).await?;
             continue;
         };
 
-        context.jobs.unless_stopping(context.gateway.opened()).await?;
         let claimed = claim(outbound, &path, file.stamp).await?;
         let posted = match uploads::send_all(outbound, &mut uploads, Some(&room), &text.files, tries.rejections).await {
             Ok(not_sent) => {
@@ -97,6 +101,7 @@ pub(super) async fn send(outbound: &Outbound, name: &str, activity: &mut watch::
             }
             Err(failure) => Err(failure),
         };
+        drop(turn);
         match posted {
             Ok(Posted::Accepted) => break (claimed, None),
             Ok(Posted::Refused(why)) => break (claimed, Some(format!("the gateway refused it ({why})"))),

@@ -33,7 +33,7 @@ pub struct Finished<'a> {
     pub content: Content,
     pub stamp: Stamp,
     /// To be held for as long as the content is.
-    pub _turn: SemaphorePermit<'a>,
+    pub turn: SemaphorePermit<'a>,
 }
 
 pub enum Content {
@@ -75,7 +75,7 @@ pub async fn wait<'a>(
         let before = unchanged.map(|(stamp, since)| (stamp, since.elapsed()));
         let pause = match blocking(move || look(&file, seen, before)).await {
             Ok(Look::Nothing) => return None,
-            Ok(Look::Finished(content, stamp)) => return Some(Finished { content, stamp, _turn: turn }),
+            Ok(Look::Finished(content, stamp)) => return Some(Finished { content, stamp, turn }),
             Ok(Look::Unfinished(stamp, pause)) => {
                 unchanged = unchanged.filter(|(old, _)| *old == stamp).or(Some((stamp, Instant::now())));
                 pause.min(LOOK_AGAIN)

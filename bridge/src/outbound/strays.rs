@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::ids::LocalId;
 use crate::message::facts::Facts;
 use crate::workspace::flight::NewTask;
-use crate::workspace::seen::{self, Traces};
+use crate::workspace::seen;
 use crate::workspace::{files, names, undelivered};
 
 const TEND_EVERY: Duration = Duration::from_secs(60);
@@ -46,7 +46,7 @@ pub(super) fn take_back_resends(context: &Context) -> io::Result<()> {
     let ids = undelivered::requested_resends(workspace)?;
     let found = seen::find(workspace, &ids)?;
     for id in &ids {
-        take_back(context, id, found.get(id).and_then(Traces::facts).unwrap_or_default())?;
+        take_back(context, id, found.get(id).and_then(|traces| traces.facts(workspace, id)).unwrap_or_default())?;
         undelivered::clear_resend(workspace, id)?;
     }
     Ok(())
@@ -82,7 +82,9 @@ fn sweep(outbound: &Outbound) -> io::Result<()> {
     let agent = context.settings.identity.agent_id();
     for (age, id) in &strays {
         let Some(traces) = found.get(id) else { continue };
-        let Some(facts) = traces.facts().filter(|facts| is_ours(facts, agent.as_deref())) else { continue };
+        let Some(facts) = traces.facts(workspace, id).filter(|facts| is_ours(facts, agent.as_deref())) else {
+            continue;
+        };
         if context.flight.contains(id) {
             continue;
         } else if traces.archived_result.is_some() {

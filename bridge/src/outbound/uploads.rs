@@ -33,6 +33,27 @@ impl Uploads {
         }
         Ok(())
     }
+
+    async fn tried(&mut self) -> &mut Tried {
+        if self.tried.is_none() {
+            let record = self.record.clone();
+            self.tried = blocking(move || files::read_json(&record, super::RESULT_LIMIT).ok().flatten()).await;
+        }
+        self.tried.get_or_insert_default()
+    }
+
+    /// Notes how a try ended, or with `None`, that it did not count.
+    async fn record(&mut self, path: &str, ending: Option<Option<String>>) {
+        let (record, tried) = (self.record.clone(), self.tried().await);
+        match ending {
+            Some(fault) => tried.insert(path.to_owned(), fault),
+            None => tried.remove(path),
+        };
+        let tried = tried.clone();
+        if let Err(error) = blocking(move || files::replace_json(&record, &tried)).await {
+            tracing::warn!("cannot record an upload, so a restart could repeat it: {error}");
+        }
+    }
 }
 
 /// Gives a line for each file that was not sent. An error is a failure after which the upload is safe to try again.
@@ -43,62 +64,48 @@ pub(super) async fn send_all(
     paths: &[String],
     rejections: Rejections,
 ) -> Result<Vec<String>, Failure> {
-    if paths.is_empty() {
-        return Ok(Vec::new());
-    }
-    let record = &uploads.record;
-    if uploads.tried.is_none() {
-        let record = record.clone();
-        uploads.tried = blocking(move || files::read_json(&record, super::RESULT_LIMIT).ok().flatten()).await;
-    }
-    let tried = uploads.tried.get_or_insert_default();
     let mut not_sent = Vec::new();
     for path in paths {
-        let fault = match tried.get(path) {
-            Some(fault) => fault.clone(),
-            None => match send(outbound, room, path, rejections).await? {
-                Sent::No(why) => Some(why),
-                Sent::Tried(fault) => {
-                    tried.insert(path.clone(), fault.clone());
-                    let (record, tried) = (record.clone(), tried.clone());
-                    if let Err(error) = blocking(move || files::replace_json(&record, &tried)).await {
-                        tracing::warn!("cannot record an upload, so a restart could repeat it: {error}");
-                    }
-                    fault
-                }
-            },
+        let fault = match (uploads.tried().await.get(path), room) {
+            (Some(fault), _) => fault.clone(),
+            (None, Some(room)) => send(outbound, uploads, room, path, rejections).await?,
+            (None, None) => Some("the task names no room".to_owned()),
         };
         not_sent.extend(fault.map(|why| attachment::not_sent_line(path, &why)));
     }
     Ok(not_sent)
 }
 
-enum Sent {
-    /// No request was made, for this reason.
-    No(String),
-    /// One was, and this is what went wrong with it.
-    Tried(Option<String>),
-}
-
-async fn send(outbound: &Outbound, room: Option<&str>, path: &str, rejections: Rejections) -> Result<Sent, Failure> {
+/// Gives the reason why the file was not sent, if it was not.
+async fn send(
+    outbound: &Outbound,
+    uploads: &mut Uploads,
+    room: &str,
+    path: &str,
+    rejections: Rejections,
+) -> Result<Option<String>, Failure> {
     let context = &outbound.context;
-    let Some(room) = room else { return Ok(Sent::No("the task names no room".to_owned())) };
     let _turn = acquire(&outbound.uploading).await;
-    let path = path.to_owned();
+    context.gateway.access.serving().await;
+    let written = path.to_owned();
     let load = move |context: &Context| {
         let settings = &context.settings;
-        attachment::load(&path, &settings.workspace.results, settings.home.as_deref(), settings.media.max_bytes)
+        attachment::load(&written, &settings.workspace.results, settings.home.as_deref(), settings.media.max_bytes)
     };
     let file = match context.on_disk(load).await {
         Ok(file) => file,
-        Err(why) => return Ok(Sent::No(why)),
+        Err(why) => return Ok(Some(why)),
     };
-    match context.gateway.upload(room, &file.file_name, &file.bytes, rejections).await {
-        Ok(()) => Ok(Sent::Tried(None)),
+    // Recorded first, or a crash during the request would repeat it.
+    uploads.record(path, Some(Some("the upload was interrupted".to_owned()))).await;
+    let outcome = match context.gateway.upload(room, &file.file_name, &file.bytes, rejections).await {
+        Ok(()) => Ok(None),
         // These are about the file or the room, and would hold the text back for ever.
-        Err(Failure::Rejected(403)) if rejections != Rejections::All => Ok(Sent::Tried(Some("HTTP 403".to_owned()))),
-        Err(Failure::Intermediary(status)) => Ok(Sent::Tried(Some(format!("HTTP {status}")))),
+        Err(Failure::Rejected(status)) if rejections == Rejections::Ignore => Ok(Some(format!("HTTP {status}"))),
+        Err(Failure::Intermediary(status)) => Ok(Some(format!("HTTP {status}"))),
         Err(failure) if failure.was_surely_not_acted_on() => Err(failure),
-        Err(failure) => Ok(Sent::Tried(Some(failure.to_string()))),
-    }
+        Err(failure) => Ok(Some(failure.to_string())),
+    };
+    uploads.record(path, outcome.clone().ok()).await;
+    outcome
 }

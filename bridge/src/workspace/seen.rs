@@ -28,9 +28,18 @@ pub struct Traces {
 
 impl Traces {
     /// What its task file says, if it has one that can be read.
-    pub fn facts(&self) -> Option<Facts> {
-        let path = self.live_task.as_ref().or(self.archived_task.as_ref())?;
-        Some(Facts::read(&files::read_text(path, TASK_FILE_LIMIT).ok()??))
+    pub fn facts(&self, workspace: &Workspace, id: &LocalId) -> Option<Facts> {
+        self.task_file()?;
+        // A consumer may have claimed or archived it since it was found.
+        self.read_task_file().or_else(|| find(workspace, [id]).ok()?.get(id)?.read_task_file())
+    }
+
+    fn task_file(&self) -> Option<&PathBuf> {
+        self.live_task.as_ref().or(self.archived_task.as_ref())
+    }
+
+    fn read_task_file(&self) -> Option<Facts> {
+        Some(Facts::read(&files::read_text(self.task_file()?, TASK_FILE_LIMIT).ok()??))
     }
 }
 

@@ -83,6 +83,8 @@ async fn a_bad_setting_exits_1_and_is_named() {
         ("REMOTE_TASK_SEAT", "1"),
         ("REMOTE_TASK_ON_TASK", "wake 'unclosed"),
         ("REMOTE_TASK_URL", "gateway.invalid/relay"),
+        ("REMOTE_TASK_URL", "http://127.0.0.1:1/relay%7Cmade-up"),
+        ("REMOTE_TASK_TOKEN_FILE", "http://127.0.0.1:1/relay|made-up"),
         ("AGENT_CONNECT_TASK_DIR", "token/tasks"),
         ("AGENT_CONNECT_TASK_DIR", "results"),
     ] {
@@ -90,6 +92,7 @@ async fn a_bad_setting_exits_1_and_is_named() {
         let mut bridge = site.set(name, value).start(BRIDGE);
         assert_eq!(bridge.exit_code().await, Some(1), "{name}={value}");
         assert!(bridge.log().contains(name), "{name}={value}");
+        assert!(!format!("{}{}", bridge.log(), site.status()).contains("made-up"), "{name}={value}");
     }
     assert!(server.received_requests().await.unwrap().is_empty());
 }

@@ -119,13 +119,13 @@ async fn a_rejected_result_reads_down_while_the_poll_is_held_and_the_claim_hangs
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_403_on_one_route_reads_down_once_and_cannot_keep_the_link_down() {
+async fn a_rejection_on_one_route_reads_down_once_and_cannot_keep_the_link_down() {
     let routes: [fn(&mut Script) -> &mut Answer; 3] =
         [|script| &mut script.ack, |script| &mut script.result, |script| &mut script.heartbeat];
-    for route in routes {
+    for (route, status) in routes.into_iter().flat_map(|route| [(route, 401), (route, 403)]) {
         let mut scenario = Scenario::after_a_blip().await;
-        scenario.step("403 on one route", |gateway| {
-            *route(gateway) = Answer::Status(403);
+        scenario.step("one route rejects", |gateway| {
+            *route(gateway) = Answer::Status(status);
             gateway.tasks = vec![json!({"id": "task-1"})];
         });
         let mut keys = vec![scenario.pass(1).await.key];

@@ -57,3 +57,8 @@ impl Clock for PausedClock {
         Some(Box::new(hold))
     }
 }
+
+/// The whole seconds between each time and the next.
+pub fn gaps(times: &[f64]) -> Vec<u64> {
+    times.windows(2).map(|pair| (pair[1] - pair[0]).round() as u64).collect()
+}

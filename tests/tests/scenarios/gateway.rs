@@ -32,6 +32,7 @@ pub struct Script {
     pub result: Answer,
     pub heartbeat: Answer,
     pub claim: Answer,
+    pub upload: Answer,
     /// For the next poll.
     pub tasks: Vec<Value>,
     /// For every poll.
@@ -54,6 +55,8 @@ impl Respond for Gateway {
             "/relay/v1/heartbeat" => ("heartbeat", script.heartbeat),
             "/relay/v1/agents" => ("probe", Answer::Usual),
             "/api/connect/reenroll" => ("claim", script.claim),
+            "/relay/v1/room" => ("message", Answer::Usual),
+            path if path.ends_with("/media") => ("upload", script.upload),
             path if path.ends_with("/ack") => ("ack", script.ack),
             _ => return ResponseTemplate::new(404),
         };
@@ -88,6 +91,7 @@ impl Respond for Gateway {
                     script.accepted.push(request.body_json().unwrap());
                     json!({"ok": true})
                 }
+                "message" => json!({"event_id": "$posted"}),
                 _ => json!({}),
             }),
         }

@@ -3,8 +3,11 @@
 //! These have a binary of their own because they run the daemon in this process: a child that another test was
 //! just starting would hold its locks for a moment.
 
+#![expect(clippy::unwrap_used, reason = "a helper that panics fails its test")]
+
 mod auth;
 mod clock;
+mod delivery;
 mod gateway;
 mod relink;
 mod restart;

@@ -4,12 +4,9 @@ use gateway_classifier::gateway::{Action, Verdict};
 use remote_gateway_bridge::daemon::Exit;
 use serde_json::json;
 
+use crate::clock::gaps;
 use crate::gateway::Answer;
 use crate::scenario::{AGENT, NEEDS_A_RESTART, SERVING, Scenario, in_outage, reconnecting};
-
-fn gaps(times: &[f64]) -> Vec<u64> {
-    times.windows(2).map(|pair| (pair[1] - pair[0]).round() as u64).collect()
-}
 
 #[tokio::test(start_paused = true)]
 async fn the_ladder_is_climbed_for_ever_and_a_good_poll_resets_it() {
@@ -130,18 +127,4 @@ async fn a_night_asleep_is_no_stall_and_a_real_one_exits() {
     assert_eq!((stalled.key, &stalled.status["state"]), (NEEDS_A_RESTART, &json!("stalled")));
     assert_eq!(scenario.exit().await, Exit::Stalled);
     scenario.finish("sleep_then_stall");
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_answer_outlasts_an_hours_outage_and_goes_as_soon_as_it_ends() {
-    let mut scenario = Scenario::after_a_blip().await;
-    scenario.step("a task", |gateway| gateway.tasks = vec![json!({"id": "task-1"})]);
-    scenario.pass(1).await;
-    scenario.step("an outage", |gateway| gateway.everything = Answer::Status(503));
-    scenario.site.write("results/task-1.txt", "answer");
-    scenario.watch(60, 60).await;
-    assert_eq!(gaps(&scenario.clock.times("result"))[..6], [2, 4, 8, 16, 30, 30]);
-    scenario.step("over", |gateway| gateway.everything = Answer::Usual);
-    assert_eq!(scenario.pass(10).await.key, SERVING);
-    assert_eq!(scenario.script.lock().unwrap().accepted, [json!({"id": "task-1", "body": "answer"})]);
 }

@@ -118,6 +118,7 @@ fn nothing_is_leased_while_nothing_can_be_stored() {
     assert_eq!((rig.actions(), rig.link.report().since), (vec![Action::Reconnect], since));
     assert_eq!(rig.error(), "stalled: cannot store tasks: disk full");
     rig.idle(700);
+    rig.now.wall += 3600.0;
     rig.handle(Event::Storage(None));
-    assert_eq!((rig.state(), rig.actions()), (Published::Starting, vec![poll(0, 35)]));
+    assert_eq!((rig.state(), rig.actions()), (Published::Starting, vec![Action::Reconnect, poll(0, 35)]));
 }

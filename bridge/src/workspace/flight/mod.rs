@@ -7,7 +7,7 @@ mod publish;
 mod records;
 mod recover;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
@@ -39,6 +39,8 @@ pub struct Flight {
 #[derive(Clone, Default)]
 struct State {
     tasks: BTreeMap<LocalId, Entry>,
+    /// Finished tasks that the record must go on listing until the archives have been synced.
+    leaving: BTreeSet<LocalId>,
     /// Acks that are still owed, each with its lease.
     unconfirmed: BTreeMap<LocalId, Option<String>>,
 }
@@ -90,6 +92,11 @@ impl Flight {
         self.workspace.instance.gateway_id(self.aliases.get(id).unwrap_or(id))
     }
 
+    /// Whether the Python bridge asked this task again under another id, whose answer is still to come.
+    pub fn is_asked_again(&self, id: &LocalId) -> bool {
+        self.aliases.iter().any(|(new, first)| first == id && self.contains(new))
+    }
+
     /// Notes that a task was served again. False if it has left flight, so that no answer will end the new lease.
     pub fn note_repeat(&self, id: &LocalId) -> bool {
         self.state.lock().tasks.get_mut(id).map(|entry| entry.served_again = true).is_some()
@@ -107,6 +114,7 @@ impl Flight {
     pub fn finish(&self, id: &LocalId) -> bool {
         let mut state = self.state.lock();
         state.unconfirmed.remove(id);
+        state.leaving.insert(id.clone());
         self.changed.notify_one();
         state.tasks.remove(id).is_some_and(|entry| entry.served_again)
     }
@@ -155,7 +163,11 @@ impl Flight {
     /// Writes what has changed. Blocks.
     pub fn save(&self) -> io::Result<()> {
         let mut written = self.written.lock();
-        let records = Records::of(&self.state.lock())?;
+        let records = {
+            let mut state = self.state.lock();
+            state.leaving.clear();
+            Records::of(&state)?
+        };
         let changes = records.changes_from(&written, &self.workspace);
         if changes.is_empty() {
             return Ok(());

@@ -1,6 +1,6 @@
-//! The files behind the in-flight record. All but the dormant one are the Python bridge's too.
+//! The files behind the in-flight record. All but the dormant tasks and the mentions are the Python bridge's too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -13,13 +13,14 @@ use crate::workspace::{Workspace, files};
 const LIMIT: u64 = 64 << 20;
 
 /// The text of each file, in the order of [`paths`].
-pub(super) struct Records([Vec<u8>; 5]);
+pub(super) struct Records([Vec<u8>; 6]);
 
 /// The list of ids comes last, so that what it names is already in the others.
-pub(super) fn paths(workspace: &Workspace) -> [PathBuf; 5] {
+pub(super) fn paths(workspace: &Workspace) -> [PathBuf; 6] {
     [
         workspace.state_file("remote-task-rooms", ".json"),
         workspace.state_file("remote-task-dormant", ".json"),
+        workspace.state_file("remote-task-mentions", ".json"),
         workspace.state_file("remote-task-acks", "-leases.json"),
         workspace.state_file("remote-task-acks", ".json"),
         in_flight_file(workspace),
@@ -33,13 +34,16 @@ pub(super) fn in_flight_file(workspace: &Workspace) -> PathBuf {
 impl Records {
     pub fn of(state: &State) -> io::Result<Self> {
         let (tasks, acks) = (&state.tasks, &state.unconfirmed);
-        let awake: Vec<_> = tasks.iter().filter(|(_, entry)| entry.dormant_since.is_none()).map(|(id, _)| id).collect();
+        let awake = tasks.iter().filter(|(_, entry)| entry.dormant_since.is_none()).map(|(id, _)| id);
+        // Without this, a restart after the task file was deleted would post the owner's summary in the room.
+        let mentions = tasks.iter().filter(|(_, entry)| entry.facts.owner_mentioned).map(|(id, _)| id);
         Ok(Self([
             object(tasks.iter().filter_map(|(id, entry)| Some((id, entry.facts.room.as_ref()?))))?,
             object(tasks.iter().filter_map(|(id, entry)| Some((id, entry.dormant_since?))))?,
+            serde_json::to_vec(&mentions.collect::<Vec<_>>())?,
             object(acks.iter().filter_map(|(id, lease)| Some((id, lease.as_ref()?))))?,
             object(acks.keys().map(|id| (id, true)))?,
-            serde_json::to_vec(&awake)?,
+            serde_json::to_vec(&awake.chain(&state.leaving).collect::<BTreeSet<_>>())?,
         ]))
     }
 

@@ -20,9 +20,10 @@ impl Flight {
     /// Reads the record and sets it right by the directories. Blocks.
     pub fn recover(workspace: &Workspace, now: u64) -> io::Result<Self> {
         let own = |text: &str| workspace.instance.parse_local(text);
-        let [rooms, dormant, leases, acks, in_flight] = records::paths(workspace);
+        let [rooms, dormant, mentions, leases, acks, in_flight] = records::paths(workspace);
         let rooms: BTreeMap<String, Value> = records::read(&rooms);
         let dormant: BTreeMap<String, u64> = records::read(&dormant);
+        let mentions: BTreeSet<String> = records::read(&mentions);
         let in_flight: BTreeSet<String> = records::read(&in_flight);
         let settle_file = workspace.state_file("remote-task-settle-pending", ".json");
         let settling: Value = records::read(&settle_file);
@@ -49,7 +50,9 @@ impl Flight {
                 continue;
             }
             let room = rooms.get(id.as_str()).and_then(Value::as_str).map(str::to_owned);
-            let facts = Arc::new(found.facts().unwrap_or(Facts { room, ..Facts::default() }));
+            let owner_mentioned = mentions.contains(id.as_str());
+            let facts = found.facts(workspace, &id).unwrap_or(Facts { room, owner_mentioned, ..Facts::default() });
+            let facts = Arc::new(facts);
             let dormant_since = dormant.get(id.as_str()).copied().filter(|_| !in_flight.contains(id.as_str()));
             state.tasks.insert(id, Entry { dormant_since, ..Entry::new(facts) });
         }
