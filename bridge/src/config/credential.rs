@@ -152,11 +152,11 @@ fn find_token(env: &mut Env, token_file: Option<&Path>, channels: &ChannelFiles)
     }
     let channel = channels.channel.as_deref().map(|path| read("CLAUDE_CONFIG_DIR", path)).transpose()?.flatten();
     with_token(channel).ok_or_else(|| {
-        ConfigError(
-            "no token: set REMOTE_TASK_TOKEN_FILE to a file that holds it, or set REMOTE_TASK_TOKEN. \
-             To try the bridge without one, run `remote-gateway-bridge sandbox`"
-                .to_owned(),
-        )
+        let looked_in: String = channels.paths().map(|path| format!(", nor in {}", path.display())).collect();
+        ConfigError(format!(
+            "no token in the environment{looked_in}: set REMOTE_TASK_TOKEN_FILE to a file that holds it, or set \
+             REMOTE_TASK_TOKEN. To try the bridge without one, run `remote-gateway-bridge sandbox`"
+        ))
     })
 }
 

@@ -188,3 +188,20 @@ pub fn at(path: &Path) -> impl Fn(io::Error) -> io::Error + '_ {
 fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_temporary_files_go_and_only_once_their_writer_has() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = |name: &str| directory.path().join(name);
+        let (live, old) = (stage(&path("a"), b"").unwrap(), stage(&path("b"), b"").unwrap());
+        old.as_file().set_modified(SystemTime::now() - 2 * LONGEST_WRITE).unwrap();
+        let (dead, foreign) = (path(&format!("{STAGED_BY}{}-x.tmp", i32::MAX)), path(".1-x.tmp"));
+        [&dead, &foreign].iter().for_each(|path| fs::write(path, "").unwrap());
+        remove_abandoned(directory.path()).unwrap();
+        assert_eq!([live.path(), &foreign, old.path(), &dead].map(Path::exists), [true, true, false, false]);
+    }
+}

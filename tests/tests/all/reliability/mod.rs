@@ -9,6 +9,7 @@ mod network;
 mod process;
 mod repeats;
 mod results;
+mod saved_files;
 #[cfg(target_os = "linux")]
 mod soak;
 mod storm;
