@@ -46,6 +46,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> ExitCode {
+    abort_on_panic();
     let mut env = Env::of_process();
     let log_settings = LogSettings::from_env(&mut env);
     let log = Log::start(&log_settings.clone().unwrap_or_default());
@@ -112,6 +113,15 @@ async fn start(mut env: Env, log: &Log) -> Result<Daemon, StartError> {
     tokio::spawn(health::systemd::notify(daemon.observer()));
     tracing::info!("polling {url} for tasks in {}", workspace.tasks.display());
     Ok(daemon)
+}
+
+/// A half-dead bridge would go on reading alive. The workspace's profile aborts too, but a package does not carry that.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
 }
 
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
