@@ -43,7 +43,6 @@ impl Tracer {
         let shared = steps.clone();
         // Only the thread that starts a process may trace it.
         let thread = std::thread::spawn(move || {
-            #[expect(clippy::zombie_processes, reason = "`follow` reaps it")]
             let pid = Pid::from_child(&command.spawn().expect("a process that may be traced"));
             started.send(pid).expect("a receiver");
             follow(pid, &shared, kill);
