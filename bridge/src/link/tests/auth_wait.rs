@@ -35,7 +35,7 @@ fn probe_gaps(rig: &mut Rig, count: usize) -> Vec<f64> {
 /// Rejects every probe, and gives the seconds until the next claim.
 fn time_to_claim(rig: &mut Rig) -> f64 {
     let mut total = 0.0;
-    while total < 3600.0 {
+    for _ in 0..100 {
         let (gap, actions) = rig.next();
         total += gap;
         rig.handle(Event::Probed(Err(REJECTED)));

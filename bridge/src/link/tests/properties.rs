@@ -61,6 +61,7 @@ fn check(rig: &mut Rig, truth: &Truth) {
         Published::BackingOff => assert!((1..=60).contains(&status.backoff_s), "{status:?}"),
         _ => assert_eq!(status.backoff_s, 0, "{status:?}"),
     }
+    assert_eq!(rig.state() == Published::Serving, status.connected);
     assert_eq!(rig.state() == Published::AuthWait, rig.link.is_in_auth_wait());
     if rig.link.is_in_auth_wait() {
         assert_eq!((read.verdict, read.action), (Verdict::Down, classifier::Action::Human));
