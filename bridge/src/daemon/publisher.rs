@@ -19,8 +19,8 @@ use crate::sync::blocking;
 use crate::workspace::history::{self, Change};
 use crate::workspace::{Workspace, process, status_file};
 
-/// With the link's tick on top, this keeps every record under 30 s old.
-const REFRESH_S: f64 = 20.0;
+/// Just over an idle poll, which writes a record anyway. With the link's tick on top, none grows 30 s old.
+const REFRESH_S: f64 = 26.0;
 /// How long a stop waits for its last record, on a disk that hangs.
 const LAST_WRITE: Duration = Duration::from_millis(500);
 

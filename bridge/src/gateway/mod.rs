@@ -84,11 +84,12 @@ impl Gateway {
 impl Gateway {
     /// Says that a task is stored.
     pub async fn ack(&self, id: &GatewayId, lease: Option<&str>, rejections: Rejections) -> Result<Ack, Failure> {
-        let mut body = json!({"id": id.as_str(), "durable": true});
-        if let Some(lease) = lease {
-            body["lease_id"] = lease.into();
-        }
+        let body = match lease {
+            Some(lease) => json!({"id": id.as_str(), "lease_id": lease, "durable": true}),
+            None => json!({"id": id.as_str(), "durable": true}),
+        };
         let request = Request::post("ack", self.base.route(&["v1", "tasks", id.as_str(), "ack"]), 10, &body);
+        drop(body);
         let reply = self.send(Lane::Ack, rejections, request).await?;
         match self.json(&reply) {
             Ok(_) => Ok(Ack::Confirmed),

@@ -16,6 +16,12 @@ use crate::context::{Context, DISK_RETRY};
 use crate::gateway::Batch;
 use crate::ids::LocalId;
 use crate::retry::Streak;
+use crate::workspace::watch::Cue;
+
+/// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written. Each
+/// round rewrites the in-flight record, so each takes a share of what is left, which keeps the rounds few.
+const SMALLEST_ROUND: usize = 128;
+const SHARES: usize = 8;
 
 /// Stores what polls bring. While it cannot, `fault` says why.
 pub async fn run(context: Arc<Context>, mut batches: mpsc::Receiver<Batch>, fault: watch::Sender<Option<String>>) {
@@ -45,22 +51,24 @@ pub async fn run(context: Arc<Context>, mut batches: mpsc::Receiver<Batch>, faul
                 },
                 Some(arrival) = from_side_paths.recv() => waiting.push(intake.resume(arrival)),
             }
-        }
-        while let Ok(batch) = batches.try_recv() {
-            intake.accept(batch, &mut waiting);
+            while let Ok(batch) = batches.try_recv() {
+                intake.accept(batch, &mut waiting);
+            }
         }
 
+        let round = waiting.len().min(SMALLEST_ROUND.max(waiting.len() / SHARES));
         let stored;
         (store, waiting, stored) = context
             .on_disk(move |context| {
-                let stored = store.store(context, &waiting);
+                let stored = store.store(context, &waiting[..round]);
                 (store, waiting, stored)
             })
             .await;
         match stored {
             Ok(fates) => {
-                waiting.drain(..).zip(fates).for_each(|(arrival, fate)| intake.follow_up(arrival, fate));
-                waiting = Vec::new();
+                waiting.drain(..round).zip(fates).for_each(|(arrival, fate)| intake.follow_up(arrival, fate));
+                waiting.shrink_to_fit();
+                let _ = context.cues.send(Cue::Expect);
                 failures = Streak::default();
                 fault.send_if_modified(|fault| fault.take().is_some());
             }

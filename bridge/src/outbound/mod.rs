@@ -27,9 +27,10 @@ use crate::sync::Shared;
 use crate::workspace::files;
 use crate::workspace::watch::{Activity, Cue, Watcher};
 
-/// The scan only catches what the watcher missed, so an idle bridge can sleep.
-const SCAN_WHILE_WATCHING: Duration = Duration::from_secs(10);
-const SCAN_ALONE: Duration = Duration::from_secs(1);
+/// A watch misses what is written from another host or through some mounts, so the scan is quick while an answer is
+/// expected. Otherwise an idle bridge can sleep.
+const SCAN_WHILE_IDLE: Duration = Duration::from_secs(30);
+const SCAN: Duration = Duration::from_secs(1);
 /// How many answered tasks are remembered, so that a second result is set aside without waiting for the sweep.
 const REMEMBERED: usize = 512;
 /// Each upload is held in memory, twice over.
@@ -80,7 +81,8 @@ pub async fn run(context: Arc<Context>, mut cues: mpsc::UnboundedReceiver<Cue>) 
                 Cue::File(name, activity) => dispatcher.notice(name, Some(activity)),
                 Cue::Rescan => next_scan = Instant::now(),
                 // Whoever removed the directory may be about to make it again.
-                Cue::WatchEnded => next_scan = next_scan.min(Instant::now() + SCAN_ALONE),
+                Cue::WatchEnded => next_scan = next_scan.min(Instant::now() + SCAN),
+                Cue::Expect => next_scan = next_scan.min(Instant::now() + context.settings.scan_every.unwrap_or(SCAN)),
             },
             Some((name, ending, activity)) = endings.recv() => dispatcher.end(name, ending, &activity),
             () = tokio::time::sleep_until(next_scan) => {
@@ -90,7 +92,7 @@ pub async fn run(context: Arc<Context>, mut cues: mpsc::UnboundedReceiver<Cue>) 
                     (scanner, names)
                 }).await;
                 names.into_iter().for_each(|name| dispatcher.notice(name, None));
-                let default = if scanner.watcher.is_some() { SCAN_WHILE_WATCHING } else { SCAN_ALONE };
+                let default = if scanner.watcher.is_some() && context.flight.count() == 0 { SCAN_WHILE_IDLE } else { SCAN };
                 next_scan = Instant::now() + context.settings.scan_every.unwrap_or(default);
             }
         }

@@ -43,6 +43,8 @@ pub enum Cue {
     Rescan,
     /// The directory was removed or renamed, which ends the watch.
     WatchEnded,
+    /// Tasks were queued, so results are to come.
+    Expect,
 }
 
 /// A watch on one directory.

@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::records::Records;
+use super::records::{self, Records};
 use super::{Entry, Flight};
 use crate::ids::LocalId;
 use crate::message::facts::Facts;
@@ -43,6 +43,8 @@ impl Flight {
         let records = Records::of(&next)?;
         drop(next);
 
+        // Freeing a replaced file's blocks can take milliseconds. While these are open, that waits until the end.
+        let _replaced = records::paths(workspace).map(|path| files::open_regular(&path));
         if let Err(error) = self.stage_and_record(tasks, &records, &written) {
             // The record may name these ids, so their staged files must go on saying that they were not published.
             *written = Records::unknown();
