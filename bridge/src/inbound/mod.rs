@@ -21,7 +21,7 @@ use crate::workspace::watch::Cue;
 /// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written. Each
 /// round rewrites the in-flight record, so each takes a share of what is left, which keeps the rounds few.
 const SMALLEST_ROUND: usize = 128;
-const SHARES: usize = 8;
+const SHARES: usize = 32;
 
 /// Stores what polls bring. While it cannot, `fault` says why.
 pub async fn run(context: Arc<Context>, mut batches: mpsc::Receiver<Batch>, fault: watch::Sender<Option<String>>) {
