@@ -162,6 +162,7 @@ async fn serve(options: Options, printer: Printer) -> anyhow::Result<ExitCode> {
         &format!(
             "The sandbox is listening on {url}. Ctrl-C stops it.\n\n\
              Start a bridge on it:\n  {start}\n\n\
+             The same line with `status` or `doctor` in place of `run` looks at that bridge.\n\n\
              Send it a task:\n  {steer} send hello\n\n\
              Tasks appear in {0}/tasks, and answers go in {0}/results.",
             workspace.display()

@@ -85,7 +85,9 @@ impl Credential {
             (None, Some(named)) => (named, origin.as_str()),
             (None, None) => {
                 return Err(ConfigError(
-                    "no gateway URL: set REMOTE_TASK_URL, or use a token of the form <URL>|<secret>".to_owned(),
+                    "no gateway URL: set REMOTE_TASK_URL, or use a token of the form https://<gateway>|<secret>. \
+                     The path of a token file goes in REMOTE_TASK_TOKEN_FILE"
+                        .to_owned(),
                 ));
             }
         };

@@ -23,8 +23,9 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
     let mend = || for_failure(cause.unwrap_or_default(), error);
     Some(match (reason, approval_code) {
         (Reason::Serving, _) => return None,
-        (Reason::Reconnecting, _) => format!("Wait: it is retrying. If this lasts: {}", mend()),
-        (Reason::Outage, _) => format!("{} The bridge keeps retrying.", mend()),
+        (Reason::Reconnecting | Reason::Outage, _) => {
+            format!("{} The bridge retries by itself, but a new URL or setting needs a restart.", mend())
+        }
         (Reason::Starting, _) => "Wait for the first poll to finish.".to_owned(),
         (Reason::RelinkPending, Some(code)) => format!(
             "As the agent's owner, send `relink approve {code}` to the gateway's concierge, or put a new token in \
@@ -64,7 +65,7 @@ pub fn for_failure(cause: &str, error: &str) -> String {
             format!("The certificate is for another name. Check the host name in {URL}.")
         }
         ("tls", ..) if says(&["certificate"]) => "The certificate is not trusted. If your network or gateway has its \
-             own CA, set SSL_CERT_FILE to that CA's PEM file and restart the bridge."
+             own CA, set SSL_CERT_FILE to that CA's PEM file."
             .to_owned(),
         ("tls", ..) => format!("That port may not speak HTTPS. Check the scheme and port in {URL}."),
         ("timeout" | "network", ..) => format!("Check this machine's network, and the scheme and port in {URL}."),
@@ -77,7 +78,7 @@ pub fn for_failure(cause: &str, error: &str) -> String {
              operator to let the bridge through, or set REMOTE_BRIDGE_USER_AGENT to a name that it admits."
             .to_owned(),
         (_, "http", Some(408 | 429 | 500..)) => {
-            "The gateway is down or busy. Wait, and tell its operator if it lasts.".to_owned()
+            "The gateway is down or busy: tell its operator if it lasts.".to_owned()
         }
         (_, "http" | "intermediary", Some(_)) => {
             format!("There is no gateway at that address. Check the scheme and path in {URL}.")

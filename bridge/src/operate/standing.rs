@@ -13,6 +13,9 @@ use super::terminal::{Palette, Tone, inert, span};
 use crate::ids::Instance;
 use crate::workspace::{Workspace, files, flight};
 
+/// A healthy link with a task this old in the queue points at the worker.
+const SLOW_WORKER_S: u64 = 60;
+
 /// One bridge. Times are Unix seconds.
 #[derive(Serialize)]
 pub struct Standing {
@@ -32,6 +35,8 @@ pub struct Standing {
     pub gateway: Option<String>,
     pub pid: Option<u64>,
     pub in_flight: usize,
+    /// How long the oldest of them has been in the queue unclaimed.
+    pub oldest_queued_s: Option<u64>,
     /// `None` if the directory cannot be read.
     pub set_aside: Option<usize>,
     pub status_file: PathBuf,
@@ -90,7 +95,10 @@ impl Standing {
             next_step = advice::for_reason(then, &particulars)
                 .map(|step| format!("{step} The bridge has since stopped reporting, so see that it still runs."));
         }
+        let in_flight = flight::recorded(workspace);
+        let queued = in_flight.iter().filter_map(|id| workspace.instance.parse_local(id));
         Self {
+            oldest_queued_s: queued.filter_map(|id| Some(files::age(&workspace.task_file(&id)).ok()?.as_secs())).max(),
             instance: workspace.instance.name().map(str::to_owned),
             assessment,
             state: record.state,
@@ -104,7 +112,7 @@ impl Standing {
             error: record.error,
             gateway: text(&rest["gateway"]),
             pid: rest["pid"].as_u64(),
-            in_flight: flight::recorded(workspace).len(),
+            in_flight: in_flight.len(),
             set_aside: outbox::count(workspace).ok(),
             status_file: path,
         }
@@ -144,13 +152,17 @@ impl Standing {
             Some(0) => "0".to_owned(),
             Some(count) => format!("{count} (see `remote-gateway-bridge outbox`)"),
         };
+        let in_flight = match self.oldest_queued_s.filter(|age| *age >= SLOW_WORKER_S) {
+            Some(age) => format!("{}, the oldest queued {} ago: see that the worker runs", self.in_flight, span(age)),
+            None => self.in_flight.to_string(),
+        };
         for (label, value) in [
             ("cause", self.error.clone().filter(|_| says_more)),
             ("next step", self.next_step.clone()),
             ("last good poll", self.ts.map(|_| self.last_ok_ts.map_or("never".to_owned(), ago))),
             ("gateway", self.gateway.clone()),
             ("process", self.pid.filter(|_| self.is_running()).map(|pid| pid.to_string())),
-            ("tasks in flight", Some(self.in_flight.to_string())),
+            ("tasks in flight", Some(in_flight)),
             ("set aside", Some(set_aside)),
             ("status file", Some(self.status_file.display().to_string())),
         ] {

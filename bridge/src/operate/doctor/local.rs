@@ -67,18 +67,26 @@ pub fn listener(address: SocketAddr, standing: &Standing) -> Check {
     }
 }
 
-/// A running bridge may have other settings than this shell. One that does not run is no fault: doctor comes first.
-pub fn bridge(standing: &Standing) -> Check {
+/// A running bridge may have other settings than this shell. One that was never started, or was stopped, is no fault.
+pub fn bridge(standing: &Standing, settings: Option<&Settings>) -> Check {
     let (reason, path) = (standing.assessment.reason, &standing.status_file);
     let has_writer = gateway::read(path).is_ok_and(|record| gateway::probe_writer(path, &record) == Writer::Living);
-    if !standing.is_running() && !has_writer {
-        Check::pass("bridge", format!("not running ({reason}), so no task reaches the agent until it is started"))
+    let next_step = standing.next_step.as_deref().unwrap_or_default();
+    let wanted = settings.map(|settings| settings.credential.url.to_string());
+    if reason == Reason::WriterDead {
+        Check::fail("bridge", "not running, and it did not stop cleanly", next_step)
+    } else if !standing.is_running() && !has_writer {
+        Check::pass("bridge", "not running, so no task reaches the agent until it is started")
+    } else if let Some((used, wanted)) = standing.gateway.as_ref().zip(wanted).filter(|(used, wanted)| *used != wanted)
+    {
+        let detail = format!("running with {used}, but these settings say {wanted}");
+        Check::fail("bridge", detail, "Restart the bridge with these settings. It reads its URL only at start.")
     } else if matches!(reason, Reason::Serving | Reason::Starting) {
         Check::pass("bridge", format!("running ({reason})"))
     } else {
         let error = standing.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
         let detail = format!("running, but not serving ({reason}){error}");
-        Check::fail("bridge", detail, standing.next_step.as_deref().unwrap_or_default())
+        Check::fail("bridge", detail, next_step)
     }
 }
 

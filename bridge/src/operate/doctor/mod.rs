@@ -57,7 +57,9 @@ pub async fn examine(mut env: Env) -> Findings {
         }
         _ => checks.extend(["lock"].into_iter().chain(network::NAMES).map(Check::skipped)),
     }
-    checks.push(standing.as_ref().map_or(Check::skipped("bridge"), local::bridge));
+    checks.push(
+        standing.as_ref().map_or(Check::skipped("bridge"), |standing| local::bridge(standing, settings.as_ref().ok())),
+    );
 
     if let Ok(settings) = &settings {
         // The token may have been pasted into some other variable too.

@@ -43,8 +43,10 @@ async fn a_wrong_url() {
         let mut bridge = site.set("REMOTE_TASK_URL", &url).start(BRIDGE);
         site.until_state("backing_off").await;
         // The last good poll is recent, so the verdict is still alive.
-        ask(&site, &["status"]).await.is(0, &["(reconnecting)", &url, cause, fix, "REMOTE_TASK_URL"]);
+        ask(&site, &["status"]).await.is(0, &["(reconnecting)", &url, cause, fix, "needs a restart"]);
         assert_doctor_blames(&site, check, &[cause, fix, "REMOTE_TASK_URL"]).await;
+        site.set("REMOTE_TASK_URL", sandbox.url());
+        ask(&site, &["doctor"]).await.is(1, &["FAIL  bridge", &format!("running with {url}"), "Restart the bridge"]);
         bridge.stop().await;
     }
 }
@@ -64,6 +66,21 @@ async fn an_untrusted_certificate() {
     // From a shell with the right settings, doctor still sees that the running bridge has others.
     site.set("SSL_CERT_FILE", sandbox.ca_file().unwrap());
     ask(&site, &["doctor"]).await.is(1, &["pass  tls", "FAIL  bridge", "TLS failed"]);
+}
+
+#[tokio::test]
+async fn a_worker_that_has_stopped_and_a_bridge_that_has_died() {
+    let (sandbox, site) = sandbox().await;
+    let mut bridge = serving(&site).await;
+    let id = sandbox.send("hello");
+    site.until_task(&id).await;
+    ask(&site, &["status"]).await.is(0, &["tasks in flight  1"]).lacks("worker");
+    let task = fs::File::open(site.path(&format!("tasks/{id}.txt"))).unwrap();
+    task.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(600)).unwrap();
+    ask(&site, &["status"]).await.is(0, &["the oldest queued 10", "see that the worker runs"]);
+
+    bridge.kill();
+    ask(&site, &["doctor"]).await.is(1, &["FAIL  bridge", "Start it again"]);
 }
 
 /// A limit on the size of files stands in for the disk, since it needs no privilege.
