@@ -58,12 +58,6 @@ struct Found {
 impl Credential {
     /// Also gives the contents of the file that held the token, for the settings that travel with it.
     pub(super) fn from_env(env: &mut Env, channels: &ChannelFiles) -> Result<(Self, EnvFile), ConfigError> {
-        // Every later message about the file would print its name.
-        if env.peek("REMOTE_TASK_TOKEN_FILE").is_some_and(|name| token::starts_with_scheme(unquote(&name))) {
-            return Err(ConfigError(
-                "REMOTE_TASK_TOKEN_FILE holds a token, not a file's name: put that in REMOTE_TASK_TOKEN".to_owned(),
-            ));
-        }
         refuse_misplaced_token(env)?;
         let token_file = env.path("REMOTE_TASK_TOKEN_FILE");
         let Found { token, file } = find_token(env, token_file.as_deref(), channels)?;
@@ -107,7 +101,12 @@ impl Credential {
 
 /// These values are printed, so a token pasted into one must stop the start before it is.
 fn refuse_misplaced_token(env: &Env) -> Result<(), ConfigError> {
-    ["REMOTE_TASK_TOKEN_FILE", "REMOTE_TASK_URL", "AG2_REMOTE_URL"]
+    if env.peek("REMOTE_TASK_TOKEN_FILE").is_some_and(|name| token::starts_with_scheme(unquote(&name))) {
+        return Err(ConfigError(
+            "REMOTE_TASK_TOKEN_FILE holds a token, not a file's name: put that in REMOTE_TASK_TOKEN".to_owned(),
+        ));
+    }
+    ["REMOTE_TASK_URL", "AG2_REMOTE_URL"]
         .into_iter()
         .find(|name| env.peek(name).is_some_and(|value| is_whole_token(unquote(&value))))
         .map_or(Ok(()), |name| Err(misplaced(name)))
