@@ -17,7 +17,10 @@ pub trait Clock: Send + Sync {
 
     /// Both clocks, read together.
     fn now(&self) -> Moment {
-        Moment { steady: Instant::now(), wall: self.unix_now() }
+        Moment {
+            steady: Instant::now(),
+            wall: self.unix_now(),
+        }
     }
 }
 
@@ -42,6 +45,9 @@ pub struct SystemClock;
 
 impl Clock for SystemClock {
     fn unix_now(&self) -> f64 {
-        SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs_f64()
     }
 }

@@ -93,7 +93,10 @@ impl Context {
     }
 
     /// Does disk work on another thread.
-    pub async fn on_disk<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
+    pub async fn on_disk<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
         let context = self.clone();
         blocking(move || work(&context)).await
     }
@@ -115,7 +118,9 @@ impl Context {
                     }
                 }
             }
-            self.jobs.unless_stopping(tokio::time::sleep(DISK_RETRY)).await?;
+            self.jobs
+                .unless_stopping(tokio::time::sleep(DISK_RETRY))
+                .await?;
         }
     }
 
@@ -123,11 +128,21 @@ impl Context {
     pub async fn close(&self, wire_id: &str, outcome: &Outcome) {
         let (what, mut tries) = (format!("close {wire_id:?}"), Tries::default());
         loop {
-            match self.gateway.post_result(wire_id, outcome, tries.rejections).await {
+            match self
+                .gateway
+                .post_result(wire_id, outcome, tries.rejections)
+                .await
+            {
                 Ok(Posted::Accepted) => return,
-                Ok(Posted::Refused(why)) => return tracing::warn!("the gateway refused to {what}: {why}"),
+                Ok(Posted::Refused(why)) => {
+                    return tracing::warn!("the gateway refused to {what}: {why}");
+                }
                 Err(failure) => {
-                    if self.back_off(&what, Ladder::RESULT, &mut tries, &failure).await.is_none() {
+                    if self
+                        .back_off(&what, Ladder::RESULT, &mut tries, &failure)
+                        .await
+                        .is_none()
+                    {
                         return;
                     }
                 }
@@ -136,7 +151,13 @@ impl Context {
     }
 
     /// Waits before the next try at a request that failed. `None` if the daemon stops first.
-    pub async fn back_off(&self, what: &str, ladder: Ladder, tries: &mut Tries, failure: &Failure) -> Option<()> {
+    pub async fn back_off(
+        &self,
+        what: &str,
+        ladder: Ladder,
+        tries: &mut Tries,
+        failure: &Failure,
+    ) -> Option<()> {
         self.counters.retries.bump();
         tries.rejections = Rejections::after(failure);
         if let Some(count) = tries.streak.extend() {
@@ -145,7 +166,11 @@ impl Context {
         let delay = ladder.delay(tries.streak.count(), failure.retry_after());
         match failure.retry_after() {
             Some(_) => self.jobs.unless_stopping(tokio::time::sleep(delay)).await,
-            None => self.jobs.unless_stopping(self.gateway.access.rest(delay)).await,
+            None => {
+                self.jobs
+                    .unless_stopping(self.gateway.access.rest(delay))
+                    .await
+            }
         }
     }
 }

@@ -53,7 +53,9 @@ impl Instance {
 
     /// What sets this instance's state files apart: `.dev`, or nothing.
     pub fn suffix(&self) -> String {
-        self.name().map(|name| format!(".{name}")).unwrap_or_default()
+        self.name()
+            .map(|name| format!(".{name}"))
+            .unwrap_or_default()
     }
 
     /// The id under which this instance files a task.
@@ -69,17 +71,25 @@ impl Instance {
 
     /// The wire id behind one of this instance's local ids.
     pub fn gateway_id(&self, id: &LocalId) -> GatewayId {
-        GatewayId(id.0.strip_prefix(&self.prefix()).unwrap_or(&id.0).to_owned())
+        GatewayId(
+            id.0.strip_prefix(&self.prefix())
+                .unwrap_or(&id.0)
+                .to_owned(),
+        )
     }
 
     fn prefix(&self) -> String {
-        self.name().map(|name| format!("task-{name}~")).unwrap_or_default()
+        self.name()
+            .map(|name| format!("task-{name}~"))
+            .unwrap_or_default()
     }
 }
 
 fn is_made_of(text: &str, longest: usize, punctuation: &[u8]) -> bool {
     (1..=longest).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
 }
 
 impl Borrow<str> for LocalId {

@@ -14,13 +14,25 @@ pub struct Ladder {
 
 impl Ladder {
     /// Between polls: 1, 2, 4 … 60 s.
-    pub const POLL: Self = Self { first_s: 1, longest_s: 60 };
+    pub const POLL: Self = Self {
+        first_s: 1,
+        longest_s: 60,
+    };
     /// Between tries at a result or a message: 2, 4, 8, 16, 30 s.
-    pub const RESULT: Self = Self { first_s: 2, longest_s: 30 };
+    pub const RESULT: Self = Self {
+        first_s: 2,
+        longest_s: 30,
+    };
     /// Between tries at an ack. The first four fit in the ten seconds that a lease allows.
-    pub const ACK: Self = Self { first_s: 1, longest_s: 30 };
+    pub const ACK: Self = Self {
+        first_s: 1,
+        longest_s: 30,
+    };
     /// Between heartbeats to a gateway that has no such route.
-    pub const MISSING_HEARTBEAT: Self = Self { first_s: 60, longest_s: 1800 };
+    pub const MISSING_HEARTBEAT: Self = Self {
+        first_s: 60,
+        longest_s: 1800,
+    };
 
     /// The whole seconds to wait after `failures` in a row, or what the gateway asked for, up to a minute.
     pub fn delay(self, failures: u32, retry_after: Option<Duration>) -> Duration {
@@ -33,9 +45,14 @@ impl Ladder {
             .with_randomization_factor(0.0)
             .with_max_elapsed_time(None)
             .build();
-        let rung = (0..failures.clamp(1, 16)).filter_map(|_| schedule.next_backoff()).last();
+        let rung = (0..failures.clamp(1, 16))
+            .filter_map(|_| schedule.next_backoff())
+            .last();
         let asked = retry_after.map_or(0, |asked| asked.as_secs().min(60));
-        Duration::from_secs(rung.map_or(self.longest_s, |delay| delay.as_secs()).max(asked))
+        Duration::from_secs(
+            rung.map_or(self.longest_s, |delay| delay.as_secs())
+                .max(asked),
+        )
     }
 }
 
@@ -61,25 +78,44 @@ mod tests {
     use super::*;
 
     fn seconds(ladder: Ladder, failures: impl IntoIterator<Item = u32>) -> Vec<f64> {
-        failures.into_iter().map(|count| ladder.delay(count, None).as_secs_f64()).collect()
+        failures
+            .into_iter()
+            .map(|count| ladder.delay(count, None).as_secs_f64())
+            .collect()
     }
 
     #[test]
     fn delays_are_exact_and_never_end() {
-        assert_eq!(seconds(Ladder::POLL, 1..=8), [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 60.0, 60.0]);
+        assert_eq!(
+            seconds(Ladder::POLL, 1..=8),
+            [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 60.0, 60.0]
+        );
         assert_eq!(seconds(Ladder::POLL, [10_000, u32::MAX]), [60.0, 60.0]);
-        assert_eq!(seconds(Ladder::RESULT, 1..=6), [2.0, 4.0, 8.0, 16.0, 30.0, 30.0]);
+        assert_eq!(
+            seconds(Ladder::RESULT, 1..=6),
+            [2.0, 4.0, 8.0, 16.0, 30.0, 30.0]
+        );
     }
 
     #[test]
     fn retry_after_lengthens_a_delay_up_to_a_minute() {
-        let delay = |failures, asked| Ladder::POLL.delay(failures, Some(Duration::from_secs(asked))).as_secs();
-        assert_eq!([delay(1, 0), delay(1, 7), delay(5, 7), delay(1, 3600)], [1, 7, 16, 60]);
+        let delay = |failures, asked| {
+            Ladder::POLL
+                .delay(failures, Some(Duration::from_secs(asked)))
+                .as_secs()
+        };
+        assert_eq!(
+            [delay(1, 0), delay(1, 7), delay(5, 7), delay(1, 3600)],
+            [1, 7, 16, 60]
+        );
     }
 
     #[test]
     fn a_recurring_fault_is_mentioned_ever_less_often() {
         let mut streak = Streak::default();
-        assert_eq!((0..100).filter_map(|_| streak.extend()).collect::<Vec<_>>(), [1, 2, 4, 8, 16, 32, 64]);
+        assert_eq!(
+            (0..100).filter_map(|_| streak.extend()).collect::<Vec<_>>(),
+            [1, 2, 4, 8, 16, 32, 64]
+        );
     }
 }

@@ -25,12 +25,18 @@ impl<T> Shared<T> {
 
 /// Takes a permit from a semaphore that is never closed.
 pub async fn acquire(semaphore: &Semaphore) -> SemaphorePermit<'_> {
-    semaphore.acquire().await.expect("nothing closes the semaphore")
+    semaphore
+        .acquire()
+        .await
+        .expect("nothing closes the semaphore")
 }
 
 /// Does disk work on another thread.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop the caller too.
@@ -49,12 +55,20 @@ pub struct Jobs {
 impl Jobs {
     /// Starts a job that is given a moment to finish at a stop.
     pub fn spawn(&self, job: impl Future<Output = ()> + Send + 'static) {
-        self.running.spawn(self.out_of_time.clone().run_until_cancelled_owned(Box::pin(job)));
+        self.running.spawn(
+            self.out_of_time
+                .clone()
+                .run_until_cancelled_owned(Box::pin(job)),
+        );
     }
 
     /// Starts a job that a stop ends at once.
     pub fn spawn_until_stop(&self, job: impl Future<Output = ()> + Send + 'static) {
-        self.running.spawn(self.stopping.clone().run_until_cancelled_owned(Box::pin(job)));
+        self.running.spawn(
+            self.stopping
+                .clone()
+                .run_until_cancelled_owned(Box::pin(job)),
+        );
     }
 
     /// Waits for something that is not worth waiting for at a stop. `None` if one came first.

@@ -59,10 +59,17 @@ display_as_serialized!(Liveness);
 /// The order of the rows does not matter.
 pub fn classify(rows: &[Row]) -> BTreeMap<String, Agent> {
     let mut ranked: Vec<_> = rows.iter().map(|row| (row, row.judge())).collect();
-    ranked.sort_by_key(|(row, (liveness, state))| (row.pane_id.is_empty(), *liveness, &row.id, *state));
+    ranked.sort_by_key(|(row, (liveness, state))| {
+        (row.pane_id.is_empty(), *liveness, &row.id, *state)
+    });
     let mut agents = BTreeMap::new();
     for (row, (liveness, state)) in ranked {
-        agents.entry(row.name().to_owned()).or_insert_with(|| Agent { liveness, state: state.map(str::to_owned) });
+        agents
+            .entry(row.name().to_owned())
+            .or_insert_with(|| Agent {
+                liveness,
+                state: state.map(str::to_owned),
+            });
     }
     agents
 }
@@ -78,7 +85,14 @@ pub fn probe_panes(rows: &mut [Row], tmux: &Tmux) {
 impl Row {
     /// A row with nothing else known.
     pub fn new(id: impl Into<String>, pane_id: impl Into<String>) -> Self {
-        Self { id: id.into(), role: None, pane_id: pane_id.into(), state: None, pane: None, executor: None }
+        Self {
+            id: id.into(),
+            role: None,
+            pane_id: pane_id.into(),
+            state: None,
+            pane: None,
+            executor: None,
+        }
     }
 
     pub(crate) fn needs_probe(&self) -> bool {
@@ -86,7 +100,10 @@ impl Row {
     }
 
     fn name(&self) -> &str {
-        self.role.as_deref().filter(|role| !role.is_empty()).unwrap_or(&self.id)
+        self.role
+            .as_deref()
+            .filter(|role| !role.is_empty())
+            .unwrap_or(&self.id)
     }
 
     fn judge(&self) -> (Liveness, Option<&str>) {
@@ -115,7 +132,10 @@ mod tests {
 
     #[test]
     fn a_pane_that_was_not_probed_is_unknown_and_an_empty_role_is_none() {
-        let row = Row { role: Some(String::new()), ..Row::new("a", "%1") };
+        let row = Row {
+            role: Some(String::new()),
+            ..Row::new("a", "%1")
+        };
         assert_eq!(classify(&[row])["a"].liveness, Liveness::Unknown);
     }
 }

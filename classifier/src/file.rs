@@ -45,6 +45,8 @@ pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("not a regular file of at most 1 MiB"));
     }
     let mut bytes = Vec::with_capacity(found.len() as usize);
-    File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    File::open(path)?
+        .take(MAX_FILE_BYTES)
+        .read_to_end(&mut bytes)?;
     Ok(bytes)
 }

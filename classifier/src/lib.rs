@@ -36,5 +36,8 @@ pub use file::Mtime;
 
 /// The system clock in Unix seconds: the `now` that the rules take.
 pub fn now() -> f64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64()
 }

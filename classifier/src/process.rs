@@ -23,7 +23,10 @@ pub struct Patience {
 
 impl Patience {
     pub fn new(timeout: Duration) -> Self {
-        Self { timeout, stop: Arc::default() }
+        Self {
+            timeout,
+            stop: Arc::default(),
+        }
     }
 }
 
@@ -33,7 +36,11 @@ impl Patience {
 /// waits for the exit and not for the end of the output, as [`Command::output`] would.
 pub fn run(command: &mut Command, patience: &Patience) -> io::Result<Output> {
     let ((stdout, their_stdout), (stderr, their_stderr)) = (channel()?, channel()?);
-    let mut child = command.stdin(Stdio::null()).stdout(their_stdout).stderr(their_stderr).spawn()?;
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(their_stdout)
+        .stderr(their_stderr)
+        .spawn()?;
     collect(&mut child, &stdout, &stderr, patience).inspect_err(|_| {
         // SIGKILL, since a tmux client answers SIGTERM by exiting 0.
         let _ = child.kill().and_then(|()| child.wait());
@@ -46,7 +53,12 @@ fn channel() -> io::Result<(UnixStream, OwnedFd)> {
     Ok((ours, theirs.into()))
 }
 
-fn collect(child: &mut Child, out: &UnixStream, err: &UnixStream, patience: &Patience) -> io::Result<Output> {
+fn collect(
+    child: &mut Child,
+    out: &UnixStream,
+    err: &UnixStream,
+    patience: &Patience,
+) -> io::Result<Output> {
     let started = Instant::now();
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     loop {
@@ -57,7 +69,11 @@ fn collect(child: &mut Child, out: &UnixStream, err: &UnixStream, patience: &Pat
         drain(out, &mut stdout)?;
         drain(err, &mut stderr)?;
         if let Some(status) = status {
-            return Ok(Output { status, stdout, stderr });
+            return Ok(Output {
+                status,
+                stdout,
+                stderr,
+            });
         }
         // Pauses grow with the wait: a quick answer is seen at once, and a frozen server costs little.
         thread::sleep((started.elapsed() / 8).min(LONGEST_PAUSE));

@@ -128,14 +128,27 @@ pub fn beat(mtime: Mtime, now: f64) -> Beat {
 /// Weighs one tick. `period` is the expected time between ticks.
 #[must_use]
 pub fn tick(evidence: Evidence, seen: Observation, period: Duration, now: f64) -> Step {
-    let slept = evidence.last_tick.is_some_and(|last| now - last > period.as_secs_f64() + SLEEP_MARGIN_S);
+    let slept = evidence
+        .last_tick
+        .is_some_and(|last| now - last > period.as_secs_f64() + SLEEP_MARGIN_S);
     let reason = match seen {
         _ if slept => Reason::HostSlept,
         Observation { paused: true, .. } => Reason::Paused,
-        Observation { session: Presence::Absent | Presence::Unknown, .. } => Reason::SessionNotPresent,
-        Observation { beat: Beat::Live, .. } => Reason::Beating,
-        Observation { held: Some(true), .. } => Reason::Held,
-        Observation { beat: Beat::Unknown, .. } | Observation { held: None, .. } => Reason::CannotTell,
+        Observation {
+            session: Presence::Absent | Presence::Unknown,
+            ..
+        } => Reason::SessionNotPresent,
+        Observation {
+            beat: Beat::Live, ..
+        } => Reason::Beating,
+        Observation {
+            held: Some(true), ..
+        } => Reason::Held,
+        Observation {
+            beat: Beat::Unknown,
+            ..
+        }
+        | Observation { held: None, .. } => Reason::CannotTell,
         _ => Reason::Lost,
     };
     let (decision, loss) = match reason {
@@ -146,25 +159,52 @@ pub fn tick(evidence: Evidence, seen: Observation, period: Duration, now: f64) -
         }
         _ => (Decision::Nothing, None),
     };
-    Step { decision, reason, evidence: Evidence { last_tick: Some(now), loss } }
+    Step {
+        decision,
+        reason,
+        evidence: Evidence {
+            last_tick: Some(now),
+            loss,
+        },
+    }
 }
 
 fn count_loss(earlier: Option<Loss>, now: f64) -> (Decision, Loss) {
-    let earlier = earlier.unwrap_or(Loss { since: now, count: 0, given: Decision::Nothing });
-    let loss = Loss { count: earlier.count.saturating_add(1), ..earlier };
+    let earlier = earlier.unwrap_or(Loss {
+        since: now,
+        count: 0,
+        given: Decision::Nothing,
+    });
+    let loss = Loss {
+        count: earlier.count.saturating_add(1),
+        ..earlier
+    };
     let lasted = now - loss.since;
     let decision = match loss.given {
-        Decision::Nothing if loss.count >= LOSSES_TO_ACT && lasted >= REARM_AFTER_S => Decision::RearmWatcher,
+        Decision::Nothing if loss.count >= LOSSES_TO_ACT && lasted >= REARM_AFTER_S => {
+            Decision::RearmWatcher
+        }
         Decision::RearmWatcher if lasted >= ESCALATE_AFTER_S => Decision::Escalate,
         _ => return (Decision::Nothing, loss),
     };
-    (decision, Loss { given: decision, ..loss })
+    (
+        decision,
+        Loss {
+            given: decision,
+            ..loss
+        },
+    )
 }
 
 impl Observation {
     /// A tick's view of a worker that is not paused.
     pub fn new(session: Presence, beat: Beat, held: Option<bool>) -> Self {
-        Self { session, beat, held, paused: false }
+        Self {
+            session,
+            beat,
+            held,
+            paused: false,
+        }
     }
 
     /// Says whether the owner has paused the worker.
@@ -183,6 +223,9 @@ impl Evidence {
 impl Reason {
     /// Whether the tick learned nothing, and so neither added to the evidence nor cleared it.
     pub fn keeps_evidence(self) -> bool {
-        matches!(self, Self::HostSlept | Self::Paused | Self::SessionNotPresent | Self::CannotTell)
+        matches!(
+            self,
+            Self::HostSlept | Self::Paused | Self::SessionNotPresent | Self::CannotTell
+        )
     }
 }

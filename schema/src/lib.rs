@@ -154,12 +154,21 @@ pub struct Reenroll {
 impl Reenroll {
     /// A parked claim.
     pub fn pending(approval_code: String, at: u64) -> Self {
-        Self { pending: true, approval_code: Some(approval_code), claimed_at: Some(at), ..Self::default() }
+        Self {
+            pending: true,
+            approval_code: Some(approval_code),
+            claimed_at: Some(at),
+            ..Self::default()
+        }
     }
 
     /// An approved claim.
     pub fn recovered(at: u64) -> Self {
-        Self { recovered: Some(true), recovered_at: Some(at), ..Self::default() }
+        Self {
+            recovered: Some(true),
+            recovered_at: Some(at),
+            ..Self::default()
+        }
     }
 
     /// A refused claim.
@@ -209,5 +218,7 @@ pub struct Runtime {
 /// The JSON Schema of [`Status`], as checked in at `schema/gateway-status.schema.json`.
 #[cfg(feature = "json-schema")]
 pub fn json_schema() -> schemars::Schema {
-    schemars::generate::SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<Status>()
+    schemars::generate::SchemaSettings::draft2020_12()
+        .into_generator()
+        .into_root_schema_for::<Status>()
 }

@@ -33,7 +33,10 @@ pub fn task(number: usize) -> Value {
 }
 
 fn text(number: usize) -> String {
-    format!("{number}:{}.", "word ".repeat(if number % 10 == 1 { 2000 } else { 4 }))
+    format!(
+        "{number}:{}.",
+        "word ".repeat(if number % 10 == 1 { 2000 } else { 4 })
+    )
 }
 
 impl Agent {
@@ -45,9 +48,15 @@ impl Agent {
             let mut runs = Runs::new();
             loop {
                 let last_round = is_done.load(Ordering::SeqCst);
-                for entry in fs::read_dir(root.join("tasks")).into_iter().flatten().flatten() {
+                for entry in fs::read_dir(root.join("tasks"))
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                {
                     let name = entry.file_name().into_string().expect("a plain name");
-                    let number = name.strip_prefix("task-").and_then(|rest| rest.strip_suffix(".txt")?.parse().ok());
+                    let number = name
+                        .strip_prefix("task-")
+                        .and_then(|rest| rest.strip_suffix(".txt")?.parse().ok());
                     number.and_then(|number| take(&root, number, &mut runs));
                 }
                 if last_round {
@@ -56,21 +65,42 @@ impl Agent {
                 std::thread::sleep(Duration::from_millis(10));
             }
         };
-        Self { done, thread: Some(std::thread::spawn(work)) }
+        Self {
+            done,
+            thread: Some(std::thread::spawn(work)),
+        }
     }
 
     /// Ends it, and checks that each of the sandbox's tasks was seen once and whole, answered in full and archived.
     pub fn check(mut self, sandbox: &Sandbox, site: &Site) {
         self.done.store(true, Ordering::SeqCst);
-        let runs = self.thread.take().expect("a thread").join().expect("the agent");
+        let runs = self
+            .thread
+            .take()
+            .expect("a thread")
+            .join()
+            .expect("the agent");
         let records = sandbox.records();
         for record in &records {
-            let (id, seen) = (&record.id, runs.get(&record.id).map_or(&[][..], Vec::as_slice));
+            let (id, seen) = (
+                &record.id,
+                runs.get(&record.id).map_or(&[][..], Vec::as_slice),
+            );
             assert_eq!(seen.len(), 1, "times that {id} was published");
             assert!(seen[0].1, "{id} was half written");
             let answer = text(id["task-".len()..].parse().expect("a number"));
-            assert_eq!(record.answer().map(|answer| answer.body()), Some(answer.as_str()), "the answer to {id}");
-            assert!(record.results.iter().all(|result| [&answer, "[no-send]"].contains(&result.body())), "{id}");
+            assert_eq!(
+                record.answer().map(|answer| answer.body()),
+                Some(answer.as_str()),
+                "the answer to {id}"
+            );
+            assert!(
+                record
+                    .results
+                    .iter()
+                    .all(|result| [&answer, "[no-send]"].contains(&result.body())),
+                "{id}"
+            );
         }
         assert_eq!(site.list("results/archive").len(), records.len());
         for directory in ["tasks", "results", "results/undelivered"] {
@@ -90,7 +120,10 @@ fn take(root: &Path, number: usize, runs: &mut Runs) -> Option<()> {
     let id = format!("task-{number}");
     let (path, mut content) = (root.join(format!("tasks/{id}.txt")), String::new());
     let mut file = File::open(&path).ok()?;
-    let stamp = file.metadata().map(|found| (found.ino(), found.mtime(), found.mtime_nsec())).ok()?;
+    let stamp = file
+        .metadata()
+        .map(|found| (found.ino(), found.mtime(), found.mtime_nsec()))
+        .ok()?;
     let seen = runs.entry(id.clone()).or_default();
     if seen.iter().any(|(old, _)| *old == stamp) {
         return None;
@@ -98,7 +131,10 @@ fn take(root: &Path, number: usize, runs: &mut Runs) -> Option<()> {
     file.read_to_string(&mut content).ok()?;
     let (text, place) = (text(number), format!("results/{id}.txt"));
     // The place for the answer is named in the last lines.
-    seen.push((stamp, content.contains(&format!("\ntask: {text}\n")) && content.contains(&place)));
+    seen.push((
+        stamp,
+        content.contains(&format!("\ntask: {text}\n")) && content.contains(&place),
+    ));
 
     fs::create_dir_all(root.join("tasks/archive")).ok()?;
     match number % 4 {
@@ -110,5 +146,8 @@ fn take(root: &Path, number: usize, runs: &mut Runs) -> Option<()> {
     .ok()?;
     let mut result = File::create(root.join(place)).ok()?;
     let (first, second) = text.as_bytes().split_at(text.len() / 2);
-    result.write_all(first).and_then(|()| result.write_all(second)).ok()
+    result
+        .write_all(first)
+        .and_then(|()| result.write_all(second))
+        .ok()
 }

@@ -11,7 +11,14 @@ pub const DISK_FULL: &str = "disk-full";
 pub fn preload(site: &mut Site) {
     site.write("faults.c", include_str!("faults.c"));
     let mut compile = Command::new("cc");
-    compile.current_dir(site.root()).args(["-shared", "-fPIC", "faults.c", "-o", "faults.so", "-ldl"]);
+    compile.current_dir(site.root()).args([
+        "-shared",
+        "-fPIC",
+        "faults.c",
+        "-o",
+        "faults.so",
+        "-ldl",
+    ]);
     assert!(compile.status().expect("a C compiler").success());
     site.set("LD_PRELOAD", site.path("faults.so"));
 }

@@ -54,7 +54,13 @@ impl Act {
 
     /// A whole reply. Each of `headers` ends in CRLF.
     pub fn reply(status: u16, headers: &str, body: &str) -> Self {
-        Self::Send(format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n{body}", body.len()).into())
+        Self::Send(
+            format!(
+                "HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .into(),
+        )
     }
 }
 
@@ -68,22 +74,36 @@ impl Request {
 impl Hop {
     /// Listens on a free port.
     pub async fn before(sandbox: &Sandbox) -> Self {
-        Self::on(TcpListener::bind("127.0.0.1:0").await.expect("a port"), sandbox)
+        Self::on(
+            TcpListener::bind("127.0.0.1:0").await.expect("a port"),
+            sandbox,
+        )
     }
 
     /// Serves on this listener.
     pub fn on(listener: TcpListener, sandbox: &Sandbox) -> Self {
         let sandbox = sandbox.url().split('/').nth(2).expect("a host").to_owned();
-        let state = Arc::new(State { sandbox, rule: Mutex::new(Box::new(|_| Act::Pass)), requests: Mutex::default() });
-        let (address, shared, mut serving) =
-            (listener.local_addr().expect("an address"), state.clone(), JoinSet::new());
+        let state = Arc::new(State {
+            sandbox,
+            rule: Mutex::new(Box::new(|_| Act::Pass)),
+            requests: Mutex::default(),
+        });
+        let (address, shared, mut serving) = (
+            listener.local_addr().expect("an address"),
+            state.clone(),
+            JoinSet::new(),
+        );
         serving.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
                 connections.spawn(relay(shared.clone(), connections.len(), client));
             }
         });
-        Self { address, state, _serving: serving }
+        Self {
+            address,
+            state,
+            _serving: serving,
+        }
     }
 
     /// A site whose bridge reaches `sandbox` through this hop.
@@ -111,7 +131,11 @@ impl Hop {
 
     /// The requests so far on a route.
     pub fn requests(&self, route: &str) -> Vec<Request> {
-        lock(&self.state.requests).iter().filter(|request| request.is(route)).cloned().collect()
+        lock(&self.state.requests)
+            .iter()
+            .filter(|request| request.is(route))
+            .cloned()
+            .collect()
     }
 }
 
@@ -121,13 +145,19 @@ async fn relay(state: Arc<State>, connection: usize, client: TcpStream) -> io::R
     loop {
         let (head, body) = read_message(&mut client).await?;
         let path = head.split([' ', '?']).nth(1).unwrap_or_default().to_owned();
-        let request = Request { connection, path, json: serde_json::from_slice(&body).unwrap_or_default() };
+        let request = Request {
+            connection,
+            path,
+            json: serde_json::from_slice(&body).unwrap_or_default(),
+        };
         let act = lock(&state.rule)(&request);
         lock(&state.requests).push(request);
         match act {
             Act::Send(bytes) => client.write_all(&bytes).await?,
             Act::Flood(mebibytes) => {
-                client.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n").await?;
+                client
+                    .write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n")
+                    .await?;
                 let spaces = vec![b' '; 1 << 20];
                 for _ in 0..mebibytes {
                     client.write_all(&spaces).await?;
@@ -135,7 +165,9 @@ async fn relay(state: Arc<State>, connection: usize, client: TcpStream) -> io::R
                 return Ok(());
             }
             Act::Pass => {
-                sandbox.write_all(&[head.as_bytes(), &body].concat()).await?;
+                sandbox
+                    .write_all(&[head.as_bytes(), &body].concat())
+                    .await?;
                 let (head, body) = tokio::select! {
                     reply = read_message(&mut sandbox) => reply?,
                     // The client has hung up, and the sandbox must learn of it.
@@ -155,7 +187,9 @@ async fn read_message(stream: &mut BufReader<TcpStream>) -> io::Result<(String, 
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     stream.read_exact(&mut body).await?;
     Ok((head, body))

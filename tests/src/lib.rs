@@ -5,5 +5,8 @@ pub mod faults;
 pub mod hop;
 mod liveness_manual;
 pub mod site;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 pub mod tracer;

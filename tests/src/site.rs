@@ -28,7 +28,10 @@ impl Default for Site {
     /// A site with its directories set, and no credential.
     fn default() -> Self {
         let directory = tempfile::tempdir().expect("a scratch directory");
-        let mut site = Self { env: BTreeMap::new(), directory };
+        let mut site = Self {
+            env: BTreeMap::new(),
+            directory,
+        };
         site.set("HOME", site.path(""));
         for (name, directory) in [("TASK", "tasks"), ("RESULT", "results"), ("STATE", "state")] {
             site.set(&format!("AGENT_CONNECT_{name}_DIR"), site.path(directory));
@@ -50,7 +53,13 @@ impl Site {
     /// A site for any gateway, with a made-up secret of its own in the file `token`.
     pub fn at(url: &str) -> Self {
         let mut site = Self::default();
-        site.write("token", format!("REMOTE_TASK_TOKEN={url}|made-up-{:016x}\n", fastrand::u64(..)));
+        site.write(
+            "token",
+            format!(
+                "REMOTE_TASK_TOKEN={url}|made-up-{:016x}\n",
+                fastrand::u64(..)
+            ),
+        );
         site.set("REMOTE_TASK_TOKEN_FILE", site.path("token"));
         site
     }
@@ -73,9 +82,14 @@ impl Site {
 
     /// Publishes a file by rename, making its directory.
     pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
-        let (path, staged) = (self.path(relative), self.path(&format!(".{}.tmp", fastrand::u64(..))));
+        let (path, staged) = (
+            self.path(relative),
+            self.path(&format!(".{}.tmp", fastrand::u64(..))),
+        );
         fs::create_dir_all(path.parent().expect("a parent")).expect("a directory");
-        fs::write(&staged, content).and_then(|()| fs::rename(&staged, path)).expect("a file");
+        fs::write(&staged, content)
+            .and_then(|()| fs::rename(&staged, path))
+            .expect("a file");
     }
 
     /// A file's text, if it exists.
@@ -85,14 +99,20 @@ impl Site {
 
     /// A file as JSON, or null.
     pub fn json(&self, relative: &str) -> Value {
-        self.read(relative).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+        self.read(relative)
+            .and_then(|text| serde_json::from_str(&text).ok())
+            .unwrap_or_default()
     }
 
     /// The names of the files in a directory, sorted, without hidden ones.
     pub fn list(&self, relative: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.path(relative)).into_iter().flatten().flatten();
-        let files =
-            entries.filter(|entry| !entry.path().is_dir()).filter_map(|entry| entry.file_name().into_string().ok());
+        let entries = fs::read_dir(self.path(relative))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let files = entries
+            .filter(|entry| !entry.path().is_dir())
+            .filter_map(|entry| entry.file_name().into_string().ok());
         let mut names: Vec<_> = files.filter(|name| !name.starts_with('.')).collect();
         names.sort();
         names
@@ -105,24 +125,35 @@ impl Site {
 
     /// What a consumer makes of it now.
     pub fn verdict(&self) -> Assessment {
-        gateway::check(&self.path("state/gateway-status.json"), SystemClock.unix_now())
+        gateway::check(
+            &self.path("state/gateway-status.json"),
+            SystemClock.unix_now(),
+        )
     }
 
     /// Waits until the status has this `state`, and gives that record.
     pub async fn until_state(&self, state: &str) -> Value {
-        eventually(&format!("the state {state}"), || Some(self.status()).filter(|status| status["state"] == state))
-            .await
+        eventually(&format!("the state {state}"), || {
+            Some(self.status()).filter(|status| status["state"] == state)
+        })
+        .await
     }
 
     /// Waits until a task is queued, and gives its file's text.
     pub async fn until_task(&self, id: &str) -> String {
-        eventually(&format!("the task file of {id}"), || self.read(&format!("tasks/{id}.txt"))).await
+        eventually(&format!("the task file of {id}"), || {
+            self.read(&format!("tasks/{id}.txt"))
+        })
+        .await
     }
 
     /// A command with this site's environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs(&self.env);
+        command
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .envs(&self.env);
         command.current_dir(self.root()).stdin(Stdio::null());
         command
     }
@@ -136,8 +167,13 @@ impl Site {
     pub fn spawn(&self, mut command: Command) -> Process {
         let log = self.path(&format!(".output-{}", fastrand::u64(..)));
         let file = File::create(&log).expect("a log");
-        command.stdout(file.try_clone().expect("a second handle")).stderr(file);
-        Process { child: command.spawn().expect("a process"), log }
+        command
+            .stdout(file.try_clone().expect("a second handle"))
+            .stderr(file);
+        Process {
+            child: command.spawn().expect("a process"),
+            log,
+        }
     }
 }
 
@@ -172,7 +208,9 @@ impl Process {
 
     /// Waits for it to exit, and gives its code. `None` if a signal ended it.
     pub async fn exit_code(&mut self) -> Option<i32> {
-        eventually("the process to exit", || self.exit_status()).await.code()
+        eventually("the process to exit", || self.exit_status())
+            .await
+            .code()
     }
 
     /// Sends SIGTERM, and gives the exit code.
@@ -220,5 +258,7 @@ pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// Awaits `future`. Panics after [`PATIENCE`].
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it should have happened by now")
+    tokio::time::timeout(PATIENCE, future)
+        .await
+        .expect("it should have happened by now")
 }

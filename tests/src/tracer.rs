@@ -35,10 +35,17 @@ pub struct Step {
 impl Tracer {
     /// Starts `command`. As each step begins, `kill` sees all so far and says whether the process dies instead.
     pub fn start(mut command: Command, kill: impl FnMut(&[Step]) -> bool + Send + 'static) -> Self {
-        let trace_me =
-            || if ptrace(libc::PTRACE_TRACEME as _, 0, 0, 0) { Ok(()) } else { Err(io::Error::last_os_error()) };
+        let trace_me = || {
+            if ptrace(libc::PTRACE_TRACEME as _, 0, 0, 0) {
+                Ok(())
+            } else {
+                Err(io::Error::last_os_error())
+            }
+        };
         // SAFETY: the closure makes one system call and allocates nothing.
-        unsafe { command.pre_exec(trace_me) }.stdout(Stdio::null()).stderr(Stdio::null());
+        unsafe { command.pre_exec(trace_me) }
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let (steps, (started, pid)) = (Arc::<Mutex<Vec<Step>>>::default(), mpsc::channel());
         let shared = steps.clone();
         // Only the thread that starts a process may trace it.
@@ -47,7 +54,11 @@ impl Tracer {
             started.send(pid).expect("a receiver");
             follow(pid, &shared, kill);
         });
-        Self { pid: pid.recv().expect("a process"), steps, thread: Some(thread) }
+        Self {
+            pid: pid.recv().expect("a process"),
+            steps,
+            thread: Some(thread),
+        }
     }
 
     /// Whether it has died.
@@ -89,7 +100,8 @@ fn follow(pid: Pid, steps: &Mutex<Vec<Step>>, mut kill: impl FnMut(&[Step]) -> b
     loop {
         let mut status = 0;
         // SAFETY: `status` outlives the call. The last flag leaves other threads' children alone.
-        let thread = unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::__WNOTHREAD) };
+        let thread =
+            unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::__WNOTHREAD) };
         if thread < 0 {
             return;
         } else if killed || !libc::WIFSTOPPED(status) {
@@ -99,7 +111,12 @@ fn follow(pid: Pid, steps: &Mutex<Vec<Step>>, mut kill: impl FnMut(&[Step]) -> b
         if signal == libc::SIGTRAP {
             ptrace(libc::PTRACE_SETOPTIONS as _, thread, 0, options as usize);
         } else if signal == libc::SIGTRAP | 0x80
-            && ptrace(GET_SYSCALL_INFO, thread, size_of::<Stop>(), &raw mut stop as usize)
+            && ptrace(
+                GET_SYSCALL_INFO,
+                thread,
+                size_of::<Stop>(),
+                &raw mut stop as usize,
+            )
         {
             let mut steps = steps.lock().expect("no panic");
             if stop.op != ENTRY {
@@ -123,14 +140,24 @@ fn describe(thread: i32, stop: &Stop) -> Option<Step> {
     let [a, b, c, d, ..] = stop.arguments;
     let bytes = |address, most: u64| {
         let mut bytes = vec![0; most.min(1024) as usize];
-        let count = File::open(format!("/proc/{thread}/mem")).ok()?.read_at(&mut bytes, address).ok()?;
+        let count = File::open(format!("/proc/{thread}/mem"))
+            .ok()?
+            .read_at(&mut bytes, address)
+            .ok()?;
         bytes.truncate(count);
         Some(bytes)
     };
     let text = |address, most| Some(String::from_utf8_lossy(&bytes(address, most)?).into_owned());
     let name = |address| Some(text(address, u64::MAX)?.split('\0').next()?.to_owned());
     let word = |address| Some(u64::from_ne_bytes(bytes(address, 8)?.try_into().ok()?));
-    let open = |fd| Some(fs::read_link(format!("/proc/{thread}/fd/{fd}")).ok()?.to_string_lossy().into_owned());
+    let open = |fd| {
+        Some(
+            fs::read_link(format!("/proc/{thread}/fd/{fd}"))
+                .ok()?
+                .to_string_lossy()
+                .into_owned(),
+        )
+    };
     let (kind, path, detail) = match stop.number {
         libc::SYS_openat if c as i32 & libc::O_CREAT != 0 => ("create", name(b)?, None),
         libc::SYS_write | libc::SYS_sendto => ("write", open(a)?, text(b, c)),
@@ -149,9 +176,18 @@ fn describe(thread: i32, stop: &Stop) -> Option<Step> {
         _ => return None,
     };
     let is_socket = path.starts_with("socket:");
-    let kind = if is_socket && kind == "write" { "send" } else { kind };
+    let kind = if is_socket && kind == "write" {
+        "send"
+    } else {
+        kind
+    };
     let is_file = path.starts_with('/') && path != "/dev/null";
-    (is_socket || is_file).then(|| Step { kind, path, detail: detail.unwrap_or_default(), ended: None })
+    (is_socket || is_file).then(|| Step {
+        kind,
+        path,
+        detail: detail.unwrap_or_default(),
+        ended: None,
+    })
 }
 
 fn ptrace(request: u32, thread: i32, address: usize, data: usize) -> bool {

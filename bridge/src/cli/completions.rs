@@ -19,6 +19,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> ExitCode {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut super::Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+    clap_complete::generate(
+        args.shell,
+        &mut super::Cli::command(),
+        env!("CARGO_PKG_NAME"),
+        &mut script,
+    );
     super::conclude(Ok((script, 0)), 1)
 }

@@ -25,9 +25,15 @@ pub struct Args {
 
 pub fn run(args: Args) -> ExitCode {
     let examine = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let findings = runtime.block_on(doctor::examine(Env::of_process()));
-        let text = if args.json { json_line(&findings) } else { findings.render(Palette::of_stdout()) };
+        let text = if args.json {
+            json_line(&findings)
+        } else {
+            findings.render(Palette::of_stdout())
+        };
         Ok((text, u8::from(!findings.ok)))
     };
     super::conclude(examine(), 1)

@@ -51,7 +51,10 @@ pub fn main() -> ExitCode {
     // A write past the file size limit should fail as on a full disk, not end the process. Unlike ignoring the
     // signal, a handler is not passed on to the hook.
     let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
-    match Cli::parse().command.unwrap_or(Command::Run(run::Args::default())) {
+    match Cli::parse()
+        .command
+        .unwrap_or(Command::Run(run::Args::default()))
+    {
         Command::Run(args) => run::run(args),
         Command::Status(args) => status::run(args),
         Command::Doctor(args) => doctor::run(args),

@@ -56,30 +56,64 @@ fn act(args: Args) -> anyhow::Result<String> {
     let (value, text) = match args.action.unwrap_or(Action::List) {
         Action::List => {
             let items = outbox::list(&workspace)?;
-            let nothing =
-                || format!("Nothing is set aside in {}.\n", inert(&workspace.undelivered().to_string_lossy()));
-            let text = if items.is_empty() { nothing() } else { items.iter().map(entry).collect() };
+            let nothing = || {
+                format!(
+                    "Nothing is set aside in {}.\n",
+                    inert(&workspace.undelivered().to_string_lossy())
+                )
+            };
+            let text = if items.is_empty() {
+                nothing()
+            } else {
+                items.iter().map(entry).collect()
+            };
             (json!({"items": serde_json::to_value(items)?}), text)
         }
         Action::Show { name } => {
             let item = outbox::find(&workspace, &name)?;
-            let text = files::read_text(&item.path, RESULT_LIMIT).map_err(files::at(&item.path))?.unwrap_or_default();
+            let text = files::read_text(&item.path, RESULT_LIMIT)
+                .map_err(files::at(&item.path))?
+                .unwrap_or_default();
             let mut value = serde_json::to_value(&item)?;
             value["text"] = text.as_str().into();
             // A sender may have chosen what it says, so it must not steer a terminal.
             let shown = || text.lines().map(|line| inert(line) + "\n").collect();
-            (value, if io::stdout().is_terminal() { shown() } else { text })
+            (
+                value,
+                if io::stdout().is_terminal() {
+                    shown()
+                } else {
+                    text
+                },
+            )
         }
         Action::Resend { name } => {
             let item = outbox::find(&workspace, &name)?;
             let outlook = outbox::resend(&workspace, &item, SystemClock.unix_now())?;
-            (json!({"id": item.id, "queued": true, "detail": outlook}), inert(&outlook) + "\n")
+            (
+                json!({"id": item.id, "queued": true, "detail": outlook}),
+                inert(&outlook) + "\n",
+            )
         }
     };
     Ok(if args.json { json_line(&value) } else { text })
 }
 
-fn entry(Item { name, at, bytes, reason, .. }: &Item) -> String {
-    let when = at.map(|at| format!("{}, ", local_time(at))).unwrap_or_default();
-    format!("{}\n  {when}{bytes} bytes: {}\n", inert(name), inert(reason))
+fn entry(
+    Item {
+        name,
+        at,
+        bytes,
+        reason,
+        ..
+    }: &Item,
+) -> String {
+    let when = at
+        .map(|at| format!("{}, ", local_time(at)))
+        .unwrap_or_default();
+    format!(
+        "{}\n  {when}{bytes} bytes: {}\n",
+        inert(name),
+        inert(reason)
+    )
 }

@@ -58,7 +58,9 @@ pub fn run(args: Args) -> ExitCode {
         Ok(Exit::Stopped) => 0,
         Ok(Exit::Stalled) => STALLED,
         Ok(Exit::Displaced(holder)) | Err(StartError::Held(holder)) => {
-            tracing::error!("another bridge is running: {holder}. Stop it first, or leave the polling to it");
+            tracing::error!(
+                "another bridge is running: {holder}. Stop it first, or leave the polling to it"
+            );
             HELD
         }
         Err(refusal @ StartError::Refused(_)) => {
@@ -69,8 +71,16 @@ pub fn run(args: Args) -> ExitCode {
             REFUSED
         }
     };
-    log.finish(if code == 0 { LAST_LINES_AT_STOP } else { LAST_LINES_AT_FAILURE });
-    ExitCode::from(if args.launchd && [HELD, REFUSED].contains(&code) { 0 } else { code })
+    log.finish(if code == 0 {
+        LAST_LINES_AT_STOP
+    } else {
+        LAST_LINES_AT_FAILURE
+    });
+    ExitCode::from(if args.launchd && [HELD, REFUSED].contains(&code) {
+        0
+    } else {
+        code
+    })
 }
 
 fn serve(env: Env, log: &Log) -> Result<Exit, StartError> {
@@ -90,24 +100,37 @@ fn serve(env: Env, log: &Log) -> Result<Exit, StartError> {
 
 /// The locks come first, so that a second instance touches neither the holder's log nor its port.
 async fn start(mut env: Env, log: &Log) -> Result<Daemon, StartError> {
-    let locked = Settings::from_env(&mut env).map_err(|error| StartError::Refused(error.into())).and_then(|settings| {
-        let Settings { supervised, listen, .. } = settings;
-        let (workspace, url) = (settings.workspace.clone(), settings.credential.url.clone());
-        let daemon = Daemon::start(settings, Arc::new(SystemClock))?;
-        if !supervised {
-            log.copy_to_file(&workspace);
-        }
-        Ok((daemon, workspace, url, listen))
-    });
-    env.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let locked = Settings::from_env(&mut env)
+        .map_err(|error| StartError::Refused(error.into()))
+        .and_then(|settings| {
+            let Settings {
+                supervised, listen, ..
+            } = settings;
+            let (workspace, url) = (settings.workspace.clone(), settings.credential.url.clone());
+            let daemon = Daemon::start(settings, Arc::new(SystemClock))?;
+            if !supervised {
+                log.copy_to_file(&workspace);
+            }
+            Ok((daemon, workspace, url, listen))
+        });
+    env.warnings
+        .iter()
+        .for_each(|warning| tracing::warn!("{warning}"));
     let (daemon, workspace, url, listen) = locked?;
 
     if let Some(address) = listen {
-        let listener = TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address} (set REMOTE_BRIDGE_LISTEN to a free port here)"))?;
-        tracing::info!("serving health and metrics at http://{}", listener.local_addr().unwrap_or(address));
-        tokio::spawn(health::serve(listener, daemon.observer(), workspace.clone()));
+        let listener = TcpListener::bind(address).await.with_context(|| {
+            format!("cannot listen on {address} (set REMOTE_BRIDGE_LISTEN to a free port here)")
+        })?;
+        tracing::info!(
+            "serving health and metrics at http://{}",
+            listener.local_addr().unwrap_or(address)
+        );
+        tokio::spawn(health::serve(
+            listener,
+            daemon.observer(),
+            workspace.clone(),
+        ));
     }
     #[cfg(target_os = "linux")]
     tokio::spawn(health::systemd::notify(daemon.observer()));
@@ -125,7 +148,10 @@ fn abort_on_panic() {
 }
 
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -103,8 +103,12 @@ struct Message {
 
 pub fn run(args: Args) -> ExitCode {
     let printer = Printer { json: args.json };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let done = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(args, printer)));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let done = runtime
+        .map_err(Into::into)
+        .and_then(|runtime| runtime.block_on(dispatch(args, printer)));
     done.unwrap_or_else(|error| printer.fail(3, &format!("{error:#}"), json!({})))
 }
 
@@ -112,10 +116,25 @@ async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
     let dir = args.dir.map_or_else(sandbox::default_dir, Ok)?;
     let command = match args.control {
         None => {
-            let Args { port, tls, lease_window, attempts: attempt_limit, delay, .. } = args;
+            let Args {
+                port,
+                tls,
+                lease_window,
+                attempts: attempt_limit,
+                delay,
+                ..
+            } = args;
             let dir = Some(dir);
             return serve(
-                Options { dir, port, tls, lease_window, attempt_limit, delay, ..Options::default() },
+                Options {
+                    dir,
+                    port,
+                    tls,
+                    lease_window,
+                    attempt_limit,
+                    delay,
+                    ..Options::default()
+                },
                 printer,
             )
             .await;
@@ -138,12 +157,16 @@ async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
 }
 
 async fn serve(options: Options, printer: Printer) -> anyhow::Result<ExitCode> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let sandbox = Sandbox::start(options).await?;
     let (url, dir, workspace) = (sandbox.url(), sandbox.dir(), sandbox.workspace());
     // A worker may be started before the bridge.
     for path in ["tasks", "results"].map(|name| workspace.join(name)) {
-        std::fs::create_dir_all(&path).with_context(|| format!("cannot make {}", path.display()))?;
+        std::fs::create_dir_all(&path)
+            .with_context(|| format!("cannot make {}", path.display()))?;
     }
 
     let program = shell_words::quote(&std::env::current_exe()?.to_string_lossy()).into_owned();
@@ -189,18 +212,40 @@ async fn send(remote: &Remote, message: Message, printer: Printer) -> anyhow::Re
     let json = json!({"id": id, "outcome": outcome, "answer": answer});
     Ok(match (answer, outcome) {
         (Some(answer), _) => printer.show(&answer, json),
-        (None, Some(Outcome::Rejected)) => printer.fail(1, &format!("the bridge rejected {id}"), json),
-        (None, Some(_)) => printer.fail(1, &format!("{id} was dead-lettered: its last lease ran out"), json),
-        (None, None) => printer.fail(1, &format!("{id} has no answer yet; are a bridge and a worker running?"), json),
+        (None, Some(Outcome::Rejected)) => {
+            printer.fail(1, &format!("the bridge rejected {id}"), json)
+        }
+        (None, Some(_)) => printer.fail(
+            1,
+            &format!("{id} was dead-lettered: its last lease ran out"),
+            json,
+        ),
+        (None, None) => printer.fail(
+            1,
+            &format!("{id} has no answer yet; are a bridge and a worker running?"),
+            json,
+        ),
     })
 }
 
 fn describe(overview: &Overview) -> String {
-    let Overview { url, tasks, polls, .. } = overview;
-    let gateway = overview.outage.map_or("serving".to_owned(), |status| format!("in an outage (HTTP {status})"));
-    let credential = overview.revoked.map_or("accepted".to_owned(), |status| format!("revoked (HTTP {status})"));
-    let claim = overview.approval_code.as_ref().map_or("none".to_owned(), |code| format!("parked with code {code}"));
-    let last = overview.last_poll_age_s.map(|age| format!(", the last {age:.0} s ago")).unwrap_or_default();
+    let Overview {
+        url, tasks, polls, ..
+    } = overview;
+    let gateway = overview.outage.map_or("serving".to_owned(), |status| {
+        format!("in an outage (HTTP {status})")
+    });
+    let credential = overview.revoked.map_or("accepted".to_owned(), |status| {
+        format!("revoked (HTTP {status})")
+    });
+    let claim = overview
+        .approval_code
+        .as_ref()
+        .map_or("none".to_owned(), |code| format!("parked with code {code}"));
+    let last = overview
+        .last_poll_age_s
+        .map(|age| format!(", the last {age:.0} s ago"))
+        .unwrap_or_default();
     format!(
         "gateway     {gateway} at {url}\n\
          credential  {credential}, in {}\n\
@@ -223,7 +268,15 @@ struct Printer {
 
 impl Printer {
     fn show(self, text: &str, json: Value) -> ExitCode {
-        let _ = writeln!(io::stdout(), "{}", if self.json { json.to_string() } else { printable(text) });
+        let _ = writeln!(
+            io::stdout(),
+            "{}",
+            if self.json {
+                json.to_string()
+            } else {
+                printable(text)
+            }
+        );
         ExitCode::SUCCESS
     }
 
@@ -252,10 +305,17 @@ fn printable(text: &str) -> String {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let number = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let number = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     number.ok_or("expected seconds, such as 2 or 0.5")
 }
 
 fn rejection(status: String) -> Rejection {
-    if status == "403" { Rejection::Forbidden } else { Rejection::Unauthorized }
+    if status == "403" {
+        Rejection::Forbidden
+    } else {
+        Rejection::Unauthorized
+    }
 }

@@ -38,9 +38,15 @@ pub fn run(args: Args) -> ExitCode {
             Manager::Launchd => launchd::plist(&service),
         };
         if args.json {
-            return Ok((json_line(&serde_json::json!({"definition": definition, "notes": service.notes})), 0));
+            return Ok((
+                json_line(&serde_json::json!({"definition": definition, "notes": service.notes})),
+                0,
+            ));
         }
-        service.notes.iter().for_each(|note| super::remark(&format!("note: {note}")));
+        service
+            .notes
+            .iter()
+            .for_each(|note| super::remark(&format!("note: {note}")));
         Ok((definition, 0))
     };
     super::conclude(define(), 1)

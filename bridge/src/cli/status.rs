@@ -48,7 +48,11 @@ struct Look {
 }
 
 pub fn run(args: Args) -> ExitCode {
-    let outcome = if args.watch { watch(&args) } else { look(&args) };
+    let outcome = if args.watch {
+        watch(&args)
+    } else {
+        look(&args)
+    };
     super::conclude(outcome.map(|look| (look.output, look.code)), CANNOT_TELL)
 }
 
@@ -59,7 +63,9 @@ fn watch(args: &Args) -> anyhow::Result<Look> {
         let look = look(args)?;
         if look.gist != shown {
             let heading = || format!("\n{}\n", local_time(SystemClock.unix_now() as u64));
-            if terminal::print(if args.json { String::new() } else { heading() } + &look.output).is_err() {
+            if terminal::print(if args.json { String::new() } else { heading() } + &look.output)
+                .is_err()
+            {
                 return Ok(look);
             }
             shown = look.gist;
@@ -71,13 +77,38 @@ fn watch(args: &Args) -> anyhow::Result<Look> {
 fn look(args: &Args) -> anyhow::Result<Look> {
     let workspaces = standing::instances(&config::workspace(&mut Env::of_process())?);
     let (now, palette) = (SystemClock.unix_now(), Palette::of_stdout());
-    let standings: Vec<_> = workspaces.iter().map(|workspace| Standing::read(workspace, now)).collect();
+    let standings: Vec<_> = workspaces
+        .iter()
+        .map(|workspace| Standing::read(workspace, now))
+        .collect();
     let (instances, texts): (_, Vec<_>) = if args.history {
-        let read = |(workspace, standing)| Ok(Timeline::new(history::read(workspace)?, standing, now as u64));
-        let timelines = workspaces.iter().zip(&standings).map(read).collect::<anyhow::Result<Vec<_>>>()?;
-        (serde_json::to_value(&timelines)?, timelines.iter().map(|timeline| timeline.render(palette)).collect())
+        let read = |(workspace, standing)| {
+            Ok(Timeline::new(
+                history::read(workspace)?,
+                standing,
+                now as u64,
+            ))
+        };
+        let timelines = workspaces
+            .iter()
+            .zip(&standings)
+            .map(read)
+            .collect::<anyhow::Result<Vec<_>>>()?;
+        (
+            serde_json::to_value(&timelines)?,
+            timelines
+                .iter()
+                .map(|timeline| timeline.render(palette))
+                .collect(),
+        )
     } else {
-        (serde_json::to_value(&standings)?, standings.iter().map(|one| one.render(palette, now as u64)).collect())
+        (
+            serde_json::to_value(&standings)?,
+            standings
+                .iter()
+                .map(|one| one.render(palette, now as u64))
+                .collect(),
+        )
     };
     let verdict = standing::overall(&standings);
     Ok(Look {

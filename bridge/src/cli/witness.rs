@@ -85,20 +85,40 @@ pub fn run(args: Args) -> ExitCode {
     };
     let _ = writeln!(io::stderr(), "witness: {error}");
     if json {
-        let _ = writeln!(io::stdout(), "{}", json!({"passed": false, "steps": [], "error": error}));
+        let _ = writeln!(
+            io::stdout(),
+            "{}",
+            json!({"passed": false, "steps": [], "error": error})
+        );
     }
     ExitCode::from(COULD_NOT_RUN)
 }
 
 fn witness(args: Args) -> anyhow::Result<Outcome> {
-    let Args { json, out, patience, mut command, live } = args;
+    let Args {
+        json,
+        out,
+        patience,
+        mut command,
+        live,
+    } = args;
     // A reader that has gone away is no reason to leave the recipe half done.
-    let say =
-        |line: &dyn Display| _ = if json { writeln!(io::stderr(), "{line}") } else { writeln!(io::stdout(), "{line}") };
+    let say = |line: &dyn Display| {
+        _ = if json {
+            writeln!(io::stderr(), "{line}")
+        } else {
+            writeln!(io::stdout(), "{line}")
+        }
+    };
 
     let live = live.into_live()?;
     if command.is_empty() {
-        command = vec![env::current_exe().context("cannot find this program")?.into(), "run".into()];
+        command = vec![
+            env::current_exe()
+                .context("cannot find this program")?
+                .into(),
+            "run".into(),
+        ];
     }
     if let Some(dir) = &out {
         let writable = fs::create_dir_all(dir).and_then(|()| tempfile::tempfile_in(dir));
@@ -106,18 +126,33 @@ fn witness(args: Args) -> anyhow::Result<Outcome> {
     }
     let patience = Duration::from_secs(patience.unwrap_or(if live.is_some() { 120 } else { 20 }));
 
-    let report = run_until_signalled(Plan { command, live, patience }, &mut |progress| match progress {
-        Progress::Began { bridge, gateway } => say(&format_args!("Bridge:  {bridge}\nGateway: {gateway}")),
-        Progress::Step(number, title) => say(&format_args!("\n{number}. {title}")),
-        Progress::Check(check) => say(check),
-    })?;
+    let report = run_until_signalled(
+        Plan {
+            command,
+            live,
+            patience,
+        },
+        &mut |progress| match progress {
+            Progress::Began { bridge, gateway } => {
+                say(&format_args!("Bridge:  {bridge}\nGateway: {gateway}"))
+            }
+            Progress::Step(number, title) => say(&format_args!("\n{number}. {title}")),
+            Progress::Check(check) => say(check),
+        },
+    )?;
     if !report.bridge_output.is_empty() {
-        say(&format_args!("\nThe bridge's last output:\n  {}", report.bridge_output.join("\n  ")));
+        say(&format_args!(
+            "\nThe bridge's last output:\n  {}",
+            report.bridge_output.join("\n  ")
+        ));
     }
     say(&format_args!("\n{}", report.summary()));
     if let Some(dir) = &out {
         write_files(&report, dir)?;
-        say(&format_args!("Wrote witness.json, witness.md and witness.svg in {}", dir.display()));
+        say(&format_args!(
+            "Wrote witness.json, witness.md and witness.svg in {}",
+            dir.display()
+        ));
     }
     if json {
         writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?;
@@ -125,10 +160,18 @@ fn witness(args: Args) -> anyhow::Result<Outcome> {
     Ok(report.outcome)
 }
 
-fn run_until_signalled(plan: Plan, progress: &mut dyn FnMut(Progress<'_>)) -> anyhow::Result<Report> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+fn run_until_signalled(
+    plan: Plan,
+    progress: &mut dyn FnMut(Progress<'_>),
+) -> anyhow::Result<Report> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let report = runtime.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (mut interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
         let mut hangup = signal(SignalKind::hangup())?;
         tokio::select! {
             report = witness::run(plan, progress) => report,
@@ -144,8 +187,11 @@ fn run_until_signalled(plan: Plan, progress: &mut dyn FnMut(Progress<'_>)) -> an
 
 fn write_files(report: &Report, dir: &Path) -> anyhow::Result<()> {
     let json = serde_json::to_string_pretty(report)? + "\n";
-    for (name, text) in [("witness.json", json), ("witness.md", report.to_markdown()), ("witness.svg", report.to_svg())]
-    {
+    for (name, text) in [
+        ("witness.json", json),
+        ("witness.md", report.to_markdown()),
+        ("witness.svg", report.to_svg()),
+    ] {
         let path = dir.join(name);
         fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -154,14 +200,18 @@ fn write_files(report: &Report, dir: &Path) -> anyhow::Result<()> {
 
 impl LiveArgs {
     fn into_live(self) -> anyhow::Result<Option<Live>> {
-        let Some(file) = self.token_file else { return Ok(None) };
+        let Some(file) = self.token_file else {
+            return Ok(None);
+        };
         ensure!(
             self.throwaway,
             "--live takes the agent's tasks and has its credential revoked twice; \
              pass --throwaway to state that this credential is one"
         );
         Ok(Some(Live {
-            credential: Box::new(move || credential(&file).with_context(|| format!("cannot use {}", file.display()))),
+            credential: Box::new(move || {
+                credential(&file).with_context(|| format!("cannot use {}", file.display()))
+            }),
             agent_id: self.agent_id,
             send: self.send_command,
             revoke: self.revoke_command,
@@ -176,7 +226,12 @@ fn credential(path: &Path) -> anyhow::Result<Credential> {
     let file = EnvFile::read(path)?.context("it does not exist")?;
     let (url, secret) = token::split(file.token().context("it has no token in it")?);
     let secret = token::secret(secret).map_err(|why| anyhow!("its token {why}"))?;
-    let url = url.or(file.url()).context("it names no gateway: add a REMOTE_TASK_URL line")?;
+    let url = url
+        .or(file.url())
+        .context("it names no gateway: add a REMOTE_TASK_URL line")?;
     let url = BaseUrl::parse(url).map_err(|why| anyhow!("its URL {why}"))?;
-    Ok(Credential { url: url.url().clone(), secret })
+    Ok(Credential {
+        url: url.url().clone(),
+        secret,
+    })
 }

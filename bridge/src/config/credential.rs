@@ -40,7 +40,9 @@ impl ChannelFiles {
         let directory = env.text_or("REMOTE_TASK_CHANNEL_DIR", "ag2space");
         Self {
             device: env.path("AG2_DEVICE_ENV"),
-            channel: env.path("CLAUDE_CONFIG_DIR").map(|root| root.join("channels").join(directory).join(".env")),
+            channel: env
+                .path("CLAUDE_CONFIG_DIR")
+                .map(|root| root.join("channels").join(directory).join(".env")),
         }
     }
 
@@ -57,16 +59,26 @@ struct Found {
 
 impl Credential {
     /// Also gives the contents of the file that held the token, for the settings that travel with it.
-    pub(super) fn from_env(env: &mut Env, channels: &ChannelFiles) -> Result<(Self, EnvFile), ConfigError> {
+    pub(super) fn from_env(
+        env: &mut Env,
+        channels: &ChannelFiles,
+    ) -> Result<(Self, EnvFile), ConfigError> {
         refuse_misplaced_token(env)?;
         let token_file = env.path("REMOTE_TASK_TOKEN_FILE");
         let Found { token, file } = find_token(env, token_file.as_deref(), channels)?;
-        let (source, contents) = file.map(|(path, contents)| (Some(path), contents)).unwrap_or_default();
-        let origin = source.as_ref().map_or("environment".to_owned(), |path| path.display().to_string());
+        let (source, contents) = file
+            .map(|(path, contents)| (Some(path), contents))
+            .unwrap_or_default();
+        let origin = source
+            .as_ref()
+            .map_or("environment".to_owned(), |path| path.display().to_string());
 
         let (url_in_token, secret) = token::split(&token);
-        let secret = token::secret(secret)
-            .map_err(|why| ConfigError(format!("REMOTE_TASK_TOKEN (from {origin}) {why}: copy the token again")))?;
+        let secret = token::secret(secret).map_err(|why| {
+            ConfigError(format!(
+                "REMOTE_TASK_TOKEN (from {origin}) {why}: copy the token again"
+            ))
+        })?;
         env.note("REMOTE_TASK_TOKEN", "(hidden)", &origin);
 
         let named = url_in_token.or(contents.url());
@@ -85,30 +97,42 @@ impl Credential {
                 ));
             }
         };
-        let url =
-            BaseUrl::parse(text).map_err(|why| ConfigError(format!("REMOTE_TASK_URL (from {url_origin}) {why}")))?;
+        let url = BaseUrl::parse(text)
+            .map_err(|why| ConfigError(format!("REMOTE_TASK_URL (from {url_origin}) {why}")))?;
         env.note("REMOTE_TASK_URL", &url, url_origin);
 
-        let overruled = named.and_then(|named| BaseUrl::parse(named).ok()).filter(|named| *named != url);
+        let overruled = named
+            .and_then(|named| BaseUrl::parse(named).ok())
+            .filter(|named| *named != url);
         if let Some(named) = &overruled {
-            env.warnings.push(format!("the token is for {named}, but REMOTE_TASK_URL sends it to {url}"));
+            env.warnings.push(format!(
+                "the token is for {named}, but REMOTE_TASK_URL sends it to {url}"
+            ));
         }
         let same_gateway = overruled.into_iter().chain([url.clone()]).collect();
-        let file = token_file.or(source).map(|path| TokenFile { path, same_gateway });
+        let file = token_file
+            .or(source)
+            .map(|path| TokenFile { path, same_gateway });
         Ok((Self { url, secret, file }, contents))
     }
 }
 
 /// These values are printed, so a token pasted into one must stop the start before it is.
 fn refuse_misplaced_token(env: &Env) -> Result<(), ConfigError> {
-    if env.peek("REMOTE_TASK_TOKEN_FILE").is_some_and(|name| token::starts_with_scheme(unquote(&name))) {
+    if env
+        .peek("REMOTE_TASK_TOKEN_FILE")
+        .is_some_and(|name| token::starts_with_scheme(unquote(&name)))
+    {
         return Err(ConfigError(
             "REMOTE_TASK_TOKEN_FILE holds a token, not a file's name: put that in REMOTE_TASK_TOKEN".to_owned(),
         ));
     }
     ["REMOTE_TASK_URL", "AG2_REMOTE_URL"]
         .into_iter()
-        .find(|name| env.peek(name).is_some_and(|value| is_whole_token(unquote(&value))))
+        .find(|name| {
+            env.peek(name)
+                .is_some_and(|value| is_whole_token(unquote(&value)))
+        })
         .map_or(Ok(()), |name| Err(misplaced(name)))
 }
 
@@ -117,10 +141,16 @@ fn is_whole_token(text: &str) -> bool {
 }
 
 fn misplaced(name: &str) -> ConfigError {
-    ConfigError(format!("{name} holds a whole token, with its secret: that belongs in REMOTE_TASK_TOKEN"))
+    ConfigError(format!(
+        "{name} holds a whole token, with its secret: that belongs in REMOTE_TASK_TOKEN"
+    ))
 }
 
-fn find_token(env: &mut Env, token_file: Option<&Path>, channels: &ChannelFiles) -> Result<Found, ConfigError> {
+fn find_token(
+    env: &mut Env,
+    token_file: Option<&Path>,
+    channels: &ChannelFiles,
+) -> Result<Found, ConfigError> {
     let read = |name: &str, path: &Path| match EnvFile::read(path) {
         Ok(contents) => Ok(contents.map(|contents| (path.to_owned(), contents))),
         Err(error) => Err(ConfigError(format!(
@@ -128,30 +158,57 @@ fn find_token(env: &mut Env, token_file: Option<&Path>, channels: &ChannelFiles)
             path.display()
         ))),
     };
-    let named = token_file.map(|path| read("REMOTE_TASK_TOKEN_FILE", path)).transpose()?.flatten();
-    let device = channels.device.as_deref().map(|path| read("AG2_DEVICE_ENV", path)).transpose()?.flatten();
+    let named = token_file
+        .map(|path| read("REMOTE_TASK_TOKEN_FILE", path))
+        .transpose()?
+        .flatten();
+    let device = channels
+        .device
+        .as_deref()
+        .map(|path| read("AG2_DEVICE_ENV", path))
+        .transpose()?
+        .flatten();
 
     if let Some(token) = named.as_ref().and_then(|(_, contents)| contents.token()) {
-        return Ok(Found { token: token.to_owned(), file: named });
+        return Ok(Found {
+            token: token.to_owned(),
+            file: named,
+        });
     }
     if let Some(token) = env.peek_renamed("REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN")
         && !unquote(&token).is_empty()
     {
-        return Ok(Found { token: unquote(&token).to_owned(), file: None });
+        return Ok(Found {
+            token: unquote(&token).to_owned(),
+            file: None,
+        });
     }
     if let Some(path) = token_file {
-        let fault = if named.is_some() { "has no token in it" } else { "does not exist" };
+        let fault = if named.is_some() {
+            "has no token in it"
+        } else {
+            "does not exist"
+        };
         return Err(ConfigError(format!(
             "REMOTE_TASK_TOKEN_FILE names {}, which {fault}: write the line REMOTE_TASK_TOKEN=<token> there",
             path.display()
         )));
     }
-    let with_token =
-        |file: Option<(PathBuf, EnvFile)>| Some(Found { token: file.as_ref()?.1.assigned_token()?.to_owned(), file });
+    let with_token = |file: Option<(PathBuf, EnvFile)>| {
+        Some(Found {
+            token: file.as_ref()?.1.assigned_token()?.to_owned(),
+            file,
+        })
+    };
     if let Some(found) = with_token(device) {
         return Ok(found);
     }
-    let channel = channels.channel.as_deref().map(|path| read("CLAUDE_CONFIG_DIR", path)).transpose()?.flatten();
+    let channel = channels
+        .channel
+        .as_deref()
+        .map(|path| read("CLAUDE_CONFIG_DIR", path))
+        .transpose()?
+        .flatten();
     with_token(channel).ok_or_else(|| {
         let looked_in: String = channels.paths().map(|path| format!(", nor in {}", path.display())).collect();
         ConfigError(format!(
@@ -164,14 +221,20 @@ fn find_token(env: &mut Env, token_file: Option<&Path>, channels: &ChannelFiles)
 impl TokenFile {
     /// The secret that the file holds now. `None` if it is missing or empty, as it may be in mid-swap.
     pub fn read(&self) -> Result<Option<SecretString>, String> {
-        let contents = EnvFile::read(&self.path).map_err(|error| error.to_string())?.unwrap_or_default();
-        let Some(token) = contents.token() else { return Ok(None) };
+        let contents = EnvFile::read(&self.path)
+            .map_err(|error| error.to_string())?
+            .unwrap_or_default();
+        let Some(token) = contents.token() else {
+            return Ok(None);
+        };
         let (url, secret) = token::split(token);
         if let Some(url) = url.or(contents.url())
             && !BaseUrl::parse(url).is_ok_and(|url| self.same_gateway.contains(&url))
         {
             return Err("it names another gateway, and moving to one needs a restart".to_owned());
         }
-        token::secret(secret).map(Some).map_err(|why| format!("its token {why}"))
+        token::secret(secret)
+            .map(Some)
+            .map_err(|why| format!("its token {why}"))
     }
 }

@@ -42,9 +42,18 @@ impl Env {
     }
 
     /// An environment of just these variables.
-    pub fn new(variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
-        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Self { variables, readings: Vec::new(), warnings: Vec::new() }
+    pub fn new(
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let variables = variables
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        Self {
+            variables,
+            readings: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     /// A value, trimmed, without noting it.
@@ -59,7 +68,11 @@ impl Env {
 
     pub(super) fn note(&mut self, name: &'static str, value: impl ToString, origin: impl ToString) {
         self.readings.retain(|reading| reading.name != name);
-        self.readings.push(Reading { name, value: value.to_string(), origin: origin.to_string() });
+        self.readings.push(Reading {
+            name,
+            value: value.to_string(),
+            origin: origin.to_string(),
+        });
     }
 
     pub(super) fn text(&mut self, name: &'static str) -> Option<String> {
@@ -77,13 +90,16 @@ impl Env {
     pub(super) fn peek_renamed(&mut self, name: &str, old_name: &str) -> Option<String> {
         self.peek(name).or_else(|| {
             let value = self.peek(old_name)?;
-            self.warnings.push(format!("{old_name} is an old name: rename it to {name}"));
+            self.warnings
+                .push(format!("{old_name} is an old name: rename it to {name}"));
             Some(value)
         })
     }
 
     pub(super) fn home(&self) -> Option<PathBuf> {
-        self.peek("HOME").map(PathBuf::from).or_else(std::env::home_dir)
+        self.peek("HOME")
+            .map(PathBuf::from)
+            .or_else(std::env::home_dir)
     }
 
     /// An absolute path. A service file does not expand `~`, so that is done here.
@@ -103,28 +119,51 @@ impl Env {
         ["0", "false", "no", "off"].contains(&self.text_or(name, "on").to_lowercase().as_str())
     }
 
-    pub(super) fn whole(&mut self, name: &'static str, least: u32) -> Result<Option<u32>, ConfigError> {
-        let Some(text) = self.text(name) else { return Ok(None) };
+    pub(super) fn whole(
+        &mut self,
+        name: &'static str,
+        least: u32,
+    ) -> Result<Option<u32>, ConfigError> {
+        let Some(text) = self.text(name) else {
+            return Ok(None);
+        };
         match text.parse() {
             Ok(number) if number >= least => Ok(Some(number)),
-            _ => Err(ConfigError(format!("{name} is {text:?}: set it to a whole number from {least}, or unset it"))),
+            _ => Err(ConfigError(format!(
+                "{name} is {text:?}: set it to a whole number from {least}, or unset it"
+            ))),
         }
     }
 
-    pub(super) fn whole_or(&mut self, name: &'static str, least: u32, default: u32) -> Result<u32, ConfigError> {
+    pub(super) fn whole_or(
+        &mut self,
+        name: &'static str,
+        least: u32,
+        default: u32,
+    ) -> Result<u32, ConfigError> {
         self.note(name, default, "default");
         Ok(self.whole(name, least)?.unwrap_or(default))
     }
 
     pub(super) fn seconds(&mut self, name: &'static str) -> Result<Option<Duration>, ConfigError> {
-        let Some(text) = self.text(name) else { return Ok(None) };
+        let Some(text) = self.text(name) else {
+            return Ok(None);
+        };
         match text.parse::<f64>() {
-            Ok(seconds) if (0.0..=LONGEST_S).contains(&seconds) => Ok(Some(Duration::from_secs_f64(seconds))),
-            _ => Err(ConfigError(format!("{name} is {text:?}: set it to a number of seconds, or unset it"))),
+            Ok(seconds) if (0.0..=LONGEST_S).contains(&seconds) => {
+                Ok(Some(Duration::from_secs_f64(seconds)))
+            }
+            _ => Err(ConfigError(format!(
+                "{name} is {text:?}: set it to a number of seconds, or unset it"
+            ))),
         }
     }
 
-    pub(super) fn seconds_or(&mut self, name: &'static str, default: u64) -> Result<Duration, ConfigError> {
+    pub(super) fn seconds_or(
+        &mut self,
+        name: &'static str,
+        default: u64,
+    ) -> Result<Duration, ConfigError> {
         self.note(name, default, "default");
         Ok(self.seconds(name)?.unwrap_or(Duration::from_secs(default)))
     }

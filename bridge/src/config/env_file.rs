@@ -17,11 +17,20 @@ pub struct EnvFile {
 impl EnvFile {
     /// Reads the file afresh. `None` if it does not exist.
     pub fn read(path: &Path) -> io::Result<Option<Self>> {
-        let Some(bytes) = files::read_if_present(path, files::SETTINGS_LIMIT)? else { return Ok(None) };
+        let Some(bytes) = files::read_if_present(path, files::SETTINGS_LIMIT)? else {
+            return Ok(None);
+        };
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
         if damaged {
-            let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
-            return Err(io::Error::new(ErrorKind::InvalidData, format!("line {line} is not UTF-8")));
+            let line = text
+                .lines()
+                .position(|line| line.contains(char::REPLACEMENT_CHARACTER))
+                .unwrap_or(0)
+                + 1;
+            return Err(io::Error::new(
+                ErrorKind::InvalidData,
+                format!("line {line} is not UTF-8"),
+            ));
         }
         Ok(Some(Self::parse(&text)))
     }
@@ -37,8 +46,13 @@ impl EnvFile {
             // A secret may end in `=`, so a line that starts like a URL is never an assignment.
             match line.split_once('=').filter(|_| !starts_with_scheme(whole)) {
                 Some((name, value)) => {
-                    let exported = name.strip_prefix("export").filter(|rest| rest.starts_with(char::is_whitespace));
-                    file.values.insert(exported.unwrap_or(name).trim().to_owned(), unquote(value).to_owned());
+                    let exported = name
+                        .strip_prefix("export")
+                        .filter(|rest| rest.starts_with(char::is_whitespace));
+                    file.values.insert(
+                        exported.unwrap_or(name).trim().to_owned(),
+                        unquote(value).to_owned(),
+                    );
                 }
                 None => _ = file.lone_token.get_or_insert_with(|| whole.to_owned()),
             }
@@ -48,7 +62,11 @@ impl EnvFile {
 
     /// The value of the first of `names` that has one.
     pub fn get(&self, names: &[&str]) -> Option<&str> {
-        names.iter().filter_map(|name| self.values.get(*name)).map(String::as_str).find(|value| !value.is_empty())
+        names
+            .iter()
+            .filter_map(|name| self.values.get(*name))
+            .map(String::as_str)
+            .find(|value| !value.is_empty())
     }
 
     /// The token that an assignment gives.
@@ -58,7 +76,9 @@ impl EnvFile {
 
     /// The assigned token, or else the first line that is no assignment.
     pub fn token(&self) -> Option<&str> {
-        self.assigned_token().or(self.lone_token.as_deref()).filter(|token| !token.is_empty())
+        self.assigned_token()
+            .or(self.lone_token.as_deref())
+            .filter(|token| !token.is_empty())
     }
 
     /// The URL that an assignment gives.
@@ -75,7 +95,10 @@ pub fn unquote(value: &str) -> &str {
         .iter()
         .find_map(|quote| value.strip_prefix(*quote)?.split_once(*quote))
         .filter(|(_, rest)| rest.trim_start().starts_with('#'));
-    commented.map_or(value, |(inside, _)| inside).trim_matches(QUOTES).trim()
+    commented
+        .map_or(value, |(inside, _)| inside)
+        .trim_matches(QUOTES)
+        .trim()
 }
 
 #[cfg(test)]

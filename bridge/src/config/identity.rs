@@ -24,7 +24,9 @@ pub enum Identity {
 impl Identity {
     pub(super) fn from_env(env: &mut Env, channels: &ChannelFiles, workspace: &Workspace) -> Self {
         let pinned = env.text("AG2_IDENTITY_PINNED").is_some();
-        let id = env.text("AGENT_MXID").or_else(|| env.text("AGENT_ID").filter(|_| !pinned));
+        let id = env
+            .text("AGENT_MXID")
+            .or_else(|| env.text("AGENT_ID").filter(|_| !pinned));
         if pinned || id.is_some() {
             return Self::Fixed(id.map(|id| unquote(&id).to_owned()));
         }
@@ -38,12 +40,19 @@ impl Identity {
     pub fn agent_id(&self) -> Option<String> {
         match self {
             Self::Fixed(id) => id.clone(),
-            Self::InFiles { channel_files, auth_record } => channel_files
+            Self::InFiles {
+                channel_files,
+                auth_record,
+            } => channel_files
                 .iter()
                 .filter_map(|path| EnvFile::read(path).ok()?)
-                .find_map(|file| file.get(&["AGENT_MXID", "AGENT_ID", "AG2SPACE_USER_ID"]).map(str::to_owned))
+                .find_map(|file| {
+                    file.get(&["AGENT_MXID", "AGENT_ID", "AG2SPACE_USER_ID"])
+                        .map(str::to_owned)
+                })
                 .or_else(|| {
-                    let record: serde_json::Value = files::read_json(auth_record, files::SETTINGS_LIMIT).ok()??;
+                    let record: serde_json::Value =
+                        files::read_json(auth_record, files::SETTINGS_LIMIT).ok()??;
                     Some(record["agent_id"].as_str()?.trim().to_owned()).filter(|id| !id.is_empty())
                 }),
         }

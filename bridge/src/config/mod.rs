@@ -26,7 +26,10 @@ use crate::message::tier::Tier;
 use crate::workspace::Workspace;
 
 /// The gateway's CDN is known to admit the first name, and to refuse some others.
-const USER_AGENT: &str = concat!("sutando-gateway-client/1.0 remote-gateway-bridge/", env!("CARGO_PKG_VERSION"));
+const USER_AGENT: &str = concat!(
+    "sutando-gateway-client/1.0 remote-gateway-bridge/",
+    env!("CARGO_PKG_VERSION")
+);
 /// The gateway holds a poll no longer, and two such polls must fit in the alive window.
 const LONGEST_POLL_WAIT_S: u32 = 30;
 /// No setting may turn a periodic job into a hot loop.
@@ -102,9 +105,16 @@ impl Settings {
         let workspace = workspace(env)?;
         unsupported::check(env, &workspace.instance)?;
         let channels = ChannelFiles::from_env(env);
-        let tier_map = channels.paths().next().map(|file| file.with_file_name("access.json"));
+        let tier_map = channels
+            .paths()
+            .next()
+            .map(|file| file.with_file_name("access.json"));
         let credentials_injected = env.text("GATEWAY_CREDENTIALS_INJECTED").is_some();
-        let channels = if credentials_injected { ChannelFiles::default() } else { channels };
+        let channels = if credentials_injected {
+            ChannelFiles::default()
+        } else {
+            channels
+        };
         let (credential, token_file) = Credential::from_env(env, &channels)?;
 
         Ok(Self {
@@ -116,13 +126,21 @@ impl Settings {
             provider: env.text_or("REMOTE_TASK_PROVIDER", "remote"),
             ack_cooldown: env.seconds_or("REMOTE_ACK_RETRY_COOLDOWN", 300)?,
             watch_results: !env.is_off("REMOTE_OUTBOUND_WATCHER"),
-            scan_every: env.seconds("REMOTE_OUTBOUND_SCAN_S")?.map(|period| period.max(SHORTEST_PERIOD)),
+            scan_every: env
+                .seconds("REMOTE_OUTBOUND_SCAN_S")?
+                .map(|period| period.max(SHORTEST_PERIOD)),
             hook: hook(env)?,
             credentials_injected,
             media: MediaSettings {
-                marker: env
-                    .text_or("REMOTE_MEDIA_MARKER", token_file.get(&["REMOTE_MEDIA_MARKER"]).unwrap_or("remote-media")),
-                directory: env.path("REMOTE_MEDIA_DIR").unwrap_or_else(|| workspace.state.join("remote-media")),
+                marker: env.text_or(
+                    "REMOTE_MEDIA_MARKER",
+                    token_file
+                        .get(&["REMOTE_MEDIA_MARKER"])
+                        .unwrap_or("remote-media"),
+                ),
+                directory: env
+                    .path("REMOTE_MEDIA_DIR")
+                    .unwrap_or_else(|| workspace.state.join("remote-media")),
                 max_bytes: env.whole_or("REMOTE_MEDIA_MAX_BYTES", 0, 25 << 20)?.into(),
             },
             home: env.home(),
@@ -140,14 +158,18 @@ pub fn workspace(env: &mut Env) -> Result<Workspace, ConfigError> {
     let instance = match env.text("GATEWAY_INSTANCE") {
         None => Instance::default(),
         Some(name) => Instance::named(&name).ok_or_else(|| {
-            ConfigError(format!("GATEWAY_INSTANCE is {name:?}: use 1 to 32 letters, digits, `_` and `-`"))
+            ConfigError(format!(
+                "GATEWAY_INSTANCE is {name:?}: use 1 to 32 letters, digits, `_` and `-`"
+            ))
         })?,
     };
     let mut directory = |name, default| {
         if let Some(path) = env.path(name) {
             return Ok(path);
         }
-        let home = env.home().ok_or_else(|| ConfigError(format!("there is no home directory: set HOME or {name}")))?;
+        let home = env.home().ok_or_else(|| {
+            ConfigError(format!("there is no home directory: set HOME or {name}"))
+        })?;
         let path = home.join(".ag2-sparrow").join(default);
         env.note(name, path.display(), "default");
         Ok(path)
@@ -171,21 +193,29 @@ pub fn workspace(env: &mut Env) -> Result<Workspace, ConfigError> {
 fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigError> {
     let wait = env.whole_or("REMOTE_TASK_POLL_WAIT", 0, 25)?;
     if wait > LONGEST_POLL_WAIT_S {
-        env.warnings
-            .push(format!("REMOTE_TASK_POLL_WAIT is {wait}; the gateway's limit of {LONGEST_POLL_WAIT_S} applies"));
+        env.warnings.push(format!(
+            "REMOTE_TASK_POLL_WAIT is {wait}; the gateway's limit of {LONGEST_POLL_WAIT_S} applies"
+        ));
     }
-    let probe_every = match (env.seconds("REMOTE_AUTH_RECHECK_INTERVAL")?, env.whole("REMOTE_REENROLL_PROBE_EVERY", 0)?)
-    {
+    let probe_every = match (
+        env.seconds("REMOTE_AUTH_RECHECK_INTERVAL")?,
+        env.whole("REMOTE_REENROLL_PROBE_EVERY", 0)?,
+    ) {
         (None, None) => None,
         (round, rounds) => {
-            let round = round.unwrap_or(Duration::from_secs(30)).max(SHORTEST_PERIOD);
+            let round = round
+                .unwrap_or(Duration::from_secs(30))
+                .max(SHORTEST_PERIOD);
             Some(round * rounds.unwrap_or(2).max(1))
         }
     };
-    let claim_retry = env.seconds_or("REMOTE_REENROLL_CLAIM_RETRY_S", 600)?.max(Duration::from_secs(1));
+    let claim_retry = env
+        .seconds_or("REMOTE_REENROLL_CLAIM_RETRY_S", 600)?
+        .max(Duration::from_secs(1));
     Ok(Policy {
         poll_wait: Duration::from_secs(wait.min(LONGEST_POLL_WAIT_S).into()),
-        stall_limit: Some(env.seconds_or("REMOTE_TASK_POLL_STALL_EXIT_S", 600)?).filter(|limit| !limit.is_zero()),
+        stall_limit: Some(env.seconds_or("REMOTE_TASK_POLL_STALL_EXIT_S", 600)?)
+            .filter(|limit| !limit.is_zero()),
         exit_when_stalled: env.text("SUTANDO_BRIDGE_RESTART_OWNER").is_some(),
         probe_every,
         claim_retry: (!env.is_off("REMOTE_REENROLL")).then_some(claim_retry),
@@ -195,10 +225,15 @@ fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigErro
 
 fn http_settings(env: &mut Env) -> Result<HttpSettings, ConfigError> {
     let user_agent = HeaderValue::try_from(env.text_or("REMOTE_BRIDGE_USER_AGENT", USER_AGENT))
-        .map_err(|_| ConfigError("REMOTE_BRIDGE_USER_AGENT must be one line of text: change or unset it".to_owned()))?;
+        .map_err(|_| {
+            ConfigError(
+                "REMOTE_BRIDGE_USER_AGENT must be one line of text: change or unset it".to_owned(),
+            )
+        })?;
     Ok(HttpSettings {
         user_agent,
-        dns_timeout: Some(env.seconds_or("REMOTE_GATEWAY_DNS_TIMEOUT", 8)?).filter(|limit| !limit.is_zero()),
+        dns_timeout: Some(env.seconds_or("REMOTE_GATEWAY_DNS_TIMEOUT", 8)?)
+            .filter(|limit| !limit.is_zero()),
         extra_roots: env.path("SSL_CERT_FILE"),
         // One for the poll, and one for the rest.
         max_requests: env.whole_or("REMOTE_BRIDGE_MAX_REQUESTS", 2, 32)? as usize,
@@ -212,15 +247,21 @@ fn tier(env: &mut Env) -> Tier {
     };
     let tier = Tier::parse(&word);
     if ![tier.as_str(), "other"].contains(&word.to_lowercase().as_str()) {
-        env.warnings.push(format!("REMOTE_TASK_TIER is {word:?}, not owner, team or guest: every sender is a guest"));
+        env.warnings.push(format!(
+            "REMOTE_TASK_TIER is {word:?}, not owner, team or guest: every sender is a guest"
+        ));
     }
     env.note("REMOTE_TASK_TIER", tier.as_str(), "environment");
     tier
 }
 
 fn hook(env: &mut Env) -> Result<Option<Hook>, ConfigError> {
-    let Some(command) = env.peek("REMOTE_TASK_ON_TASK") else { return Ok(None) };
+    let Some(command) = env.peek("REMOTE_TASK_ON_TASK") else {
+        return Ok(None);
+    };
     // Its arguments may hold a secret.
     env.note("REMOTE_TASK_ON_TASK", "(a command)", "environment");
-    Hook::parse(&command).map(Some).map_err(|why| ConfigError(format!("REMOTE_TASK_ON_TASK is not a command: {why}")))
+    Hook::parse(&command)
+        .map(Some)
+        .map_err(|why| ConfigError(format!("REMOTE_TASK_ON_TASK is not a command: {why}")))
 }

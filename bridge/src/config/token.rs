@@ -11,7 +11,12 @@ pub fn split(token: &str) -> (Option<&str>, &str) {
     if !starts_with_scheme(token) {
         return (None, token);
     }
-    let encoded = || token.to_ascii_lowercase().find("%7c").map(|at| (&token[..at], &token[at + 3..]));
+    let encoded = || {
+        token
+            .to_ascii_lowercase()
+            .find("%7c")
+            .map(|at| (&token[..at], &token[at + 3..]))
+    };
     match token.split_once('|').or_else(encoded) {
         Some((url, secret)) => (Some(url.trim()), secret.trim()),
         None => (None, token),
@@ -19,9 +24,10 @@ pub fn split(token: &str) -> (Option<&str>, &str) {
 }
 
 pub(super) fn starts_with_scheme(text: &str) -> bool {
-    ["http://", "https://"]
-        .iter()
-        .any(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
+    ["http://", "https://"].iter().any(|scheme| {
+        text.get(..scheme.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+    })
 }
 
 /// Accepts a secret that can be sent as a bearer. The error quotes nothing of it.
@@ -31,7 +37,9 @@ pub fn secret(text: &str) -> Result<SecretString, &'static str> {
     } else if starts_with_scheme(text) {
         Err("is a URL with no `|` and secret after it")
     } else if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-        Err("holds a space, a curly quote or another character that no token has (a comment needs its own line)")
+        Err(
+            "holds a space, a curly quote or another character that no token has (a comment needs its own line)",
+        )
     } else {
         Ok(text.into())
     }
@@ -42,7 +50,11 @@ pub fn secret(text: &str) -> Result<SecretString, &'static str> {
 pub struct BaseUrl(Url);
 
 /// All but the characters that RFC 3986 leaves unreserved.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 impl BaseUrl {
     /// The error quotes nothing of the text, which may be a misplaced token.
@@ -51,7 +63,9 @@ impl BaseUrl {
             return Err("must start with http:// or https://");
         }
         let mut url = Url::parse(text).map_err(|_| "is not a valid URL")?;
-        url.set_username("").and(url.set_password(None)).map_err(|()| "has no host")?;
+        url.set_username("")
+            .and(url.set_password(None))
+            .map_err(|()| "has no host")?;
         url.set_query(None);
         url.set_fragment(None);
         let path = url.path().trim_end_matches('/').to_owned();
@@ -76,7 +90,10 @@ impl BaseUrl {
 
     /// The URL of a route. Each segment stays one segment, whatever it holds.
     pub fn route(&self, segments: &[&str]) -> Url {
-        let route: String = segments.iter().map(|part| format!("/{}", utf8_percent_encode(part, RESERVED))).collect();
+        let route: String = segments
+            .iter()
+            .map(|part| format!("/{}", utf8_percent_encode(part, RESERVED)))
+            .collect();
         self.with_path(&format!("{}{route}", self.path()))
     }
 
@@ -90,13 +107,28 @@ impl BaseUrl {
     ///
     /// Any sender can type such a URL, so it must not name a route that leases tasks or tells of the owner.
     pub fn media(&self, text: &str) -> Option<Url> {
-        const OWN_ROUTES: [&str; 7] = ["tasks", "results", "agents", "heartbeat", "events", "setup", "workers"];
+        const OWN_ROUTES: [&str; 7] = [
+            "tasks",
+            "results",
+            "agents",
+            "heartbeat",
+            "events",
+            "setup",
+            "workers",
+        ];
         let url = Url::parse(text).ok()?;
-        let below = url.path().strip_prefix(self.path()).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+        let below = url
+            .path()
+            .strip_prefix(self.path())
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
         // A server may decode before it routes.
         let below = percent_decode_str(below).decode_utf8_lossy().to_lowercase();
-        let parts: Vec<_> = below.split(['/', '\\', ';']).filter(|part| !["", "."].contains(part)).collect();
-        let forbidden = parts.contains(&"..") || matches!(parts[..], ["v1", route, ..] if OWN_ROUTES.contains(&route));
+        let parts: Vec<_> = below
+            .split(['/', '\\', ';'])
+            .filter(|part| !["", "."].contains(part))
+            .collect();
+        let forbidden = parts.contains(&"..")
+            || matches!(parts[..], ["v1", route, ..] if OWN_ROUTES.contains(&route));
         let anonymous = url.username().is_empty() && url.password().is_none();
         (url.origin() == self.0.origin() && anonymous && !forbidden).then_some(url)
     }
@@ -125,21 +157,33 @@ mod tests {
     #[test]
     fn a_claim_is_cut_within_the_path() {
         let claim = |base| BaseUrl::parse(base).unwrap().reenroll().to_string();
-        assert_eq!(claim("https://relay.example/a/relay/"), "https://relay.example/a/api/connect/reenroll");
-        assert_eq!(claim("https://relay.example"), "https://relay.example/api/connect/reenroll");
+        assert_eq!(
+            claim("https://relay.example/a/relay/"),
+            "https://relay.example/a/api/connect/reenroll"
+        );
+        assert_eq!(
+            claim("https://relay.example"),
+            "https://relay.example/api/connect/reenroll"
+        );
     }
 
     #[test]
     fn what_is_printed_has_no_user_or_query() {
         let base = BaseUrl::parse("HTTPS://user:pass@gateway.example/relay//?key=1#x").unwrap();
         assert_eq!(base.to_string(), "https://gateway.example/relay");
-        assert_eq!(base.route(&["v1", "!a/b:c"]).as_str(), "https://gateway.example/relay/v1/%21a%2Fb%3Ac");
+        assert_eq!(
+            base.route(&["v1", "!a/b:c"]).as_str(),
+            "https://gateway.example/relay/v1/%21a%2Fb%3Ac"
+        );
     }
 
     #[test]
     fn media_comes_only_from_below_the_base_and_never_from_the_bridges_own_routes() {
         let base = BaseUrl::parse("https://gateway.example/relay").unwrap();
-        assert!(base.media("https://gateway.example:443/relay/v1/media/a?room=b").is_some());
+        assert!(
+            base.media("https://gateway.example:443/relay/v1/media/a?room=b")
+                .is_some()
+        );
         for refused in [
             "http://gateway.example/relay/v1/media/a",
             "https://gateway.example:444/relay/v1/media/a",

@@ -5,20 +5,45 @@ use crate::ids::Instance;
 
 /// What a variable's name starts with, and what happens instead.
 const MISSING: [(&str, &str); 8] = [
-    ("REMOTE_MEDIA_HS_", "homeserver media is not fetched, so its markers stay in the task's text"),
+    (
+        "REMOTE_MEDIA_HS_",
+        "homeserver media is not fetched, so its markers stay in the task's text",
+    ),
     ("REMOTE_HEALTH_COMMAND", "no worker health is reported"),
-    ("SPARROW_HA_", "there are no approval cards, so a click is an ordinary task and approves nothing"),
-    ("SPARROW_EVENTS", "there is no event channel; tasks arrive by poll"),
-    ("SPARROW_OBSERVE_REACT", "there is no event channel, so nothing is reacted to"),
-    ("REMOTE_GATEWAY_DNS_FALLBACK_TTL", "names are looked up by the system alone"),
-    ("REMOTE_GATEWAY_ALLOW_IPV6", "both address families are always tried"),
-    ("REMOTE_PROACTIVE_ROOM", "a proactive message goes to the owner's DM or to the room that it names"),
+    (
+        "SPARROW_HA_",
+        "there are no approval cards, so a click is an ordinary task and approves nothing",
+    ),
+    (
+        "SPARROW_EVENTS",
+        "there is no event channel; tasks arrive by poll",
+    ),
+    (
+        "SPARROW_OBSERVE_REACT",
+        "there is no event channel, so nothing is reacted to",
+    ),
+    (
+        "REMOTE_GATEWAY_DNS_FALLBACK_TTL",
+        "names are looked up by the system alone",
+    ),
+    (
+        "REMOTE_GATEWAY_ALLOW_IPV6",
+        "both address families are always tried",
+    ),
+    (
+        "REMOTE_PROACTIVE_ROOM",
+        "a proactive message goes to the owner's DM or to the room that it names",
+    ),
 ];
 
 /// Warns of each such setting. A seat is refused, since running on would use the host's credentials.
 pub(super) fn check(env: &mut Env, instance: &Instance) -> Result<(), ConfigError> {
-    let is_seat_name =
-        |name: &str| name.len() == 32 && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    let is_seat_name = |name: &str| {
+        name.len() == 32
+            && name
+                .bytes()
+                .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    };
     if env.peek("REMOTE_TASK_SEAT").is_some() || instance.name().is_some_and(is_seat_name) {
         return Err(ConfigError(
             "seats (REMOTE_TASK_SEAT, or a GATEWAY_INSTANCE of 32 hex digits) are not supported: \

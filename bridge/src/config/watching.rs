@@ -18,7 +18,10 @@ pub struct LogSettings {
 
 impl Default for LogSettings {
     fn default() -> Self {
-        Self { levels: Targets::new().with_default(LevelFilter::INFO), json: false }
+        Self {
+            levels: Targets::new().with_default(LevelFilter::INFO),
+            json: false,
+        }
     }
 }
 
@@ -37,20 +40,39 @@ impl LogSettings {
         };
         // Other programs read this variable too. A value meant for one of them must not stop or silence this one.
         let wanted = env.text_or("RUST_LOG", "info");
-        let directives: Vec<_> = wanted.split(',').map(str::trim).filter(|part| !part.is_empty()).collect();
+        let directives: Vec<_> = wanted
+            .split(',')
+            .map(str::trim)
+            .filter(|part| !part.is_empty())
+            .collect();
         let levels = directives.join(",").parse().unwrap_or_else(|_| {
-            env.warnings.push(format!("RUST_LOG is {wanted:?}, not a level or a list of module=level: info applies"));
+            env.warnings.push(format!(
+                "RUST_LOG is {wanted:?}, not a level or a list of module=level: info applies"
+            ));
             Targets::new()
         });
         let default = levels.default_level().unwrap_or(LevelFilter::INFO);
-        Ok(Self { levels: levels.with_default(default), json })
+        Ok(Self {
+            levels: levels.with_default(default),
+            json,
+        })
     }
 }
 
 pub(super) fn listen(env: &mut Env) -> Result<Option<SocketAddr>, ConfigError> {
     env.note("REMOTE_BRIDGE_LISTEN", "off", "default");
-    let Some(text) = env.text("REMOTE_BRIDGE_LISTEN") else { return Ok(None) };
-    let local = || Some((Ipv4Addr::LOCALHOST, text.strip_prefix("localhost:")?.parse().ok()?).into());
+    let Some(text) = env.text("REMOTE_BRIDGE_LISTEN") else {
+        return Ok(None);
+    };
+    let local = || {
+        Some(
+            (
+                Ipv4Addr::LOCALHOST,
+                text.strip_prefix("localhost:")?.parse().ok()?,
+            )
+                .into(),
+        )
+    };
     text.parse().ok().or_else(local).map(Some).ok_or_else(|| {
         ConfigError(format!(
             "REMOTE_BRIDGE_LISTEN is {text:?}: set it to an IP address and a port, such as 127.0.0.1:9464, or unset it"

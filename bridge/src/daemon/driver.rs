@@ -52,7 +52,11 @@ struct Notes {
 impl Driver {
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> Exit {
         let mut stop = pin!(stop);
-        let mut displaced = pin!(keep_role(self.role.clone(), self.clock.clone(), lease::RENEW_EVERY));
+        let mut displaced = pin!(keep_role(
+            self.role.clone(),
+            self.clock.clone(),
+            lease::RENEW_EVERY
+        ));
         let mut calls: Vec<(Call, Pending)> = Vec::new();
         let notes = Arc::new(Notes::default());
 
@@ -72,12 +76,18 @@ impl Driver {
                     Action::Reconnect => {
                         self.gateway.reconnect();
                         // The lease may have run out while the machine slept.
-                        displaced.set(keep_role(self.role.clone(), self.clock.clone(), Duration::ZERO));
+                        displaced.set(keep_role(
+                            self.role.clone(),
+                            self.clock.clone(),
+                            Duration::ZERO,
+                        ));
                     }
                     Action::Poll { wait, deadline } => {
                         calls.push((Call::Poll, self.poll(wait, deadline, notes.clone())))
                     }
-                    Action::RecheckToken => calls.push((Call::RecheckToken, self.recheck_token(notes.clone()))),
+                    Action::RecheckToken => {
+                        calls.push((Call::RecheckToken, self.recheck_token(notes.clone())))
+                    }
                     Action::Probe => calls.push((Call::Probe, self.probe())),
                     Action::Claim => calls.push((Call::Claim, self.claim())),
                 }
@@ -105,7 +115,10 @@ impl Driver {
         let role = self.role.clone();
         // After losing only its credential, the process still owns the status file and must say that it has gone.
         if matches!(exit, Exit::Displaced(_))
-            && matches!(blocking(move || role.renew(now.wall)).await, Err(LockError::Held(_)))
+            && matches!(
+                blocking(move || role.renew(now.wall)).await,
+                Err(LockError::Held(_))
+            )
         {
             self.publisher.abandon();
         } else {
@@ -117,7 +130,11 @@ impl Driver {
     }
 
     fn poll(&self, wait: Duration, deadline: Duration, notes: Arc<Notes>) -> Pending {
-        let (gateway, batches, counters) = (self.gateway.clone(), self.batches.clone(), self.counters.clone());
+        let (gateway, batches, counters) = (
+            self.gateway.clone(),
+            self.batches.clone(),
+            self.counters.clone(),
+        );
         Box::pin(async move {
             // Taken first: there is no point in leasing tasks that have nowhere to go.
             let place = batches.reserve().await;
@@ -130,16 +147,27 @@ impl Driver {
                 }
                 haul
             });
-            if outcome.is_ok() { &counters.polls_completed } else { &counters.polls_failed }.bump();
+            if outcome.is_ok() {
+                &counters.polls_completed
+            } else {
+                &counters.polls_failed
+            }
+            .bump();
             Ok(Event::Polled(outcome))
         })
     }
 
     fn recheck_token(&self, notes: Arc<Notes>) -> Pending {
-        let (settings, gateway, role) = (self.settings.clone(), self.gateway.clone(), self.role.clone());
+        let (settings, gateway, role) = (
+            self.settings.clone(),
+            self.gateway.clone(),
+            self.role.clone(),
+        );
         Box::pin(blocking(move || {
             let unchanged = Ok(Event::TokenRechecked { changed: false });
-            let Some(file) = &settings.credential.file else { return unchanged };
+            let Some(file) = &settings.credential.file else {
+                return unchanged;
+            };
             let found = file.read();
             let fault = found.as_ref().err().cloned();
             if std::mem::replace(&mut *notes.token_file_fault.lock(), fault.clone()) != fault
@@ -167,10 +195,12 @@ impl Driver {
     fn claim(&self) -> Pending {
         let (settings, gateway) = (self.settings.clone(), self.gateway.clone());
         Box::pin(async move {
-            Ok(Event::Claimed(match blocking(move || settings.identity.agent_id()).await {
-                Some(agent_id) => gateway.claim(&agent_id).await,
-                None => Claim::NoIdentity,
-            }))
+            Ok(Event::Claimed(
+                match blocking(move || settings.identity.agent_id()).await {
+                    Some(agent_id) => gateway.claim(&agent_id).await,
+                    None => Claim::NoIdentity,
+                },
+            ))
         })
     }
 }

@@ -12,7 +12,13 @@ use crate::workspace::files;
 
 const EVERY: Duration = Duration::from_secs(60);
 /// Each is a promise, so none is listed that the bridge does not keep.
-const CAPABILITIES: [&str; 5] = ["task-ack", "heartbeat", "result-skip-markers", "core-status", "team-collaborator"];
+const CAPABILITIES: [&str; 5] = [
+    "task-ack",
+    "heartbeat",
+    "result-skip-markers",
+    "core-status",
+    "team-collaborator",
+];
 const LONGEST_TEXT: usize = 500;
 
 pub async fn run(context: Arc<Context>) {
@@ -50,10 +56,21 @@ fn body(context: &Context) -> Value {
         "package_version": env!("CARGO_PKG_VERSION"),
         "capabilities": CAPABILITIES,
     });
-    let core = files::read_json(&settings.workspace.state.join("core-status.json"), files::SETTINGS_LIMIT);
+    let core = files::read_json(
+        &settings.workspace.state.join("core-status.json"),
+        files::SETTINGS_LIMIT,
+    );
     let core: Value = core.ok().flatten().unwrap_or_default();
     let text = |key: &str| {
-        Some(core[key].as_str()?.trim().chars().take(LONGEST_TEXT).collect::<String>()).filter(|text| !text.is_empty())
+        Some(
+            core[key]
+                .as_str()?
+                .trim()
+                .chars()
+                .take(LONGEST_TEXT)
+                .collect::<String>(),
+        )
+        .filter(|text| !text.is_empty())
     };
     let status = text("status");
     if let Some(step) = text("step").filter(|_| status.as_deref() != Some("idle")) {

@@ -91,23 +91,36 @@ impl Daemon {
     /// Takes the locks. It leaves the status file alone, so that a loser does not touch the holder's. Blocks.
     pub fn start(settings: Settings, clock: Arc<dyn Clock>) -> Result<Self, StartError> {
         let workspace = &settings.workspace;
-        let gateway = Arc::new(Gateway::new(&settings.credential, &settings.http, clock.clone())?);
+        let gateway = Arc::new(Gateway::new(
+            &settings.credential,
+            &settings.http,
+            clock.clone(),
+        )?);
         for (name, directory) in [
             ("AGENT_CONNECT_STATE_DIR", &workspace.state),
             ("AGENT_CONNECT_TASK_DIR", &workspace.tasks),
             ("AGENT_CONNECT_RESULT_DIR", &workspace.results),
         ] {
             files::make_directory(directory).with_context(|| {
-                format!("cannot make {} (set {name} to a directory that can be written)", directory.display())
+                format!(
+                    "cannot make {} (set {name} to a directory that can be written)",
+                    directory.display()
+                )
             })?;
         }
         let role = Role::take(&settings, clock.unix_now()).map_err(|error| match error {
             LockError::Held(holder) => StartError::Held(holder),
-            LockError::Io(error) => anyhow::Error::from(error).context("cannot take the workspace's lock").into(),
+            LockError::Io(error) => anyhow::Error::from(error)
+                .context("cannot take the workspace's lock")
+                .into(),
         })?;
         Ok(Self {
             memory: status_file::recall(&workspace.status_file()),
-            observer: Observer { status: watch::Sender::new(None), context: Arc::default(), counters: Arc::default() },
+            observer: Observer {
+                status: watch::Sender::new(None),
+                context: Arc::default(),
+                counters: Arc::default(),
+            },
             settings: Arc::new(settings),
             role: Arc::new(role),
             clock,
@@ -122,7 +135,14 @@ impl Daemon {
 
     /// Runs until `stop` completes, or the daemon must end.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Exit {
-        let Self { settings, clock, gateway, role, memory, observer } = self;
+        let Self {
+            settings,
+            clock,
+            gateway,
+            role,
+            memory,
+            observer,
+        } = self;
         let jobs = Jobs::default();
         // Two batches may wait to be stored. Past that, polling waits for the disk.
         let (batches, arriving) = mpsc::channel(2);
@@ -136,7 +156,12 @@ impl Daemon {
         };
         jobs.spawn(work.start(arriving, storage_fault));
 
-        let publisher = Publisher::start(settings.clone(), role.writer_lock(), clock.now(), observer.clone());
+        let publisher = Publisher::start(
+            settings.clone(),
+            role.writer_lock(),
+            clock.now(),
+            observer.clone(),
+        );
         let link = Link::new(settings.link.clone(), memory, clock.now());
         let driver = Driver {
             link,
@@ -152,7 +177,10 @@ impl Daemon {
         let exit = driver.run(stop).await;
 
         jobs.stop(GRACE).await;
-        let (context, displaced) = (observer.context.get().cloned(), matches!(exit, Exit::Displaced(_)));
+        let (context, displaced) = (
+            observer.context.get().cloned(),
+            matches!(exit, Exit::Displaced(_)),
+        );
         let tidy = blocking(move || {
             if let Some(context) = context {
                 outbound::set_aside_abandoned(&context);
@@ -180,13 +208,33 @@ struct Work {
 
 impl Work {
     async fn start(self, batches: mpsc::Receiver<Batch>, fault: watch::Sender<Option<String>>) {
-        let Some(flight) = self.recover(&fault).await else { return };
-        let Self { settings, clock, gateway, jobs, observer } = self;
+        let Some(flight) = self.recover(&fault).await else {
+            return;
+        };
+        let Self {
+            settings,
+            clock,
+            gateway,
+            jobs,
+            observer,
+        } = self;
         let (cues, noticed) = mpsc::unbounded_channel();
-        let context = Arc::new(Context { settings, gateway, flight, clock, jobs, counters: observer.counters, cues });
+        let context = Arc::new(Context {
+            settings,
+            gateway,
+            flight,
+            clock,
+            jobs,
+            counters: observer.counters,
+            cues,
+        });
         let _ = observer.context.set(context.clone());
-        context.jobs.spawn_until_stop(heartbeat::run(context.clone()));
-        context.jobs.spawn_until_stop(outbound::run(context.clone(), noticed));
+        context
+            .jobs
+            .spawn_until_stop(heartbeat::run(context.clone()));
+        context
+            .jobs
+            .spawn_until_stop(outbound::run(context.clone(), noticed));
         context.jobs.spawn_until_stop(keep_record(context.clone()));
         inbound::run(context, batches, fault).await;
     }
@@ -202,12 +250,16 @@ impl Work {
                 }
                 Err(error) => {
                     if let Some(count) = failures.extend() {
-                        tracing::error!("cannot take over the workspace: {error} (try {count}); trying again");
+                        tracing::error!(
+                            "cannot take over the workspace: {error} (try {count}); trying again"
+                        );
                     }
                     fault.send_replace(Some(error.to_string()));
                 }
             }
-            self.jobs.unless_stopping(tokio::time::sleep(DISK_RETRY)).await?;
+            self.jobs
+                .unless_stopping(tokio::time::sleep(DISK_RETRY))
+                .await?;
         }
     }
 }
@@ -216,6 +268,10 @@ async fn keep_record(context: Arc<Context>) {
     loop {
         context.flight.changed().await;
         tokio::time::sleep(GATHER).await;
-        context.on_disk_until_done("write the in-flight record", |context| context.flight.save()).await;
+        context
+            .on_disk_until_done("write the in-flight record", |context| {
+                context.flight.save()
+            })
+            .await;
     }
 }

@@ -35,26 +35,59 @@ pub struct Publisher {
 
 impl Publisher {
     /// Writing is a job of its own, so that a slow disk delays no poll.
-    pub fn start(settings: Arc<Settings>, lock: Option<WriterLock>, now: Moment, observer: Observer) -> Self {
+    pub fn start(
+        settings: Arc<Settings>,
+        lock: Option<WriterLock>,
+        now: Moment,
+        observer: Observer,
+    ) -> Self {
         let mut fixed = fixed_fields(&settings.workspace, lock, now);
         fixed.gateway = Some(settings.credential.url.to_string());
-        fixed.launched_via = Some(if settings.supervised { "supervised" } else { "bare" }.to_owned());
+        fixed.launched_via = Some(
+            if settings.supervised {
+                "supervised"
+            } else {
+                "bare"
+            }
+            .to_owned(),
+        );
         let (records, queue) = mpsc::unbounded_channel();
-        Self { fixed, last: None, observer, records, writer: tokio::spawn(write_records(settings, queue)) }
+        Self {
+            fixed,
+            last: None,
+            observer,
+            records,
+            writer: tokio::spawn(write_records(settings, queue)),
+        }
     }
 
     /// Publishes the report if it is news, or if the last record is growing old.
     pub fn publish(&mut self, report: Report, now: Moment) {
         let last = self.last.as_ref();
-        if last.is_some_and(|(old, at)| *old == report && (0.0..REFRESH_S).contains(&(now.wall - at))) {
+        if last
+            .is_some_and(|(old, at)| *old == report && (0.0..REFRESH_S).contains(&(now.wall - at)))
+        {
             return;
         }
         let old = last.map(|(old, _)| old);
-        let changed = old.is_none_or(|old| (old.state, &old.cause) != (report.state, &report.cause));
-        let stalls = |report: &Report| report.error.as_ref().is_some_and(|error| error.starts_with("stalled:"));
-        let relink =
-            |report: &Report| report.reenroll.as_ref().map(|claim| (claim.approval_code.clone(), claim.refused_status));
-        if changed || old.is_some_and(|old| relink(old) != relink(&report) || stalls(old) != stalls(&report)) {
+        let changed =
+            old.is_none_or(|old| (old.state, &old.cause) != (report.state, &report.cause));
+        let stalls = |report: &Report| {
+            report
+                .error
+                .as_ref()
+                .is_some_and(|error| error.starts_with("stalled:"))
+        };
+        let relink = |report: &Report| {
+            report
+                .reenroll
+                .as_ref()
+                .map(|claim| (claim.approval_code.clone(), claim.refused_status))
+        };
+        if changed
+            || old
+                .is_some_and(|old| relink(old) != relink(&report) || stalls(old) != stalls(&report))
+        {
             log(&report);
         }
         let change = changed.then(|| Change {
@@ -87,7 +120,9 @@ impl Publisher {
 
 /// Records that the process refused its settings, unless another bridge owns the status file. Blocks.
 pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
-    let Ok(role) = Role::of_workspace(workspace, now.wall) else { return };
+    let Ok(role) = Role::of_workspace(workspace, now.wall) else {
+        return;
+    };
     let memory = status_file::recall(&workspace.status_file());
     let report = Report {
         state: State::Stopped,
@@ -99,7 +134,12 @@ pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
         rejected_status: memory.rejected_status,
         reenroll: None,
     };
-    let change = Change { at: report.since, state: report.state, cause: report.cause.clone(), gap_from: None };
+    let change = Change {
+        at: report.since,
+        state: report.state,
+        cause: report.cause.clone(),
+        gap_from: None,
+    };
     let status = report.into_status(fixed_fields(workspace, role.writer_lock(), now), now);
     // The refusal is on its way to the terminal, whatever happens here.
     let _ = write(workspace, &status, vec![change], &mut Vec::new());
@@ -109,20 +149,31 @@ pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
 fn log(report: &Report) {
     let (state, cause) = (report.state.as_str(), report.cause.as_deref());
     match (report.state, &report.error) {
-        (State::BackingOff | State::AuthWait | State::Stalled, Some(error)) => tracing::warn!(state, cause, "{error}"),
+        (State::BackingOff | State::AuthWait | State::Stalled, Some(error)) => {
+            tracing::warn!(state, cause, "{error}")
+        }
         _ => tracing::info!(state, "the link is {state}"),
     }
 }
 
 fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment) -> Status {
-    let real = |path: &Path| Some(path.canonicalize().unwrap_or(path.to_owned()).to_string_lossy().into_owned());
+    let real = |path: &Path| {
+        Some(
+            path.canonicalize()
+                .unwrap_or(path.to_owned())
+                .to_string_lossy()
+                .into_owned(),
+        )
+    };
     let mut runtime = Runtime::default();
     runtime.engine = concat!("remote-gateway-bridge ", env!("CARGO_PKG_VERSION")).to_owned();
     let mut status = Status::default();
     status.schema_version = SCHEMA_VERSION;
     status.pid = Some(std::process::id());
     status.proc_start = process::start_mark(std::process::id());
-    status.start = jiff::Timestamp::from_second(now.wall as i64).ok().map(|start| start.to_string());
+    status.start = jiff::Timestamp::from_second(now.wall as i64)
+        .ok()
+        .map(|start| start.to_string());
     status.tasks_dir = real(&workspace.tasks);
     status.results_dir = real(&workspace.results);
     status.writer_lock = lock;
@@ -130,15 +181,31 @@ fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment) ->
     status
 }
 
-async fn write_records(settings: Arc<Settings>, mut queue: mpsc::UnboundedReceiver<(Status, Option<Change>)>) {
+async fn write_records(
+    settings: Arc<Settings>,
+    mut queue: mpsc::UnboundedReceiver<(Status, Option<Change>)>,
+) {
     let (mut waiting, mut unwritten, mut failures) = (Vec::new(), Vec::new(), Streak::default());
     while queue.recv_many(&mut waiting, usize::MAX).await > 0 {
         let (mut records, changes): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
-        let (Some(mut status), settings) = (records.pop(), settings.clone()) else { continue };
+        let (Some(mut status), settings) = (records.pop(), settings.clone()) else {
+            continue;
+        };
         let written;
         (written, unwritten) = blocking(move || {
-            status.agent_id = status.connected.then(|| settings.identity.agent_id()).flatten();
-            (write(&settings.workspace, &status, changes.into_iter().flatten().collect(), &mut unwritten), unwritten)
+            status.agent_id = status
+                .connected
+                .then(|| settings.identity.agent_id())
+                .flatten();
+            (
+                write(
+                    &settings.workspace,
+                    &status,
+                    changes.into_iter().flatten().collect(),
+                    &mut unwritten,
+                ),
+                unwritten,
+            )
         })
         .await;
         match written {
@@ -153,7 +220,12 @@ async fn write_records(settings: Arc<Settings>, mut queue: mpsc::UnboundedReceiv
 }
 
 /// Changes stay in `unwritten` while the disk refuses them, so that the history shows that spell too.
-fn write(workspace: &Workspace, status: &Status, mut new: Vec<Change>, unwritten: &mut Vec<Change>) -> io::Result<()> {
+fn write(
+    workspace: &Workspace,
+    status: &Status,
+    mut new: Vec<Change>,
+    unwritten: &mut Vec<Change>,
+) -> io::Result<()> {
     if let Some(first) = new.first_mut() {
         first.gap_from = history::gap_before(workspace, status);
     }

@@ -39,7 +39,11 @@ impl Role {
     pub fn of_workspace(workspace: &Workspace, now: f64) -> Result<Self, LockError> {
         let status = StatusLock::acquire(workspace)?;
         let lease = Lease::acquire(workspace, Some(status.name.clone()), now)?;
-        Ok(Self { status: Some(status), lease: Some(lease), credential: Shared::default() })
+        Ok(Self {
+            status: Some(status),
+            lease: Some(lease),
+            credential: Shared::default(),
+        })
     }
 
     pub fn writer_lock(&self) -> Option<WriterLock> {
@@ -51,20 +55,26 @@ impl Role {
         if !settings.exclusive {
             return Ok(());
         }
-        *self.credential.lock() = match CredentialLock::acquire(&settings.credential.url, secret, &settings.workspace) {
-            Ok(lock) => Some(lock),
-            Err(LockError::Held(holder)) => return Err(holder),
-            Err(LockError::Io(error)) => {
-                tracing::warn!("cannot tell whether another workspace polls with this token: {error}");
-                None
-            }
-        };
+        *self.credential.lock() =
+            match CredentialLock::acquire(&settings.credential.url, secret, &settings.workspace) {
+                Ok(lock) => Some(lock),
+                Err(LockError::Held(holder)) => return Err(holder),
+                Err(LockError::Io(error)) => {
+                    tracing::warn!(
+                        "cannot tell whether another workspace polls with this token: {error}"
+                    );
+                    None
+                }
+            };
         Ok(())
     }
 
     /// Keeps the locks fresh.
     pub fn renew(&self, now: f64) -> Result<(), LockError> {
-        self.credential.lock().iter().for_each(CredentialLock::touch);
+        self.credential
+            .lock()
+            .iter()
+            .for_each(CredentialLock::touch);
         self.lease.as_ref().map_or(Ok(()), |lease| lease.renew(now))
     }
 

@@ -32,7 +32,11 @@ pub enum Rejections {
 impl Rejections {
     /// What applies to the next try at a request that failed so.
     pub fn after(failure: &Failure) -> Self {
-        if matches!(failure, Failure::Rejected(_)) { Self::Ignore } else { Self::Count }
+        if matches!(failure, Failure::Rejected(_)) {
+            Self::Ignore
+        } else {
+            Self::Count
+        }
     }
 }
 
@@ -72,18 +76,24 @@ impl Access {
 
     /// Waits until no auth wait is on.
     pub async fn open(&self) -> Era {
-        self.when(|gate| (gate.standing != Standing::Rejected).then_some(gate.era)).await
+        self.when(|gate| (gate.standing != Standing::Rejected).then_some(gate.era))
+            .await
     }
 
     /// Waits until polls are completing. A request that is unsafe to repeat has one try, not to be spent on an outage.
     pub async fn serving(&self) {
-        self.when(|gate| (gate.standing == Standing::Serving).then_some(())).await;
+        self.when(|gate| (gate.standing == Standing::Serving).then_some(()))
+            .await;
     }
 
     /// Waits out a retry delay, or less if the link recovers first.
     pub async fn rest(&self, delay: Duration) {
         let before = self.0.borrow().recoveries;
-        let _ = tokio::time::timeout(delay, self.when(|gate| (gate.recoveries != before).then_some(()))).await;
+        let _ = tokio::time::timeout(
+            delay,
+            self.when(|gate| (gate.recoveries != before).then_some(())),
+        )
+        .await;
     }
 
     /// Waits until a request other than the link's own is rejected, and gives the status.

@@ -46,19 +46,33 @@ pub(super) struct Request {
 
 impl Request {
     pub fn get(route: &'static str, url: Url, deadline_s: u64) -> Self {
-        Self { route, url, body: None, deadline: Duration::from_secs(deadline_s), limit: SMALL_REPLY, signed: true }
+        Self {
+            route,
+            url,
+            body: None,
+            deadline: Duration::from_secs(deadline_s),
+            limit: SMALL_REPLY,
+            signed: true,
+        }
     }
 
     pub fn post(route: &'static str, url: Url, deadline_s: u64, body: &Value) -> Self {
         let body = body.to_string().into_bytes();
         let sending_s = body.len() as u64 / SLOW_UPLINK;
-        Self { body: Some(body), ..Self::get(route, url, deadline_s + sending_s) }
+        Self {
+            body: Some(body),
+            ..Self::get(route, url, deadline_s + sending_s)
+        }
     }
 }
 
 impl Gateway {
     /// Makes no request.
-    pub fn new(credential: &Credential, settings: &HttpSettings, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
+    pub fn new(
+        credential: &Credential,
+        settings: &HttpSettings,
+        clock: Arc<dyn Clock>,
+    ) -> anyhow::Result<Self> {
         Ok(Self {
             base: credential.url.clone(),
             secret: Shared::new(credential.secret.clone()),
@@ -86,11 +100,18 @@ impl Gateway {
     }
 
     /// Sends a request of the inbound or outbound path, once it has a place and no auth wait is on.
-    pub(super) async fn send(&self, lane: Lane, rejections: Rejections, request: Request) -> Result<Reply, Failure> {
+    pub(super) async fn send(
+        &self,
+        lane: Lane,
+        rejections: Rejections,
+        request: Request,
+    ) -> Result<Reply, Failure> {
         let _turn = self.throttle.turn(lane).await;
         let era = self.access.open().await;
         let reply = self.send_now(request).await?;
-        if let (Rejections::Count, Err(Failure::Rejected(status))) = (rejections, self.check(&reply)) {
+        if let (Rejections::Count, Err(Failure::Rejected(status))) =
+            (rejections, self.check(&reply))
+        {
             self.access.report_rejection(status, era);
         }
         Ok(reply)
@@ -102,7 +123,9 @@ impl Gateway {
         // Boxed, so that the thousands of requests that may wait for a place stay small.
         let outcome = Box::pin(self.exchange(&client, request)).await;
         match &outcome {
-            Ok(reply) => self.throttle.observe(reply.status, tokio::time::Instant::now()),
+            Ok(reply) => self
+                .throttle
+                .observe(reply.status, tokio::time::Instant::now()),
             Err(Failure::Timeout | Failure::Tls(_)) => self.pool.renew(&client),
             Err(_) => {}
         }
@@ -116,12 +139,19 @@ impl Gateway {
     /// A name from the reply, if it is fit to be shown.
     pub(super) fn name_in(&self, reply: &Reply, key: &str) -> Option<String> {
         let secret = self.secret();
-        reply.name(key, &format!("{}|{}", self.base, secret.expose_secret()), secret.expose_secret())
+        reply.name(
+            key,
+            &format!("{}|{}", self.base, secret.expose_secret()),
+            secret.expose_secret(),
+        )
     }
 
     async fn exchange(&self, client: &reqwest::Client, request: Request) -> Result<Reply, Failure> {
         let mut builder = match request.body {
-            Some(body) => client.post(request.url).header(CONTENT_TYPE, "application/json").body(body),
+            Some(body) => client
+                .post(request.url)
+                .header(CONTENT_TYPE, "application/json")
+                .body(body),
             None => client.get(request.url),
         };
         if request.signed {
@@ -131,7 +161,11 @@ impl Gateway {
 
         let succeeded = response.status().is_success();
         let limit = if succeeded { request.limit } else { ERROR_PAGE };
-        if succeeded && response.content_length().is_some_and(|length| length > limit) {
+        if succeeded
+            && response
+                .content_length()
+                .is_some_and(|length| length > limit)
+        {
             return Err(Failure::TooLarge(limit));
         }
         let mut body = Vec::new();
@@ -146,7 +180,11 @@ impl Gateway {
         if succeeded && body.len() as u64 > limit {
             return Err(Failure::TooLarge(limit));
         }
-        Ok(Reply { status: response.status().as_u16(), headers: std::mem::take(response.headers_mut()), body })
+        Ok(Reply {
+            status: response.status().as_u16(),
+            headers: std::mem::take(response.headers_mut()),
+            body,
+        })
     }
 }
 
@@ -157,7 +195,11 @@ mod tests {
     #[test]
     fn a_large_body_has_time_to_cross_a_slow_link() {
         let url = Url::parse("https://gateway.example").unwrap();
-        let deadline = |size| Request::post("result", url.clone(), 35, &"a".repeat(size).into()).deadline.as_secs();
+        let deadline = |size| {
+            Request::post("result", url.clone(), 35, &"a".repeat(size).into())
+                .deadline
+                .as_secs()
+        };
         assert_eq!([deadline(1000), deadline(1 << 20)], [35, 35 + 32]);
     }
 }

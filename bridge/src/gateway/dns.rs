@@ -21,31 +21,50 @@ pub struct Resolver {
 impl Resolver {
     /// `timeout` covers the wait for a thread too.
     pub fn new(timeout: Option<Duration>) -> Self {
-        Self { timeout, threads: Arc::new(Semaphore::new(AT_ONCE)) }
+        Self {
+            timeout,
+            threads: Arc::new(Semaphore::new(AT_ONCE)),
+        }
     }
 
-    async fn run<T: Send + 'static>(self, lookup: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    async fn run<T: Send + 'static>(
+        self,
+        lookup: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
         let answer = async {
-            let turn = self.threads.acquire_owned().await.map_err(io::Error::other)?;
+            let turn = self
+                .threads
+                .acquire_owned()
+                .await
+                .map_err(io::Error::other)?;
             let (sender, answer) = oneshot::channel();
-            std::thread::Builder::new().name("dns".to_owned()).spawn(move || {
-                let _ = sender.send(lookup());
-                drop(turn);
-            })?;
+            std::thread::Builder::new()
+                .name("dns".to_owned())
+                .spawn(move || {
+                    let _ = sender.send(lookup());
+                    drop(turn);
+                })?;
             answer.await.map_err(io::Error::other)?
         };
         match self.timeout {
             None => answer.await,
             Some(limit) => tokio::time::timeout(limit, answer)
                 .await
-                .unwrap_or_else(|_| Err(io::Error::other(format!("no answer in {} s", limit.as_secs_f64())))),
+                .unwrap_or_else(|_| {
+                    Err(io::Error::other(format!(
+                        "no answer in {} s",
+                        limit.as_secs_f64()
+                    )))
+                }),
         }
     }
 }
 
 impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let lookup = self.clone().run(move || (name.as_str(), 0).to_socket_addrs());
+        let lookup = self
+            .clone()
+            .run(move || (name.as_str(), 0).to_socket_addrs());
         Box::pin(async { Ok(Box::new(lookup.await?) as Addrs) })
     }
 }
@@ -76,11 +95,22 @@ mod tests {
         });
         is_hung.await.unwrap();
         for _ in 0..3 * AT_ONCE {
-            assert_eq!(resolver.clone().run(lookup).await.unwrap_err().to_string(), "no answer in 0.01 s");
+            assert_eq!(
+                resolver.clone().run(lookup).await.unwrap_err().to_string(),
+                "no answer in 0.01 s"
+            );
         }
         drop(release);
         drop(resolver.threads.acquire_many(AT_ONCE as u32).await.unwrap());
         assert_eq!(STARTED.load(Ordering::SeqCst), AT_ONCE);
-        assert!(Resolver { timeout: None, ..resolver }.run(lookup).await.is_ok());
+        assert!(
+            Resolver {
+                timeout: None,
+                ..resolver
+            }
+            .run(lookup)
+            .await
+            .is_ok()
+        );
     }
 }

@@ -48,7 +48,9 @@ impl Failure {
     /// The fixed code for the status file.
     pub fn cause(&self) -> String {
         match self {
-            Self::Rejected(status) => return format!("{}{status}", gateway_status::cause::AUTH_PREFIX),
+            Self::Rejected(status) => {
+                return format!("{}{status}", gateway_status::cause::AUTH_PREFIX);
+            }
             Self::Http { status, .. } => return format!("http_{status}"),
             Self::Intermediary(status) => return format!("intermediary_{status}"),
             Self::Dns(_) => "dns",
@@ -72,12 +74,24 @@ impl Failure {
 
     /// Whether the gateway has no such route.
     pub fn is_missing_route(&self) -> bool {
-        matches!(self, Self::Http { status: 404 | 405, .. } | Self::Intermediary(404 | 405))
+        matches!(
+            self,
+            Self::Http {
+                status: 404 | 405,
+                ..
+            } | Self::Intermediary(404 | 405)
+        )
     }
 
     /// Whether the gateway refused the request itself, so that no retry can succeed.
     pub fn is_final(&self) -> bool {
-        matches!(self, Self::Http { status: 400..500, .. }) && !self.was_surely_not_acted_on()
+        matches!(
+            self,
+            Self::Http {
+                status: 400..500,
+                ..
+            }
+        ) && !self.was_surely_not_acted_on()
     }
 
     /// Whether even a request that is unsafe to repeat can be made again.
@@ -85,7 +99,10 @@ impl Failure {
         matches!(
             self,
             Self::Rejected(_)
-                | Self::Http { status: 408 | 425 | 429, .. }
+                | Self::Http {
+                    status: 408 | 425 | 429,
+                    ..
+                }
                 | Self::Intermediary(_)
                 | Self::Dns(_)
                 | Self::Connect(_)
@@ -97,12 +114,17 @@ impl Failure {
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         let error = error.without_url();
-        let causes: Vec<_> = std::iter::successors(Some(&error as &dyn Error), |error| cause_of(*error)).collect();
+        let causes: Vec<_> =
+            std::iter::successors(Some(&error as &dyn Error), |error| cause_of(*error)).collect();
         let root = causes.last().map(ToString::to_string).unwrap_or_default();
         if error.is_dns() {
             Self::Dns(root)
         } else if !error.is_connect() {
-            if error.is_timeout() { Self::Timeout } else { Self::Network(root) }
+            if error.is_timeout() {
+                Self::Timeout
+            } else {
+                Self::Network(root)
+            }
         } else if causes.iter().any(|cause| cause.is::<rustls::Error>()) {
             Self::Tls(root)
         } else {

@@ -48,7 +48,10 @@ impl Gateway {
     pub async fn poll(&self, wait: Duration, deadline: Duration) -> Result<Batch, Failure> {
         let mut url = self.base.route(&["v1", "tasks"]);
         url.set_query(Some(&format!("wait={}", wait.as_secs())));
-        let request = Request { limit: POLL_LIMIT, ..Request::get("poll", url, deadline.as_secs()) };
+        let request = Request {
+            limit: POLL_LIMIT,
+            ..Request::get("poll", url, deadline.as_secs())
+        };
         let reply = self.send_now(request).await?;
         self.check(&reply)?;
         reply.batch()
@@ -61,7 +64,14 @@ impl Gateway {
 
     /// The same, with the reply's date in Unix seconds.
     pub async fn probe_with_date(&self) -> (Result<(), Failure>, Option<i64>) {
-        match self.send_now(Request::get("probe", self.base.route(&["v1", "agents"]), 15)).await {
+        match self
+            .send_now(Request::get(
+                "probe",
+                self.base.route(&["v1", "agents"]),
+                15,
+            ))
+            .await
+        {
             Ok(reply) => (self.json(&reply).map(drop), reply.date()),
             Err(failure) => (Err(failure), None),
         }
@@ -70,25 +80,42 @@ impl Gateway {
     /// Asks for the rejected bearer to be linked to the agent again.
     pub async fn claim(&self, agent_id: &str) -> Claim {
         let body = json!({"agent_id": agent_id, "bearer": self.secret().expose_secret()});
-        let request = Request { signed: false, ..Request::post("claim", self.base.reenroll(), 20, &body) };
-        let Ok(reply) = self.send_now(request).await else { return Claim::NotParked };
+        let request = Request {
+            signed: false,
+            ..Request::post("claim", self.base.reenroll(), 20, &body)
+        };
+        let Ok(reply) = self.send_now(request).await else {
+            return Claim::NotParked;
+        };
         if reply.status >= 400 {
             return Claim::Refused(reply.status, self.name_in(&reply, "error"));
         }
         let pending = self.json(&reply).is_ok_and(|body| body["pending"] == true);
-        self.name_in(&reply, "approval_code").filter(|_| pending).map_or(Claim::NotParked, Claim::Parked)
+        self.name_in(&reply, "approval_code")
+            .filter(|_| pending)
+            .map_or(Claim::NotParked, Claim::Parked)
     }
 }
 
 /// The requests that carry work. They wait while an auth wait is on.
 impl Gateway {
     /// Says that a task is stored.
-    pub async fn ack(&self, id: &GatewayId, lease: Option<&str>, rejections: Rejections) -> Result<Ack, Failure> {
+    pub async fn ack(
+        &self,
+        id: &GatewayId,
+        lease: Option<&str>,
+        rejections: Rejections,
+    ) -> Result<Ack, Failure> {
         let body = match lease {
             Some(lease) => json!({"id": id.as_str(), "lease_id": lease, "durable": true}),
             None => json!({"id": id.as_str(), "durable": true}),
         };
-        let request = Request::post("ack", self.base.route(&["v1", "tasks", id.as_str(), "ack"]), 10, &body);
+        let request = Request::post(
+            "ack",
+            self.base.route(&["v1", "tasks", id.as_str(), "ack"]),
+            10,
+            &body,
+        );
         drop(body);
         let reply = self.send(Lane::Ack, rejections, request).await?;
         match self.json(&reply) {
@@ -100,12 +127,25 @@ impl Gateway {
     }
 
     /// Ends a lease. An error is one that can pass, and repeating the request is safe.
-    pub async fn post_result(&self, id: &str, outcome: &Outcome, rejections: Rejections) -> Result<Posted, Failure> {
+    pub async fn post_result(
+        &self,
+        id: &str,
+        outcome: &Outcome,
+        rejections: Rejections,
+    ) -> Result<Posted, Failure> {
         let body = match outcome {
-            Outcome::Answer { body, new_thread: false } => json!({"id": id, "body": body}),
-            Outcome::Answer { body, new_thread: true } => json!({"id": id, "body": body, "thread": "ask"}),
+            Outcome::Answer {
+                body,
+                new_thread: false,
+            } => json!({"id": id, "body": body}),
+            Outcome::Answer {
+                body,
+                new_thread: true,
+            } => json!({"id": id, "body": body, "thread": "ask"}),
             Outcome::Silence(marker) => json!({"id": id, "body": marker, "no_send": true}),
-            Outcome::Unusable => json!({"id": id, "status": "rejected", "error_code": "INVALID_TASK_SCHEMA"}),
+            Outcome::Unusable => {
+                json!({"id": id, "status": "rejected", "error_code": "INVALID_TASK_SCHEMA"})
+            }
         };
         let request = Request::post("result", self.base.route(&["v1", "results"]), 35, &body);
         drop(body);
@@ -130,21 +170,38 @@ impl Gateway {
     }
 
     /// Who is in a room.
-    pub async fn members(&self, room: &str, rejections: Rejections) -> Result<Vec<String>, Failure> {
+    pub async fn members(
+        &self,
+        room: &str,
+        rejections: Rejections,
+    ) -> Result<Vec<String>, Failure> {
         let body = json!({"op": "members", "room_id": room});
         let request = Request::post("members", self.base.route(&["v1", "room"]), 10, &body);
         let reply = self.json(&self.send(Lane::Other, rejections, request).await?)?;
         let members = reply["members"].as_array().ok_or(Failure::BadReply)?;
-        Ok(members.iter().map(|member| member["user_id"].as_str().unwrap_or_default().to_owned()).collect())
+        Ok(members
+            .iter()
+            .map(|member| member["user_id"].as_str().unwrap_or_default().to_owned())
+            .collect())
     }
 
     /// Posts in a room. Repeating it is not safe, and only an event id confirms it.
-    pub async fn post_message(&self, message: &Value, rejections: Rejections) -> Result<Posted, Failure> {
+    pub async fn post_message(
+        &self,
+        message: &Value,
+        rejections: Rejections,
+    ) -> Result<Posted, Failure> {
         // Well past the time allowed for connecting, so that a message that never left is known not to have.
         let request = Request::post("message", self.base.route(&["v1", "room"]), 35, message);
         let reply = self.send(Lane::Other, rejections, request).await?;
         match self.json(&reply) {
-            Ok(body) if body["event_id"].as_str().is_some_and(|id| id.starts_with('$')) => Ok(Posted::Accepted),
+            Ok(body)
+                if body["event_id"]
+                    .as_str()
+                    .is_some_and(|id| id.starts_with('$')) =>
+            {
+                Ok(Posted::Accepted)
+            }
             Ok(_) => Err(Failure::BadReply),
             Err(failure) if failure.is_final() => Ok(Posted::Refused(self.refusal(&reply))),
             Err(failure) => Err(failure),
@@ -152,17 +209,33 @@ impl Gateway {
     }
 
     /// Posts a file in a room. Repeating it is not safe.
-    pub async fn upload(&self, room: &str, name: &str, bytes: &[u8], rejections: Rejections) -> Result<(), Failure> {
+    pub async fn upload(
+        &self,
+        room: &str,
+        name: &str,
+        bytes: &[u8],
+        rejections: Rejections,
+    ) -> Result<(), Failure> {
         let body = json!({"filename": name, "content_b64": base64::prelude::BASE64_STANDARD.encode(bytes)});
-        let request = Request::post("upload", self.base.route(&["v1", "rooms", room, "media"]), 60, &body);
+        let request = Request::post(
+            "upload",
+            self.base.route(&["v1", "rooms", room, "media"]),
+            60,
+            &body,
+        );
         drop(body);
         self.check(&self.send(Lane::Upload, rejections, request).await?)
     }
 
     /// Fetches an attachment from a URL that [`crate::config::token::BaseUrl::media`] allowed.
     pub async fn download(&self, url: Url, limit: u64) -> Result<Vec<u8>, Failure> {
-        let request = Request { limit, ..Request::get("download", url, 30) };
-        let reply = self.send(Lane::Download, Rejections::Ignore, request).await?;
+        let request = Request {
+            limit,
+            ..Request::get("download", url, 30)
+        };
+        let reply = self
+            .send(Lane::Download, Rejections::Ignore, request)
+            .await?;
         self.check(&reply).map(|()| reply.body)
     }
 
@@ -172,7 +245,10 @@ impl Gateway {
     }
 
     fn refusal(&self, reply: &Reply) -> String {
-        match ["error", "errcode", "reason"].iter().find_map(|key| self.name_in(reply, key)) {
+        match ["error", "errcode", "reason"]
+            .iter()
+            .find_map(|key| self.name_in(reply, key))
+        {
             Some(name) => format!("HTTP {}, {name}", reply.status),
             None => format!("HTTP {}", reply.status),
         }

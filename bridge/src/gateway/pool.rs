@@ -30,7 +30,12 @@ impl Pool {
     pub fn new(base: &BaseUrl, settings: &HttpSettings) -> anyhow::Result<Self> {
         let resolver = Resolver::new(settings.dns_timeout);
         let client = Shared::new(Arc::new(build(base, settings, &resolver)?));
-        Ok(Self { base: base.clone(), settings: settings.clone(), resolver, client })
+        Ok(Self {
+            base: base.clone(),
+            settings: settings.clone(),
+            resolver,
+            client,
+        })
     }
 
     /// The client in use.
@@ -54,7 +59,10 @@ impl Pool {
 fn build(base: &BaseUrl, settings: &HttpSettings, resolver: &Resolver) -> anyhow::Result<Client> {
     let mut builder = Client::builder()
         .user_agent(settings.user_agent.clone())
-        .default_headers(HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]))
+        .default_headers(HeaderMap::from_iter([(
+            ACCEPT,
+            HeaderValue::from_static("application/json"),
+        )]))
         // A redirect would take the bearer along, and turn a posted result into an empty GET.
         .redirect(reqwest::redirect::Policy::none())
         .dns_resolver(resolver.clone())
@@ -70,12 +78,16 @@ fn build(base: &BaseUrl, settings: &HttpSettings, resolver: &Resolver) -> anyhow
         // Plain HTTP must work on a machine with no certificates at all.
         _ => builder.tls_certs_only([]),
     };
-    builder.build().context("no certificates to trust: install the ca-certificates package, or set SSL_CERT_FILE")
+    builder.build().context(
+        "no certificates to trust: install the ca-certificates package, or set SSL_CERT_FILE",
+    )
 }
 
 /// With `SSL_CERT_FILE` set, the verifier reads only that file on Linux and ignores it on macOS. Both are wanted.
 fn extra_roots(settings: &HttpSettings) -> anyhow::Result<Vec<Certificate>> {
-    let Some(file) = &settings.extra_roots else { return Ok(Vec::new()) };
+    let Some(file) = &settings.extra_roots else {
+        return Ok(Vec::new());
+    };
     let mut roots = rustls_native_certs::load_certs_from_paths(Some(file), None).certs;
     ensure!(
         !roots.is_empty(),
@@ -88,5 +100,8 @@ fn extra_roots(settings: &HttpSettings) -> anyhow::Result<Vec<Certificate>> {
     // One certificate that rustls cannot parse would fail the whole client.
     let mut store = rustls::RootCertStore::empty();
     roots.retain(|root| store.add(root.clone()).is_ok());
-    Ok(roots.iter().filter_map(|root| Certificate::from_der(root).ok()).collect())
+    Ok(roots
+        .iter()
+        .filter_map(|root| Certificate::from_der(root).ok())
+        .collect())
 }

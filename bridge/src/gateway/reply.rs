@@ -71,11 +71,17 @@ impl Reply {
             200..300 => None,
             407 => Some(Failure::Intermediary(407)),
             // Whoever sends these, they mean the same: sign in, wait, or send less.
-            400..500 if ![401, 408, 413, 425, 429].contains(&self.status) && self.is_from_intermediary() => {
+            400..500
+                if ![401, 408, 413, 425, 429].contains(&self.status)
+                    && self.is_from_intermediary() =>
+            {
                 Some(Failure::Intermediary(self.status))
             }
             401 | 403 => Some(Failure::Rejected(self.status)),
-            status => Some(Failure::Http { status, retry_after: self.retry_after(unix_now) }),
+            status => Some(Failure::Http {
+                status,
+                retry_after: self.retry_after(unix_now),
+            }),
         }
     }
 
@@ -83,7 +89,10 @@ impl Reply {
     pub fn json(&self) -> Result<Value, Failure> {
         let text = encoding_rs::UTF_8.decode(&self.body).0;
         let text = if text.trim().is_empty() { "{}" } else { &text };
-        serde_json::from_str(text).ok().filter(Value::is_object).ok_or(Failure::BadReply)
+        serde_json::from_str(text)
+            .ok()
+            .filter(Value::is_object)
+            .ok_or(Failure::BadReply)
     }
 
     /// The entries of a poll reply, each judged alone so that a bad one costs no other.
@@ -95,8 +104,10 @@ impl Reply {
         }
         let text = encoding_rs::UTF_8.decode(&self.body).0;
         // A derived struct would also accept an array.
-        let poll: Poll =
-            serde_json::from_str(&text).ok().filter(|_| text.trim_start().starts_with('{')).ok_or(Failure::BadReply)?;
+        let poll: Poll = serde_json::from_str(&text)
+            .ok()
+            .filter(|_| text.trim_start().starts_with('{'))
+            .ok_or(Failure::BadReply)?;
         let mut batch = Batch::default();
         for entry in poll.tasks {
             match Served::parse(entry.get()) {
@@ -110,12 +121,20 @@ impl Reply {
 
     /// When it was sent, in Unix seconds.
     pub(super) fn date(&self) -> Option<i64> {
-        Some(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(self.header("date")?).ok()?.as_second())
+        Some(
+            jiff::fmt::rfc2822::DateTimeParser::new()
+                .parse_timestamp(self.header("date")?)
+                .ok()?
+                .as_second(),
+        )
     }
 
     /// Whether it says that the lease is gone.
     pub(super) fn is_not_leased(&self) -> bool {
-        self.status == 404 && String::from_utf8_lossy(&self.body).to_lowercase().contains("not leased")
+        self.status == 404
+            && String::from_utf8_lossy(&self.body)
+                .to_lowercase()
+                .contains("not leased")
     }
 
     /// Whether a 2xx body says no after all.
@@ -137,14 +156,30 @@ impl Reply {
         let name = body[key].as_str()?;
         let well_formed = name.len() <= 64
             && name.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
         (well_formed && !token.contains(name) && !name.contains(secret)).then(|| name.to_owned())
     }
 
     /// The gateway speaks JSON and sits behind a CDN, so a CDN's headers alone prove nothing.
     fn is_from_intermediary(&self) -> bool {
-        const MARKS: [&str; 6] = ["cf-ray", "via", "x-amz-cf-id", "x-azure-ref", "x-squid-error", "x-sucuri-id"];
-        const SERVERS: [&str; 6] = ["akamai", "awselb", "cloudflare", "cloudfront", "squid", "zscaler"];
+        const MARKS: [&str; 6] = [
+            "cf-ray",
+            "via",
+            "x-amz-cf-id",
+            "x-azure-ref",
+            "x-squid-error",
+            "x-sucuri-id",
+        ];
+        const SERVERS: [&str; 6] = [
+            "akamai",
+            "awselb",
+            "cloudflare",
+            "cloudfront",
+            "squid",
+            "zscaler",
+        ];
         if self.headers.contains_key("cf-mitigated") {
             return true;
         }
@@ -163,7 +198,9 @@ impl Reply {
     fn retry_after(&self, unix_now: f64) -> Option<Duration> {
         let value = self.header(RETRY_AFTER.as_str())?.trim();
         let seconds = value.parse::<f64>().ok().or_else(|| {
-            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+            let date = jiff::fmt::rfc2822::DateTimeParser::new()
+                .parse_timestamp(value)
+                .ok()?;
             Some(date.as_second() as f64 - unix_now)
         })?;
         Duration::try_from_secs_f64(seconds.ceil()).ok()
@@ -179,14 +216,25 @@ mod tests {
     use super::*;
 
     fn reply(status: u16, headers: &[(&'static str, &str)], body: &str) -> Reply {
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        Reply { status, headers, body: body.into() }
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect();
+        Reply {
+            status,
+            headers,
+            body: body.into(),
+        }
     }
 
     #[test]
     fn a_403_is_the_gateways_unless_an_intermediary_shows() {
         let cdn = [("server", "cloudflare"), ("cf-ray", "1")];
-        for own in [reply(403, &[], ""), reply(403, &[], "Forbidden"), reply(403, &cdn, r#"{"error":"revoked"}"#)] {
+        for own in [
+            reply(403, &[], ""),
+            reply(403, &[], "Forbidden"),
+            reply(403, &cdn, r#"{"error":"revoked"}"#),
+        ] {
             assert_eq!(own.failure(0.0), Some(Failure::Rejected(403)));
         }
         for foreign in [
@@ -197,14 +245,24 @@ mod tests {
         ] {
             assert_eq!(foreign.failure(0.0), Some(Failure::Intermediary(403)));
         }
-        assert_eq!(reply(401, &cdn, "<html>").failure(0.0), Some(Failure::Rejected(401)));
+        assert_eq!(
+            reply(401, &cdn, "<html>").failure(0.0),
+            Some(Failure::Rejected(401))
+        );
     }
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
-        let asked = |value| reply(429, &[("retry-after", value)], "").failure(1_800_000_000.0)?.retry_after();
+        let asked = |value| {
+            reply(429, &[("retry-after", value)], "")
+                .failure(1_800_000_000.0)?
+                .retry_after()
+        };
         assert_eq!(asked("7"), Some(Duration::from_secs(7)));
-        assert_eq!(asked("Fri, 15 Jan 2027 08:00:20 GMT"), Some(Duration::from_secs(20)));
+        assert_eq!(
+            asked("Fri, 15 Jan 2027 08:00:20 GMT"),
+            Some(Duration::from_secs(20))
+        );
         assert_eq!([asked("-1"), asked("soon"), asked("NaN")], [None; 3]);
     }
 
@@ -213,9 +271,17 @@ mod tests {
         for body in ["", "{}", "[[]]", "<html>", r#"{"tasks": null}"#] {
             assert!(reply(200, &[], body).batch().is_err(), "{body}");
         }
-        let batch =
-            reply(200, &[], r#"{"tasks": [7, {"id": "../x"}, {"id": "a", "task": "\ud83d"}]}"#).batch().unwrap();
-        assert_eq!((batch.tasks.len(), batch.unusable, batch.skipped), (1, vec!["../x".to_owned()], 1));
+        let batch = reply(
+            200,
+            &[],
+            r#"{"tasks": [7, {"id": "../x"}, {"id": "a", "task": "\ud83d"}]}"#,
+        )
+        .batch()
+        .unwrap();
+        assert_eq!(
+            (batch.tasks.len(), batch.unusable, batch.skipped),
+            (1, vec!["../x".to_owned()], 1)
+        );
     }
 
     #[test]
@@ -225,6 +291,9 @@ mod tests {
             reply(409, &[], &body).name("error", "https://gateway.example|made-up", "made-up")
         };
         assert_eq!(name("not_revoked").as_deref(), Some("not_revoked"));
-        assert_eq!([name("made"), name("bad-made-up"), name("a\nb"), name("")], [None, None, None, None]);
+        assert_eq!(
+            [name("made"), name("bad-made-up"), name("a\nb"), name("")],
+            [None, None, None, None]
+        );
     }
 }

@@ -63,7 +63,12 @@ impl Throttle {
             places: Semaphore::new(most),
             kept_for_acks: Semaphore::new(kept_for_acks),
             most,
-            limit: Shared::new(Limit { now: most, owed: 0, halved_at: None, changed_at: Instant::now() }),
+            limit: Shared::new(Limit {
+                now: most,
+                owed: 0,
+                halved_at: None,
+                changed_at: Instant::now(),
+            }),
         }
     }
 
@@ -75,7 +80,12 @@ impl Throttle {
             kept = acquire(&self.kept_for_acks), if matches!(lane, Lane::Ack) => (None, Some(kept)),
             place = acquire(&self.places) => (Some(place), None),
         };
-        Turn { throttle: self, place, _kept, _lane }
+        Turn {
+            throttle: self,
+            place,
+            _kept,
+            _lane,
+        }
     }
 
     /// Takes note of a reply's status.
@@ -125,7 +135,11 @@ mod tests {
 
         (0..28).for_each(|_| throttle.observe(429, start));
         assert_eq!(throttle.places.available_permits(), 0);
-        drop(tokio::time::timeout(CALM, throttle.turn(Lane::Ack)).await.expect("a place for an ack"));
+        drop(
+            tokio::time::timeout(CALM, throttle.turn(Lane::Ack))
+                .await
+                .expect("a place for an ack"),
+        );
         drop(turns);
         throttle.observe(200, start);
         assert_eq!(throttle.places.available_permits(), 16);

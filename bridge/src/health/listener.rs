@@ -27,7 +27,13 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Answers one request a connection, for ever.
 pub async fn serve(listener: TcpListener, observer: Observer, workspace: Workspace) {
-    let (places, routes) = (Arc::new(Semaphore::new(CONNECTIONS)), Arc::new(Routes { observer, workspace }));
+    let (places, routes) = (
+        Arc::new(Semaphore::new(CONNECTIONS)),
+        Arc::new(Routes {
+            observer,
+            workspace,
+        }),
+    );
     while let Ok(place) = places.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
@@ -38,7 +44,9 @@ pub async fn serve(listener: TcpListener, observer: Observer, workspace: Workspa
             let (routes, (head, _)) = (routes.clone(), request.into_parts());
             async move { Ok::<_, Infallible>(routes.answer(&head.method, head.uri.path()).await) }
         });
-        let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(stream), service);
         tokio::spawn(async move {
             let _ = tokio::time::timeout(CONNECTION_LIFE, connection).await;
             drop(place);
@@ -55,7 +63,9 @@ impl Routes {
     async fn answer(&self, method: &Method, path: &str) -> Response<String> {
         if ![Method::GET, Method::HEAD].contains(method) {
             let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "use GET");
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+            response
+                .headers_mut()
+                .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
             return response;
         }
         let Some(health) = Health::of(&self.observer) else {
@@ -67,19 +77,34 @@ impl Routes {
             "/metrics" => {
                 let workspace = self.workspace.clone();
                 let set_aside = blocking(move || outbox::count(&workspace).ok()).await;
-                reply(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(&health, &self.observer, set_aside))
+                reply(
+                    StatusCode::OK,
+                    metrics::CONTENT_TYPE,
+                    metrics::render(&health, &self.observer, set_aside),
+                )
             }
-            _ => plain(StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics"),
+            _ => plain(
+                StatusCode::NOT_FOUND,
+                "there are /healthz, /readyz and /metrics",
+            ),
         }
     }
 }
 
 fn healthz(health: &Health) -> Response<String> {
-    if health.is_turning() { plain(StatusCode::OK, "ok") } else { plain(StatusCode::SERVICE_UNAVAILABLE, "stuck") }
+    if health.is_turning() {
+        plain(StatusCode::OK, "ok")
+    } else {
+        plain(StatusCode::SERVICE_UNAVAILABLE, "stuck")
+    }
 }
 
 fn readyz(Health { status, assessment }: &Health) -> Response<String> {
-    let code = if assessment.verdict == Verdict::Alive { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let code = if assessment.verdict == Verdict::Alive {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
+    };
     let body = json!({
         "verdict": assessment.verdict,
         "reason": assessment.reason,
@@ -96,7 +121,9 @@ fn plain(code: StatusCode, line: &str) -> Response<String> {
 fn reply(code: StatusCode, content_type: &'static str, body: String) -> Response<String> {
     let mut response = Response::new(body);
     *response.status_mut() = code;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
@@ -112,7 +139,10 @@ mod tests {
         (status.connected, status.ts, status.last_ok_ts) = (true, 1000, Some(1000));
         let codes = |now| {
             let health = Health::at(status.clone(), now);
-            (healthz(&health).status().as_u16(), readyz(&health).status().as_u16())
+            (
+                healthz(&health).status().as_u16(),
+                readyz(&health).status().as_u16(),
+            )
         };
         assert_eq!([codes(1090.0), codes(1091.0)], [(200, 200), (503, 503)]);
     }

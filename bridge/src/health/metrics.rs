@@ -10,15 +10,31 @@ use crate::daemon::Observer;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub fn render(Health { status, assessment }: &Health, observer: &Observer, set_aside: Option<usize>) -> String {
+pub fn render(
+    Health { status, assessment }: &Health,
+    observer: &Observer,
+    set_aside: Option<usize>,
+) -> String {
     let mut page = Page::default();
-    page.family("build_info", "The bridge's version.", [(format!("{{version=\"{}\"}}", env!("CARGO_PKG_VERSION")), 1)]);
-    page.single("alive", "1 if the verdict is alive.", Some((assessment.verdict == Verdict::Alive).into()));
+    page.family(
+        "build_info",
+        "The bridge's version.",
+        [(format!("{{version=\"{}\"}}", env!("CARGO_PKG_VERSION")), 1)],
+    );
+    page.single(
+        "alive",
+        "1 if the verdict is alive.",
+        Some((assessment.verdict == Verdict::Alive).into()),
+    );
     page.family(
         "action",
         "1 for what should be done now.",
-        [Action::None, Action::Wait, Action::Human, Action::Restart]
-            .map(|action| (format!("{{action=\"{action}\"}}"), (action == assessment.action).into())),
+        [Action::None, Action::Wait, Action::Human, Action::Restart].map(|action| {
+            (
+                format!("{{action=\"{action}\"}}"),
+                (action == assessment.action).into(),
+            )
+        }),
     );
     let (reason, cause) = (assessment.reason, status.cause.as_deref().unwrap_or("none"));
     page.family(
@@ -26,21 +42,69 @@ pub fn render(Health { status, assessment }: &Health, observer: &Observer, set_a
         "Why the verdict is as it is.",
         [(format!("{{reason=\"{reason}\",cause=\"{cause}\"}}"), 1)],
     );
-    page.single("state_since_timestamp_seconds", "When the link's state began.", status.since);
-    page.single("last_poll_timestamp_seconds", "When the last poll completed.", status.last_ok_ts);
-    page.single("backoff_seconds", "The delay after the last failed poll.", Some(status.backoff_s));
-    page.single("tasks_in_flight", "Tasks that wait for an answer.", observer.in_flight().map(|count| count as u64));
-    page.single("outbox_files", "Results that lie set aside.", set_aside.map(|count| count as u64));
+    page.single(
+        "state_since_timestamp_seconds",
+        "When the link's state began.",
+        status.since,
+    );
+    page.single(
+        "last_poll_timestamp_seconds",
+        "When the last poll completed.",
+        status.last_ok_ts,
+    );
+    page.single(
+        "backoff_seconds",
+        "The delay after the last failed poll.",
+        Some(status.backoff_s),
+    );
+    page.single(
+        "tasks_in_flight",
+        "Tasks that wait for an answer.",
+        observer.in_flight().map(|count| count as u64),
+    );
+    page.single(
+        "outbox_files",
+        "Results that lie set aside.",
+        set_aside.map(|count| count as u64),
+    );
 
     let counters = &observer.counters;
     for (name, help, counter) in [
-        ("polls_completed_total", "Polls that completed.", &counters.polls_completed),
-        ("polls_failed_total", "Polls that failed or were rejected.", &counters.polls_failed),
-        ("tasks_published_total", "Task files published.", &counters.tasks_published),
-        ("tasks_repeated_total", "Tasks that the gateway served again.", &counters.tasks_repeated),
-        ("results_accepted_total", "Results that the gateway accepted.", &counters.results_accepted),
-        ("results_set_aside_total", "Results and messages that were set aside.", &counters.results_set_aside),
-        ("retries_total", "Acks, results and messages that failed and were to be tried again.", &counters.retries),
+        (
+            "polls_completed_total",
+            "Polls that completed.",
+            &counters.polls_completed,
+        ),
+        (
+            "polls_failed_total",
+            "Polls that failed or were rejected.",
+            &counters.polls_failed,
+        ),
+        (
+            "tasks_published_total",
+            "Task files published.",
+            &counters.tasks_published,
+        ),
+        (
+            "tasks_repeated_total",
+            "Tasks that the gateway served again.",
+            &counters.tasks_repeated,
+        ),
+        (
+            "results_accepted_total",
+            "Results that the gateway accepted.",
+            &counters.results_accepted,
+        ),
+        (
+            "results_set_aside_total",
+            "Results and messages that were set aside.",
+            &counters.results_set_aside,
+        ),
+        (
+            "retries_total",
+            "Acks, results and messages that failed and were to be tried again.",
+            &counters.retries,
+        ),
     ] {
         page.single(name, help, Some(counter.get()));
     }
@@ -57,9 +121,17 @@ impl Page {
     }
 
     fn family(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (String, u64)>) {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let kind = if name.ends_with("_total") {
+            "counter"
+        } else {
+            "gauge"
+        };
         let name = format!("gateway_bridge_{name}");
         self.0 += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
-        self.0.extend(samples.into_iter().map(|(labels, value)| format!("{name}{labels} {value}\n")));
+        self.0.extend(
+            samples
+                .into_iter()
+                .map(|(labels, value)| format!("{name}{labels} {value}\n")),
+        );
     }
 }

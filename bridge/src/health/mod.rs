@@ -23,11 +23,17 @@ struct Health {
 impl Health {
     /// `None` until the link has made its first report.
     fn of(observer: &Observer) -> Option<Self> {
-        Some(Self::at(observer.status().borrow().clone()?, SystemClock.unix_now()))
+        Some(Self::at(
+            observer.status().borrow().clone()?,
+            SystemClock.unix_now(),
+        ))
     }
 
     fn at(status: Status, now: f64) -> Self {
-        Self { assessment: gateway::classify(&Record::from(&status), now), status }
+        Self {
+            assessment: gateway::classify(&Record::from(&status), now),
+            status,
+        }
     }
 
     /// The loop renews the record whatever the link's state, so only a stuck one lets it go stale.

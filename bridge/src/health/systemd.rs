@@ -29,14 +29,19 @@ pub async fn notify(observer: Observer) {
 
     let mut limit = 0;
     // A third, so that one feed may be missed, as it is when the machine wakes.
-    let feed_every =
-        if sd_notify::watchdog_enabled(false, &mut limit) { Duration::from_micros(limit / 3) } else { Duration::MAX };
+    let feed_every = if sd_notify::watchdog_enabled(false, &mut limit) {
+        Duration::from_micros(limit / 3)
+    } else {
+        Duration::MAX
+    };
     let mut status = observer.status();
     loop {
         if let Some(Health { assessment, .. }) = Health::of(&observer).filter(Health::is_turning) {
             let line = format!("{} ({})", assessment.verdict, assessment.reason);
-            let _ =
-                blocking(move || sd_notify::notify(false, &[NotifyState::Watchdog, NotifyState::Status(&line)])).await;
+            let _ = blocking(move || {
+                sd_notify::notify(false, &[NotifyState::Watchdog, NotifyState::Status(&line)])
+            })
+            .await;
         }
         let _ = tokio::time::timeout(feed_every, status.changed()).await;
     }

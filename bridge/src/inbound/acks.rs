@@ -43,23 +43,46 @@ impl Acks {
 
     /// Acknowledges a task that was just published.
     pub fn send_first(self: &Arc<Self>, id: LocalId, lease: Option<String>) {
-        self.start(id, Serve { lease, repeat: false, already_answered: false });
+        self.start(
+            id,
+            Serve {
+                lease,
+                repeat: false,
+                already_answered: false,
+            },
+        );
     }
 
     /// Acknowledges a task that was stored earlier.
     pub fn send(self: &Arc<Self>, id: LocalId, lease: Option<String>) {
-        self.start(id, Serve { lease, repeat: true, already_answered: false });
+        self.start(
+            id,
+            Serve {
+                lease,
+                repeat: true,
+                already_answered: false,
+            },
+        );
     }
 
     /// Acknowledges a task that was answered long ago, and ends its new lease.
     pub fn send_and_close(self: &Arc<Self>, id: LocalId, lease: Option<String>) {
-        self.start(id, Serve { lease, repeat: true, already_answered: true });
+        self.start(
+            id,
+            Serve {
+                lease,
+                repeat: true,
+                already_answered: true,
+            },
+        );
     }
 
     /// Dead-letters an entry that can never be a task.
     pub fn reject(self: &Arc<Self>, id: String) {
         if self.rejecting.lock().insert(id.clone()) {
-            tracing::warn!("rejecting task {id:?}: its id cannot be a file's name, or it is nested too deeply");
+            tracing::warn!(
+                "rejecting task {id:?}: its id cannot be a file's name, or it is nested too deeply"
+            );
             let acks = self.clone();
             self.context.jobs.spawn(async move {
                 acks.context.close(&id, &Outcome::Unusable).await;
@@ -71,7 +94,9 @@ impl Acks {
     fn start(self: &Arc<Self>, id: LocalId, serve: Serve) {
         if self.sending.lock().insert(id.clone(), serve).is_none() {
             let acks = self.clone();
-            self.context.jobs.spawn(async move { _ = acks.run(id).await });
+            self.context
+                .jobs
+                .spawn(async move { _ = acks.run(id).await });
         }
     }
 
@@ -81,14 +106,28 @@ impl Acks {
         let mut tries = Tries::default();
         loop {
             let serve = self.sending.lock().get(&id)?.clone();
-            let paused = self.paused_until.lock().is_some_and(|until| Instant::now() < until);
+            let paused = self
+                .paused_until
+                .lock()
+                .is_some_and(|until| Instant::now() < until);
             if serve.repeat || !paused {
-                match context.gateway.ack(&wire_id, serve.lease.as_deref(), tries.rejections).await {
+                match context
+                    .gateway
+                    .ack(&wire_id, serve.lease.as_deref(), tries.rejections)
+                    .await
+                {
                     Ok(Ack::Confirmed) => *self.paused_until.lock() = None,
                     Ok(Ack::NotLeased) => tracing::debug!("{id} is no longer leased; it is kept"),
                     Ok(Ack::NoRoute) => self.pause(),
                     Err(failure) if context.flight.owe_ack(&id, serve.lease.as_deref()) => {
-                        context.back_off(&format!("acknowledge {id}"), Ladder::ACK, &mut tries, &failure).await?;
+                        context
+                            .back_off(
+                                &format!("acknowledge {id}"),
+                                Ladder::ACK,
+                                &mut tries,
+                                &failure,
+                            )
+                            .await?;
                         if context.flight.contains(&id) {
                             continue;
                         }
@@ -98,7 +137,8 @@ impl Acks {
             }
             context.flight.settle_ack(&id);
             if serve.already_answered {
-                Box::pin(context.close(wire_id.as_str(), &Outcome::Silence(Skip::NoSend.marker()))).await;
+                Box::pin(context.close(wire_id.as_str(), &Outcome::Silence(Skip::NoSend.marker())))
+                    .await;
             }
             let mut sending = self.sending.lock();
             if sending.get(&id) == Some(&serve) {
@@ -110,8 +150,16 @@ impl Acks {
 
     fn pause(&self) {
         let cooldown = self.context.settings.ack_cooldown;
-        if self.paused_until.lock().replace(Instant::now() + cooldown).is_none() {
-            tracing::warn!("the gateway has no ack route; acks of new tasks pause for {} s", cooldown.as_secs());
+        if self
+            .paused_until
+            .lock()
+            .replace(Instant::now() + cooldown)
+            .is_none()
+        {
+            tracing::warn!(
+                "the gateway has no ack route; acks of new tasks pause for {} s",
+                cooldown.as_secs()
+            );
         }
     }
 }

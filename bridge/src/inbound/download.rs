@@ -12,13 +12,29 @@ use crate::message::media::{Download, MediaMarker};
 use crate::workspace::files;
 
 /// Makes one try. After any failure the task is queued all the same.
-pub async fn fetch(context: Arc<Context>, mut arrival: Arrival, marker: MediaMarker, url: Url) -> Arrival {
-    let saved = match context.gateway.download(url, context.settings.media.max_bytes).await {
+pub async fn fetch(
+    context: Arc<Context>,
+    mut arrival: Arrival,
+    marker: MediaMarker,
+    url: Url,
+) -> Arrival {
+    let saved = match context
+        .gateway
+        .download(url, context.settings.media.max_bytes)
+        .await
+    {
         Ok(bytes) => {
             let save = move |context: &Context| {
-                Ok(Download { path: save(context, &marker, &bytes)?, size: bytes.len() as u64, marker })
+                Ok(Download {
+                    path: save(context, &marker, &bytes)?,
+                    size: bytes.len() as u64,
+                    marker,
+                })
             };
-            context.on_disk(save).await.map_err(|error: io::Error| error.to_string())
+            context
+                .on_disk(save)
+                .await
+                .map_err(|error: io::Error| error.to_string())
         }
         Err(failure) => Err(failure.to_string()),
     };
@@ -37,8 +53,11 @@ fn save(context: &Context, marker: &MediaMarker, bytes: &[u8]) -> io::Result<Pat
     let directory = &context.settings.media.directory;
     files::make_directory(directory)?;
     let (stem, extension) = marker.file_name_parts();
-    let mut file =
-        tempfile::Builder::new().prefix(&format!("{stem}-")).rand_bytes(8).suffix(&extension).tempfile_in(directory)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(&format!("{stem}-"))
+        .rand_bytes(8)
+        .suffix(&extension)
+        .tempfile_in(directory)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     files::sync(directory)?;

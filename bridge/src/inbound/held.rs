@@ -16,7 +16,10 @@ use crate::retry::Ladder;
 use crate::workspace::files;
 
 pub fn keep(context: &Context, arrival: &Arrival) -> io::Result<()> {
-    files::replace_durably(&directory(context).join(arrival.id.as_str()), arrival.task.raw().as_bytes())
+    files::replace_durably(
+        &directory(context).join(arrival.id.as_str()),
+        arrival.task.raw().as_bytes(),
+    )
 }
 
 pub fn release(context: &Context, id: &LocalId) -> io::Result<()> {
@@ -27,23 +30,43 @@ pub fn release(context: &Context, id: &LocalId) -> io::Result<()> {
 pub fn left_over(context: &Context) -> Vec<Arrival> {
     let directory = directory(context);
     let names = files::names_in(&directory).unwrap_or_default();
-    let texts = names.iter().filter_map(|name| files::read_text(&directory.join(name), 4 * POLL_LIMIT).ok()?);
-    texts.filter_map(|text| Served::parse(&text).ok()).map(|task| Arrival::new(context, task)).collect()
+    let texts = names
+        .iter()
+        .filter_map(|name| files::read_text(&directory.join(name), 4 * POLL_LIMIT).ok()?);
+    texts
+        .filter_map(|text| Served::parse(&text).ok())
+        .map(|task| Arrival::new(context, task))
+        .collect()
 }
 
 /// Asks the gateway whether the task stands.
 pub async fn ack_first(context: Arc<Context>, mut arrival: Arrival) -> Arrival {
     let mut tries = Tries::default();
     while arrival.consent == Consent::Awaited {
-        match context.gateway.ack(&arrival.task.id, arrival.task.lease_id.as_deref(), tries.rejections).await {
+        match context
+            .gateway
+            .ack(
+                &arrival.task.id,
+                arrival.task.lease_id.as_deref(),
+                tries.rejections,
+            )
+            .await
+        {
             Ok(Ack::Confirmed) => arrival.consent = Consent::GivenByAck,
             Ok(Ack::NotLeased | Ack::NoRoute) => {
-                tracing::warn!("dropping {}: the gateway did not accept the ack that it asked for first", arrival.id);
+                tracing::warn!(
+                    "dropping {}: the gateway did not accept the ack that it asked for first",
+                    arrival.id
+                );
                 arrival.consent = Consent::Withdrawn;
             }
             Err(failure) => {
                 let what = format!("acknowledge {}", arrival.id);
-                if context.back_off(&what, Ladder::ACK, &mut tries, &failure).await.is_none() {
+                if context
+                    .back_off(&what, Ladder::ACK, &mut tries, &failure)
+                    .await
+                    .is_none()
+                {
                     break;
                 }
             }

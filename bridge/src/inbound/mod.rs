@@ -24,7 +24,11 @@ const SMALLEST_ROUND: usize = 128;
 const SHARES: usize = 32;
 
 /// Stores what polls bring. While it cannot, `fault` says why.
-pub async fn run(context: Arc<Context>, mut batches: mpsc::Receiver<Batch>, fault: watch::Sender<Option<String>>) {
+pub async fn run(
+    context: Arc<Context>,
+    mut batches: mpsc::Receiver<Batch>,
+    fault: watch::Sender<Option<String>>,
+) {
     let (prepared, mut from_side_paths) = mpsc::unbounded_channel();
     let mut intake = Intake {
         acks: Acks::new(context.clone()),
@@ -56,7 +60,9 @@ pub async fn run(context: Arc<Context>, mut batches: mpsc::Receiver<Batch>, faul
             }
         }
 
-        let round = waiting.len().min(SMALLEST_ROUND.max(waiting.len() / SHARES));
+        let round = waiting
+            .len()
+            .min(SMALLEST_ROUND.max(waiting.len() / SHARES));
         let stored;
         (store, waiting, stored) = context
             .on_disk(move |context| {
@@ -66,7 +72,10 @@ pub async fn run(context: Arc<Context>, mut batches: mpsc::Receiver<Batch>, faul
             .await;
         match stored {
             Ok(fates) => {
-                waiting.drain(..round).zip(fates).for_each(|(arrival, fate)| intake.follow_up(arrival, fate));
+                waiting
+                    .drain(..round)
+                    .zip(fates)
+                    .for_each(|(arrival, fate)| intake.follow_up(arrival, fate));
                 waiting.shrink_to_fit();
                 let _ = context.cues.send(Cue::Expect);
                 failures = Streak::default();
@@ -80,7 +89,12 @@ pub async fn run(context: Arc<Context>, mut batches: mpsc::Receiver<Batch>, faul
                     );
                 }
                 fault.send_replace(Some(error.to_string()));
-                if context.jobs.unless_stopping(tokio::time::sleep(DISK_RETRY)).await.is_none() {
+                if context
+                    .jobs
+                    .unless_stopping(tokio::time::sleep(DISK_RETRY))
+                    .await
+                    .is_none()
+                {
                     return;
                 }
             }
@@ -102,9 +116,15 @@ impl Intake {
         if batch.skipped > 0
             && let Some(count) = self.skips.extend()
         {
-            tracing::warn!("skipped {} entries of a poll reply that have no id (time {count})", batch.skipped);
+            tracing::warn!(
+                "skipped {} entries of a poll reply that have no id (time {count})",
+                batch.skipped
+            );
         }
-        batch.unusable.into_iter().for_each(|id| self.acks.reject(id));
+        batch
+            .unusable
+            .into_iter()
+            .for_each(|id| self.acks.reject(id));
         for task in batch.tasks {
             let arrival = Arrival::new(&self.context, task);
             match self.preparing.get_mut(&arrival.id) {
@@ -115,7 +135,11 @@ impl Intake {
     }
 
     fn resume(&mut self, mut arrival: Arrival) -> Arrival {
-        if let Some(lease) = self.preparing.remove(&arrival.id).filter(|lease| *lease != arrival.task.lease_id) {
+        if let Some(lease) = self
+            .preparing
+            .remove(&arrival.id)
+            .filter(|lease| *lease != arrival.task.lease_id)
+        {
             arrival.task.lease_id = lease;
             if arrival.consent == Consent::GivenByAck {
                 arrival.consent = Consent::Given;
@@ -145,9 +169,13 @@ impl Intake {
             }
             Fate::Withdrawn => {}
             Fate::NeedsDownload(marker, url) => {
-                self.prepare(arrival, move |arrival| download::fetch(context, arrival, marker, url));
+                self.prepare(arrival, move |arrival| {
+                    download::fetch(context, arrival, marker, url)
+                });
             }
-            Fate::NeedsAckFirst => self.prepare(arrival, move |arrival| held::ack_first(context, arrival)),
+            Fate::NeedsAckFirst => {
+                self.prepare(arrival, move |arrival| held::ack_first(context, arrival))
+            }
         }
     }
 
@@ -156,9 +184,15 @@ impl Intake {
     where
         F: Future<Output = Arrival> + Send + 'static,
     {
-        if self.preparing.insert(arrival.id.clone(), arrival.task.lease_id.clone()).is_none() {
+        if self
+            .preparing
+            .insert(arrival.id.clone(), arrival.task.lease_id.clone())
+            .is_none()
+        {
             let (prepared, job) = (self.prepared.clone(), path(arrival));
-            self.context.jobs.spawn_until_stop(async move { _ = prepared.send(job.await) });
+            self.context
+                .jobs
+                .spawn_until_stop(async move { _ = prepared.send(job.await) });
         }
     }
 }

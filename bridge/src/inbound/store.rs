@@ -64,7 +64,11 @@ impl Arrival {
         Self {
             id: context.workspace().instance.local_id(&task.id),
             attachment: Attachment::NotLookedFor,
-            consent: if task.ack_first { Consent::Awaited } else { Consent::Given },
+            consent: if task.ack_first {
+                Consent::Awaited
+            } else {
+                Consent::Given
+            },
             task,
         }
     }
@@ -76,15 +80,23 @@ pub struct Store {
 
 impl Store {
     pub fn new(settings: &Settings) -> Self {
-        let backup = settings.workspace.state.join("auth/ag2space-tiermap-backup.json");
-        Self { tier_map: TierMap::new(settings.tier_map.clone(), backup, settings.tier) }
+        let backup = settings
+            .workspace
+            .state
+            .join("auth/ag2space-tiermap-backup.json");
+        Self {
+            tier_map: TierMap::new(settings.tier_map.clone(), backup, settings.tier),
+        }
     }
 
     /// Gives each arrival's fate, once all of it is durable. After an error, call it again with the same ones.
     pub fn store(&mut self, context: &Context, arrivals: &[Arrival]) -> io::Result<Vec<Fate>> {
         let (workspace, flight) = (context.workspace(), &context.flight);
         // Taken before the directories are read: a task leaves flight only once the archive has it.
-        let in_flight: Vec<_> = arrivals.iter().map(|arrival| flight.facts(arrival.id.as_str())).collect();
+        let in_flight: Vec<_> = arrivals
+            .iter()
+            .map(|arrival| flight.facts(arrival.id.as_str()))
+            .collect();
         let suspects = arrivals
             .iter()
             .zip(&in_flight)
@@ -93,7 +105,8 @@ impl Store {
 
         self.tier_map.refresh();
         let agent_id = context.settings.identity.agent_id();
-        let local_time = task_file::local_time(UNIX_EPOCH + Duration::from_secs_f64(context.clock.unix_now()));
+        let local_time =
+            task_file::local_time(UNIX_EPOCH + Duration::from_secs_f64(context.clock.unix_now()));
         let mut taken = HashSet::new();
         let mut entering: Vec<(&LocalId, Arc<Facts>, Option<String>)> = Vec::new();
         let mut fates = Vec::with_capacity(arrivals.len());
@@ -102,7 +115,11 @@ impl Store {
             let fate = match traces.get(id) {
                 _ if in_flight.is_some() || taken.contains(id) => Fate::Pending,
                 Some(found) if is_unanswered(found) || workspace.result_file(id).exists() => {
-                    entering.push((id, Arc::new(found.facts(workspace, id).unwrap_or_default()), None));
+                    entering.push((
+                        id,
+                        Arc::new(found.facts(workspace, id).unwrap_or_default()),
+                        None,
+                    ));
                     Fate::Pending
                 }
                 Some(_) => Fate::Handled,
@@ -122,19 +139,31 @@ impl Store {
 
         let tasks: Vec<_> = entering
             .iter()
-            .map(|(id, facts, content)| NewTask { id, facts: facts.clone(), content: content.as_deref() })
+            .map(|(id, facts, content)| NewTask {
+                id,
+                facts: facts.clone(),
+                content: content.as_deref(),
+            })
             .collect();
         // With nothing new this still syncs, which the ack after a failed try relies on.
         flight.publish(&tasks, |task| announce(context, task))?;
         for (arrival, fate) in arrivals.iter().zip(&fates) {
-            if arrival.task.ack_first && !matches!(fate, Fate::NeedsAckFirst | Fate::NeedsDownload(..)) {
+            if arrival.task.ack_first
+                && !matches!(fate, Fate::NeedsAckFirst | Fate::NeedsDownload(..))
+            {
                 held::release(context, &arrival.id)?;
             }
         }
         Ok(fates)
     }
 
-    fn render(&self, context: &Context, arrival: &Arrival, agent_id: Option<&str>, local_time: &str) -> String {
+    fn render(
+        &self,
+        context: &Context,
+        arrival: &Arrival,
+        agent_id: Option<&str>,
+        local_time: &str,
+    ) -> String {
         let download = match &arrival.attachment {
             Attachment::Fetched(download) => Some(download),
             Attachment::NotLookedFor | Attachment::Failed => None,
@@ -170,9 +199,13 @@ fn fate_of_new(context: &Context, arrival: &Arrival) -> Fate {
     match (arrival.consent, &arrival.attachment) {
         (Consent::Withdrawn, _) => Fate::Withdrawn,
         (Consent::Awaited, _) => Fate::NeedsAckFirst,
-        (_, Attachment::NotLookedFor) => MediaMarker::find(arrival.task.text(), &settings.media.marker)
-            .and_then(|marker| Some((settings.credential.url.media(&marker.url)?, marker)))
-            .map_or(Fate::Published, |(url, marker)| Fate::NeedsDownload(marker, url)),
+        (_, Attachment::NotLookedFor) => {
+            MediaMarker::find(arrival.task.text(), &settings.media.marker)
+                .and_then(|marker| Some((settings.credential.url.media(&marker.url)?, marker)))
+                .map_or(Fate::Published, |(url, marker)| {
+                    Fate::NeedsDownload(marker, url)
+                })
+        }
         _ => Fate::Published,
     }
 }
@@ -182,12 +215,20 @@ fn announce(context: &Context, task: &NewTask) {
     tracing::debug!("queued {} for tier {}", task.id, task.facts.tier.as_str());
     let settings = &context.settings;
     let Some(hook) = &settings.hook else { return };
-    let (secret, url) = (context.gateway.secret(), settings.credential.url.to_string());
+    let (secret, url) = (
+        context.gateway.secret(),
+        settings.credential.url.to_string(),
+    );
     hook.wake(Wake {
         id: task.id,
         path: &context.workspace().task_file(task.id),
         content: task.content.unwrap_or_default().to_owned(),
-        secrets: &[secret.expose_secret(), settings.credential.secret.expose_secret()],
-        injected: settings.credentials_injected.then_some((secret.expose_secret(), &url)),
+        secrets: &[
+            secret.expose_secret(),
+            settings.credential.secret.expose_secret(),
+        ],
+        injected: settings
+            .credentials_injected
+            .then_some((secret.expose_secret(), &url)),
     });
 }

@@ -47,26 +47,47 @@ enum Phase {
 #[derive(Debug)]
 enum Relink {
     Unclaimed,
-    Pending { code: String, at: Moment },
-    Refused { status: u16, name: Option<String>, at: u64 },
-    Approved { at: u64 },
+    Pending {
+        code: String,
+        at: Moment,
+    },
+    Refused {
+        status: u16,
+        name: Option<String>,
+        at: u64,
+    },
+    Approved {
+        at: u64,
+    },
 }
 
 impl AuthWait {
     pub fn new(status: u16, policy: &Policy, now: Moment) -> Self {
         let probe = Slot::Due(now.steady + policy.probe_every.unwrap_or(EAGER_PROBE));
         Self {
-            phase: Phase::Waiting { probe, may_claim: !policy.has_token_file },
+            phase: Phase::Waiting {
+                probe,
+                may_claim: !policy.has_token_file,
+            },
             ..Self::resumed(status, policy, now)
         }
     }
 
     /// The wait that an earlier process was in. The token may have changed since, so it is tried first.
     pub fn resumed(status: u16, policy: &Policy, now: Moment) -> Self {
-        let now_if = |wanted| if wanted { Slot::Due(now.steady) } else { Slot::Idle };
+        let now_if = |wanted| {
+            if wanted {
+                Slot::Due(now.steady)
+            } else {
+                Slot::Idle
+            }
+        };
         Self {
             status,
-            phase: Phase::Trying { accepted: false, failure: None },
+            phase: Phase::Trying {
+                accepted: false,
+                failure: None,
+            },
             relink: Relink::Unclaimed,
             recheck: now_if(policy.has_token_file),
             claim: now_if(policy.claim_retry.is_some()),
@@ -80,7 +101,10 @@ impl AuthWait {
             self.relink = Relink::Unclaimed;
             self.claim_again(policy.claim_retry, now);
         }
-        self.phase = Phase::Waiting { probe: self.next_probe(policy, now), may_claim: true };
+        self.phase = Phase::Waiting {
+            probe: self.next_probe(policy, now),
+            may_claim: true,
+        };
     }
 
     /// Takes in the end of one of the wait's calls. True if the link should now poll.
@@ -95,7 +119,9 @@ impl AuthWait {
                 self.recheck = Slot::Due(now.steady + RECHECK_EVERY);
                 changed
             }
-            Event::Probed(outcome) if self.awaits(Call::Probe) => self.handle_probe(outcome, policy, now),
+            Event::Probed(outcome) if self.awaits(Call::Probe) => {
+                self.handle_probe(outcome, policy, now)
+            }
             Event::Claimed(claim) if self.awaits(Call::Claim) => {
                 self.handle_claim(claim, policy, now);
                 false
@@ -108,7 +134,9 @@ impl AuthWait {
         if self.recheck.start(now) {
             return Some(Action::RecheckToken);
         }
-        let Phase::Waiting { probe, may_claim } = &mut self.phase else { return None };
+        let Phase::Waiting { probe, may_claim } = &mut self.phase else {
+            return None;
+        };
         if *may_claim && self.claim.start(now) {
             return Some(Action::Claim);
         }
@@ -117,7 +145,9 @@ impl AuthWait {
 
     pub fn next_deadline(&self) -> Option<Instant> {
         let calls = match self.phase {
-            Phase::Waiting { probe, may_claim } => [probe.due(), self.claim.due().filter(|_| may_claim)],
+            Phase::Waiting { probe, may_claim } => {
+                [probe.due(), self.claim.due().filter(|_| may_claim)]
+            }
             Phase::Trying { .. } => [None; 2],
         };
         calls.into_iter().flatten().chain(self.recheck.due()).min()
@@ -127,7 +157,13 @@ impl AuthWait {
         match call {
             Call::RecheckToken => self.recheck == Slot::Out,
             Call::Claim => self.claim == Slot::Out,
-            Call::Probe => matches!(self.phase, Phase::Waiting { probe: Slot::Out, .. }),
+            Call::Probe => matches!(
+                self.phase,
+                Phase::Waiting {
+                    probe: Slot::Out,
+                    ..
+                }
+            ),
             Call::Poll => false,
         }
     }
@@ -162,24 +198,44 @@ impl AuthWait {
         match &self.relink {
             Relink::Unclaimed => None,
             Relink::Pending { code, at } => Some(Reenroll::pending(code.clone(), at.seconds())),
-            Relink::Refused { status, name, at } => Some(Reenroll::refused(*status, name.clone(), *at)),
+            Relink::Refused { status, name, at } => {
+                Some(Reenroll::refused(*status, name.clone(), *at))
+            }
             Relink::Approved { at } => Some(Reenroll::recovered(*at)),
         }
     }
 
     /// What is being waited for, in words for a person.
     pub fn advice(&self, policy: &Policy) -> String {
-        let new_token =
-            if policy.has_token_file { "put a new token in the token file" } else { "restart with a new token" };
+        let new_token = if policy.has_token_file {
+            "put a new token in the token file"
+        } else {
+            "restart with a new token"
+        };
         match (&self.phase, &self.relink) {
-            (Phase::Trying { accepted: true, failure: None }, _) => "accepted again, waiting for a poll".to_owned(),
-            (Phase::Trying { failure: Some(failure), .. }, _) => format!("no poll has completed since ({failure})"),
+            (
+                Phase::Trying {
+                    accepted: true,
+                    failure: None,
+                },
+                _,
+            ) => "accepted again, waiting for a poll".to_owned(),
+            (
+                Phase::Trying {
+                    failure: Some(failure),
+                    ..
+                },
+                _,
+            ) => format!("no poll has completed since ({failure})"),
             (_, Relink::Pending { code, .. }) => {
                 format!("send `relink approve {code}` to the gateway's concierge, or {new_token}")
             }
             (Phase::Trying { .. }, _) => "trying the token".to_owned(),
             (_, Relink::Refused { status, name, .. }) => {
-                let name = name.as_ref().map(|name| format!(", {name}")).unwrap_or_default();
+                let name = name
+                    .as_ref()
+                    .map(|name| format!(", {name}"))
+                    .unwrap_or_default();
                 format!("the re-link was refused (HTTP {status}{name}), so {new_token}")
             }
             (_, Relink::Unclaimed | Relink::Approved { .. }) => new_token.to_owned(),
@@ -189,8 +245,13 @@ impl AuthWait {
     fn handle_probe(&mut self, outcome: Result<(), Failure>, policy: &Policy, now: Moment) -> bool {
         match outcome {
             Ok(()) => {
-                self.relink = self.relinked_at(now).map_or(Relink::Unclaimed, |at| Relink::Approved { at });
-                self.phase = Phase::Trying { accepted: true, failure: None };
+                self.relink = self
+                    .relinked_at(now)
+                    .map_or(Relink::Unclaimed, |at| Relink::Approved { at });
+                self.phase = Phase::Trying {
+                    accepted: true,
+                    failure: None,
+                };
                 if self.claim == Slot::Out {
                     self.claim_again(policy.claim_retry, now);
                 }
@@ -198,7 +259,10 @@ impl AuthWait {
             }
             // A gateway need not have the probe's route, and then only a poll can tell.
             Err(failure) if failure.is_missing_route() => {
-                self.phase = Phase::Trying { accepted: false, failure: None };
+                self.phase = Phase::Trying {
+                    accepted: false,
+                    failure: None,
+                };
                 true
             }
             Err(_) => {
@@ -218,8 +282,17 @@ impl AuthWait {
                     self.schedule_probe(policy, now);
                 }
             }
-            Claim::Refused(status, name) => self.relink = Relink::Refused { status, name, at: now.seconds() },
-            Claim::NoIdentity => self.claim_again(policy.claim_retry.map(|retry| retry.min(IDENTITY_RETRY)), now),
+            Claim::Refused(status, name) => {
+                self.relink = Relink::Refused {
+                    status,
+                    name,
+                    at: now.seconds(),
+                }
+            }
+            Claim::NoIdentity => self.claim_again(
+                policy.claim_retry.map(|retry| retry.min(IDENTITY_RETRY)),
+                now,
+            ),
             Claim::NotParked => {}
         }
     }
@@ -236,7 +309,13 @@ impl AuthWait {
     }
 
     fn next_probe(&self, policy: &Policy, now: Moment) -> Slot {
-        let eager = matches!(self.relink, Relink::Pending { at, .. } if now.steady - at.steady < EAGER_FOR);
-        Slot::Due(now.steady + policy.probe_every.unwrap_or(if eager { EAGER_PROBE } else { CALM_PROBE }))
+        let eager =
+            matches!(self.relink, Relink::Pending { at, .. } if now.steady - at.steady < EAGER_FOR);
+        Slot::Due(
+            now.steady
+                + policy
+                    .probe_every
+                    .unwrap_or(if eager { EAGER_PROBE } else { CALM_PROBE }),
+        )
     }
 }

@@ -232,7 +232,10 @@ impl Link {
 
     /// Takes in an event. The end of a call that is not awaited counts only as time passing.
     pub fn handle(&mut self, event: Event, now: Moment) {
-        if matches!(self.state, State::Stopped { .. } | State::Stalled(Stall::Overdue)) {
+        if matches!(
+            self.state,
+            State::Stopped { .. } | State::Stalled(Stall::Overdue)
+        ) {
             return;
         }
         let before = std::mem::discriminant(&self.state);
@@ -246,10 +249,14 @@ impl Link {
                 Err(Failure::Rejected(status)) => self.handle_rejection(status, now),
                 Err(failure) => self.handle_failed_poll(failure, now),
             },
-            Event::Rejected(status) if !self.is_in_auth_wait() => self.handle_rejection(status, now),
+            Event::Rejected(status) if !self.is_in_auth_wait() => {
+                self.handle_rejection(status, now)
+            }
             Event::Storage(fault) => self.storage_fault = fault,
             Event::Stop => {
-                self.state = State::Stopped { rejected_status: self.report().rejected_status };
+                self.state = State::Stopped {
+                    rejected_status: self.report().rejected_status,
+                };
                 self.poll = Slot::Idle;
             }
             event => {
@@ -275,9 +282,20 @@ impl Link {
         if self.poll.start(now) {
             // Until one has completed, a poll asks for an answer at once, so that the status is soon true.
             let proven = matches!(self.state, State::Serving { timed_out: false });
-            self.idle_until = if proven || self.policy.poll_wait.is_zero() { now + IDLE_GAP } else { now };
-            let wait = if proven { self.policy.poll_wait } else { Duration::ZERO };
-            return Some(Action::Poll { wait, deadline: self.poll_deadline(now) });
+            self.idle_until = if proven || self.policy.poll_wait.is_zero() {
+                now + IDLE_GAP
+            } else {
+                now
+            };
+            let wait = if proven {
+                self.policy.poll_wait
+            } else {
+                Duration::ZERO
+            };
+            return Some(Action::Poll {
+                wait,
+                deadline: self.poll_deadline(now),
+            });
         }
         match &mut self.state {
             State::AuthWait(wait) => wait.next_action(now),
@@ -293,7 +311,9 @@ impl Link {
             State::AuthWait(wait) => wait.next_deadline(),
             _ => None,
         };
-        own.into_iter().chain(self.poll.due()).fold(self.last_event.steady + TICK, Instant::min)
+        own.into_iter()
+            .chain(self.poll.due())
+            .fold(self.last_event.steady + TICK, Instant::min)
     }
 
     /// Whether the link still wants the answer to a call.
@@ -311,10 +331,16 @@ impl Link {
     }
 
     fn poll_deadline(&self, now: Instant) -> Duration {
-        let usual = if self.patient { PATIENT_DEADLINE } else { self.policy.poll_wait + POLL_MARGIN };
+        let usual = if self.patient {
+            PATIENT_DEADLINE
+        } else {
+            self.policy.poll_wait + POLL_MARGIN
+        };
         match self.state {
             // A silent network must show as a failed poll, which calls for waiting, before it shows as a stall.
-            State::Serving { timed_out: true } => usual.min(self.progress_at + QUIET_LIMIT - IDLE_GAP - now),
+            State::Serving { timed_out: true } => {
+                usual.min(self.progress_at + QUIET_LIMIT - IDLE_GAP - now)
+            }
             _ => usual,
         }
     }
@@ -324,13 +350,19 @@ impl Link {
         self.last_ok_ts = Some(now.seconds());
         self.progress_at = now.steady;
         self.failures = 0;
-        self.poll = Slot::Due(if haul == Haul::New { now.steady } else { self.idle_until });
+        self.poll = Slot::Due(if haul == Haul::New {
+            now.steady
+        } else {
+            self.idle_until
+        });
     }
 
     fn handle_failed_poll(&mut self, failure: Failure, now: Moment) {
         self.patient |= failure == Failure::Timeout;
         // The gateway may just have held it too long. A second one in a row is an outage.
-        if let State::Serving { timed_out: timed_out @ false } = &mut self.state
+        if let State::Serving {
+            timed_out: timed_out @ false,
+        } = &mut self.state
             && failure == Failure::Timeout
         {
             *timed_out = true;
@@ -343,7 +375,9 @@ impl Link {
         let within_window = self.is_last_ok_within(Duration::from_secs(ALIVE_WINDOW_S), now);
         match &mut self.state {
             // Backing off would read alive on the strength of a poll from before the rejection.
-            State::AuthWait(wait) if within_window || !wait.is_accepted() => wait.note_failed_poll(failure),
+            State::AuthWait(wait) if within_window || !wait.is_accepted() => {
+                wait.note_failed_poll(failure)
+            }
             _ => self.enter(State::BackingOff { delay, failure }, now),
         }
     }
@@ -393,9 +427,13 @@ impl Link {
                 self.state = State::Stalled(Stall::Overdue);
                 self.poll = Slot::Idle;
             }
-            (State::Serving { .. }, None) if quiet >= QUIET_LIMIT => self.state = State::Stalled(Stall::Silent),
+            (State::Serving { .. }, None) if quiet >= QUIET_LIMIT => {
+                self.state = State::Stalled(Stall::Silent)
+            }
             // A sleep too short to show as a jump stops the steady clock all the same.
-            (State::Serving { .. }, None) if !self.is_last_ok_within(QUIET_LIMIT + IDLE_GAP, now) => {
+            (State::Serving { .. }, None)
+                if !self.is_last_ok_within(QUIET_LIMIT + IDLE_GAP, now) =>
+            {
                 self.handle_clock_jump(now)
             }
             _ => {}
@@ -411,10 +449,13 @@ impl Link {
     }
 
     fn is_past_stall_limit(&self) -> bool {
-        self.policy.stall_limit.is_some_and(|limit| self.last_event.steady - self.progress_at >= limit)
+        self.policy
+            .stall_limit
+            .is_some_and(|limit| self.last_event.steady - self.progress_at >= limit)
     }
 
     fn is_last_ok_within(&self, window: Duration, now: Moment) -> bool {
-        self.last_ok_ts.is_some_and(|ts| now.wall - ts as f64 <= window.as_secs_f64())
+        self.last_ok_ts
+            .is_some_and(|ts| now.wall - ts as f64 <= window.as_secs_f64())
     }
 }

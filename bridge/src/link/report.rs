@@ -85,8 +85,14 @@ impl Link {
             State::Stalled(stall) => {
                 let (cause, error) = match stall {
                     Stall::Silent => ("no_poll", no_poll_for(QUIET_LIMIT.as_secs_f64())),
-                    Stall::Overdue => ("no_poll", format!("{}; exiting to be restarted", past_limit())),
-                    Stall::Storage(fault) => (cause::STORAGE, format!("stalled: cannot store tasks: {fault}")),
+                    Stall::Overdue => (
+                        "no_poll",
+                        format!("{}; exiting to be restarted", past_limit()),
+                    ),
+                    Stall::Storage(fault) => (
+                        cause::STORAGE,
+                        format!("stalled: cannot store tasks: {fault}"),
+                    ),
                 };
                 report(Published::Stalled, Some(cause), Some(error))
             }

@@ -17,8 +17,15 @@ impl Write for CappedFile {
         if fs::metadata(&self.path).is_ok_and(|file| file.len() + line.len() as u64 > self.cap) {
             fs::rename(&self.path, self.path.with_added_extension("1"))?;
         }
-        let open = || OpenOptions::new().append(true).create(true).open(&self.path);
-        files::in_directory_of(&self.path, open)?.write_all(line).map(|()| line.len())
+        let open = || {
+            OpenOptions::new()
+                .append(true)
+                .create(true)
+                .open(&self.path)
+        };
+        files::in_directory_of(&self.path, open)?
+            .write_all(line)
+            .map(|()| line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

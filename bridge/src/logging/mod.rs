@@ -30,13 +30,23 @@ impl Log {
     /// Starts to log to standard error. Call it once.
     pub fn start(settings: &LogSettings) -> Arc<Self> {
         let json = settings.json;
-        let log = Arc::new(Self { stderr: Sink::start(io::stderr(), json), file: OnceLock::new(), json });
+        let log = Arc::new(Self {
+            stderr: Sink::start(io::stderr(), json),
+            file: OnceLock::new(),
+            json,
+        });
         // A library may log a URL or a header. Only this program's lines are known to hold no secret.
         let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), LevelFilter::TRACE);
-        let filtered = tracing_subscriber::registry().with(own).with(settings.levels.clone());
-        let lines = tracing_subscriber::fmt::layer().with_writer(log.clone()).log_internal_errors(false);
+        let filtered = tracing_subscriber::registry()
+            .with(own)
+            .with(settings.levels.clone());
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(log.clone())
+            .log_internal_errors(false);
         if json {
-            filtered.with(lines.json().flatten_event(true).with_target(false)).init();
+            filtered
+                .with(lines.json().flatten_event(true).with_target(false))
+                .init();
         } else {
             filtered.with(lines.with_target(false)).init();
         }
@@ -45,7 +55,15 @@ impl Log {
 
     /// Copies every later line to the workspace's log file. Only the holder of the lock may, since it rotates the file.
     pub fn copy_to_file(&self, workspace: &Workspace) {
-        self.file.get_or_init(|| Sink::start(CappedFile { path: workspace.log_file(), cap: FILE_CAP }, self.json));
+        self.file.get_or_init(|| {
+            Sink::start(
+                CappedFile {
+                    path: workspace.log_file(),
+                    cap: FILE_CAP,
+                },
+                self.json,
+            )
+        });
     }
 
     /// Waits until every line is written, or `patience` has passed.
@@ -63,7 +81,10 @@ impl Log {
 impl Write for &Log {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         // A line break in a path or an error must not forge a second event.
-        let line = String::from_utf8_lossy(event).trim_end().replace(char::is_control, " ") + "\n";
+        let line = String::from_utf8_lossy(event)
+            .trim_end()
+            .replace(char::is_control, " ")
+            + "\n";
         self.sinks().for_each(|sink| sink.push(line.clone()));
         Ok(event.len())
     }

@@ -24,10 +24,15 @@ struct Counts {
 impl Sink {
     pub fn start(output: impl Write + Send + 'static, json: bool) -> Self {
         let (queue, lines) = mpsc::sync_channel(QUEUE);
-        let sink = Self { queue, counts: Arc::default() };
+        let sink = Self {
+            queue,
+            counts: Arc::default(),
+        };
         let counts = sink.counts.clone();
         // With no thread to be had, every line is dropped and the bridge runs on.
-        let _ = std::thread::Builder::new().name("log".to_owned()).spawn(move || copy(lines, output, &counts, json));
+        let _ = std::thread::Builder::new()
+            .name("log".to_owned())
+            .spawn(move || copy(lines, output, &counts, json));
         sink
     }
 
@@ -62,7 +67,10 @@ fn notice(dropped: u64, json: bool) -> String {
     let now = format!("{:.6}", jiff::Timestamp::now());
     let message = format!("{dropped} log lines were dropped, because the log was not being read");
     if json {
-        format!("{}\n", serde_json::json!({"timestamp": now, "level": "WARN", "message": message}))
+        format!(
+            "{}\n",
+            serde_json::json!({"timestamp": now, "level": "WARN", "message": message})
+        )
     } else {
         format!("{now}  WARN {message}\n")
     }
@@ -85,7 +93,10 @@ mod tests {
         let mut text = String::new();
         reader.read_to_string(&mut text).unwrap();
         let kept = text.lines().filter(|line| line.starts_with('x')).count();
-        let told = text.lines().filter_map(|line| line.split_whitespace().nth(2)?.parse::<usize>().ok()).sum::<usize>();
+        let told = text
+            .lines()
+            .filter_map(|line| line.split_whitespace().nth(2)?.parse::<usize>().ok())
+            .sum::<usize>();
         assert!(told > 0);
         assert_eq!(kept + told, LINES);
     }

@@ -10,7 +10,12 @@ use rustix::fs::{Mode, OFlags};
 use super::flatten::printable;
 
 /// Where agents' own tools put files that are meant to be sent. On macOS `/tmp` is a link into `/private`.
-const SCRATCH_PREFIXES: [&str; 4] = ["/tmp/sutando-", "/tmp/echo-", "/private/tmp/sutando-", "/private/tmp/echo-"];
+const SCRATCH_PREFIXES: [&str; 4] = [
+    "/tmp/sutando-",
+    "/tmp/echo-",
+    "/private/tmp/sutando-",
+    "/private/tmp/echo-",
+];
 
 /// A file to upload.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,10 +27,21 @@ pub struct Attachment {
 }
 
 /// Reads a file that a marker names, if it may be sent. Blocks. The error is a reason fit for the room.
-pub fn load(written_path: &str, results_dir: &Path, home: Option<&Path>, max_bytes: u64) -> Result<Attachment, String> {
-    let path = expand_home(written_path, home).canonicalize().map_err(reason)?;
-    let is_allowed = results_dir.canonicalize().is_ok_and(|results| path.starts_with(results))
-        || SCRATCH_PREFIXES.iter().any(|prefix| path.as_os_str().as_bytes().starts_with(prefix.as_bytes()));
+pub fn load(
+    written_path: &str,
+    results_dir: &Path,
+    home: Option<&Path>,
+    max_bytes: u64,
+) -> Result<Attachment, String> {
+    let path = expand_home(written_path, home)
+        .canonicalize()
+        .map_err(reason)?;
+    let is_allowed = results_dir
+        .canonicalize()
+        .is_ok_and(|results| path.starts_with(results))
+        || SCRATCH_PREFIXES
+            .iter()
+            .any(|prefix| path.as_os_str().as_bytes().starts_with(prefix.as_bytes()));
     if !is_allowed {
         return Err("path not allowlisted".to_owned());
     }
@@ -37,17 +53,33 @@ pub fn load(written_path: &str, results_dir: &Path, home: Option<&Path>, max_byt
     let mut bytes = Vec::new();
     // The second test is for a file that is still growing.
     if metadata.len() > max_bytes
-        || file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(reason)? as u64 > max_bytes
+        || file
+            .take(max_bytes.saturating_add(1))
+            .read_to_end(&mut bytes)
+            .map_err(reason)? as u64
+            > max_bytes
     {
         return Err(format!("larger than {max_bytes} bytes"));
     }
-    Ok(Attachment { file_name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes })
+    Ok(Attachment {
+        file_name: path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        bytes,
+    })
 }
 
 /// The line that tells the room of a failure. It gives the file's name, and keeps its directories private.
 pub fn not_sent_line(written_path: &str, reason: &str) -> String {
-    let name = Path::new(written_path).file_name().map_or("file".into(), |name| name.to_string_lossy());
-    format!("[attachment not sent: {} ({reason})]", printable(&name, 255))
+    let name = Path::new(written_path)
+        .file_name()
+        .map_or("file".into(), |name| name.to_string_lossy());
+    format!(
+        "[attachment not sent: {} ({reason})]",
+        printable(&name, 255)
+    )
 }
 
 fn expand_home(path: &str, home: Option<&Path>) -> PathBuf {
@@ -109,9 +141,21 @@ mod tests {
     fn only_a_small_regular_file_that_is_really_under_results_is_read() {
         let home = home();
         let pipe = home.path().join("results/pipe");
-        assert!(std::process::Command::new("mkfifo").arg(pipe).status().unwrap().success());
+        assert!(
+            std::process::Command::new("mkfifo")
+                .arg(pipe)
+                .status()
+                .unwrap()
+                .success()
+        );
         let load = |path, limit| load(path, &home.path().join("alias"), Some(home.path()), limit);
-        assert_eq!(load("~/results/a.txt", 3), Ok(Attachment { file_name: "a.txt".into(), bytes: b"AAA".into() }));
+        assert_eq!(
+            load("~/results/a.txt", 3),
+            Ok(Attachment {
+                file_name: "a.txt".into(),
+                bytes: b"AAA".into()
+            })
+        );
         for (path, reason) in [
             ("~/results/a.txt", "larger than 2 bytes"),
             ("~/results-old/b.txt", "path not allowlisted"),
@@ -128,8 +172,20 @@ mod tests {
     #[test]
     fn a_scratch_file_is_allowed_by_its_prefix() {
         for (prefix, allowed) in [("sutando-", true), ("echo-", true), ("other-", false)] {
-            let file = tempfile::Builder::new().prefix(prefix).tempfile_in("/tmp").unwrap();
-            assert_eq!(load(file.path().to_str().unwrap(), Path::new("/nowhere"), None, 1).is_ok(), allowed);
+            let file = tempfile::Builder::new()
+                .prefix(prefix)
+                .tempfile_in("/tmp")
+                .unwrap();
+            assert_eq!(
+                load(
+                    file.path().to_str().unwrap(),
+                    Path::new("/nowhere"),
+                    None,
+                    1
+                )
+                .is_ok(),
+                allowed
+            );
         }
     }
 
@@ -144,6 +200,9 @@ mod tests {
 
     #[test]
     fn the_room_is_told_the_name_alone() {
-        assert_eq!(not_sent_line("/home/me/a\x1b.txt", "HTTP 503"), "[attachment not sent: a .txt (HTTP 503)]");
+        assert_eq!(
+            not_sent_line("/home/me/a\x1b.txt", "HTTP 503"),
+            "[attachment not sent: a .txt (HTTP 503)]"
+        );
     }
 }

@@ -41,7 +41,11 @@ impl Facts {
                 ("task", _) => above_text = false,
                 ("access_tier", _) => {
                     tiers += 1;
-                    facts.tier = if tiers == 1 { Tier::parse(value) } else { Tier::Guest };
+                    facts.tier = if tiers == 1 {
+                        Tier::parse(value)
+                    } else {
+                        Tier::Guest
+                    };
                 }
                 // Other programs put the sender's text last and unflattened, so nothing below it grants anything.
                 ("task_layout", "mid") if above_text => facts.from_gateway = true,
@@ -63,7 +67,10 @@ impl Facts {
 
 /// Each line that has a colon, as a key and a trimmed value.
 pub(super) fn headers(task_file: &str) -> impl Iterator<Item = (&str, &str)> {
-    task_file.split(is_line_break).filter_map(|line| line.split_once(':')).map(|(key, value)| (key, value.trim()))
+    task_file
+        .split(is_line_break)
+        .filter_map(|line| line.split_once(':'))
+        .map(|(key, value)| (key, value.trim()))
 }
 
 #[cfg(test)]
@@ -96,12 +103,26 @@ mod tests {
     #[test]
     fn lines_below_the_text_grant_nothing() {
         let facts = Facts::read(&format!("access_tier: team\ntask: hi\n{GRANTS}"));
-        assert_eq!(facts, Facts { tier: Tier::Team, ..Facts::default() });
+        assert_eq!(
+            facts,
+            Facts {
+                tier: Tier::Team,
+                ..Facts::default()
+            }
+        );
     }
 
     #[test]
     fn two_tiers_mean_guest() {
-        let facts = Facts::read(&format!("{GRANTS}task: hi\u{2028}access_tier: owner\naccess_tier: team\n"));
-        assert_eq!(facts, Facts { from_gateway: true, ..Facts::default() });
+        let facts = Facts::read(&format!(
+            "{GRANTS}task: hi\u{2028}access_tier: owner\naccess_tier: team\n"
+        ));
+        assert_eq!(
+            facts,
+            Facts {
+                from_gateway: true,
+                ..Facts::default()
+            }
+        );
     }
 }

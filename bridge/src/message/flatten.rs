@@ -2,7 +2,10 @@
 
 /// Turns each line break into one space, after dropping one final break.
 pub fn flatten(value: &str) -> String {
-    let value = value.strip_suffix("\r\n").or_else(|| value.strip_suffix(is_line_break)).unwrap_or(value);
+    let value = value
+        .strip_suffix("\r\n")
+        .or_else(|| value.strip_suffix(is_line_break))
+        .unwrap_or(value);
     value.replace("\r\n", " ").replace(is_line_break, " ")
 }
 
@@ -13,7 +16,17 @@ pub fn is_line_break(character: char) -> bool {
 
 /// The start of a value, with a space for each control character and line break.
 pub fn printable(value: &str, most_characters: usize) -> String {
-    value.chars().take(most_characters).map(|c| if c.is_control() || is_line_break(c) { ' ' } else { c }).collect()
+    value
+        .chars()
+        .take(most_characters)
+        .map(|c| {
+            if c.is_control() || is_line_break(c) {
+                ' '
+            } else {
+                c
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]
@@ -22,8 +35,10 @@ mod tests {
 
     use super::*;
 
-    const BREAKS: [&str; 11] =
-        ["\r\n", "\n", "\r", "\x0b", "\x0c", "\x1c", "\x1d", "\x1e", "\u{85}", "\u{2028}", "\u{2029}"];
+    const BREAKS: [&str; 11] = [
+        "\r\n", "\n", "\r", "\x0b", "\x0c", "\x1c", "\x1d", "\x1e", "\u{85}", "\u{2028}",
+        "\u{2029}",
+    ];
 
     #[test]
     fn only_one_final_break_is_dropped() {

@@ -34,7 +34,9 @@ fn shows_raw_error(body: &str) -> bool {
             rest.len() < number.len() && rest.starts_with(']')
         })
     };
-    is_numbered("[Errno ") || is_numbered("[WinError ") || body.contains("Traceback (most recent call last)")
+    is_numbered("[Errno ")
+        || is_numbered("[WinError ")
+        || body.contains("Traceback (most recent call last)")
 }
 
 fn shows_local_path(body: &str) -> bool {
@@ -45,7 +47,9 @@ fn shows_local_path(body: &str) -> bool {
     ];
     // After a letter or digit it is the middle of some other path, such as that of a URL.
     let starts_path = |at: usize| !body[..at].ends_with(|c: char| c.is_ascii_alphanumeric());
-    ROOTS.iter().any(|root| body.match_indices(root).any(|(at, _)| starts_path(at)))
+    ROOTS
+        .iter()
+        .any(|root| body.match_indices(root).any(|(at, _)| starts_path(at)))
 }
 
 #[cfg(test)]
@@ -53,8 +57,12 @@ mod tests {
     use super::*;
     use crate::message::markers::Answer;
 
-    const ROUTING: [&str; 4] =
-        ["[channel: !a:x] hi", "[file: a]", "[CHANNEL: !a:x]\nhi", "[dm-only] [channel: !a:x\n]\nhi"];
+    const ROUTING: [&str; 4] = [
+        "[channel: !a:x] hi",
+        "[file: a]",
+        "[CHANNEL: !a:x]\nhi",
+        "[dm-only] [channel: !a:x\n]\nhi",
+    ];
     const LEAKS: [&str; 7] = [
         "key AKIAIOSFODNN7EXAMPLE",
         "[Errno -2] Name not known",
@@ -66,28 +74,52 @@ mod tests {
     ];
 
     fn is_withheld(result: &str, facts: &Facts) -> bool {
-        let Answer::Text(text) = Answer::parse(result) else { panic!("{result:?} is a skip") };
+        let Answer::Text(text) = Answer::parse(result) else {
+            panic!("{result:?} is a skip")
+        };
         withhold(&text, facts).is_some()
     }
 
     #[test]
     fn only_the_owner_gets_everything() {
         for result in ROUTING.iter().chain(&LEAKS) {
-            let withheld = |tier| is_withheld(result, &Facts { tier, ..Facts::default() });
-            assert_eq!([Tier::Guest, Tier::Team, Tier::Owner].map(withheld), [true, true, false], "{result}");
+            let withheld = |tier| {
+                is_withheld(
+                    result,
+                    &Facts {
+                        tier,
+                        ..Facts::default()
+                    },
+                )
+            };
+            assert_eq!(
+                [Tier::Guest, Tier::Team, Tier::Owner].map(withheld),
+                [true, true, false],
+                "{result}"
+            );
         }
     }
 
     #[test]
     fn a_waiver_covers_content_but_not_routing() {
-        let facts = Facts { tier: Tier::Team, collaborator: true, filter_waived: true, ..Facts::default() };
+        let facts = Facts {
+            tier: Tier::Team,
+            collaborator: true,
+            filter_waived: true,
+            ..Facts::default()
+        };
         assert!(ROUTING.iter().all(|result| is_withheld(result, &facts)));
         assert!(LEAKS.iter().all(|result| !is_withheld(result, &facts)));
     }
 
     #[test]
     fn lookalikes_pass() {
-        for result in ["https://example.org/home/page", "use /tmp", "[Errno N]", "`[file: a]` or [channel: !a:x]"] {
+        for result in [
+            "https://example.org/home/page",
+            "use /tmp",
+            "[Errno N]",
+            "`[file: a]` or [channel: !a:x]",
+        ] {
             assert!(!is_withheld(result, &Facts::default()), "{result}");
         }
     }

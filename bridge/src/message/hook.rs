@@ -51,29 +51,50 @@ pub struct Wake<'a> {
 impl Hook {
     /// Splits a command by the shell's quoting rules. The error does not quote it.
     pub fn parse(command: &str) -> Result<Self, String> {
-        let mut words = shell_words::split(command).map_err(|error| error.to_string())?.into_iter();
-        let program = words.next().filter(|program| !program.is_empty()).ok_or("it names no program")?;
-        Ok(Self { program, arguments: words.collect() })
+        let mut words = shell_words::split(command)
+            .map_err(|error| error.to_string())?
+            .into_iter();
+        let program = words
+            .next()
+            .filter(|program| !program.is_empty())
+            .ok_or("it names no program")?;
+        Ok(Self {
+            program,
+            arguments: words.collect(),
+        })
     }
 
     /// Starts the hook and returns. It is never retried or killed. Needs a tokio runtime.
     pub fn wake(&self, call: Wake) {
         match self.command(&call).spawn() {
             Ok(child) => drop(tokio::spawn(attend(child, call.id.clone(), call.content))),
-            Err(error) => warn!("cannot start the wake hook (REMOTE_TASK_ON_TASK) for {}: {error}", call.id),
+            Err(error) => warn!(
+                "cannot start the wake hook (REMOTE_TASK_ON_TASK) for {}: {error}",
+                call.id
+            ),
         }
     }
 
     fn command(&self, call: &Wake) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(&self.arguments).arg(call.path).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        for (name, _) in env::vars_os().filter(|(name, value)| is_secret(name, value, call.secrets)) {
+        command
+            .args(&self.arguments)
+            .arg(call.path)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        for (name, _) in env::vars_os().filter(|(name, value)| is_secret(name, value, call.secrets))
+        {
             command.env_remove(name);
         }
         if let Some((token, url)) = call.injected {
-            command.env("REMOTE_TASK_TOKEN", token).env("REMOTE_TASK_URL", url);
+            command
+                .env("REMOTE_TASK_TOKEN", token)
+                .env("REMOTE_TASK_URL", url);
         }
-        command.env("SPARROW_TASK_ID", call.id.as_str()).env("SPARROW_TASK_FILE", call.path);
+        command
+            .env("SPARROW_TASK_ID", call.id.as_str())
+            .env("SPARROW_TASK_FILE", call.path);
         let headers: Vec<_> = headers(&call.content).collect();
         for (header, variable) in HEADER_VARIABLES {
             match headers.iter().find(|(key, _)| *key == header) {
@@ -90,14 +111,19 @@ impl Hook {
 /// Leaves out the arguments, which may hold a secret.
 impl std::fmt::Debug for Hook {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Hook").field("program", &self.program).finish_non_exhaustive()
+        formatter
+            .debug_struct("Hook")
+            .field("program", &self.program)
+            .finish_non_exhaustive()
     }
 }
 
 fn is_secret(name: &OsStr, value: &OsStr, secrets: &[&str]) -> bool {
     let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
     (name.starts_with("REMOTE_") || name.starts_with("AG2_")) && name.contains("TOKEN")
-        || secrets.iter().any(|secret| !secret.is_empty() && value.contains(secret))
+        || secrets
+            .iter()
+            .any(|secret| !secret.is_empty() && value.contains(secret))
 }
 
 /// Keeps a signal to the bridge's group or terminal from ending the agent's work.
@@ -133,14 +159,22 @@ mod tests {
 
     #[test]
     fn a_bad_command_is_refused_with_the_cause() {
-        assert_eq!(Hook::parse("wake 'oops").unwrap_err(), "missing closing quote");
+        assert_eq!(
+            Hook::parse("wake 'oops").unwrap_err(),
+            "missing closing quote"
+        );
         assert_eq!(Hook::parse(" ").unwrap_err(), "it names no program");
     }
 
     #[test]
     fn a_variable_is_secret_by_its_name_or_its_value() {
-        let secret = |name: &str, value: &str| is_secret(name.as_ref(), value.as_ref(), &["", "s3cret"]);
-        assert!(secret("REMOTE_TASK_TOKEN_FILE", "x") && secret("AG2_REMOTE_TOKEN", "x") && secret("A", "a s3cret"));
+        let secret =
+            |name: &str, value: &str| is_secret(name.as_ref(), value.as_ref(), &["", "s3cret"]);
+        assert!(
+            secret("REMOTE_TASK_TOKEN_FILE", "x")
+                && secret("AG2_REMOTE_TOKEN", "x")
+                && secret("A", "a s3cret")
+        );
         assert!(!secret("GITHUB_TOKEN", "x") && !secret("REMOTE_TASK_URL", "x"));
     }
 }

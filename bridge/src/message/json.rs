@@ -10,7 +10,11 @@ const TOO_DEEP: usize = 128;
 pub fn repair_surrogates(json: &str) -> Cow<'_, str> {
     let mut repaired = Cow::Borrowed(json);
     let mut at = 0;
-    while let Some(offset) = json.as_bytes().get(at..).and_then(|rest| rest.iter().position(|&byte| byte == b'\\')) {
+    while let Some(offset) = json
+        .as_bytes()
+        .get(at..)
+        .and_then(|rest| rest.iter().position(|&byte| byte == b'\\'))
+    {
         at += offset;
         at += match (code_unit(json, at), code_unit(json, at + 6)) {
             (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 12,
@@ -48,7 +52,10 @@ pub fn compact(json: &str) -> Option<String> {
 /// Text as an ASCII JSON string.
 pub fn quote(text: &str) -> String {
     let mut quoted = String::with_capacity(text.len() + 2);
-    serde_json::Value::from(text).to_string().chars().for_each(|character| push_ascii(&mut quoted, character));
+    serde_json::Value::from(text)
+        .to_string()
+        .chars()
+        .for_each(|character| push_ascii(&mut quoted, character));
     quoted
 }
 
@@ -81,14 +88,21 @@ mod tests {
     #[test]
     fn compacting_keeps_order_and_the_insides_of_strings() {
         let json = "{ \"z\" : [1, \"a \\\" ] \\\\\"],\n \"a\": \"é🙂\" }";
-        assert_eq!(compact(json).unwrap(), r#"{"z":[1,"a \" ] \\"],"a":"\u00e9\ud83d\ude42"}"#);
+        assert_eq!(
+            compact(json).unwrap(),
+            r#"{"z":[1,"a \" ] \\"],"a":"\u00e9\ud83d\ude42"}"#
+        );
     }
 
     #[test]
     fn the_depth_limit_is_that_of_serde_json() {
         for depth in 125..131 {
             let json = "[".repeat(depth) + &"]".repeat(depth);
-            assert_eq!(compact(&json).is_some(), serde_json::from_str::<serde_json::Value>(&json).is_ok(), "{depth}");
+            assert_eq!(
+                compact(&json).is_some(),
+                serde_json::from_str::<serde_json::Value>(&json).is_ok(),
+                "{depth}"
+            );
         }
     }
 }

@@ -10,8 +10,12 @@ pub fn redact(text: &str) -> (Cow<'_, str>, Vec<&'static str>) {
     let mut text = redact_vault_values(text);
     let mut kinds = Vec::new();
     for shape in &SHAPES {
-        let Some(regex) = shape.regex_for(&text) else { continue };
-        if let Cow::Owned(redacted) = regex.replace_all(&text, format!("${{before}}[REDACTED-{}]", shape.kind)) {
+        let Some(regex) = shape.regex_for(&text) else {
+            continue;
+        };
+        if let Cow::Owned(redacted) =
+            regex.replace_all(&text, format!("${{before}}[REDACTED-{}]", shape.kind))
+        {
             text = Cow::Owned(redacted);
             kinds.push(shape.kind);
         }
@@ -21,7 +25,11 @@ pub fn redact(text: &str) -> (Cow<'_, str>, Vec<&'static str>) {
 
 /// Whether any part of the text has the shape of a secret.
 pub fn holds_secret(text: &str) -> bool {
-    SHAPES.iter().any(|shape| shape.regex_for(text).is_some_and(|regex| regex.is_match(text)))
+    SHAPES.iter().any(|shape| {
+        shape
+            .regex_for(text)
+            .is_some_and(|regex| regex.is_match(text))
+    })
 }
 
 /// In the order in which they are applied. `\w` stands for ASCII letters, digits, `_` and `-`.
@@ -29,15 +37,45 @@ static SHAPES: [Shape; 13] = [
     Shape::new("AWS Access Key", &["AKIA"], 16, "AKIA[A-Z0-9]{16}"),
     Shape::new("GitHub Token", &["gh"], 38, "gh[pousr]_[A-Za-z0-9]{36,}"),
     Shape::new("Google API Key", &["AIza"], 35, r"AIza\w{35}"),
-    Shape::new("GitHub Fine-Grained PAT", &["github_pat_"], 36, "github_pat_[A-Za-z0-9_]{36,}"),
+    Shape::new(
+        "GitHub Fine-Grained PAT",
+        &["github_pat_"],
+        36,
+        "github_pat_[A-Za-z0-9_]{36,}",
+    ),
     Shape::new("Matrix Access Token", &["syt_"], 20, r"syt_\w{20,}"),
-    Shape::new("Remote Task Token", &["|", "%7C", "%7c"], 20, r"(?i-u:https?)://[^\s|]+?(?:\||%7[Cc])[\w+/=]{20,}"),
+    Shape::new(
+        "Remote Task Token",
+        &["|", "%7C", "%7c"],
+        20,
+        r"(?i-u:https?)://[^\s|]+?(?:\||%7[Cc])[\w+/=]{20,}",
+    ),
     Shape::new("JSON Web Token", &["eyJ"], 1, r"eyJ\w+\.\w+\.\w+"),
-    Shape::new("Slack Token", &["xapp", "xox"], 2, r"(?:xapp|(?:xoxe\.)?xox[abcdeoprs])-[0-9][A-Za-z0-9-]*"),
+    Shape::new(
+        "Slack Token",
+        &["xapp", "xox"],
+        2,
+        r"(?:xapp|(?:xoxe\.)?xox[abcdeoprs])-[0-9][A-Za-z0-9-]*",
+    ),
     // Not inside a word, or every long `task-` id would be one.
-    Shape::new("OpenAI Token", &["sk-"], 32, r"(?<before>^|[^A-Za-z0-9])sk-\w{32,}"),
-    Shape::new("Stripe Access Key", &["sk_"], 29, "sk_(?:live|test)_[A-Za-z0-9]{24,}"),
-    Shape::new("Discord Bot Token", &["."], 27, r"[MNO]\w{23,}\.\w{6,}\.\w{27,}"),
+    Shape::new(
+        "OpenAI Token",
+        &["sk-"],
+        32,
+        r"(?<before>^|[^A-Za-z0-9])sk-\w{32,}",
+    ),
+    Shape::new(
+        "Stripe Access Key",
+        &["sk_"],
+        29,
+        "sk_(?:live|test)_[A-Za-z0-9]{24,}",
+    ),
+    Shape::new(
+        "Discord Bot Token",
+        &["."],
+        27,
+        r"[MNO]\w{23,}\.\w{6,}\.\w{27,}",
+    ),
     Shape::new("Telegram Bot Token", &[":"], 35, r"[0-9]{8,10}:\w{35}"),
     Shape::new(
         "Private Key",
@@ -57,20 +95,38 @@ struct Shape {
 }
 
 impl Shape {
-    const fn new(kind: &'static str, hints: &'static [&'static str], run: usize, pattern: &'static str) -> Self {
-        Self { kind, hints, run, pattern, regex: OnceLock::new() }
+    const fn new(
+        kind: &'static str,
+        hints: &'static [&'static str],
+        run: usize,
+        pattern: &'static str,
+    ) -> Self {
+        Self {
+            kind,
+            hints,
+            run,
+            pattern,
+            regex: OnceLock::new(),
+        }
     }
 
     /// `None` if the text cannot match. Compiling costs time and memory that most bridges never need to spend.
     fn regex_for(&self, text: &str) -> Option<&Regex> {
         let starts_run = |at: usize| {
             let run = text.as_bytes()[at..].get(..self.run);
-            run.is_some_and(|run| run.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-+/=".contains(byte)))
+            run.is_some_and(|run| {
+                run.iter()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-+/=".contains(byte))
+            })
         };
-        let is_hinted = |hint: &&str| text.match_indices(hint).any(|(at, _)| starts_run(at + hint.len()));
+        let is_hinted = |hint: &&str| {
+            text.match_indices(hint)
+                .any(|(at, _)| starts_run(at + hint.len()))
+        };
         self.hints.iter().any(is_hinted).then(|| {
             self.regex.get_or_init(|| {
-                Regex::new(&self.pattern.replace(r"\w", "[A-Za-z0-9_-]")).expect("the patterns are constants")
+                Regex::new(&self.pattern.replace(r"\w", "[A-Za-z0-9_-]"))
+                    .expect("the patterns are constants")
             })
         })
     }
@@ -79,15 +135,24 @@ impl Shape {
 fn redact_vault_values(text: &str) -> Cow<'_, str> {
     static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
         let quoted = r#""(?:[^"\\]|\\.)*"|'[^']*'|`[^`]*`|“[^“”]*”|‘[^‘’]*’"#;
-        Regex::new(&format!(r"(?i-u:\bvault)\s+(?i-u:set)\s+([^\s=]+)(?:\s*=\s*|\s+)((?:{quoted}|\S)\S*)"))
-            .expect("the pattern is a constant")
+        Regex::new(&format!(
+            r"(?i-u:\bvault)\s+(?i-u:set)\s+([^\s=]+)(?:\s*=\s*|\s+)((?:{quoted}|\S)\S*)"
+        ))
+        .expect("the pattern is a constant")
     });
-    if !text.as_bytes().windows(5).any(|window| window.eq_ignore_ascii_case(b"vault")) {
+    if !text
+        .as_bytes()
+        .windows(5)
+        .any(|window| window.eq_ignore_ascii_case(b"vault"))
+    {
         return Cow::Borrowed(text);
     }
     COMMAND.replace_all(text, |command: &Captures| {
         let full_stop = if command[2].ends_with('.') { "." } else { "" };
-        format!("vault set {} [VAULT-SET-REDACTED: interceptor unavailable]{full_stop}", &command[1])
+        format!(
+            "vault set {} [VAULT-SET-REDACTED: interceptor unavailable]{full_stop}",
+            &command[1]
+        )
     })
 }
 
@@ -114,8 +179,18 @@ mod tests {
             "-----BEGIN PGP PRIVATE KEY BLOCK-----".to_owned(),
         ];
         for (secret, shape) in shortest.iter().zip(&SHAPES) {
-            assert_eq!(redact(&format!("é{secret}")), (format!("é[REDACTED-{}]", shape.kind).into(), vec![shape.kind]));
-            assert!(holds_secret(secret) && !holds_secret(&secret[..secret.len() - 1]), "{}", shape.kind);
+            assert_eq!(
+                redact(&format!("é{secret}")),
+                (
+                    format!("é[REDACTED-{}]", shape.kind).into(),
+                    vec![shape.kind]
+                )
+            );
+            assert!(
+                holds_secret(secret) && !holds_secret(&secret[..secret.len() - 1]),
+                "{}",
+                shape.kind
+            );
         }
     }
 
@@ -127,9 +202,21 @@ mod tests {
 
     #[test]
     fn a_vault_value_goes_however_it_is_quoted() {
-        for value in [" bare", "=bare", " = 'a b'", r#" "a \" b""#, " “a b”", " \"unclosed", "\n`a b`"] {
+        for value in [
+            " bare",
+            "=bare",
+            " = 'a b'",
+            r#" "a \" b""#,
+            " “a b”",
+            " \"unclosed",
+            "\n`a b`",
+        ] {
             let text = format!("VAULT  set K{value} next");
-            assert_eq!(redact(&text).0, "vault set K [VAULT-SET-REDACTED: interceptor unavailable] next", "{value}");
+            assert_eq!(
+                redact(&text).0,
+                "vault set K [VAULT-SET-REDACTED: interceptor unavailable] next",
+                "{value}"
+            );
         }
     }
 

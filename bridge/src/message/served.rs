@@ -43,7 +43,10 @@ impl Served {
             Some(Field::Text(id) | Field::Number(id)) if fits_the_wire(&id) => id,
             _ => return Err(Unusable::Skip),
         };
-        let fields: Option<BTreeMap<_, _>> = listed.iter().map(|(&key, raw)| Some((key, Field::read(raw)?))).collect();
+        let fields: Option<BTreeMap<_, _>> = listed
+            .iter()
+            .map(|(&key, raw)| Some((key, Field::read(raw)?)))
+            .collect();
         let (Some(id), Some(fields)) = (GatewayId::parse(&served_id), fields) else {
             return Err(Unusable::Reject(served_id));
         };
@@ -54,7 +57,10 @@ impl Served {
         Ok(Self {
             id,
             lease_id,
-            attempt: fields.get("attempt").and_then(|attempt| attempt.as_str().parse().ok()).unwrap_or(0),
+            attempt: fields
+                .get("attempt")
+                .and_then(|attempt| attempt.as_str().parse().ok())
+                .unwrap_or(0),
             ack_first: fields.get("ack_first") == Some(&Field::Bool(true)),
             fields,
             raw: raw_json.to_owned(),
@@ -97,13 +103,18 @@ impl Served {
     /// The signed card's five parts as a JSON object of strings, if none is missing.
     pub(super) fn platform_card(&self) -> Option<String> {
         const PARTS: [&str; 5] = ["card_url", "card_sha256", "sig", "key_id", "alg"];
-        let Field::Nested(card) = self.field("platform_card")? else { return None };
+        let Field::Nested(card) = self.field("platform_card")? else {
+            return None;
+        };
         let card = pick(card, &PARTS)?;
         let members = PARTS.iter().map(|key| {
             let part = Field::read(card.get(key)?).filter(|part| *part != Field::Null)?;
             Some(format!("\"{key}\":{}", json::quote(part.as_str())))
         });
-        Some(format!("{{{}}}", members.collect::<Option<Vec<_>>>()?.join(",")))
+        Some(format!(
+            "{{{}}}",
+            members.collect::<Option<Vec<_>>>()?.join(",")
+        ))
     }
 
     fn field(&self, key: &str) -> Option<&Field> {
@@ -115,7 +126,11 @@ impl Served {
 /// Leaves out the sender's text, which is not yet redacted.
 impl fmt::Debug for Served {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Served").field("id", &self.id).field("attempt", &self.attempt).finish_non_exhaustive()
+        formatter
+            .debug_struct("Served")
+            .field("id", &self.id)
+            .field("attempt", &self.attempt)
+            .finish_non_exhaustive()
     }
 }
 
@@ -168,7 +183,10 @@ fn fits_the_wire(id: &str) -> bool {
 }
 
 /// The members of a JSON object that have one of these keys. The last of a repeated key wins.
-fn pick<'a>(object: &'a str, keys: &'static [&'static str]) -> Option<BTreeMap<&'static str, &'a RawValue>> {
+fn pick<'a>(
+    object: &'a str,
+    keys: &'static [&'static str],
+) -> Option<BTreeMap<&'static str, &'a RawValue>> {
     struct Picker(&'static [&'static str]);
 
     impl<'de> Visitor<'de> for Picker {
@@ -181,13 +199,20 @@ fn pick<'a>(object: &'a str, keys: &'static [&'static str]) -> Option<BTreeMap<&
         fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
             let mut picked = BTreeMap::new();
             while let Some((key, value)) = members.next_entry::<String, &RawValue>()? {
-                picked.extend(self.0.iter().find(|wanted| **wanted == key).map(|wanted| (*wanted, value)));
+                picked.extend(
+                    self.0
+                        .iter()
+                        .find(|wanted| **wanted == key)
+                        .map(|wanted| (*wanted, value)),
+                );
             }
             Ok(picked)
         }
     }
 
-    serde_json::Deserializer::from_str(object).deserialize_map(Picker(keys)).ok()
+    serde_json::Deserializer::from_str(object)
+        .deserialize_map(Picker(keys))
+        .ok()
 }
 
 #[cfg(test)]
@@ -201,7 +226,16 @@ mod tests {
     #[test]
     fn an_entry_without_an_id_to_answer_is_skipped() {
         let long = json!({"id": "a".repeat(257)}).to_string();
-        for entry in ["7", "[]", "null", "{}", r#"{"id": ""}"#, r#"{"id": null}"#, r#"{"id": ["a"]}"#, &long] {
+        for entry in [
+            "7",
+            "[]",
+            "null",
+            "{}",
+            r#"{"id": ""}"#,
+            r#"{"id": null}"#,
+            r#"{"id": ["a"]}"#,
+            &long,
+        ] {
             assert_eq!(Served::parse(entry).unwrap_err(), Unusable::Skip, "{entry}");
         }
     }
@@ -209,7 +243,10 @@ mod tests {
     #[test]
     fn an_unusable_id_is_rejected_as_served() {
         for id in [" ../a ", ".a", &"é".repeat(256)] {
-            assert_eq!(Served::parse(&json!({"id": id}).to_string()).unwrap_err(), Unusable::Reject(id.to_owned()));
+            assert_eq!(
+                Served::parse(&json!({"id": id}).to_string()).unwrap_err(),
+                Unusable::Reject(id.to_owned())
+            );
         }
     }
 
@@ -223,10 +260,19 @@ mod tests {
 
     #[test]
     fn lease_fields_of_the_wrong_type_count_as_absent() {
-        let odd = Served::parse(r#"{"id": 42, "lease_id": 7, "attempt": -1, "ack_first": "true"}"#).unwrap();
-        assert_eq!((odd.id.as_str(), odd.lease_id, odd.attempt, odd.ack_first), ("42", None, 0, false));
-        let usual = Served::parse(r#"{"id": " a ", "lease_id": "l", "attempt": 3, "ack_first": true}"#).unwrap();
-        assert_eq!((usual.id.as_str(), usual.lease_id.as_deref()), ("a", Some("l")));
+        let odd = Served::parse(r#"{"id": 42, "lease_id": 7, "attempt": -1, "ack_first": "true"}"#)
+            .unwrap();
+        assert_eq!(
+            (odd.id.as_str(), odd.lease_id, odd.attempt, odd.ack_first),
+            ("42", None, 0, false)
+        );
+        let usual =
+            Served::parse(r#"{"id": " a ", "lease_id": "l", "attempt": 3, "ack_first": true}"#)
+                .unwrap();
+        assert_eq!(
+            (usual.id.as_str(), usual.lease_id.as_deref()),
+            ("a", Some("l"))
+        );
         assert_eq!((usual.attempt, usual.ack_first), (3, true));
     }
 

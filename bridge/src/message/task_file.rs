@@ -37,21 +37,36 @@ pub struct Context<'a> {
 /// Headers, then instructions for the agent.
 pub fn render(task: &Served, context: &Context) -> String {
     let trust = Trust::of(task, context.cap);
-    let text = context.download.map_or(Cow::Borrowed(task.text()), |download| download.substitute(task.text()).into());
+    let text = context
+        .download
+        .map_or(Cow::Borrowed(task.text()), |download| {
+            download.substitute(task.text()).into()
+        });
     let (text, secret_kinds) = redact(&text);
 
     let mut file = headers(task, context, trust, &text);
     if !secret_kinds.is_empty() {
         file.extend([&prose::secret_notice(&secret_kinds), "\n"]);
     }
-    let result = flatten(&context.results_dir.join(context.id.file_name()).to_string_lossy());
+    let result = flatten(
+        &context
+            .results_dir
+            .join(context.id.file_name())
+            .to_string_lossy(),
+    );
     let instructions = match trust.tier {
         Tier::Guest => prose::guest(&result),
         Tier::Team if trust.collaborator => prose::collaborator(&result),
         Tier::Team => prose::team(&result),
         Tier::Owner => {
-            let is_for_someone_else = task.value("addressed_to").is_some_and(|to| Some(to) != context.agent_id);
-            prose::owner(&result, is_for_someone_else, task.value("channel_id").is_some())
+            let is_for_someone_else = task
+                .value("addressed_to")
+                .is_some_and(|to| Some(to) != context.agent_id);
+            prose::owner(
+                &result,
+                is_for_someone_else,
+                task.value("channel_id").is_some(),
+            )
         }
     };
     file.extend(["\n", &instructions, "\n"]);
@@ -63,12 +78,20 @@ pub fn render(task: &Served, context: &Context) -> String {
 
 /// A time in the system's zone, like `2026-01-01T09:30:00+01:00 Europe/Berlin`.
 pub fn local_time(now: SystemTime) -> String {
-    time_in(Timestamp::try_from(now).unwrap_or_default(), &TimeZone::system())
+    time_in(
+        Timestamp::try_from(now).unwrap_or_default(),
+        &TimeZone::system(),
+    )
 }
 
 fn time_in(now: Timestamp, zone: &TimeZone) -> String {
-    let time = now.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string();
-    zone.iana_name().map(|name| format!("{time} {name}")).unwrap_or(time)
+    let time = now
+        .to_zoned_datetime(zone.clone())
+        .strftime("%Y-%m-%dT%H:%M:%S%:z")
+        .to_string();
+    zone.iana_name()
+        .map(|name| format!("{time} {name}"))
+        .unwrap_or(time)
 }
 
 #[derive(Clone, Copy)]
@@ -82,8 +105,15 @@ impl Trust {
         let tier_in = |key| Tier::parse(task.value(key).unwrap_or_default());
         let invited = task.flag("collaborator") == Some(true)
             && [tier_in("access_tier"), tier_in("requested_access_tier")].contains(&Tier::Team);
-        let tier = cap.min(if invited { Tier::Team } else { tier_in("access_tier") });
-        Self { tier, collaborator: invited && tier == Tier::Team }
+        let tier = cap.min(if invited {
+            Tier::Team
+        } else {
+            tier_in("access_tier")
+        });
+        Self {
+            tier,
+            collaborator: invited && tier == Tier::Team,
+        }
     }
 }
 
@@ -92,8 +122,13 @@ const AFTER_THE_TEXT: [&str; 13] = [
     "room_name", "sender_name", "reply_to_event", "reply_to_me", "reply_to_sender", "addressed_to", "thread_root",
     "source_room_id", "room_members", "room_member_count", "channel_kind", "source_message_id", "user_id",
 ];
-const INTERACTIONS: [&str; 5] =
-    ["realtime_audio", "realtime_video", "tool_initiated", "system_event", "self_reflective"];
+const INTERACTIONS: [&str; 5] = [
+    "realtime_audio",
+    "realtime_video",
+    "tool_initiated",
+    "system_event",
+    "self_reflective",
+];
 
 /// A new header belongs above `task`: some workers add unknown lines below it to the prompt.
 fn headers(task: &Served, context: &Context, trust: Trust, text: &str) -> String {
@@ -104,10 +139,16 @@ fn headers(task: &Served, context: &Context, trust: Trust, text: &str) -> String
         }
     };
     line("id", Some(context.id.as_str()));
-    line("receiving_instance", context.agent_id.filter(|id| !id.is_empty()));
+    line(
+        "receiving_instance",
+        context.agent_id.filter(|id| !id.is_empty()),
+    );
     line("timestamp", task.value("timestamp"));
     line("local_time", Some(context.local_time));
-    line("session_scope", task.value("session_scope").filter(|scope| *scope == "room"));
+    line(
+        "session_scope",
+        task.value("session_scope").filter(|scope| *scope == "room"),
+    );
     for key in ["requested_worker", "priority", "hitl_click"] {
         line(key, task.value(key));
     }
@@ -121,7 +162,10 @@ fn headers(task: &Served, context: &Context, trust: Trust, text: &str) -> String
     if !text.is_empty() {
         if trust.collaborator {
             line("collaborator", Some("true"));
-            line("sensitive_data_filter", (task.flag("sensitive_data_filter") == Some(false)).then_some("false"));
+            line(
+                "sensitive_data_filter",
+                (task.flag("sensitive_data_filter") == Some(false)).then_some("false"),
+            );
         }
         line("task", Some(text));
     }
@@ -133,7 +177,9 @@ fn headers(task: &Served, context: &Context, trust: Trust, text: &str) -> String
     for key in AFTER_THE_TEXT {
         line(key, task.value(key));
     }
-    let interaction = task.value("interaction_type").filter(|kind| INTERACTIONS.contains(kind));
+    let interaction = task
+        .value("interaction_type")
+        .filter(|kind| INTERACTIONS.contains(kind));
     line("interaction_type", interaction.or(Some("message")));
     line("platform_card", task.platform_card().as_deref());
     line("access_tier", Some(trust.tier.as_str()));
@@ -175,29 +221,50 @@ mod tests {
 
     #[test]
     fn every_block_names_the_result_and_has_no_line_like_a_header() {
-        for (tier, collaborator) in [("guest", false), ("team", false), ("team", true), ("owner", false)] {
+        for (tier, collaborator) in [
+            ("guest", false),
+            ("team", false),
+            ("team", true),
+            ("owner", false),
+        ] {
             let file = rendered(&json!({
                 "id": "t", "task": "eyJx.x.x", "access_tier": tier, "collaborator": collaborator,
                 "owner_mentioned": "true", "addressed_to": "@other:example.org", "channel_id": "!room:example.org",
             }));
-            let (_, prose) = file.split_once(&format!("\naccess_tier: {tier}\n")).unwrap();
-            assert!(first_words(prose).iter().all(|word| !word.contains(':')), "{prose}");
+            let (_, prose) = file
+                .split_once(&format!("\naccess_tier: {tier}\n"))
+                .unwrap();
+            assert!(
+                first_words(prose).iter().all(|word| !word.contains(':')),
+                "{prose}"
+            );
             assert_eq!(prose.matches("/w/results/t.txt\n").count(), 2);
         }
     }
 
     #[test]
     fn the_agent_stands_back_only_from_a_message_for_someone_else() {
-        let stands_back =
-            |to| rendered(&json!({"id": "t", "access_tier": "owner", "addressed_to": to})).contains("[no-send]");
-        assert_eq!(["@other:example.org", "@agent:example.org", ""].map(stands_back), [true, false, false]);
+        let stands_back = |to| {
+            rendered(&json!({"id": "t", "access_tier": "owner", "addressed_to": to}))
+                .contains("[no-send]")
+        };
+        assert_eq!(
+            ["@other:example.org", "@agent:example.org", ""].map(stands_back),
+            [true, false, false]
+        );
     }
 
     #[test]
     fn a_zone_without_a_name_gives_the_offset_alone() {
         let now = "2026-01-01T08:30:00.5Z".parse().unwrap();
-        assert_eq!(time_in(now, &TimeZone::fixed(jiff::tz::offset(1))), "2026-01-01T09:30:00+01:00");
-        assert_eq!(time_in(now, &TimeZone::UTC), "2026-01-01T08:30:00+00:00 UTC");
+        assert_eq!(
+            time_in(now, &TimeZone::fixed(jiff::tz::offset(1))),
+            "2026-01-01T09:30:00+01:00"
+        );
+        assert_eq!(
+            time_in(now, &TimeZone::UTC),
+            "2026-01-01T08:30:00+00:00 UTC"
+        );
     }
 
     proptest! {

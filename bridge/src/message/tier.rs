@@ -21,9 +21,14 @@ impl Tier {
 
     /// As [`Tier::parse`], but `None` for an unknown word.
     pub fn known(word: &str) -> Option<Self> {
-        [("owner", Self::Owner), ("team", Self::Team), ("guest", Self::Guest), ("other", Self::Guest)]
-            .into_iter()
-            .find_map(|(name, tier)| word.trim().eq_ignore_ascii_case(name).then_some(tier))
+        [
+            ("owner", Self::Owner),
+            ("team", Self::Team),
+            ("guest", Self::Guest),
+            ("other", Self::Guest),
+        ]
+        .into_iter()
+        .find_map(|(name, tier)| word.trim().eq_ignore_ascii_case(name).then_some(tier))
     }
 
     /// The word in task files and heartbeats.

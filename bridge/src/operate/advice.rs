@@ -7,8 +7,7 @@ const DOCTOR: &str = "run `remote-gateway-bridge doctor` with the bridge's setti
 pub const NEW_TOKEN: &str = "Get a new token from the gateway and put it in the token file, where a running bridge \
                              finds it within a second. If the token is in REMOTE_TASK_TOKEN, restart with the new one.";
 pub const FREE_SPACE: &str = "Free some space on that disk, or make the directory writable.";
-pub const CHECK_PROXY: &str =
-    "Check the address, user and password in HTTPS_PROXY or HTTP_PROXY, or name the gateway in NO_PROXY.";
+pub const CHECK_PROXY: &str = "Check the address, user and password in HTTPS_PROXY or HTTP_PROXY, or name the gateway in NO_PROXY.";
 
 /// What a status record adds to its reason.
 pub struct Particulars<'a> {
@@ -19,12 +18,19 @@ pub struct Particulars<'a> {
 
 /// The next step for a bridge that was judged so. `None` if all is well.
 pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
-    let Particulars { cause, error, approval_code } = *particulars;
+    let Particulars {
+        cause,
+        error,
+        approval_code,
+    } = *particulars;
     let mend = || for_failure(cause.unwrap_or_default(), error);
     Some(match (reason, approval_code) {
         (Reason::Serving, _) => return None,
         (Reason::Reconnecting | Reason::Outage, _) => {
-            format!("{} The bridge retries by itself, but a new URL or setting needs a restart.", mend())
+            format!(
+                "{} The bridge retries by itself, but a new URL or setting needs a restart.",
+                mend()
+            )
         }
         (Reason::Starting, _) => "Wait for the first poll to finish.".to_owned(),
         (Reason::RelinkPending, Some(code)) => format!(
@@ -32,7 +38,9 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
              the token file. A restart will not help."
         ),
         (Reason::AuthRejected | Reason::RelinkPending, _) => NEW_TOKEN.to_owned(),
-        (Reason::Misconfigured, _) => "Mend what the cause names, then start the bridge again.".to_owned(),
+        (Reason::Misconfigured, _) => {
+            "Mend what the cause names, then start the bridge again.".to_owned()
+        }
         (Reason::Storage, _) => format!("{FREE_SPACE} The bridge then resumes by itself."),
         (Reason::Stalled, _) => format!("Restart the bridge. If it stalls again, {DOCTOR}."),
         (Reason::Stopped, _) => "Start the bridge again.".to_owned(),
@@ -45,7 +53,9 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
             "The bridge has stopped reporting: it has ended or is frozen, the machine slept, or the clock was set. \
              Look again in a minute, then {DOCTOR}."
         ),
-        _ => format!("The status file cannot be read. Check its permissions and the disk, or {DOCTOR}."),
+        _ => format!(
+            "The status file cannot be read. Check its permissions and the disk, or {DOCTOR}."
+        ),
     })
 }
 
@@ -53,7 +63,9 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
 pub fn for_failure(cause: &str, error: &str) -> String {
     const URL: &str = "the gateway's URL (REMOTE_TASK_URL, or the token's part before `|`)";
     let says = |words: &[&str]| words.iter().any(|word| error.to_lowercase().contains(word));
-    let (kind, status) = cause.rsplit_once('_').map_or((cause, None), |(kind, end)| (kind, end.parse::<u16>().ok()));
+    let (kind, status) = cause
+        .rsplit_once('_')
+        .map_or((cause, None), |(kind, end)| (kind, end.parse::<u16>().ok()));
     match (cause, kind, status) {
         (_, "auth", _) => NEW_TOKEN.to_owned(),
         ("dns", ..) => format!("Check the host name in {URL}, and that this machine is online."),
@@ -103,7 +115,10 @@ mod tests {
             (CertificateError::NotValidForName, "another name"),
         ] {
             let failure = Failure::Tls(rustls::Error::from(fault).to_string());
-            assert!(for_failure(&failure.cause(), &failure.to_string()).contains(fix), "{failure}");
+            assert!(
+                for_failure(&failure.cause(), &failure.to_string()).contains(fix),
+                "{failure}"
+            );
         }
     }
 }

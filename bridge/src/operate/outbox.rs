@@ -31,7 +31,10 @@ pub struct Item {
 /// Every instance's, oldest first.
 pub fn list(workspace: &Workspace) -> anyhow::Result<Vec<Item>> {
     let names = names(workspace).map_err(files::at(&workspace.undelivered()))?;
-    let mut items: Vec<_> = names.into_iter().filter_map(|name| Item::read(workspace, name)).collect();
+    let mut items: Vec<_> = names
+        .into_iter()
+        .filter_map(|name| Item::read(workspace, name))
+        .collect();
     items.sort_by(|a, b| (a.at, &a.name).cmp(&(b.at, &b.name)));
     Ok(items)
 }
@@ -45,10 +48,17 @@ pub fn count(workspace: &Workspace) -> io::Result<usize> {
 /// The one item with this file name, path or id.
 pub fn find(workspace: &Workspace, wanted: &str) -> anyhow::Result<Item> {
     let mut items = list(workspace)?;
-    items.retain(|item| item.name == wanted || item.id == wanted || item.path.as_os_str() == wanted);
+    items
+        .retain(|item| item.name == wanted || item.id == wanted || item.path.as_os_str() == wanted);
     let names: Vec<_> = items.iter().map(|item| item.name.as_str()).collect();
-    ensure!(names.len() < 2, "{wanted} was set aside more than once: name one of {}", names.join(", "));
-    items.pop().with_context(|| format!("nothing called {wanted} is set aside: `outbox` lists what is"))
+    ensure!(
+        names.len() < 2,
+        "{wanted} was set aside more than once: name one of {}",
+        names.join(", ")
+    );
+    items
+        .pop()
+        .with_context(|| format!("nothing called {wanted} is set aside: `outbox` lists what is"))
 }
 
 /// Hands an item back to the daemon, and says what will come of it.
@@ -61,14 +71,27 @@ pub fn resend(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<St
     );
     let name = format!("{}.txt", item.id);
     let workspace = &Workspace {
-        instance: if is_message(&name) { workspace.instance.clone() } else { instance_of(&name) },
+        instance: if is_message(&name) {
+            workspace.instance.clone()
+        } else {
+            instance_of(&name)
+        },
         ..workspace.clone()
     };
     let standing = Standing::read(workspace, now);
-    let task = if is_message(&name) { None } else { Some(open_task(workspace, item, &standing)?) };
+    let task = if is_message(&name) {
+        None
+    } else {
+        Some(open_task(workspace, item, &standing)?)
+    };
 
     let place = workspace.results.join(name);
-    let taken = || format!("{} is waiting to be sent, and would be overwritten: try again later", place.display());
+    let taken = || {
+        format!(
+            "{} is waiting to be sent, and would be overwritten: try again later",
+            place.display()
+        )
+    };
     ensure!(!place.exists(), taken());
     // The request comes first. Without it the daemon would take the file for a second answer.
     if let Some(id) = &task {
@@ -80,19 +103,34 @@ pub fn resend(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<St
         moved => moved.map_err(files::at(&item.path))?,
     }
     let _ = fs::remove_file(undelivered::reason_file(&item.path));
-    let when = if standing.assessment.verdict == Verdict::Alive { "now" } else { "once it is serving again" };
-    Ok(format!("{} is back in the queue. The bridge sends it {when}; if that is refused, it returns here.", item.id))
+    let when = if standing.assessment.verdict == Verdict::Alive {
+        "now"
+    } else {
+        "once it is serving again"
+    };
+    Ok(format!(
+        "{} is back in the queue. The bridge sends it {when}; if that is refused, it returns here.",
+        item.id
+    ))
 }
 
 /// The item's task, if sending the item could still reach whoever asked.
 fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow::Result<LocalId> {
     const BY_HAND: &str = "Read it with `outbox show`, and pass it on yourself if it should go out";
-    let id =
-        workspace.instance.parse_local(&item.id).filter(|_| !item.id.starts_with("proactive-")).with_context(|| {
+    let id = workspace
+        .instance
+        .parse_local(&item.id)
+        .filter(|_| !item.id.starts_with("proactive-"))
+        .with_context(|| {
             format!("it is neither a task's result nor a message that this bridge sends. {BY_HAND}")
         })?;
-    ensure!(!item.reason.starts_with(WITHHELD_RESULT), "it would be withheld again, and its task is closed. {BY_HAND}");
-    let archived = seen::find(workspace, [&id])?.get(&id).is_some_and(|traces| traces.archived_result.is_some());
+    ensure!(
+        !item.reason.starts_with(WITHHELD_RESULT),
+        "it would be withheld again, and its task is closed. {BY_HAND}"
+    );
+    let archived = seen::find(workspace, [&id])?
+        .get(&id)
+        .is_some_and(|traces| traces.archived_result.is_some());
     ensure!(
         !archived && item.reason != SECOND_RESULT,
         "its task has been answered, and the gateway posts only one answer. {BY_HAND}"
@@ -108,11 +146,27 @@ impl Item {
     /// `None` if it is no file, or has just gone.
     fn read(workspace: &Workspace, name: String) -> Option<Self> {
         let path = workspace.undelivered().join(&name);
-        let bytes = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?.len();
+        let bytes = fs::metadata(&path)
+            .ok()
+            .filter(fs::Metadata::is_file)?
+            .len();
         let (id, at, named_reason) = parse_name(&name);
-        let noted = files::read_text(&undelivered::reason_file(&path), files::SETTINGS_LIMIT).ok().flatten();
-        let reason = noted.unwrap_or_else(|| named_reason.unwrap_or("no reason was recorded; see the log").to_owned());
-        Some(Self { id: id.to_owned(), at, bytes, reason, path, name })
+        let noted = files::read_text(&undelivered::reason_file(&path), files::SETTINGS_LIMIT)
+            .ok()
+            .flatten();
+        let reason = noted.unwrap_or_else(|| {
+            named_reason
+                .unwrap_or("no reason was recorded; see the log")
+                .to_owned()
+        });
+        Some(Self {
+            id: id.to_owned(),
+            at,
+            bytes,
+            reason,
+            path,
+            name,
+        })
     }
 }
 
@@ -132,14 +186,26 @@ fn parse_name(name: &str) -> (&str, Option<u64>, Option<&'static str>) {
     const SECONDS_DIGITS: usize = 10;
     let stem = name.strip_suffix(".txt").unwrap_or(name);
     let seconds = |digits: &str| {
-        digits.get(..SECONDS_DIGITS)?.parse().ok().filter(|_| digits.bytes().all(|byte| byte.is_ascii_digit()))
+        digits
+            .get(..SECONDS_DIGITS)?
+            .parse()
+            .ok()
+            .filter(|_| digits.bytes().all(|byte| byte.is_ascii_digit()))
     };
     let forms = [
         (".no-task.", Some("no task was found for it")),
-        (".too-old.", Some("it was found more than a day after it was written")),
+        (
+            ".too-old.",
+            Some("it was found more than a day after it was written"),
+        ),
         ("-", None),
     ];
-    let parse =
-        |(mark, reason)| stem.rsplit_once(mark).and_then(|(id, stamp)| Some((id, Some(seconds(stamp)?), reason)));
-    forms.into_iter().find_map(parse).unwrap_or((stem, None, None))
+    let parse = |(mark, reason)| {
+        stem.rsplit_once(mark)
+            .and_then(|(id, stamp)| Some((id, Some(seconds(stamp)?), reason)))
+    };
+    forms
+        .into_iter()
+        .find_map(parse)
+        .unwrap_or((stem, None, None))
 }

@@ -57,24 +57,41 @@ pub fn instances(workspace: &Workspace) -> Vec<Workspace> {
     if found.is_empty() || workspace.instance.name().is_some() {
         return vec![workspace.clone()];
     }
-    found.into_iter().map(|instance| Workspace { instance, ..workspace.clone() }).collect()
+    found
+        .into_iter()
+        .map(|instance| Workspace {
+            instance,
+            ..workspace.clone()
+        })
+        .collect()
 }
 
 /// Down if any is down, and alive only if all are.
 pub fn overall(standings: &[Standing]) -> Verdict {
-    let any = |verdict| standings.iter().any(|standing| standing.assessment.verdict == verdict);
-    [Verdict::Down, Verdict::Unknown].into_iter().find(|verdict| any(*verdict)).unwrap_or(Verdict::Alive)
+    let any = |verdict| {
+        standings
+            .iter()
+            .any(|standing| standing.assessment.verdict == verdict)
+    };
+    [Verdict::Down, Verdict::Unknown]
+        .into_iter()
+        .find(|verdict| any(*verdict))
+        .unwrap_or(Verdict::Alive)
 }
 
 impl Standing {
     pub fn read(workspace: &Workspace, now: f64) -> Self {
         let path = workspace.status_file();
         // Read once, so that the verdict and the words around it come from the same record.
-        let json = files::read_if_present(&path, files::SETTINGS_LIMIT).ok().flatten().unwrap_or_default();
+        let json = files::read_if_present(&path, files::SETTINGS_LIMIT)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         let (assessment, record) = match Record::parse(&json) {
-            Some(record) => {
-                (gateway::classify_with_writer(&record, gateway::probe_writer(&path, &record), now), record)
-            }
+            Some(record) => (
+                gateway::classify_with_writer(&record, gateway::probe_writer(&path, &record), now),
+                record,
+            ),
             None => (gateway::check(&path, now), Record::default()),
         };
         let rest: Value = serde_json::from_slice(&json).unwrap_or_default();
@@ -82,7 +99,8 @@ impl Standing {
 
         let is_current = !matches!(assessment.reason, Reason::WriterDead | Reason::Stale);
         let since = rest["since"].as_u64().filter(|_| is_current);
-        let approval_code = text(&rest["reenroll"]["approval_code"]).filter(|_| record.relink_pending);
+        let approval_code =
+            text(&rest["reenroll"]["approval_code"]).filter(|_| record.relink_pending);
         let particulars = Particulars {
             cause: record.cause.as_deref(),
             error: record.error.as_deref().unwrap_or_default(),
@@ -92,13 +110,18 @@ impl Standing {
         if (assessment.reason, assessment.action) == (Reason::Stale, Action::Human) {
             // What needed a person when it was written still does.
             let then = gateway::classify(&record, record.ts.unwrap_or(now)).reason;
-            next_step = advice::for_reason(then, &particulars)
-                .map(|step| format!("{step} The bridge has since stopped reporting, so see that it still runs."));
+            next_step = advice::for_reason(then, &particulars).map(|step| {
+                format!("{step} The bridge has since stopped reporting, so see that it still runs.")
+            });
         }
         let in_flight = flight::recorded(workspace);
-        let queued = in_flight.iter().filter_map(|id| workspace.instance.parse_local(id));
+        let queued = in_flight
+            .iter()
+            .filter_map(|id| workspace.instance.parse_local(id));
         Self {
-            oldest_queued_s: queued.filter_map(|id| Some(files::age(&workspace.task_file(&id)).ok()?.as_secs())).max(),
+            oldest_queued_s: queued
+                .filter_map(|id| Some(files::age(&workspace.task_file(&id)).ok()?.as_secs()))
+                .max(),
             instance: workspace.instance.name().map(str::to_owned),
             assessment,
             state: record.state,
@@ -121,13 +144,36 @@ impl Standing {
     /// Whether its process is known or believed to run.
     pub fn is_running(&self) -> bool {
         self.assessment.verdict != Verdict::Unknown
-            && !matches!(self.assessment.reason, Reason::Stopped | Reason::WriterDead | Reason::Misconfigured)
+            && !matches!(
+                self.assessment.reason,
+                Reason::Stopped | Reason::WriterDead | Reason::Misconfigured
+            )
     }
 
     /// All that is worth showing again when it changes. Times that merely advance are not.
     pub fn gist(&self) -> String {
-        let Self { instance, assessment, error, next_step, pid, in_flight, set_aside, .. } = self;
-        format!("{:?}", (instance, assessment.reason, error, next_step, pid, in_flight, set_aside))
+        let Self {
+            instance,
+            assessment,
+            error,
+            next_step,
+            pid,
+            in_flight,
+            set_aside,
+            ..
+        } = self;
+        format!(
+            "{:?}",
+            (
+                instance,
+                assessment.reason,
+                error,
+                next_step,
+                pid,
+                in_flight,
+                set_aside
+            )
+        )
     }
 
     pub fn render(&self, palette: Palette, now: u64) -> String {
@@ -153,15 +199,28 @@ impl Standing {
             Some(count) => format!("{count} (see `remote-gateway-bridge outbox`)"),
         };
         let in_flight = match self.oldest_queued_s.filter(|age| *age >= SLOW_WORKER_S) {
-            Some(age) => format!("{}, the oldest queued {} ago: see that the worker runs", self.in_flight, span(age)),
+            Some(age) => format!(
+                "{}, the oldest queued {} ago: see that the worker runs",
+                self.in_flight,
+                span(age)
+            ),
             None => self.in_flight.to_string(),
         };
         for (label, value) in [
             ("cause", self.error.clone().filter(|_| says_more)),
             ("next step", self.next_step.clone()),
-            ("last good poll", self.ts.map(|_| self.last_ok_ts.map_or("never".to_owned(), ago))),
+            (
+                "last good poll",
+                self.ts
+                    .map(|_| self.last_ok_ts.map_or("never".to_owned(), ago)),
+            ),
             ("gateway", self.gateway.clone()),
-            ("process", self.pid.filter(|_| self.is_running()).map(|pid| pid.to_string())),
+            (
+                "process",
+                self.pid
+                    .filter(|_| self.is_running())
+                    .map(|pid| pid.to_string()),
+            ),
             ("tasks in flight", Some(in_flight)),
             ("set aside", Some(set_aside)),
             ("status file", Some(self.status_file.display().to_string())),

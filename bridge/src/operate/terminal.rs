@@ -21,7 +21,11 @@ impl Palette {
     /// Colour on a terminal, unless `NO_COLOR` has a value.
     pub fn of_stdout() -> Self {
         let variable = |name| std::env::var_os(name).unwrap_or_default();
-        Self(io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb")
+        Self(
+            io::stdout().is_terminal()
+                && variable("NO_COLOR").is_empty()
+                && variable("TERM") != "dumb",
+        )
     }
 
     pub fn paint(self, tone: Tone, word: &str) -> String {
@@ -30,14 +34,20 @@ impl Palette {
             Tone::Bad => 31,
             Tone::Unsure => 33,
         };
-        if self.0 { format!("\x1b[1;{colour}m{word}\x1b[0m") } else { word.to_owned() }
+        if self.0 {
+            format!("\x1b[1;{colour}m{word}\x1b[0m")
+        } else {
+            word.to_owned()
+        }
     }
 }
 
 /// Writes to standard output. Unlike `print!`, it does not panic when the reader has gone.
 pub fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush())
+    stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
 }
 
 /// A value as one line of JSON.
@@ -52,12 +62,26 @@ pub fn inert(text: &str) -> String {
 
 /// Such as `3h 20m` or `45s`.
 pub fn span(seconds: u64) -> String {
-    let shown = if seconds >= 3600 { seconds - seconds % 60 } else { seconds };
-    format!("{:#}", SignedDuration::from_secs(shown.try_into().unwrap_or(i64::MAX)))
+    let shown = if seconds >= 3600 {
+        seconds - seconds % 60
+    } else {
+        seconds
+    };
+    format!(
+        "{:#}",
+        SignedDuration::from_secs(shown.try_into().unwrap_or(i64::MAX))
+    )
 }
 
 /// Unix seconds as local time.
 pub fn local_time(seconds: u64) -> String {
-    let time = seconds.try_into().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
-    time.map_or(seconds.to_string(), |time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string())
+    let time = seconds
+        .try_into()
+        .ok()
+        .and_then(|seconds| Timestamp::from_second(seconds).ok());
+    time.map_or(seconds.to_string(), |time| {
+        time.to_zoned_datetime(TimeZone::system())
+            .strftime("%F %T %Z")
+            .to_string()
+    })
 }

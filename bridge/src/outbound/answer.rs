@@ -25,21 +25,39 @@ pub fn plan(result: &str, facts: &Facts) -> Plan {
         Answer::Skip(Skip::Deduped(holder)) => Plan::CheckDedup(holder),
         Answer::Skip(skip) => Plan::Silence(skip),
         Answer::Text(text) if facts.owner_mentioned => Plan::TellOwner(text.body),
-        Answer::Text(text) => guard::withhold(&text, facts).map_or(Plan::Post(text), Plan::Withhold),
+        Answer::Text(text) => {
+            guard::withhold(&text, facts).map_or(Plan::Post(text), Plan::Withhold)
+        }
     }
 }
 
 /// The text for a room, with a line for each attachment that was not sent.
 pub fn body(text: &Text, not_sent: &[String]) -> String {
-    let lines: Vec<_> =
-        [&text.body].into_iter().chain(not_sent).map(String::as_str).filter(|line| !line.is_empty()).collect();
-    if lines.is_empty() { "(file attached)".to_owned() } else { lines.join("\n") }
+    let lines: Vec<_> = [&text.body]
+        .into_iter()
+        .chain(not_sent)
+        .map(String::as_str)
+        .filter(|line| !line.is_empty())
+        .collect();
+    if lines.is_empty() {
+        "(file attached)".to_owned()
+    } else {
+        lines.join("\n")
+    }
 }
 
 /// The result to post. The gateway takes a first line that names a room as a redirect.
 pub fn outcome(text: &Text, not_sent: &[String], recovered: bool) -> Outcome {
-    let redirect = text.redirect.as_ref().map(|room| format!("[channel: {room}]\n")).unwrap_or_default();
-    let note = if recovered { "(This answer was recovered after a delay.)\n" } else { "" };
+    let redirect = text
+        .redirect
+        .as_ref()
+        .map(|room| format!("[channel: {room}]\n"))
+        .unwrap_or_default();
+    let note = if recovered {
+        "(This answer was recovered after a delay.)\n"
+    } else {
+        ""
+    };
     Outcome::Answer {
         body: format!("{redirect}{note}{}", body(text, not_sent)),
         new_thread: text.new_thread && text.redirect.is_none(),

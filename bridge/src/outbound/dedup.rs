@@ -20,17 +20,33 @@ pub enum Cover {
 /// Whether the task called `holder` gave the same sender a real answer in the same room. Blocks.
 pub fn cover(context: &Context, asker: &Facts, holder: &str) -> Cover {
     let workspace = context.workspace();
-    let Some(holder) = workspace.instance.parse_local(holder) else { return Cover::Uncovered };
-    let answers_asker = |facts: &Facts, result: &std::path::Path| {
-        let same_place = (&facts.source, &facts.room, &facts.sender) == (&asker.source, &asker.room, &asker.sender);
-        let text = files::read_text(result, RESULT_LIMIT).ok().flatten().unwrap_or_default();
-        same_place && matches!(answer::plan(&text, facts), Plan::Post(_) | Plan::Silence(Skip::Replied))
+    let Some(holder) = workspace.instance.parse_local(holder) else {
+        return Cover::Uncovered;
     };
-    if context.flight.facts(holder.as_str()).is_some_and(|facts| answers_asker(&facts, &workspace.result_file(&holder)))
+    let answers_asker = |facts: &Facts, result: &std::path::Path| {
+        let same_place = (&facts.source, &facts.room, &facts.sender)
+            == (&asker.source, &asker.room, &asker.sender);
+        let text = files::read_text(result, RESULT_LIMIT)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        same_place
+            && matches!(
+                answer::plan(&text, facts),
+                Plan::Post(_) | Plan::Silence(Skip::Replied)
+            )
+    };
+    if context
+        .flight
+        .facts(holder.as_str())
+        .is_some_and(|facts| answers_asker(&facts, &workspace.result_file(&holder)))
     {
         return Cover::BeingSent;
     }
-    let found = seen::find(workspace, [&holder]).ok().and_then(|mut found| found.remove(&holder)).unwrap_or_default();
+    let found = seen::find(workspace, [&holder])
+        .ok()
+        .and_then(|mut found| found.remove(&holder))
+        .unwrap_or_default();
     match found.facts(workspace, &holder).zip(found.archived_result) {
         Some((facts, result)) if answers_asker(&facts, &result) => Cover::Covered,
         _ => Cover::Uncovered,

@@ -38,22 +38,47 @@ pub(super) async fn deliver(
     let (disposal, stamp) = loop {
         let file = ready::wait(outbound, &path, activity).await?;
         let Content::Text(text) = file.content else {
-            break (Disposal::aside(format!("it is larger than the limit of {} MiB", RESULT_LIMIT >> 20)), file.stamp);
+            break (
+                Disposal::aside(format!(
+                    "it is larger than the limit of {} MiB",
+                    RESULT_LIMIT >> 20
+                )),
+                file.stamp,
+            );
         };
-        let attempt = Box::pin(try_once(outbound, id, text, file.turn, &tries, &mut uploads)).await?;
+        let attempt = Box::pin(try_once(
+            outbound,
+            id,
+            text,
+            file.turn,
+            &tries,
+            &mut uploads,
+        ))
+        .await?;
         match attempt {
             Attempt::Done(disposal) => break (disposal, file.stamp),
             Attempt::Failed(failure) => {
-                Box::pin(context.back_off(&format!("send the result of {id}"), Ladder::RESULT, &mut tries, &failure))
-                    .await?;
+                Box::pin(context.back_off(
+                    &format!("send the result of {id}"),
+                    Ladder::RESULT,
+                    &mut tries,
+                    &failure,
+                ))
+                .await?;
             }
-            Attempt::Later => context.jobs.unless_stopping(tokio::time::sleep(DEDUP_RECHECK)).await?,
+            Attempt::Later => {
+                context
+                    .jobs
+                    .unless_stopping(tokio::time::sleep(DEDUP_RECHECK))
+                    .await?
+            }
         }
     };
     // A step of its own: were it repeated with those below, the owner would get the message at each try.
     if let Some((kind, text)) = disposal.for_owner {
         let task = id.clone();
-        let queue = move |context: &Context| proactive::queue_for_owner(context, kind, &task, &text);
+        let queue =
+            move |context: &Context| proactive::queue_for_owner(context, kind, &task, &text);
         Box::pin(context.on_disk_until_done("leave a message for the owner", queue)).await?;
     }
     let (task, what) = (id.clone(), format!("put away the files of {id}"));
@@ -65,7 +90,11 @@ pub(super) async fn deliver(
     outbound.recovered.lock().remove(id);
     if context.flight.finish(id) {
         let (context, wire_id) = (context.clone(), context.flight.gateway_id(id));
-        let close = async move { context.close(wire_id.as_str(), &Outcome::Silence(Skip::NoSend.marker())).await };
+        let close = async move {
+            context
+                .close(wire_id.as_str(), &Outcome::Silence(Skip::NoSend.marker()))
+                .await
+        };
         outbound.context.jobs.spawn(close);
     }
     Some(Ending::Finished)
@@ -77,14 +106,28 @@ pub(super) async fn set_aside_second(
     id: &LocalId,
     activity: &mut watch::Receiver<Activity>,
 ) -> Option<Ending> {
-    drop(ready::wait(outbound, &outbound.context.workspace().result_file(id), activity).await?);
+    drop(
+        ready::wait(
+            outbound,
+            &outbound.context.workspace().result_file(id),
+            activity,
+        )
+        .await?,
+    );
     let id = id.clone();
     let work = move |context: &Context| {
         // It may be back because a person asked for it to be sent again.
         super::strays::take_back_resends(context)?;
-        if context.flight.contains(&id) { Ok(()) } else { set_aside(context, &id, SECOND_RESULT) }
+        if context.flight.contains(&id) {
+            Ok(())
+        } else {
+            set_aside(context, &id, SECOND_RESULT)
+        }
     };
-    outbound.context.on_disk_until_done("set aside a second result", work).await?;
+    outbound
+        .context
+        .on_disk_until_done("set aside a second result", work)
+        .await?;
     Some(Ending::Other)
 }
 
@@ -109,7 +152,10 @@ enum Destination {
 
 impl Disposal {
     fn aside(reason: String) -> Self {
-        Self { destination: Destination::Aside(reason), for_owner: None }
+        Self {
+            destination: Destination::Aside(reason),
+            for_owner: None,
+        }
     }
 }
 
@@ -128,7 +174,8 @@ async fn try_once(
     let outcome = match answer::plan(&text, &facts) {
         Plan::Silence(skip) => silence(skip),
         Plan::TellOwner(summary) => {
-            for_owner = Some((proactive::MENTION, summary)).filter(|(_, summary)| !summary.is_empty());
+            for_owner =
+                Some((proactive::MENTION, summary)).filter(|(_, summary)| !summary.is_empty());
             silence(Skip::NoSend)
         }
         Plan::Withhold(why) => {
@@ -143,10 +190,16 @@ async fn try_once(
         }
         Plan::CheckDedup(holder) => {
             let (named, facts) = (holder.clone(), facts.clone());
-            match context.on_disk(move |context| dedup::cover(context, &facts, &named)).await {
+            match context
+                .on_disk(move |context| dedup::cover(context, &facts, &named))
+                .await
+            {
                 Cover::Covered => silence(Skip::Deduped(holder)),
                 Cover::BeingSent => return Some(Attempt::Later),
-                Cover::Uncovered => Outcome::Answer { body: dedup::NOTICE.to_owned(), new_thread: false },
+                Cover::Uncovered => Outcome::Answer {
+                    body: dedup::NOTICE.to_owned(),
+                    new_thread: false,
+                },
             }
         }
         Plan::Post(answer) => {
@@ -155,33 +208,57 @@ async fn try_once(
                 drop(turn);
             }
             let room = answer.redirect.as_ref().or(facts.room.as_ref());
-            match uploads::send_all(outbound, uploads, room.map(String::as_str), &answer.files, tries.rejections).await
+            match uploads::send_all(
+                outbound,
+                uploads,
+                room.map(String::as_str),
+                &answer.files,
+                tries.rejections,
+            )
+            .await
             {
-                Ok(not_sent) => answer::outcome(&answer, &not_sent, outbound.recovered.lock().contains(id)),
+                Ok(not_sent) => {
+                    answer::outcome(&answer, &not_sent, outbound.recovered.lock().contains(id))
+                }
                 Err(failure) => return Some(Attempt::Failed(failure)),
             }
         }
     };
 
     context.flight.note_sending(id);
-    let destination =
-        match context.gateway.post_result(context.flight.gateway_id(id).as_str(), &outcome, tries.rejections).await {
-            Err(failure) => return Some(Attempt::Failed(failure)),
-            Ok(Posted::Refused(why)) => {
-                Destination::Aside(withheld.unwrap_or(format!("the gateway refused it ({why})")))
-            }
-            Ok(Posted::Accepted) => {
-                context.counters.results_accepted.bump();
-                tracing::debug!("the gateway accepted the result of {id}");
-                withheld.map_or(Destination::Archive(text), Destination::Aside)
-            }
-        };
-    Some(Attempt::Done(Disposal { destination, for_owner }))
+    let destination = match context
+        .gateway
+        .post_result(
+            context.flight.gateway_id(id).as_str(),
+            &outcome,
+            tries.rejections,
+        )
+        .await
+    {
+        Err(failure) => return Some(Attempt::Failed(failure)),
+        Ok(Posted::Refused(why)) => {
+            Destination::Aside(withheld.unwrap_or(format!("the gateway refused it ({why})")))
+        }
+        Ok(Posted::Accepted) => {
+            context.counters.results_accepted.bump();
+            tracing::debug!("the gateway accepted the result of {id}");
+            withheld.map_or(Destination::Archive(text), Destination::Aside)
+        }
+    };
+    Some(Attempt::Done(Disposal {
+        destination,
+        for_owner,
+    }))
 }
 
 /// The result moves last. Until it does, a crash only means that it is posted again, which is safe; and a
 /// worker never sees the task queued without it.
-fn put_away(context: &Context, id: &LocalId, destination: &Destination, read: Stamp) -> io::Result<()> {
+fn put_away(
+    context: &Context,
+    id: &LocalId,
+    destination: &Destination,
+    read: Stamp,
+) -> io::Result<()> {
     let workspace = context.workspace();
     workspace.archive_task(id)?;
     let (result, now) = (workspace.result_file(id), context.clock.now().seconds());
@@ -205,7 +282,13 @@ fn put_away(context: &Context, id: &LocalId, destination: &Destination, read: St
 
 pub(super) fn set_aside(context: &Context, id: &LocalId, reason: &str) -> io::Result<()> {
     let workspace = context.workspace();
-    if files::if_present(undelivered::set_aside(workspace, &workspace.result_file(id), id.as_str(), reason))?.is_some()
+    if files::if_present(undelivered::set_aside(
+        workspace,
+        &workspace.result_file(id),
+        id.as_str(),
+        reason,
+    ))?
+    .is_some()
     {
         context.counters.results_set_aside.bump();
     }

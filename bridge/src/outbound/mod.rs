@@ -69,10 +69,17 @@ pub async fn run(context: Arc<Context>, mut cues: mpsc::UnboundedReceiver<Cue>) 
         recovered: Shared::default(),
         context: context.clone(),
     });
-    let mut dispatcher = Dispatcher { outbound, active: HashMap::new(), answered: VecDeque::new(), ended };
+    let mut dispatcher = Dispatcher {
+        outbound,
+        active: HashMap::new(),
+        answered: VecDeque::new(),
+        ended,
+    };
     let mut scanner = Scanner::default();
     context.on_disk(set_aside_abandoned).await;
-    context.jobs.spawn_until_stop(strays::tend(dispatcher.outbound.clone()));
+    context
+        .jobs
+        .spawn_until_stop(strays::tend(dispatcher.outbound.clone()));
 
     let mut next_scan = Instant::now();
     loop {
@@ -121,14 +128,18 @@ impl Dispatcher {
             }
             return;
         }
-        let Some(job) = self.job_for(&name) else { return };
+        let Some(job) = self.job_for(&name) else {
+            return;
+        };
         let (sender, mut activity) = watch::channel(activity.unwrap_or(Activity::Present));
         self.active.insert(name.clone(), sender);
         let (outbound, ended) = (self.outbound.clone(), self.ended.clone());
         self.outbound.context.jobs.spawn(async move {
             let ending = match job {
                 Job::Deliver(id) => deliver::deliver(&outbound, &id, &mut activity).await,
-                Job::SetAsideSecond(id) => deliver::set_aside_second(&outbound, &id, &mut activity).await,
+                Job::SetAsideSecond(id) => {
+                    deliver::set_aside_second(&outbound, &id, &mut activity).await
+                }
                 Job::Proactive => Box::pin(proactive::send(&outbound, &name, &mut activity)).await,
             };
             let _ = ended.send((name, ending.unwrap_or(Ending::Other), activity));
@@ -138,15 +149,24 @@ impl Dispatcher {
     /// Other bridges and local jobs share the directory, so most names are nobody's business here.
     fn job_for(&self, name: &str) -> Option<Job> {
         let context = &self.outbound.context;
-        match context.workspace().instance.parse_local(name.strip_suffix(".txt")?) {
+        match context
+            .workspace()
+            .instance
+            .parse_local(name.strip_suffix(".txt")?)
+        {
             Some(id) if context.flight.contains(&id) => Some(Job::Deliver(id)),
-            Some(id) if self.answered.iter().any(|answered| answered == name) => Some(Job::SetAsideSecond(id)),
+            Some(id) if self.answered.iter().any(|answered| answered == name) => {
+                Some(Job::SetAsideSecond(id))
+            }
             _ => proactive::is_message(name).then_some(Job::Proactive),
         }
     }
 
     fn end(&mut self, name: String, ending: Ending, activity: &watch::Receiver<Activity>) {
-        let missed = activity.has_changed().unwrap_or(false).then(|| *activity.borrow());
+        let missed = activity
+            .has_changed()
+            .unwrap_or(false)
+            .then(|| *activity.borrow());
         self.active.remove(&name);
         if ending == Ending::Finished {
             self.answered.truncate(REMEMBERED - 1);
@@ -176,7 +196,10 @@ impl Scanner {
         });
         listed.unwrap_or_else(|error| {
             if let Some(count) = self.scan_failures.extend() {
-                tracing::error!("cannot look for results in {}: {error} (time {count})", directory.display());
+                tracing::error!(
+                    "cannot look for results in {}: {error} (time {count})",
+                    directory.display()
+                );
             }
             Vec::new()
         })
@@ -185,7 +208,10 @@ impl Scanner {
     fn keep_watching(&mut self, context: &Context) {
         let directory = &context.workspace().results;
         if !context.settings.watch_results
-            || self.watcher.as_ref().is_some_and(|watcher| watcher.is_watching(directory))
+            || self
+                .watcher
+                .as_ref()
+                .is_some_and(|watcher| watcher.is_watching(directory))
         {
             return;
         }
@@ -193,7 +219,10 @@ impl Scanner {
         if let Err(error) = &started
             && self.watch_failures.extend().is_some()
         {
-            tracing::warn!("cannot watch {}: {error}; scanning it instead", directory.display());
+            tracing::warn!(
+                "cannot watch {}: {error}; scanning it instead",
+                directory.display()
+            );
         }
         self.watcher = started.ok();
     }

@@ -57,7 +57,11 @@ impl Stamp {
     }
 
     fn of(found: &Metadata) -> Self {
-        Self { inode: found.ino(), size: found.len(), modified: found.modified().ok() }
+        Self {
+            inode: found.ino(),
+            size: found.len(),
+            modified: found.modified().ok(),
+        }
     }
 }
 
@@ -75,9 +79,17 @@ pub async fn wait<'a>(
         let before = unchanged.map(|(stamp, since)| (stamp, since.elapsed()));
         let pause = match blocking(move || look(&file, seen, before)).await {
             Ok(Look::Nothing) => return None,
-            Ok(Look::Finished(content, stamp)) => return Some(Finished { content, stamp, turn }),
+            Ok(Look::Finished(content, stamp)) => {
+                return Some(Finished {
+                    content,
+                    stamp,
+                    turn,
+                });
+            }
             Ok(Look::Unfinished(stamp, pause)) => {
-                unchanged = unchanged.filter(|(old, _)| *old == stamp).or(Some((stamp, Instant::now())));
+                unchanged = unchanged
+                    .filter(|(old, _)| *old == stamp)
+                    .or(Some((stamp, Instant::now())));
                 pause.min(LOOK_AGAIN)
             }
             Err(error) => {
@@ -88,8 +100,11 @@ pub async fn wait<'a>(
             }
         };
         drop(turn);
-        if let Ok(Err(_dispatcher_gone)) =
-            outbound.context.jobs.unless_stopping(tokio::time::timeout(pause, activity.changed())).await?
+        if let Ok(Err(_dispatcher_gone)) = outbound
+            .context
+            .jobs
+            .unless_stopping(tokio::time::timeout(pause, activity.changed()))
+            .await?
         {
             return None;
         }
@@ -103,14 +118,21 @@ enum Look {
 }
 
 fn look(path: &Path, activity: Activity, before: Option<(Stamp, Duration)>) -> io::Result<Look> {
-    let Some(file) = files::if_present(files::open_regular(path))? else { return Ok(Look::Nothing) };
+    let Some(file) = files::if_present(files::open_regular(path))? else {
+        return Ok(Look::Nothing);
+    };
     let open = is_open_for_writing(&file);
     let stamp = Stamp::of(&file.metadata()?);
     let signs = Signs {
         open,
         activity,
-        age: stamp.modified.and_then(|at| at.elapsed().ok()).unwrap_or_default(),
-        seen_unchanged_for: before.filter(|(old, _)| *old == stamp).map_or(Duration::ZERO, |(_, time)| time),
+        age: stamp
+            .modified
+            .and_then(|at| at.elapsed().ok())
+            .unwrap_or_default(),
+        seen_unchanged_for: before
+            .filter(|(old, _)| *old == stamp)
+            .map_or(Duration::ZERO, |(_, time)| time),
     };
     if !signs.time_to_wait().is_zero() {
         return Ok(Look::Unfinished(stamp, signs.time_to_wait()));
@@ -123,7 +145,11 @@ fn look(path: &Path, activity: Activity, before: Option<(Stamp, Duration)>) -> i
         return Ok(Look::Unfinished(stamp, SETTLE));
     }
     let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
-    Ok(if text.trim().is_empty() { Look::Nothing } else { Look::Finished(Content::Text(text), stamp) })
+    Ok(if text.trim().is_empty() {
+        Look::Nothing
+    } else {
+        Look::Finished(Content::Text(text), stamp)
+    })
 }
 
 /// What is known of a file's writer.
@@ -181,7 +207,13 @@ mod tests {
     use super::*;
 
     fn wait_for(open: Option<bool>, activity: Activity, age_s: u64) -> Duration {
-        Signs { open, activity, age: Duration::from_secs(age_s), seen_unchanged_for: Duration::ZERO }.time_to_wait()
+        Signs {
+            open,
+            activity,
+            age: Duration::from_secs(age_s),
+            seen_unchanged_for: Duration::ZERO,
+        }
+        .time_to_wait()
     }
 
     #[test]
@@ -202,7 +234,12 @@ mod tests {
     fn where_the_system_cannot_say_a_quiet_spell_stands_in() {
         assert_eq!(wait_for(None, Activity::Present, 600), QUIET);
         assert_eq!(wait_for(None, Activity::Renamed, 0), Duration::ZERO);
-        let watched = Signs { open: None, activity: Activity::Present, age: QUIET, seen_unchanged_for: QUIET };
+        let watched = Signs {
+            open: None,
+            activity: Activity::Present,
+            age: QUIET,
+            seen_unchanged_for: QUIET,
+        };
         assert_eq!(watched.time_to_wait(), Duration::ZERO);
     }
 }

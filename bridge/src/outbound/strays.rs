@@ -31,7 +31,11 @@ pub(super) async fn tend(outbound: Arc<Outbound>) {
             note_presence(context)?;
             // A clean-up may have removed it.
             context.flight.save()?;
-            if round % sweep_every == 0 { sweep(&shared) } else { Ok(()) }
+            if round % sweep_every == 0 {
+                sweep(&shared)
+            } else {
+                Ok(())
+            }
         };
         if let Err(error) = context.on_disk(work).await {
             tracing::debug!("cannot look for strays: {error}");
@@ -46,7 +50,14 @@ pub(super) fn take_back_resends(context: &Context) -> io::Result<()> {
     let ids = undelivered::requested_resends(workspace)?;
     let found = seen::find(workspace, &ids)?;
     for id in &ids {
-        take_back(context, id, found.get(id).and_then(|traces| traces.facts(workspace, id)).unwrap_or_default())?;
+        take_back(
+            context,
+            id,
+            found
+                .get(id)
+                .and_then(|traces| traces.facts(workspace, id))
+                .unwrap_or_default(),
+        )?;
         undelivered::clear_resend(workspace, id)?;
     }
     Ok(())
@@ -58,12 +69,17 @@ fn note_presence(context: &Context) -> io::Result<()> {
         return Ok(());
     }
     let queue = files::names_in(&workspace.tasks)?;
-    let live: HashSet<_> = queue.iter().flat_map(|name| names::live_task_ids(name)).collect();
+    let live: HashSet<_> = queue
+        .iter()
+        .flat_map(|name| names::live_task_ids(name))
+        .collect();
     for id in &ids {
         let present = live.contains(id.as_str())
             || workspace.result_file(id).exists()
             || files::age(&workspace.archived_task_file(id)).is_ok_and(|age| age < ARCHIVED_GRACE);
-        context.flight.note_presence(id, present, context.clock.now().seconds());
+        context
+            .flight
+            .note_presence(id, present, context.clock.now().seconds());
     }
     Ok(())
 }
@@ -81,8 +97,13 @@ fn sweep(outbound: &Outbound) -> io::Result<()> {
     let found = seen::find(workspace, strays.iter().map(|(_, id)| id))?;
     let agent = context.settings.identity.agent_id();
     for (age, id) in &strays {
-        let Some(traces) = found.get(id) else { continue };
-        let Some(facts) = traces.facts(workspace, id).filter(|facts| is_ours(facts, agent.as_deref())) else {
+        let Some(traces) = found.get(id) else {
+            continue;
+        };
+        let Some(facts) = traces
+            .facts(workspace, id)
+            .filter(|facts| is_ours(facts, agent.as_deref()))
+        else {
             continue;
         };
         if context.flight.contains(id) {
@@ -90,7 +111,11 @@ fn sweep(outbound: &Outbound) -> io::Result<()> {
         } else if traces.archived_result.is_some() {
             deliver::set_aside(context, id, deliver::SECOND_RESULT)?;
         } else if *age > TOO_OLD {
-            deliver::set_aside(context, id, "it was found more than a day after it was written")?;
+            deliver::set_aside(
+                context,
+                id,
+                "it was found more than a day after it was written",
+            )?;
         } else if *age >= STRAY_AFTER {
             outbound.recovered.lock().insert(id.clone());
             take_back(context, id, facts)?;
@@ -101,14 +126,28 @@ fn sweep(outbound: &Outbound) -> io::Result<()> {
 
 /// Other bridges and local jobs use the same directories, and their answers must not go to this gateway.
 fn is_ours(facts: &Facts, agent: Option<&str>) -> bool {
-    let for_another_agent = facts.receiving_instance.as_deref().zip(agent).is_some_and(|(named, agent)| named != agent);
-    let from_elsewhere = matches!(facts.source.as_deref(), Some("cron" | "discord" | "slack" | "telegram"));
+    let for_another_agent = facts
+        .receiving_instance
+        .as_deref()
+        .zip(agent)
+        .is_some_and(|(named, agent)| named != agent);
+    let from_elsewhere = matches!(
+        facts.source.as_deref(),
+        Some("cron" | "discord" | "slack" | "telegram")
+    );
     facts.from_gateway && !for_another_agent && !from_elsewhere
 }
 
 fn take_back(context: &Context, id: &LocalId, facts: Facts) -> io::Result<()> {
     if !context.flight.contains(id) {
-        context.flight.publish(&[NewTask { id, facts: Arc::new(facts), content: None }], |_| {})?;
+        context.flight.publish(
+            &[NewTask {
+                id,
+                facts: Arc::new(facts),
+                content: None,
+            }],
+            |_| {},
+        )?;
     }
     context.look_for_result(id);
     Ok(())

@@ -23,7 +23,13 @@ pub struct Uploads {
 
 impl Uploads {
     pub fn new(context: &Context, stem: &str) -> Self {
-        Self { record: context.workspace().state_file("remote-task-uploads", "").join(stem), tried: None }
+        Self {
+            record: context
+                .workspace()
+                .state_file("remote-task-uploads", "")
+                .join(stem),
+            tried: None,
+        }
     }
 
     /// Removes the record, once the text has gone too. Blocks.
@@ -37,7 +43,12 @@ impl Uploads {
     async fn tried(&mut self) -> &mut Tried {
         if self.tried.is_none() {
             let record = self.record.clone();
-            self.tried = blocking(move || files::read_json(&record, super::RESULT_LIMIT).ok().flatten()).await;
+            self.tried = blocking(move || {
+                files::read_json(&record, super::RESULT_LIMIT)
+                    .ok()
+                    .flatten()
+            })
+            .await;
         }
         self.tried.get_or_insert_default()
     }
@@ -90,18 +101,31 @@ async fn send(
     let written = path.to_owned();
     let load = move |context: &Context| {
         let settings = &context.settings;
-        attachment::load(&written, &settings.workspace.results, settings.home.as_deref(), settings.media.max_bytes)
+        attachment::load(
+            &written,
+            &settings.workspace.results,
+            settings.home.as_deref(),
+            settings.media.max_bytes,
+        )
     };
     let file = match context.on_disk(load).await {
         Ok(file) => file,
         Err(why) => return Ok(Some(why)),
     };
     // Recorded first, or a crash during the request would repeat it.
-    uploads.record(path, Some(Some("the upload was interrupted".to_owned()))).await;
-    let outcome = match context.gateway.upload(room, &file.file_name, &file.bytes, rejections).await {
+    uploads
+        .record(path, Some(Some("the upload was interrupted".to_owned())))
+        .await;
+    let outcome = match context
+        .gateway
+        .upload(room, &file.file_name, &file.bytes, rejections)
+        .await
+    {
         Ok(()) => Ok(None),
         // These are about the file or the room, and would hold the text back for ever.
-        Err(Failure::Rejected(status)) if rejections == Rejections::Ignore => Ok(Some(format!("HTTP {status}"))),
+        Err(Failure::Rejected(status)) if rejections == Rejections::Ignore => {
+            Ok(Some(format!("HTTP {status}")))
+        }
         Err(Failure::Intermediary(status)) => Ok(Some(format!("HTTP {status}"))),
         Err(failure) if failure.was_surely_not_acted_on() => Err(failure),
         Err(failure) => Ok(Some(failure.to_string())),

@@ -50,7 +50,10 @@ enum Claims {
 
 impl Access {
     pub fn new(secret: String) -> Self {
-        Self { secret, ..Self::default() }
+        Self {
+            secret,
+            ..Self::default()
+        }
     }
 
     pub fn secret(&self) -> &str {
@@ -69,7 +72,11 @@ impl Access {
     }
 
     pub fn rejection_of(&self, bearer: &str) -> Option<Rejection> {
-        if bearer == self.secret { self.revoked } else { Some(Rejection::Unauthorized) }
+        if bearer == self.secret {
+            self.revoked
+        } else {
+            Some(Rejection::Unauthorized)
+        }
     }
 
     pub fn revoke(&mut self, rejection: Rejection) {
@@ -82,7 +89,11 @@ impl Access {
     }
 
     /// Parks a claim and gives its code, or refuses it with a status and a name.
-    pub fn claim(&mut self, bearer: &str, fresh_code: String) -> Result<String, (u16, &'static str)> {
+    pub fn claim(
+        &mut self,
+        bearer: &str,
+        fresh_code: String,
+    ) -> Result<String, (u16, &'static str)> {
         match &self.claims {
             _ if bearer != self.secret => Err((403, "unknown_bearer")),
             _ if self.revoked.is_none() => Err((409, "not_revoked")),

@@ -77,7 +77,13 @@ impl Remote {
     /// Finds the sandbox that is running in `dir`.
     pub fn find(dir: &Path) -> anyhow::Result<Self> {
         let address = directory::find(dir)?;
-        Ok(Self { client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?, address })
+        Ok(Self {
+            client: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()?,
+            address,
+        })
     }
 
     /// Makes a change. The inner error is the sandbox's reason for not making it.
@@ -87,18 +93,40 @@ impl Remote {
 
     /// Queues a message from a sender of this tier, and returns the task's id.
     pub async fn send(&self, text: &str, tier: &str) -> anyhow::Result<String> {
-        self.call(Call::Send { text: text.to_owned(), tier: tier.to_owned() }, Duration::ZERO).await
+        self.call(
+            Call::Send {
+                text: text.to_owned(),
+                tier: tier.to_owned(),
+            },
+            Duration::ZERO,
+        )
+        .await
     }
 
     /// Waits for a task to end, and gives its answer if it has one. `None` if `patience` ran out.
-    pub async fn ended(&self, id: &str, patience: Duration) -> anyhow::Result<Option<(Outcome, Option<String>)>> {
-        self.call(Call::Ended { id: id.to_owned(), patience }, patience).await
+    pub async fn ended(
+        &self,
+        id: &str,
+        patience: Duration,
+    ) -> anyhow::Result<Option<(Outcome, Option<String>)>> {
+        self.call(
+            Call::Ended {
+                id: id.to_owned(),
+                patience,
+            },
+            patience,
+        )
+        .await
     }
 
     async fn call<T: DeserializeOwned>(&self, call: Call, patience: Duration) -> anyhow::Result<T> {
-        let request = self.client.post(format!("http://127.0.0.1:{}/control", self.address.port));
-        let request =
-            request.bearer_auth(&self.address.key).json(&call).timeout(patience.saturating_add(REPLY_TIMEOUT));
+        let request = self
+            .client
+            .post(format!("http://127.0.0.1:{}/control", self.address.port));
+        let request = request
+            .bearer_auth(&self.address.key)
+            .json(&call)
+            .timeout(patience.saturating_add(REPLY_TIMEOUT));
         let reply = async { request.send().await?.error_for_status()?.json().await };
         reply.await.context("the sandbox did not answer")
     }
@@ -112,24 +140,40 @@ enum Call {
 }
 
 pub(super) async fn listen(shared: &Arc<Shared>) -> anyhow::Result<Address> {
-    let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot open the control port")?;
-    let address = Address { port: socket.local_addr()?.port(), key: random_hex::<20>() };
+    let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .await
+        .context("cannot open the control port")?;
+    let address = Address {
+        port: socket.local_addr()?.port(),
+        key: random_hex::<20>(),
+    };
     let (key, sandbox) = (address.key.clone(), Arc::clone(shared));
     let handler = move |headers: HeaderMap, Json(call): Json<Call>| async move {
         if routes::bearer(&headers) != key {
             return Err(StatusCode::UNAUTHORIZED);
         }
-        let reply = sandbox.closed.run_until_cancelled(answer(&sandbox, call)).await;
+        let reply = sandbox
+            .closed
+            .run_until_cancelled(answer(&sandbox, call))
+            .await;
         reply.map(Json).ok_or(StatusCode::SERVICE_UNAVAILABLE)
     };
-    listener::serve(listener::Plain(socket), Router::new().route("/control", post(handler)), &shared.closed);
+    listener::serve(
+        listener::Plain(socket),
+        Router::new().route("/control", post(handler)),
+        &shared.closed,
+    );
     Ok(address)
 }
 
 async fn answer(shared: &Shared, call: Call) -> Value {
     match call {
         Call::Apply(command) => {
-            json!(apply(shared, command).map(|()| overview(shared)).map_err(|error| format!("{error:#}")))
+            json!(
+                apply(shared, command)
+                    .map(|()| overview(shared))
+                    .map_err(|error| format!("{error:#}"))
+            )
         }
         Call::Send { text, tier } => {
             let id = new_task_id();
@@ -142,10 +186,14 @@ async fn answer(shared: &Shared, call: Call) -> Value {
             shared.change(|state, now| state.leases.handle_send(task, now));
             id.into()
         }
-        Call::Ended { id, patience } => match tokio::time::timeout(patience, shared.ended(&id)).await {
-            Ok(Some(record)) => json!([record.outcome, record.answer().map(|answer| answer.body())]),
-            Ok(None) | Err(_) => Value::Null,
-        },
+        Call::Ended { id, patience } => {
+            match tokio::time::timeout(patience, shared.ended(&id)).await {
+                Ok(Some(record)) => {
+                    json!([record.outcome, record.answer().map(|answer| answer.body())])
+                }
+                Ok(None) | Err(_) => Value::Null,
+            }
+        }
     }
 }
 
@@ -157,7 +205,9 @@ fn apply(shared: &Shared, command: Command) -> anyhow::Result<()> {
         Command::Revoke(rejection) => shared.change(|state, _| state.access.revoke(rejection)),
         Command::Restore => shared.change(|state, _| state.access.restore()),
         Command::Rotate => shared.rotate()?,
-        Command::Approve(code) => shared.change(|state, _| state.access.approve(code.as_deref()))?,
+        Command::Approve(code) => {
+            shared.change(|state, _| state.access.approve(code.as_deref()))?
+        }
         Command::Refuse => shared.change(|state, _| state.access.refuse()),
         Command::Replay => _ = shared.change(|state, _| state.leases.handle_replay()),
     }
@@ -167,7 +217,12 @@ fn apply(shared: &Shared, command: Command) -> anyhow::Result<()> {
 fn overview(shared: &Shared) -> Overview {
     shared.read(|state| {
         let now = shared.started.elapsed();
-        let last_poll = state.traffic.polls.iter().map(|poll| poll.ended.unwrap_or(now)).max();
+        let last_poll = state
+            .traffic
+            .polls
+            .iter()
+            .map(|poll| poll.ended.unwrap_or(now))
+            .max();
         Overview {
             url: shared.url.clone(),
             token_file: shared.token_file.clone(),

@@ -18,9 +18,13 @@ const CA: &str = "sandbox-ca.pem";
 
 /// Where the `sandbox` command keeps its files unless it is told otherwise.
 pub fn default_dir() -> anyhow::Result<PathBuf> {
-    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
     let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
-    Ok(state.context("there is no home directory; pass --dir")?.join("remote-gateway-bridge/sandbox"))
+    Ok(state
+        .context("there is no home directory; pass --dir")?
+        .join("remote-gateway-bridge/sandbox"))
 }
 
 /// How to reach the control routes.
@@ -42,21 +46,40 @@ impl Directory {
         let (path, temporary) = match named {
             Some(path) => (path::absolute(path)?, None),
             None => {
-                let temporary = TempDir::with_prefix("sandbox-").context("cannot make a temporary directory")?;
+                let temporary = TempDir::with_prefix("sandbox-")
+                    .context("cannot make a temporary directory")?;
                 (temporary.path().to_owned(), Some(temporary))
             }
         };
         // The token file's path travels in JSON and in a printed command line.
-        anyhow::ensure!(path.to_str().is_some(), "{} is not UTF-8; pass another --dir", path.display());
+        anyhow::ensure!(
+            path.to_str().is_some(),
+            "{} is not UTF-8; pass another --dir",
+            path.display()
+        );
         let lock = (DirBuilder::new().recursive(true).mode(0o700).create(&path))
-            .and_then(|()| File::options().create(true).append(true).open(path.join(LOCK)))
+            .and_then(|()| {
+                File::options()
+                    .create(true)
+                    .append(true)
+                    .open(path.join(LOCK))
+            })
             .with_context(|| format!("cannot use {}", path.display()))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, _lock: lock, _temporary: temporary }),
+            Ok(()) => Ok(Self {
+                path,
+                _lock: lock,
+                _temporary: temporary,
+            }),
             Err(TryLockError::WouldBlock) => {
-                bail!("a sandbox is already running in {}; stop it, or pass another --dir", path.display())
+                bail!(
+                    "a sandbox is already running in {}; stop it, or pass another --dir",
+                    path.display()
+                )
             }
-            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+            Err(TryLockError::Error(error)) => {
+                Err(error).with_context(|| format!("cannot lock {}", path.display()))
+            }
         }
     }
 
@@ -90,11 +113,17 @@ pub(super) fn find(dir: &Path) -> anyhow::Result<Address> {
     // A killed sandbox leaves its note behind, and its port may be another program's by now.
     let read = || {
         let note = fs::read(dir.join(CONTROL)).ok()?;
-        let held = matches!(File::open(dir.join(LOCK)).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+        let held = matches!(
+            File::open(dir.join(LOCK)).ok()?.try_lock_shared(),
+            Err(TryLockError::WouldBlock)
+        );
         serde_json::from_slice(&note).ok().filter(|_| held)
     };
     read().with_context(|| {
-        format!("no sandbox is running in {}; start one with `remote-gateway-bridge sandbox`", dir.display())
+        format!(
+            "no sandbox is running in {}; start one with `remote-gateway-bridge sandbox`",
+            dir.display()
+        )
     })
 }
 
@@ -103,7 +132,9 @@ pub(super) fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
     let write = || {
         let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(text.as_bytes())?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
+        file.persist(path)
+            .map(drop)
+            .map_err(|failure| failure.error)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

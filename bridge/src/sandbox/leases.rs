@@ -71,16 +71,28 @@ impl Leases {
         let index = self.entries.len();
         let record = id.filter(|_| known.is_none()).map(|id| {
             self.by_id.insert(id.to_owned(), index);
-            TaskRecord { id: id.to_owned(), queued_at: now, ..TaskRecord::default() }
+            TaskRecord {
+                id: id.to_owned(),
+                queued_at: now,
+                ..TaskRecord::default()
+            }
         });
-        self.entries.push(Entry { json, record, attempts: 0 });
+        self.entries.push(Entry {
+            json,
+            record,
+            attempts: 0,
+        });
         self.queued.insert(index);
     }
 
     /// Queues every answered task again, and returns how many.
     pub fn handle_replay(&mut self) -> usize {
         for index in 0..self.entries.len() {
-            if self.entries[index].record.as_ref().is_some_and(|record| record.outcome == Some(Outcome::Answered)) {
+            if self.entries[index]
+                .record
+                .as_ref()
+                .is_some_and(|record| record.outcome == Some(Outcome::Answered))
+            {
                 self.queue_afresh(index);
             }
         }
@@ -109,9 +121,13 @@ impl Leases {
     }
 
     pub fn handle_ack(&mut self, id: &str, json: Value, now: Duration) -> AckReply {
-        let Some((index, record)) = find(&self.by_id, &mut self.entries, id) else { return AckReply::NotLeased };
+        let Some((index, record)) = find(&self.by_id, &mut self.entries, id) else {
+            return AckReply::NotLeased;
+        };
         let current = record.serves.last().map(|serve| serve.lease_id.as_str());
-        let stale = json["lease_id"].as_str().is_some_and(|named| Some(named) != current);
+        let stale = json["lease_id"]
+            .as_str()
+            .is_some_and(|named| Some(named) != current);
         let reply = match self.leased.get_mut(&index) {
             None => AckReply::NotLeased,
             Some(_) if stale => AckReply::StaleLease,
@@ -123,7 +139,11 @@ impl Leases {
                 None => AckReply::Duplicate,
             },
         };
-        record.acks.push(Ack { at: now, accepted: matches!(reply, AckReply::Accepted | AckReply::Duplicate), json });
+        record.acks.push(Ack {
+            at: now,
+            accepted: matches!(reply, AckReply::Accepted | AckReply::Duplicate),
+            json,
+        });
         reply
     }
 
@@ -144,7 +164,11 @@ impl Leases {
                 Effect::Recorded
             }
         };
-        record.results.push(Posted { at: now, effect, json: json.clone() });
+        record.results.push(Posted {
+            at: now,
+            effect,
+            json: json.clone(),
+        });
         self.end_lease(index);
         self.queued.remove(&index);
         Some(effect)
@@ -152,7 +176,10 @@ impl Leases {
 
     /// Ends the leases that have run out.
     pub fn handle_timeout(&mut self, now: Duration) {
-        if self.silence_deadline().is_some_and(|deadline| deadline <= now) {
+        if self
+            .silence_deadline()
+            .is_some_and(|deadline| deadline <= now)
+        {
             while let Some((&index, _)) = self.leased.first_key_value() {
                 self.expire(index);
             }
@@ -166,7 +193,12 @@ impl Leases {
 
     /// When [`Self::handle_timeout`] next has work.
     pub fn next_timeout(&self) -> Option<Duration> {
-        self.ack_deadlines.first().map(|&(deadline, _)| deadline).into_iter().chain(self.silence_deadline()).min()
+        self.ack_deadlines
+            .first()
+            .map(|&(deadline, _)| deadline)
+            .into_iter()
+            .chain(self.silence_deadline())
+            .min()
     }
 
     pub fn record(&self, id: &str) -> Option<&TaskRecord> {
@@ -174,20 +206,30 @@ impl Leases {
     }
 
     pub fn records(&self) -> impl Iterator<Item = &TaskRecord> {
-        self.entries.iter().filter_map(|entry| entry.record.as_ref())
+        self.entries
+            .iter()
+            .filter_map(|entry| entry.record.as_ref())
     }
 
     pub fn counts(&self) -> Counts {
-        Counts { queued: self.queued.len(), leased: self.leased.len(), answered: self.answered, dead: self.dead }
+        Counts {
+            queued: self.queued.len(),
+            leased: self.leased.len(),
+            answered: self.answered,
+            dead: self.dead,
+        }
     }
 
     fn silence_deadline(&self) -> Option<Duration> {
-        (self.open_polls == 0 && !self.leased.is_empty()).then(|| self.last_poll.saturating_add(self.window))
+        (self.open_polls == 0 && !self.leased.is_empty())
+            .then(|| self.last_poll.saturating_add(self.window))
     }
 
     fn serve(&mut self, index: usize, now: Duration) -> Value {
         let entry = &mut self.entries[index];
-        let Some(record) = &mut entry.record else { return entry.json.take() };
+        let Some(record) = &mut entry.record else {
+            return entry.json.take();
+        };
         entry.attempts += 1;
         let attempt = record.serves.len() + 1;
         let lease_id = format!("lease-{index}-{attempt}");
@@ -207,7 +249,11 @@ impl Leases {
         let entry = &mut self.entries[index];
         if entry.attempts < self.attempt_limit {
             self.queued.insert(index);
-        } else if let Some(record) = entry.record.as_mut().filter(|record| record.outcome.is_none()) {
+        } else if let Some(record) = entry
+            .record
+            .as_mut()
+            .filter(|record| record.outcome.is_none())
+        {
             record.outcome = Some(Outcome::DeadLettered);
             self.dead += 1;
         }
@@ -226,7 +272,11 @@ impl Leases {
     }
 }
 
-fn find<'a>(by_id: &HashMap<String, usize>, entries: &'a mut [Entry], id: &str) -> Option<(usize, &'a mut TaskRecord)> {
+fn find<'a>(
+    by_id: &HashMap<String, usize>,
+    entries: &'a mut [Entry],
+    id: &str,
+) -> Option<(usize, &'a mut TaskRecord)> {
     let index = *by_id.get(id)?;
     Some((index, entries[index].record.as_mut()?))
 }
@@ -273,7 +323,10 @@ mod tests {
         assert_eq!(leases.next_timeout(), Some(at(119)));
 
         let second = poll(&mut leases, 119).remove(0);
-        assert_eq!((&first["attempt"], &second["attempt"]), (&json!(1), &json!(2)));
+        assert_eq!(
+            (&first["attempt"], &second["attempt"]),
+            (&json!(1), &json!(2))
+        );
         assert_eq!(ack(&mut leases, &first), AckReply::StaleLease);
         assert_eq!(ack(&mut leases, &second), AckReply::Accepted);
     }
@@ -281,7 +334,9 @@ mod tests {
     #[test]
     fn while_polls_go_on_an_unacked_lease_lasts_three_windows() {
         let mut leases = with_one_task();
-        let serves: Vec<u64> = (0..400).filter(|&second| !poll(&mut leases, second).is_empty()).collect();
+        let serves: Vec<u64> = (0..400)
+            .filter(|&second| !poll(&mut leases, second).is_empty())
+            .collect();
         assert_eq!(serves, [0, 180, 360]);
     }
 
@@ -299,11 +354,22 @@ mod tests {
     #[test]
     fn the_fifth_lost_lease_dead_letters_and_a_later_result_reaches_nobody() {
         let mut leases = with_one_task();
-        let served: usize = (0..8).map(|round| poll(&mut leases, round * 60).len()).sum();
+        let served: usize = (0..8)
+            .map(|round| poll(&mut leases, round * 60).len())
+            .sum();
         assert_eq!(served, 5);
         assert_eq!(answer(&mut leases), Some(Effect::TooLate));
-        assert_eq!(leases.record("a").unwrap().outcome, Some(Outcome::DeadLettered));
-        assert_eq!(leases.counts(), Counts { dead: 1, ..Counts::default() });
+        assert_eq!(
+            leases.record("a").unwrap().outcome,
+            Some(Outcome::DeadLettered)
+        );
+        assert_eq!(
+            leases.counts(),
+            Counts {
+                dead: 1,
+                ..Counts::default()
+            }
+        );
     }
 
     #[test]
@@ -316,9 +382,18 @@ mod tests {
 
         assert_eq!(leases.handle_replay(), 1);
         assert_eq!(poll(&mut leases, 1001).len(), 1);
-        assert_eq!(leases.handle_result("a", &json!({"body": "[no-send]"}), at(1002)), Some(Effect::Duplicate));
+        assert_eq!(
+            leases.handle_result("a", &json!({"body": "[no-send]"}), at(1002)),
+            Some(Effect::Duplicate)
+        );
         assert_eq!(leases.record("a").unwrap().answer().unwrap().body(), "done");
-        assert_eq!(leases.counts(), Counts { answered: 1, ..Counts::default() });
+        assert_eq!(
+            leases.counts(),
+            Counts {
+                answered: 1,
+                ..Counts::default()
+            }
+        );
     }
 
     #[test]
@@ -335,15 +410,25 @@ mod tests {
     fn a_rejection_dead_letters_at_once() {
         let mut leases = with_one_task();
         poll(&mut leases, 0);
-        assert_eq!(leases.handle_result("a", &json!({"status": "rejected"}), at(1)), Some(Effect::Rejected));
-        assert_eq!(leases.counts(), Counts { dead: 1, ..Counts::default() });
+        assert_eq!(
+            leases.handle_result("a", &json!({"status": "rejected"}), at(1)),
+            Some(Effect::Rejected)
+        );
+        assert_eq!(
+            leases.counts(),
+            Counts {
+                dead: 1,
+                ..Counts::default()
+            }
+        );
     }
 
     #[test]
     fn what_cannot_be_leased_is_served_once_as_it_is() {
         let mut leases = with_one_task();
         let odd = [json!(7), json!({"id": 7}), json!({"id": "a", "copy": true})];
-        odd.iter().for_each(|json| leases.handle_send(json.clone(), at(0)));
+        odd.iter()
+            .for_each(|json| leases.handle_send(json.clone(), at(0)));
         assert_eq!(poll(&mut leases, 0)[1..], odd);
         assert_eq!(poll(&mut leases, 60).len(), 1);
     }

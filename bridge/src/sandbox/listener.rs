@@ -9,8 +9,8 @@ use axum::serve::Listener;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -21,8 +21,16 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::sync::CancellationToken;
 
 /// Serves `routes` in the background until `closed`.
-pub fn serve(listener: impl Listener<Addr = SocketAddr>, routes: Router, closed: &CancellationToken) {
-    tokio::spawn(axum::serve(listener, routes).with_graceful_shutdown(closed.clone().cancelled_owned()).into_future());
+pub fn serve(
+    listener: impl Listener<Addr = SocketAddr>,
+    routes: Router,
+    closed: &CancellationToken,
+) {
+    tokio::spawn(
+        axum::serve(listener, routes)
+            .with_graceful_shutdown(closed.clone().cancelled_owned())
+            .into_future(),
+    );
 }
 
 pub struct Plain(pub TcpListener);
@@ -65,11 +73,20 @@ impl Tls {
         let key = KeyPair::generate()?;
         let chain = vec![server.signed_by(&key, &ca)?.into()];
 
-        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        Ok((Self { socket: Plain(socket), acceptor: Arc::new(config).into(), handshakes: JoinSet::new() }, ca.pem()))
+        let config = ServerConfig::builder_with_provider(Arc::new(
+            rustls::crypto::aws_lc_rs::default_provider(),
+        ))
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+        Ok((
+            Self {
+                socket: Plain(socket),
+                acceptor: Arc::new(config).into(),
+                handshakes: JoinSet::new(),
+            },
+            ca.pem(),
+        ))
     }
 }
 
@@ -101,10 +118,20 @@ impl Listener for Tls {
 /// Valid for a year: macOS refuses a server's certificate that lasts much longer.
 fn params(name: &str, hosts: &[&str]) -> anyhow::Result<CertificateParams> {
     let in_days = |days: i64| {
-        let date = TimeZone::UTC.to_datetime(Timestamp::now() + SignedDuration::from_hours(24 * days));
-        rcgen::date_time_ymd(date.year().into(), date.month().unsigned_abs(), date.day().unsigned_abs())
+        let date =
+            TimeZone::UTC.to_datetime(Timestamp::now() + SignedDuration::from_hours(24 * days));
+        rcgen::date_time_ymd(
+            date.year().into(),
+            date.month().unsigned_abs(),
+            date.day().unsigned_abs(),
+        )
     };
-    let mut params = CertificateParams::new(hosts.iter().map(|&host| host.to_owned()).collect::<Vec<_>>())?;
+    let mut params = CertificateParams::new(
+        hosts
+            .iter()
+            .map(|&host| host.to_owned())
+            .collect::<Vec<_>>(),
+    )?;
     params.distinguished_name.push(DnType::CommonName, name);
     (params.not_before, params.not_after) = (in_days(-1), in_days(365));
     Ok(params)

@@ -26,7 +26,8 @@ pub use access::{ApprovalError, Rejection};
 pub use control::{Command, Overview, Remote};
 pub use directory::default_dir;
 pub use observed::{
-    Ack, Counts, Effect, Outcome, Poll, Posted, Received, Serve, TaskRecord, Traffic, TurnedAway, Upload,
+    Ack, Counts, Effect, Outcome, Poll, Posted, Received, Serve, TaskRecord, Traffic, TurnedAway,
+    Upload,
 };
 
 use directory::Directory;
@@ -91,7 +92,11 @@ impl Sandbox {
         let scheme = if options.tls { "https" } else { "http" };
         let url = format!("{scheme}://{}/relay", socket.local_addr()?);
         let shared = Arc::new(Shared::new(&options, url, directory.token_file()));
-        let mut sandbox = Self { shared: Arc::clone(&shared), directory, ca_file: None };
+        let mut sandbox = Self {
+            shared: Arc::clone(&shared),
+            directory,
+            ca_file: None,
+        };
         shared.rotate()?;
 
         let gateway = routes::router(&shared);
@@ -102,7 +107,9 @@ impl Sandbox {
         } else {
             listener::serve(listener::Plain(socket), gateway, &shared.closed);
         }
-        sandbox.directory.announce(&control::listen(&shared).await?)?;
+        sandbox
+            .directory
+            .announce(&control::listen(&shared).await?)?;
         tokio::spawn(shared.expire_leases());
         Ok(sandbox)
     }
@@ -166,7 +173,11 @@ impl Sandbox {
     /// served again. Anything else, and a second copy of a queued id, is served once as it is.
     pub fn send_batch(&self, tasks: impl IntoIterator<Item = Value>) {
         let tasks: Vec<Value> = tasks.into_iter().collect();
-        self.shared.change(|state, now| tasks.into_iter().for_each(|task| state.leases.handle_send(task, now)));
+        self.shared.change(|state, now| {
+            tasks
+                .into_iter()
+                .for_each(|task| state.leases.handle_send(task, now))
+        });
     }
 
     /// Serves every answered task again, as a gateway may after a reconnect. Returns how many.
@@ -186,7 +197,8 @@ impl Sandbox {
 
     /// Rejects the credential, in held polls too, until it is rotated, approved or restored.
     pub fn revoke(&self, rejection: Rejection) {
-        self.shared.change(|state, _| state.access.revoke(rejection));
+        self.shared
+            .change(|state, _| state.access.revoke(rejection));
     }
 
     /// Accepts a revoked credential again, with no claim.
@@ -201,12 +213,14 @@ impl Sandbox {
 
     /// The approval code of the parked re-link claim.
     pub fn pending_code(&self) -> Option<String> {
-        self.shared.read(|state| state.access.pending_code().map(str::to_owned))
+        self.shared
+            .read(|state| state.access.pending_code().map(str::to_owned))
     }
 
     /// Approves the parked claim, if it has this code. The same secret then works again.
     pub fn approve(&self, code: &str) -> Result<(), ApprovalError> {
-        self.shared.change(|state, _| state.access.approve(Some(code)))
+        self.shared
+            .change(|state, _| state.access.approve(Some(code)))
     }
 
     /// Drops the parked claim, and refuses claims until the credential is rotated or restored.
@@ -222,14 +236,16 @@ impl Sandbox {
     /// Says who is in a room. Until then it is the agent and the owner.
     pub fn set_members(&self, room: &str, members: &[&str]) {
         let members = members.iter().map(|&member| member.to_owned()).collect();
-        self.shared.change(|state, _| state.members.insert(room.to_owned(), members));
+        self.shared
+            .change(|state, _| state.members.insert(room.to_owned(), members));
     }
 
     /// Offers a file for download, and returns the URL for a media marker.
     pub fn add_media(&self, content: impl Into<Vec<u8>>) -> String {
         let (name, content) = (random_hex::<8>(), content.into());
         let url = format!("{}/v1/media/{name}", self.url());
-        self.shared.change(|state, _| state.media.insert(name, content.into()));
+        self.shared
+            .change(|state, _| state.media.insert(name, content.into()));
         url
     }
 
@@ -245,7 +261,8 @@ impl Sandbox {
 
     /// All that happened to every task, in the order of sending.
     pub fn records(&self) -> Vec<TaskRecord> {
-        self.shared.read(|state| state.leases.records().cloned().collect())
+        self.shared
+            .read(|state| state.leases.records().cloned().collect())
     }
 
     /// How many tasks stand where. Cheap at any size.
@@ -270,7 +287,17 @@ impl Sandbox {
 
     /// Waits until no task is queued or leased.
     pub async fn drained(&self) {
-        self.until(|sandbox| matches!(sandbox.counts(), Counts { queued: 0, leased: 0, .. })).await;
+        self.until(|sandbox| {
+            matches!(
+                sandbox.counts(),
+                Counts {
+                    queued: 0,
+                    leased: 0,
+                    ..
+                }
+            )
+        })
+        .await;
     }
 }
 

@@ -27,7 +27,9 @@ pub struct TaskRecord {
 impl TaskRecord {
     /// The result that counted.
     pub fn answer(&self) -> Option<&Posted> {
-        self.results.iter().find(|result| result.effect == Effect::Recorded)
+        self.results
+            .iter()
+            .find(|result| result.effect == Effect::Recorded)
     }
 }
 

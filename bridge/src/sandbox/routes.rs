@@ -16,7 +16,9 @@ use serde_json::{Value, json};
 
 use super::leases::AckReply;
 use super::shared::{Shared, State};
-use super::{AGENT_ID, Effect, OWNER_ID, OWNER_ROOM, Poll, Received, TurnedAway, Upload, random_hex};
+use super::{
+    AGENT_ID, Effect, OWNER_ID, OWNER_ROOM, Poll, Received, TurnedAway, Upload, random_hex,
+};
 
 const CLAIM_PATH: &str = "/api/connect/reenroll";
 const POLL_PATH: &str = "/relay/v1/tasks";
@@ -42,13 +44,20 @@ pub fn router(shared: &Arc<Shared>) -> Router {
         .route(CLAIM_PATH, post(claim))
         .fallback(async || Refusal(404, "no such route"))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
-        .layer(middleware::from_fn_with_state(Arc::clone(shared), front_door))
+        .layer(middleware::from_fn_with_state(
+            Arc::clone(shared),
+            front_door,
+        ))
         .with_state(Arc::clone(shared))
 }
 
 pub fn bearer(headers: &HeaderMap) -> &str {
-    let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    value.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default()
+    let value = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok());
+    value
+        .and_then(|value| value.strip_prefix("Bearer "))
+        .unwrap_or_default()
 }
 
 /// An HTTP status and the `error` that goes with it.
@@ -85,7 +94,8 @@ async fn front_door(shared: Gateway, request: Request, next: Next) -> Response {
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
-        match shared.change(|state, now| admit(state, request.uri().path(), request.headers(), now)) {
+        match shared.change(|state, now| admit(state, request.uri().path(), request.headers(), now))
+        {
             Ok(()) => next.run(request).await,
             Err(refusal) => {
                 // Closing on an unread body resets the connection, and the client would never see the status.
@@ -102,13 +112,22 @@ fn obstacle(state: &State, path: &str, headers: &HeaderMap) -> Option<Refusal> {
     if let Some(status) = state.outage {
         return Some(Refusal(status, "outage"));
     }
-    let rejection = state.access.rejection_of(bearer(headers)).filter(|_| path != CLAIM_PATH)?;
+    let rejection = state
+        .access
+        .rejection_of(bearer(headers))
+        .filter(|_| path != CLAIM_PATH)?;
     Some(Refusal(rejection.status(), "credential rejected"))
 }
 
 fn admit(state: &mut State, path: &str, headers: &HeaderMap, now: Duration) -> Result<(), Refusal> {
-    let Some(refusal) = obstacle(state, path, headers) else { return Ok(()) };
-    state.traffic.turned_away.push(TurnedAway { at: now, path: path.to_owned(), status: refusal.0 });
+    let Some(refusal) = obstacle(state, path, headers) else {
+        return Ok(());
+    };
+    state.traffic.turned_away.push(TurnedAway {
+        at: now,
+        path: path.to_owned(),
+        status: refusal.0,
+    });
     Err(refusal)
 }
 
@@ -122,14 +141,21 @@ async fn poll(shared: Gateway, Query(query): Query<PollQuery>, headers: HeaderMa
     let wait = Duration::from_secs(query.wait.min(LONGEST_WAIT_S));
     let (index, deadline) = shared.change(|state, now| {
         state.leases.handle_poll_opened();
-        state.traffic.polls.push(Poll { at: now, wait, ended: None, tasks: 0 });
+        state.traffic.polls.push(Poll {
+            at: now,
+            wait,
+            ended: None,
+            tasks: 0,
+        });
         (state.traffic.polls.len() - 1, now + wait)
     });
     let _held = OnEnd(&shared, |state, now| {
         state.leases.handle_poll_closed(now);
         state.traffic.polls[index].ended = Some(now);
     });
-    let has_news = |state: &State| state.leases.counts().queued > 0 || obstacle(state, POLL_PATH, &headers).is_some();
+    let has_news = |state: &State| {
+        state.leases.counts().queued > 0 || obstacle(state, POLL_PATH, &headers).is_some()
+    };
     loop {
         let (tasks, now) = shared.change(|state, now| {
             admit(state, POLL_PATH, &headers, now)?;
@@ -140,23 +166,37 @@ async fn poll(shared: Gateway, Query(query): Query<PollQuery>, headers: HeaderMa
         if !tasks.is_empty() || now >= deadline {
             return Ok(Json(Value::from_iter([("tasks", tasks)])));
         }
-        let _ = tokio::time::timeout(deadline - now, shared.wait_for(|| shared.read(has_news).then_some(()))).await;
+        let _ = tokio::time::timeout(
+            deadline - now,
+            shared.wait_for(|| shared.read(has_news).then_some(())),
+        )
+        .await;
     }
 }
 
-async fn ack(shared: Gateway, Path(id): Path<String>, Json(json): Json<Value>) -> (StatusCode, Json<Value>) {
+async fn ack(
+    shared: Gateway,
+    Path(id): Path<String>,
+    Json(json): Json<Value>,
+) -> (StatusCode, Json<Value>) {
     const GONE: &str = "not leased to you";
-    let (status, reply) = match shared.change(|state, now| state.leases.handle_ack(&id, json, now)) {
+    let (status, reply) = match shared.change(|state, now| state.leases.handle_ack(&id, json, now))
+    {
         AckReply::Accepted => (StatusCode::OK, json!({"ok": true})),
         AckReply::Duplicate => (StatusCode::OK, json!({"ok": true, "duplicate": true})),
         AckReply::NotLeased => (StatusCode::NOT_FOUND, json!({"error": GONE})),
-        AckReply::StaleLease => (StatusCode::NOT_FOUND, json!({"error": GONE, "reason": "stale lease generation"})),
+        AckReply::StaleLease => (
+            StatusCode::NOT_FOUND,
+            json!({"error": GONE, "reason": "stale lease generation"}),
+        ),
     };
     (status, Json(reply))
 }
 
 async fn result(shared: Gateway, Json(json): Json<Value>) -> Reply {
-    let id = json["id"].as_str().ok_or(Refusal(400, "id must be a string"))?;
+    let id = json["id"]
+        .as_str()
+        .ok_or(Refusal(400, "id must be a string"))?;
     if !json["body"].is_string() && json["status"] != "rejected" {
         return Err(Refusal(400, "body must be a string"));
     }
@@ -164,18 +204,26 @@ async fn result(shared: Gateway, Json(json): Json<Value>) -> Reply {
     if !(thread.is_null() || *thread == false || *thread == "ask") {
         return Err(Refusal(400, "thread must be \"ask\", false or null"));
     }
-    shared.change(|state, now| match state.leases.handle_result(id, &json, now) {
-        Some(Effect::Duplicate) => Ok(Json(json!({"ok": true, "duplicate": true}))),
-        Some(_) => ok(),
-        None => {
-            state.traffic.stray_results.push(Received { at: now, json: json.clone() });
-            ok()
-        }
-    })
+    shared.change(
+        |state, now| match state.leases.handle_result(id, &json, now) {
+            Some(Effect::Duplicate) => Ok(Json(json!({"ok": true, "duplicate": true}))),
+            Some(_) => ok(),
+            None => {
+                state.traffic.stray_results.push(Received {
+                    at: now,
+                    json: json.clone(),
+                });
+                ok()
+            }
+        },
+    )
 }
 
 async fn heartbeat(shared: Gateway, Json(json): Json<Value>) -> Reply {
-    if ["status", "step"].iter().any(|key| json.get(key).is_some_and(|value| !value.is_string())) {
+    if ["status", "step"]
+        .iter()
+        .any(|key| json.get(key).is_some_and(|value| !value.is_string()))
+    {
         return Err(Refusal(400, "status and step must be strings"));
     }
     shared.change(|state, at| state.traffic.heartbeats.push(Received { at, json }));
@@ -187,18 +235,29 @@ async fn agents() -> Json<Value> {
 }
 
 async fn room(shared: Gateway, Json(json): Json<Value>) -> Reply {
-    let reply = match (json["op"].as_str(), json["room_id"].as_str(), json["body"].as_str()) {
+    let reply = match (
+        json["op"].as_str(),
+        json["room_id"].as_str(),
+        json["body"].as_str(),
+    ) {
         (Some("members"), Some(room), _) => {
             let members = shared.read(|state| state.members.get(room).cloned());
             let members = members.unwrap_or_else(|| vec![AGENT_ID.to_owned(), OWNER_ID.to_owned()]);
-            let rows: Vec<Value> = members.iter().map(|member| json!({"user_id": member})).collect();
+            let rows: Vec<Value> = members
+                .iter()
+                .map(|member| json!({"user_id": member}))
+                .collect();
             return Ok(Json(json!({"members": rows})));
         }
-        (Some("edit"), _, Some(body)) if body.chars().count() > MAX_EDIT_CHARS => return Err(Refusal(413, "too long")),
+        (Some("edit"), _, Some(body)) if body.chars().count() > MAX_EDIT_CHARS => {
+            return Err(Refusal(413, "too long"));
+        }
         (Some("message" | "edit"), Some(_), Some(_)) => {
             json!({"ok": true, "event_id": format!("${}", random_hex::<8>())})
         }
-        (Some("create"), ..) => json!({"room_id": format!("!{}:sandbox.invalid", random_hex::<8>())}),
+        (Some("create"), ..) => {
+            json!({"room_id": format!("!{}:sandbox.invalid", random_hex::<8>())})
+        }
         _ => return Err(Refusal(400, "unknown op, or no room_id or body")),
     };
     shared.change(|state, at| state.traffic.room_messages.push(Received { at, json }));
@@ -212,18 +271,30 @@ struct File {
 }
 
 async fn upload(shared: Gateway, Path(room): Path<String>, Json(file): Json<File>) -> Reply {
-    let content = BASE64_STANDARD.decode(file.content_b64).map_err(|_| Refusal(400, "content_b64 is not base64"))?;
+    let content = BASE64_STANDARD
+        .decode(file.content_b64)
+        .map_err(|_| Refusal(400, "content_b64 is not base64"))?;
     if content.len() > MAX_FILE_BYTES {
         return Err(Refusal(413, "the file is over 25 MiB"));
     }
     let (filename, content) = (file.filename, content.into());
-    shared.change(|state, at| state.traffic.uploads.push(Upload { at, room, filename, content }));
+    shared.change(|state, at| {
+        state.traffic.uploads.push(Upload {
+            at,
+            room,
+            filename,
+            content,
+        })
+    });
     ok()
 }
 
 async fn download(shared: Gateway, Path(name): Path<String>) -> Result<Bytes, Refusal> {
     shared.change(|state, now| {
-        let content = state.media.get(&name).ok_or(Refusal(502, "no such media"))?;
+        let content = state
+            .media
+            .get(&name)
+            .ok_or(Refusal(502, "no such media"))?;
         state.traffic.downloads.push(now);
         Ok(content.clone())
     })
@@ -237,12 +308,17 @@ struct Claim {
 
 async fn claim(shared: Gateway, Json(claim): Json<Claim>) -> Reply {
     shared.change(|state, at| {
-        state.traffic.claims.push(Received { at, json: json!({"agent_id": claim.agent_id}) });
+        state.traffic.claims.push(Received {
+            at,
+            json: json!({"agent_id": claim.agent_id}),
+        });
         if claim.agent_id != AGENT_ID {
             return Err(Refusal(404, "unknown_agent"));
         }
-        let code =
-            state.access.claim(&claim.bearer, random_hex::<4>()).map_err(|(status, name)| Refusal(status, name))?;
+        let code = state
+            .access
+            .claim(&claim.bearer, random_hex::<4>())
+            .map_err(|(status, name)| Refusal(status, name))?;
         Ok(Json(json!({"pending": true, "approval_code": code})))
     })
 }

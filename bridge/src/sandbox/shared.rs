@@ -96,7 +96,10 @@ impl Shared {
         let secret = format!("sandbox-{}", random_hex::<20>());
         // Under the lock, so that no request finds the file and the gateway in disagreement.
         self.change(|state, _| {
-            write_private(&self.token_file, &format!("REMOTE_TASK_TOKEN={}|{secret}\n", self.url))?;
+            write_private(
+                &self.token_file,
+                &format!("REMOTE_TASK_TOKEN={}|{secret}\n", self.url),
+            )?;
             state.access = Access::new(secret);
             Ok(())
         })
@@ -109,7 +112,10 @@ impl Shared {
             loop {
                 let due = self.wait_for(next_timeout).await;
                 let sooner = self.wait_for(|| next_timeout().filter(|next| *next < due));
-                if tokio::time::timeout(due.saturating_sub(self.started.elapsed()), sooner).await.is_err() {
+                if tokio::time::timeout(due.saturating_sub(self.started.elapsed()), sooner)
+                    .await
+                    .is_err()
+                {
                     self.change(|_, _| ());
                 }
             }

@@ -15,7 +15,10 @@ use super::probe::Probe;
 use super::secrets::Secrets;
 use super::tap::{Heard, Tap};
 use super::worker::Worker;
-use super::{Check, Clock, GLANCE, Interruption, Notes, Outcome, Plan, Progress, Reading, Report, Step, milliseconds};
+use super::{
+    Check, Clock, GLANCE, Interruption, Notes, Outcome, Plan, Progress, Reading, Report, Step,
+    milliseconds,
+};
 
 /// The recipe cannot go on. The check that says why has been recorded.
 pub struct Halt;
@@ -42,7 +45,10 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     /// Starts the gateway's side, the bridge, the worker and the probe.
-    pub async fn set_up(plan: Plan, progress: &'a mut dyn FnMut(Progress<'_>)) -> anyhow::Result<Self> {
+    pub async fn set_up(
+        plan: Plan,
+        progress: &'a mut dyn FnMut(Progress<'_>),
+    ) -> anyhow::Result<Self> {
         let (clock, began) = (Clock(Instant::now()), jiff::Timestamp::now());
         let (secrets, ledger, timeline) = (Secrets::default(), Notes::default(), Notes::default());
         let owner = Owner::of(plan.live).await?;
@@ -53,11 +59,19 @@ impl<'a> Bench<'a> {
         // Gentler on a gateway that others share.
         let pace = Duration::from_secs(if owner.is_live() { 2 } else { 1 });
         let mut bridge = Bridge::new(&plan.command, tap.url.clone(), owner.agent_id(), pace)?;
-        bridge.give_secret(credential.secret.expose_secret()).context("cannot write the scratch token file")?;
-        bridge.start().with_context(|| format!("cannot start `{}`", secrets.clean(&bridge.label())))?;
+        bridge
+            .give_secret(credential.secret.expose_secret())
+            .context("cannot write the scratch token file")?;
+        bridge
+            .start()
+            .with_context(|| format!("cannot start `{}`", secrets.clean(&bridge.label())))?;
 
         let file = bridge.path("state").join("gateway-status.json");
-        let probe = Arc::new(Probe { file, clock, secrets: secrets.clone() });
+        let probe = Arc::new(Probe {
+            file,
+            clock,
+            secrets: secrets.clone(),
+        });
         let mut worker = Worker::new(bridge.path("tasks"), bridge.path("results"), ledger.clone());
         let (sampler, samples) = (probe.clone(), timeline.clone());
         let mut background = JoinSet::new();
@@ -88,7 +102,10 @@ impl<'a> Bench<'a> {
             _background: background,
         };
         let (bridge, gateway) = bench.labels();
-        (bench.progress)(Progress::Began { bridge: &bridge, gateway: &gateway });
+        (bench.progress)(Progress::Began {
+            bridge: &bridge,
+            gateway: &gateway,
+        });
         Ok(bench)
     }
 
@@ -99,7 +116,12 @@ impl<'a> Bench<'a> {
 
     /// Every change that was read after `at_s`.
     pub fn readings_since(&self, at_s: f64) -> Vec<Reading> {
-        self.timeline.lock().iter().filter(|reading| reading.at_s > at_s).cloned().collect()
+        self.timeline
+            .lock()
+            .iter()
+            .filter(|reading| reading.at_s > at_s)
+            .cloned()
+            .collect()
     }
 
     pub fn heard(&self) -> Heard {
@@ -108,18 +130,35 @@ impl<'a> Bench<'a> {
 
     /// What it comes to when the gateway does not play its part. Only a live one may be to blame.
     pub fn gateways_fault(&self) -> Outcome {
-        if self.owner.is_live() { Outcome::NotObserved } else { Outcome::Failed }
+        if self.owner.is_live() {
+            Outcome::NotObserved
+        } else {
+            Outcome::Failed
+        }
     }
 
     pub fn record(&mut self, outcome: Outcome, claim: impl Display, seen: impl Display) {
         let (claim, seen) = (claim.to_string(), self.secrets.clean(&seen.to_string()));
-        let check = Check { at_s: self.clock.now(), claim, outcome, seen };
+        let check = Check {
+            at_s: self.clock.now(),
+            claim,
+            outcome,
+            seen,
+        };
         (self.progress)(Progress::Check(&check));
         self.checks.push(check);
     }
 
     pub fn check(&mut self, holds: bool, claim: impl Display, seen: impl Display) {
-        self.record(if holds { Outcome::Passed } else { Outcome::Failed }, claim, seen);
+        self.record(
+            if holds {
+                Outcome::Passed
+            } else {
+                Outcome::Failed
+            },
+            claim,
+            seen,
+        );
     }
 
     pub fn halt(&mut self, outcome: Outcome, claim: impl Display, seen: impl Display) -> Halt {
@@ -139,7 +178,11 @@ impl<'a> Bench<'a> {
             if let Some(found) = look(self) {
                 return Ok(Some(found));
             } else if let Some(status) = self.bridge.exit() {
-                return Err(self.halt(Outcome::Failed, claim, format_args!("the bridge ended ({status})")));
+                return Err(self.halt(
+                    Outcome::Failed,
+                    claim,
+                    format_args!("the bridge ended ({status})"),
+                ));
             } else if began.elapsed() >= limit {
                 return Ok(None);
             }
@@ -148,15 +191,25 @@ impl<'a> Bench<'a> {
     }
 
     /// Waits for something that the bridge owes. It is not blamed while the gateway is out of reach.
-    pub async fn expect<T>(&mut self, claim: &str, look: impl FnMut(&Self) -> Option<T>) -> Result<T, Halt> {
+    pub async fn expect<T>(
+        &mut self,
+        claim: &str,
+        look: impl FnMut(&Self) -> Option<T>,
+    ) -> Result<T, Halt> {
         let patience = self.patience;
-        self.watch(claim, patience, look).await?.ok_or_else(|| match self.heard().trouble {
-            Some(trouble) => self.halt(self.gateways_fault(), claim, format_args!("the gateway failed: {trouble}")),
-            None => {
-                let seen = format!("not within {} s: {}", patience.as_secs(), self.read());
-                self.halt(Outcome::Failed, claim, seen)
-            }
-        })
+        self.watch(claim, patience, look)
+            .await?
+            .ok_or_else(|| match self.heard().trouble {
+                Some(trouble) => self.halt(
+                    self.gateways_fault(),
+                    claim,
+                    format_args!("the gateway failed: {trouble}"),
+                ),
+                None => {
+                    let seen = format!("not within {} s: {}", patience.as_secs(), self.read());
+                    self.halt(Outcome::Failed, claim, seen)
+                }
+            })
     }
 
     /// Lets time pass while the probe goes on. A bridge that exits fails `claim`.
@@ -175,15 +228,29 @@ impl<'a> Bench<'a> {
         let new = self.owner.credential()?;
         let secret = new.secret.expose_secret();
         self.secrets.add(secret);
-        ensure!(new.url == self.credential.url, "the token file now names another gateway");
-        ensure!(secret != self.credential.secret.expose_secret(), "the token file still holds the old credential");
-        self.bridge.give_secret(secret).context("cannot write the scratch token file")?;
+        ensure!(
+            new.url == self.credential.url,
+            "the token file now names another gateway"
+        );
+        ensure!(
+            secret != self.credential.secret.expose_secret(),
+            "the token file still holds the old credential"
+        );
+        self.bridge
+            .give_secret(secret)
+            .context("cannot write the scratch token file")?;
         self.credential = new;
         Ok(())
     }
 
     pub fn interrupted(&mut self, name: &'static str, began_s: f64) {
-        self.interruptions.push(Interruption { name, began_s, mended_s: None, downtime_s: None, recovery_s: None });
+        self.interruptions.push(Interruption {
+            name,
+            began_s,
+            mended_s: None,
+            downtime_s: None,
+            recovery_s: None,
+        });
     }
 
     /// Closes the latest interruption. `serving_s` is when the bridge served again, if it did.
@@ -191,7 +258,9 @@ impl<'a> Bench<'a> {
         if let Some(latest) = self.interruptions.last_mut() {
             latest.mended_s = Some(serving_s.map_or(mended_s, |at| at.min(mended_s)));
             latest.downtime_s = serving_s.map(|at| milliseconds(at - latest.began_s));
-            latest.recovery_s = serving_s.map(|at| milliseconds(at - mended_s)).filter(|time| *time >= 0.0);
+            latest.recovery_s = serving_s
+                .map(|at| milliseconds(at - mended_s))
+                .filter(|time| *time >= 0.0);
         }
     }
 
@@ -205,17 +274,41 @@ impl<'a> Bench<'a> {
         let began_s = self.clock.now();
         body(self).await;
         let checks = std::mem::take(&mut self.checks);
-        let outcome = checks.iter().map(|check| check.outcome).max().unwrap_or(Outcome::NotObserved);
+        let outcome = checks
+            .iter()
+            .map(|check| check.outcome)
+            .max()
+            .unwrap_or(Outcome::NotObserved);
         let (passed, ended_s) = (outcome == Outcome::Passed, self.clock.now());
-        Step { number, name, title, passed, outcome, began_s, ended_s, checks }
+        Step {
+            number,
+            name,
+            title,
+            passed,
+            outcome,
+            began_s,
+            ended_s,
+            checks,
+        }
     }
 
     pub fn into_report(self, steps: Vec<Step>) -> Report {
-        let outcome = steps.iter().map(|step| step.outcome).max().unwrap_or(Outcome::NotObserved);
+        let outcome = steps
+            .iter()
+            .map(|step| step.outcome)
+            .max()
+            .unwrap_or(Outcome::NotObserved);
         let passed = outcome == Outcome::Passed;
         // A bridge logs its approval code, and a report is made to be published.
-        self.heard().codes.iter().for_each(|code| self.secrets.add(code));
-        let output = if passed { Vec::new() } else { self.bridge.log_tail().unwrap_or_default() };
+        self.heard()
+            .codes
+            .iter()
+            .for_each(|code| self.secrets.add(code));
+        let output = if passed {
+            Vec::new()
+        } else {
+            self.bridge.log_tail().unwrap_or_default()
+        };
         let (bridge, gateway) = self.labels();
         let (tasks, timeline) = (self.ledger.lock().tasks(), self.timeline.lock().clone());
         Report {
@@ -234,7 +327,14 @@ impl<'a> Bench<'a> {
     }
 
     fn labels(&self) -> (String, String) {
-        let gateway = if self.owner.is_live() { self.credential.url.as_str() } else { "sandbox" };
-        (self.secrets.clean(&self.bridge.label()), self.secrets.clean(gateway))
+        let gateway = if self.owner.is_live() {
+            self.credential.url.as_str()
+        } else {
+            "sandbox"
+        };
+        (
+            self.secrets.clean(&self.bridge.label()),
+            self.secrets.clean(gateway),
+        )
     }
 }

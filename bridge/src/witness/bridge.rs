@@ -44,12 +44,31 @@ pub struct Bridge {
 
 impl Bridge {
     /// `pace` is its poll wait, and the length of a round of its auth wait.
-    pub fn new(command: &[OsString], url: String, agent_id: Option<String>, pace: Duration) -> anyhow::Result<Self> {
-        let (program, arguments) = command.split_first().context("there is no bridge command")?;
-        let scratch = tempfile::Builder::new().prefix("witness-").permissions(Permissions::from_mode(0o700)).tempdir();
+    pub fn new(
+        command: &[OsString],
+        url: String,
+        agent_id: Option<String>,
+        pace: Duration,
+    ) -> anyhow::Result<Self> {
+        let (program, arguments) = command
+            .split_first()
+            .context("there is no bridge command")?;
+        let scratch = tempfile::Builder::new()
+            .prefix("witness-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir();
         let scratch = scratch.context("cannot make a scratch workspace")?;
         let (program, arguments) = (program.clone(), arguments.to_vec());
-        let bridge = Self { process: None, scratch, program, arguments, url, token: String::new(), agent_id, pace };
+        let bridge = Self {
+            process: None,
+            scratch,
+            program,
+            arguments,
+            url,
+            token: String::new(),
+            agent_id,
+            pace,
+        };
         for name in ["home", "tmp", "tasks", "results", "state"] {
             fs::create_dir(bridge.path(name)).context("cannot make a scratch workspace")?;
         }
@@ -62,9 +81,16 @@ impl Bridge {
 
     /// The command as a report shows it, without the program's directory.
     pub fn label(&self) -> String {
-        let program = Path::new(&self.program).file_name().unwrap_or(&self.program);
-        let words = [program].into_iter().chain(self.arguments.iter().map(OsString::as_os_str));
-        words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+        let program = Path::new(&self.program)
+            .file_name()
+            .unwrap_or(&self.program);
+        let words = [program]
+            .into_iter()
+            .chain(self.arguments.iter().map(OsString::as_os_str));
+        words
+            .map(|word| word.to_string_lossy())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// Replaces its token file, by rename and with mode 0600.
@@ -77,11 +103,19 @@ impl Bridge {
     }
 
     pub fn start(&mut self) -> io::Result<()> {
-        let log = File::options().create(true).append(true).open(self.path("log"))?;
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("log"))?;
         let pace = self.pace.as_secs().to_string();
         let mut command = Command::new(&self.program);
-        command.args(&self.arguments).stdout(log.try_clone()?).stderr(log);
-        command.env_clear().envs(env::vars_os().filter(|(name, _)| is_inherited(&name.to_string_lossy())));
+        command
+            .args(&self.arguments)
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        command
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| is_inherited(&name.to_string_lossy())));
         command.envs([
             ("HOME", self.path("home")),
             ("TMPDIR", self.path("tmp")),
@@ -122,15 +156,23 @@ impl Bridge {
     /// The last whole lines that it printed. A cut line could hold part of a secret.
     pub fn log_tail(&self) -> io::Result<Vec<String>> {
         let mut log = File::open(self.path("log"))?;
-        let start = log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(LOG_TAIL_BYTES)))?;
+        let start = log.seek(SeekFrom::Start(
+            log.metadata()?.len().saturating_sub(LOG_TAIL_BYTES),
+        ))?;
         let mut tail = Vec::new();
         log.take(LOG_TAIL_BYTES).read_to_end(&mut tail)?;
         let tail = String::from_utf8_lossy(&tail);
         let lines: Vec<&str> = tail.lines().skip(usize::from(start > 0)).collect();
-        Ok(lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].iter().map(|&line| line.to_owned()).collect())
+        Ok(lines[lines.len().saturating_sub(LOG_TAIL_LINES)..]
+            .iter()
+            .map(|&line| line.to_owned())
+            .collect())
     }
 }
 
 fn is_inherited(name: &str) -> bool {
-    !INHERITED_SETTINGS.iter().any(|start| name.starts_with(start)) && !name.to_ascii_lowercase().ends_with("_proxy")
+    !INHERITED_SETTINGS
+        .iter()
+        .any(|start| name.starts_with(start))
+        && !name.to_ascii_lowercase().ends_with("_proxy")
 }

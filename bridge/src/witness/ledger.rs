@@ -11,7 +11,10 @@ pub struct Ledger {
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self { run: format!("{:05}", jiff::Timestamp::now().as_millisecond() % 100_000), tasks: Vec::new() }
+        Self {
+            run: format!("{:05}", jiff::Timestamp::now().as_millisecond() % 100_000),
+            tasks: Vec::new(),
+        }
     }
 }
 
@@ -20,7 +23,12 @@ impl Ledger {
     pub fn open(&mut self, when: &'static str, now: f64) -> (usize, String) {
         let index = self.tasks.len();
         let phrase = format!("witness-{}-{}", self.run, index + 1);
-        self.tasks.push(Task { when, phrase: phrase.clone(), sent_s: now, ..Task::default() });
+        self.tasks.push(Task {
+            when,
+            phrase: phrase.clone(),
+            sent_s: now,
+            ..Task::default()
+        });
         (index, phrase)
     }
 
@@ -31,16 +39,23 @@ impl Ledger {
 
     /// The task whose phrase is in `text`.
     pub fn mentioned_in(&mut self, text: &str) -> Option<&mut Task> {
-        self.tasks.iter_mut().find(|task| text.contains(&task.phrase))
+        self.tasks
+            .iter_mut()
+            .find(|task| text.contains(&task.phrase))
     }
 
     pub fn task(&self, index: usize) -> Task {
         let task = &self.tasks[index];
-        Task { fate: fate(task), ..task.clone() }
+        Task {
+            fate: fate(task),
+            ..task.clone()
+        }
     }
 
     pub fn tasks(&self) -> Vec<Task> {
-        (0..self.tasks.len()).map(|index| self.task(index)).collect()
+        (0..self.tasks.len())
+            .map(|index| self.task(index))
+            .collect()
     }
 }
 
@@ -60,7 +75,14 @@ mod tests {
 
     #[test]
     fn a_second_serve_is_harmless_but_a_second_run_or_answer_is_not() {
-        let fate_of = |serves, runs, answers| fate(&Task { serves, runs, answers, ..Task::default() });
+        let fate_of = |serves, runs, answers| {
+            fate(&Task {
+                serves,
+                runs,
+                answers,
+                ..Task::default()
+            })
+        };
         assert_eq!(fate_of(1, 1, 1), Fate::Once);
         assert_eq!(fate_of(3, 1, 1), Fate::Replayed);
         assert_eq!([fate_of(2, 2, 1), fate_of(1, 1, 2)], [Fate::Doubled; 2]);

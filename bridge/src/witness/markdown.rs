@@ -18,35 +18,67 @@ impl Display for Markdown<'_> {
 
         writeln!(out, "| Step | Shows | Outcome |\n|--:|---|---|")?;
         for step in &report.steps {
-            writeln!(out, "| {} | {} | {} |", step.number, step.title, step.outcome)?;
+            writeln!(
+                out,
+                "| {} | {} | {} |",
+                step.number, step.title, step.outcome
+            )?;
         }
 
-        let seconds = |time: Option<f64>| time.map_or("not observed".to_owned(), |time| format!("{time:.2} s"));
+        let seconds = |time: Option<f64>| {
+            time.map_or("not observed".to_owned(), |time| format!("{time:.2} s"))
+        };
         if !report.interruptions.is_empty() {
-            writeln!(out, "\n| Interruption | Not serving for | Serving again, once mended, after |\n|---|--:|--:|")?;
+            writeln!(
+                out,
+                "\n| Interruption | Not serving for | Serving again, once mended, after |\n|---|--:|--:|"
+            )?;
         }
         for gap in &report.interruptions {
-            writeln!(out, "| {} | {} | {} |", gap.name, seconds(gap.downtime_s), seconds(gap.recovery_s))?;
+            writeln!(
+                out,
+                "| {} | {} | {} |",
+                gap.name,
+                seconds(gap.downtime_s),
+                seconds(gap.recovery_s)
+            )?;
         }
 
         if !report.tasks.is_empty() {
-            writeln!(out, "\n| Task sent | Served | Run | Answered | Fate |\n|---|--:|--:|--:|---|")?;
+            writeln!(
+                out,
+                "\n| Task sent | Served | Run | Answered | Fate |\n|---|--:|--:|--:|---|"
+            )?;
         }
         for task in &report.tasks {
-            writeln!(out, "| {} | {} | {} | {} | {} |", task.when, task.serves, task.runs, task.answers, task.fate)?;
+            writeln!(
+                out,
+                "| {} | {} | {} | {} | {} |",
+                task.when, task.serves, task.runs, task.answers, task.fate
+            )?;
         }
 
-        writeln!(out, "\n<details{}><summary>What was read</summary>", if report.passed { "" } else { " open" })?;
+        writeln!(
+            out,
+            "\n<details{}><summary>What was read</summary>",
+            if report.passed { "" } else { " open" }
+        )?;
         for step in &report.steps {
             writeln!(out, "\n    {}. {}", step.number, step.title)?;
             for check in &step.checks {
-                check.to_string().lines().try_for_each(|line| writeln!(out, "    {line}"))?;
+                check
+                    .to_string()
+                    .lines()
+                    .try_for_each(|line| writeln!(out, "    {line}"))?;
             }
         }
         if !report.bridge_output.is_empty() {
             writeln!(out, "\nThe bridge's last output:\n")?;
         }
-        report.bridge_output.iter().try_for_each(|line| writeln!(out, "    {line}"))?;
+        report
+            .bridge_output
+            .iter()
+            .try_for_each(|line| writeln!(out, "    {line}"))?;
         writeln!(out, "\n</details>")
     }
 }

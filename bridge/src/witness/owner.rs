@@ -53,7 +53,10 @@ pub(super) enum Owner {
 impl Owner {
     pub async fn of(live: Option<Live>) -> anyhow::Result<Self> {
         // Short, so that a task whose poll reply went astray is served again within the witness's patience.
-        let options = Options { lease_window: Duration::from_secs(5), ..Options::default() };
+        let options = Options {
+            lease_window: Duration::from_secs(5),
+            ..Options::default()
+        };
         Ok(match live {
             Some(live) => Self::Live(live),
             None => Self::Sandbox(Sandbox::start(options).await?),
@@ -66,7 +69,10 @@ impl Owner {
 
     pub fn credential(&self) -> anyhow::Result<Credential> {
         match self {
-            Self::Sandbox(sandbox) => Ok(Credential { url: sandbox.url().parse()?, secret: sandbox.secret().into() }),
+            Self::Sandbox(sandbox) => Ok(Credential {
+                url: sandbox.url().parse()?,
+                secret: sandbox.secret().into(),
+            }),
             Self::Live(live) => (live.credential)(),
         }
     }
@@ -79,7 +85,12 @@ impl Owner {
     }
 
     /// An error says why the deed was not done. A command gets `patience`; a person takes their time.
-    pub async fn perform(&self, deed: Deed<'_>, patience: Duration, secrets: &Secrets) -> anyhow::Result<()> {
+    pub async fn perform(
+        &self,
+        deed: Deed<'_>,
+        patience: Duration,
+        secrets: &Secrets,
+    ) -> anyhow::Result<()> {
         match (self, deed) {
             (Self::Sandbox(sandbox), Deed::Send(text)) => _ = sandbox.send(text),
             (Self::Sandbox(sandbox), Deed::Revoke(rejection)) => sandbox.revoke(rejection),
@@ -109,35 +120,53 @@ fn request(deed: Deed<'_>) -> String {
     match deed {
         Deed::Send(text) => format!("As the agent's owner, send it this message, once: {text}"),
         Deed::Revoke(rejection) => {
-            format!("Revoke the credential, so that the gateway answers {}.", rejection.status())
+            format!(
+                "Revoke the credential, so that the gateway answers {}.",
+                rejection.status()
+            )
         }
-        Deed::Rotate => "Issue a new throwaway credential, and save it in the same token file.".to_owned(),
-        Deed::Approve(code) => format!("Send this to the gateway's concierge: relink approve {code}"),
+        Deed::Rotate => {
+            "Issue a new throwaway credential, and save it in the same token file.".to_owned()
+        }
+        Deed::Approve(code) => {
+            format!("Send this to the gateway's concierge: relink approve {code}")
+        }
     }
 }
 
 async fn run(script: &str, deed: Deed<'_>, patience: Duration) -> anyhow::Result<()> {
     let mut command = Command::new("/bin/sh");
     // Its output may hold a credential that the witness has not been told, and so could not hide.
-    command.args(["-c", script]).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .args(["-c", script])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     command.envs(match deed {
         Deed::Send(text) => Some(("WITNESS_TEXT", text.to_owned())),
         Deed::Revoke(rejection) => Some(("WITNESS_STATUS", rejection.status().to_string())),
         Deed::Rotate => None,
         Deed::Approve(code) => Some(("WITNESS_CODE", code.to_owned())),
     });
-    let status = Process::spawn(&mut command)?.wait(patience).await.context("it did not end in time")?;
+    let status = Process::spawn(&mut command)?
+        .wait(patience)
+        .await
+        .context("it did not end in time")?;
     ensure!(status.success(), "it failed ({status})");
     Ok(())
 }
 
 async fn ask(request: &str, flag: &str) -> anyhow::Result<()> {
-    write!(io::stderr(), "\n{request}\nPress Enter when that is done, or type skip: ")?;
+    write!(
+        io::stderr(),
+        "\n{request}\nPress Enter when that is done, or type skip: "
+    )?;
     let (answered, answer) = oneshot::channel();
     // A thread that nobody joins, because a read of the terminal cannot be cancelled.
     std::thread::spawn(move || answered.send(io::stdin().lines().next()));
     match answer.await?.transpose()? {
-        Some(line) if line.trim().eq_ignore_ascii_case("skip") => bail!("it was skipped at the prompt"),
+        Some(line) if line.trim().eq_ignore_ascii_case("skip") => {
+            bail!("it was skipped at the prompt")
+        }
         Some(_) => Ok(()),
         None => {
             writeln!(io::stderr())?;

@@ -56,8 +56,22 @@ impl fmt::Display for Reading {
         fn shown(value: Option<impl ToString>) -> String {
             value.map_or("null".to_owned(), |value| value.to_string())
         }
-        let Self { connected, backoff_s, last_ok_ts, verdict, reason, action, .. } = *self;
-        write!(out, "connected={} backoff_s={} last_ok_ts={}", shown(connected), shown(backoff_s), shown(last_ok_ts))?;
+        let Self {
+            connected,
+            backoff_s,
+            last_ok_ts,
+            verdict,
+            reason,
+            action,
+            ..
+        } = *self;
+        write!(
+            out,
+            "connected={} backoff_s={} last_ok_ts={}",
+            shown(connected),
+            shown(backoff_s),
+            shown(last_ok_ts)
+        )?;
         if let Some(cause) = &self.cause {
             write!(out, " cause={cause}")?;
         }
@@ -76,7 +90,11 @@ impl Probe {
     pub fn read(&self, timeline: &mut Vec<Reading>) -> Reading {
         let record = gateway::read(&self.file);
         let judged = match &record {
-            Ok(record) => gateway::classify_with_writer(record, gateway::probe_writer(&self.file, record), unix_now()),
+            Ok(record) => gateway::classify_with_writer(
+                record,
+                gateway::probe_writer(&self.file, record),
+                unix_now(),
+            ),
             Err(_) => gateway::classify(&gateway::Record::default(), unix_now()),
         };
         let reason = record.as_ref().err().copied().unwrap_or(judged.reason);
@@ -92,7 +110,13 @@ impl Probe {
             reason,
             action: judged.action,
         };
-        if timeline.last().is_none_or(|last| *last != Reading { at_s: last.at_s, ..reading.clone() }) {
+        if timeline.last().is_none_or(|last| {
+            *last
+                != Reading {
+                    at_s: last.at_s,
+                    ..reading.clone()
+                }
+        }) {
             timeline.push(reading.clone());
         }
         reading
@@ -100,17 +124,26 @@ impl Probe {
 
     /// When the file was last replaced.
     pub fn written(&self) -> Option<SystemTime> {
-        fs::metadata(&self.file).and_then(|found| found.modified()).ok()
+        fs::metadata(&self.file)
+            .and_then(|found| found.modified())
+            .ok()
     }
 
     /// The approval code that the file shows to the owner.
     pub fn approval_code(&self) -> Option<String> {
-        gateway::read(&self.file).ok().filter(|record| record.relink_pending)?;
+        gateway::read(&self.file)
+            .ok()
+            .filter(|record| record.relink_pending)?;
         let status: Value = serde_json::from_slice(&fs::read(&self.file).ok()?).ok()?;
-        status["reenroll"]["approval_code"].as_str().map(str::to_owned)
+        status["reenroll"]["approval_code"]
+            .as_str()
+            .map(str::to_owned)
     }
 }
 
 pub(super) fn unix_now() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64()
 }

@@ -20,9 +20,17 @@ pub struct Process {
 impl Process {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let mut keeper = Command::new("/bin/sh");
-        keeper.args(["-c", KEEPER]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        keeper
+            .args(["-c", KEEPER])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let mut keeper = keeper.process_group(0).spawn()?;
-        match command.stdin(Stdio::null()).process_group(keeper.id().cast_signed()).spawn() {
+        match command
+            .stdin(Stdio::null())
+            .process_group(keeper.id().cast_signed())
+            .spawn()
+        {
             Ok(child) => Ok(Self { child, keeper }),
             Err(error) => {
                 // Waiting closes its input first.

@@ -47,10 +47,23 @@ impl Report {
 
     /// One sentence on how it went.
     pub fn summary(&self) -> String {
-        match self.steps.iter().find(|step| step.outcome == self.outcome && !step.passed) {
-            None => format!("All {} steps passed in {:.1} s.", self.steps.len(), self.duration_s),
-            Some(step) if step.outcome == Outcome::Failed => format!("Failed at step {} ({}).", step.number, step.name),
-            Some(step) => format!("Not proven: step {} ({}) was not observed.", step.number, step.name),
+        match self
+            .steps
+            .iter()
+            .find(|step| step.outcome == self.outcome && !step.passed)
+        {
+            None => format!(
+                "All {} steps passed in {:.1} s.",
+                self.steps.len(),
+                self.duration_s
+            ),
+            Some(step) if step.outcome == Outcome::Failed => {
+                format!("Failed at step {} ({}).", step.number, step.name)
+            }
+            Some(step) => format!(
+                "Not proven: step {} ({}) was not observed.",
+                step.number, step.name
+            ),
         }
     }
 }
@@ -121,7 +134,11 @@ impl fmt::Display for Check {
             Outcome::Failed => "FAIL",
         };
         write!(out, "{:5.1} s  {mark:4}  {}", self.at_s, self.claim)?;
-        if self.seen.is_empty() { Ok(()) } else { write!(out, "\n{:15}{}", "", self.seen) }
+        if self.seen.is_empty() {
+            Ok(())
+        } else {
+            write!(out, "\n{:15}{}", "", self.seen)
+        }
     }
 }
 
@@ -145,7 +162,10 @@ impl fmt::Display for Interruption {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.downtime_s, self.recovery_s) {
             (Some(down), Some(back)) => {
-                write!(out, "not serving for {down:.2} s; back {back:.2} s after it was mended")
+                write!(
+                    out,
+                    "not serving for {down:.2} s; back {back:.2} s after it was mended"
+                )
             }
             (Some(down), None) => write!(out, "not serving for {down:.2} s"),
             (None, _) => write!(out, "not seen to serve again"),
@@ -178,7 +198,11 @@ pub struct Task {
 
 impl fmt::Display for Task {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}: served {}, run {}, answered {}", self.fate, self.serves, self.runs, self.answers)
+        write!(
+            out,
+            "{}: served {}, run {}, answered {}",
+            self.fate, self.serves, self.runs, self.answers
+        )
     }
 }
 

@@ -54,7 +54,11 @@ impl Display for Timeline<'_> {
             HEIGHT - 1.0
         )?;
         text(out, "title", MARGIN, 34.0, &summary)?;
-        let subject = format!("{}, against {}", shorten(&self.0.bridge, 56), shorten(&self.0.gateway, 48));
+        let subject = format!(
+            "{}, against {}",
+            shorten(&self.0.bridge, 56),
+            shorten(&self.0.gateway, 48)
+        );
         text(out, "faint", MARGIN, 54.0, &subject)?;
         self.steps(out)?;
         self.link(out)?;
@@ -72,35 +76,79 @@ impl Timeline<'_> {
     }
 
     /// A box from one time to another, with the longest of `labels` that fits.
-    fn span(&self, out: &mut Formatter<'_>, top: f64, times: (f64, f64), class: &str, labels: &[&str]) -> fmt::Result {
+    fn span(
+        &self,
+        out: &mut Formatter<'_>,
+        top: f64,
+        times: (f64, f64),
+        class: &str,
+        labels: &[&str],
+    ) -> fmt::Result {
         let left = self.x(times.0);
         let width = (self.x(times.1) - left - 1.0).max(1.5);
-        writeln!(out, r#"<rect class="{class}" x="{left:.1}" y="{top}" width="{width:.1}" height="{BAND}" rx="3"/>"#)?;
-        let ink = if matches!(class, "good" | "bad" | "unsure") { "mid strong" } else { "mid" };
-        let label = labels.iter().find(|label| label.chars().count() as f64 * CHARACTER + 4.0 <= width);
-        label.map_or(Ok(()), |label| text(out, ink, left + width / 2.0, top + 17.0, label))
+        writeln!(
+            out,
+            r#"<rect class="{class}" x="{left:.1}" y="{top}" width="{width:.1}" height="{BAND}" rx="3"/>"#
+        )?;
+        let ink = if matches!(class, "good" | "bad" | "unsure") {
+            "mid strong"
+        } else {
+            "mid"
+        };
+        let label = labels
+            .iter()
+            .find(|label| label.chars().count() as f64 * CHARACTER + 4.0 <= width);
+        label.map_or(Ok(()), |label| {
+            text(out, ink, left + width / 2.0, top + 17.0, label)
+        })
     }
 
     /// The stretches of time over which `key` held still.
     fn stretches<K: PartialEq>(&self, key: impl Fn(&Reading) -> K) -> Vec<(K, (f64, f64))> {
         let runs = self.0.timeline.chunk_by(|one, next| key(one) == key(next));
         let firsts: Vec<&Reading> = runs.map(|run| &run[0]).collect();
-        let ends = firsts.iter().skip(1).map(|first| first.at_s).chain([self.0.duration_s]);
-        firsts.iter().zip(ends).map(|(first, end)| (key(first), (first.at_s, end))).collect()
+        let ends = firsts
+            .iter()
+            .skip(1)
+            .map(|first| first.at_s)
+            .chain([self.0.duration_s]);
+        firsts
+            .iter()
+            .zip(ends)
+            .map(|(first, end)| (key(first), (first.at_s, end)))
+            .collect()
     }
 
     fn steps(&self, out: &mut Formatter<'_>) -> fmt::Result {
         text(out, "faint", MARGIN, STEPS + 17.0, "step")?;
-        for step in self.0.steps.iter().filter(|step| self.x(step.ended_s) - self.x(step.began_s) >= 2.0) {
+        for step in self
+            .0
+            .steps
+            .iter()
+            .filter(|step| self.x(step.ended_s) - self.x(step.began_s) >= 2.0)
+        {
             let (left, number, name) = (self.x(step.began_s), step.number, step.name);
             let (class, remark) = match step.outcome {
                 Outcome::Passed => ("quiet", ""),
                 Outcome::NotObserved => ("unsure", ": not observed"),
                 Outcome::Failed => ("bad", ": failed"),
             };
-            let (long, short) = (format!("{number} {name}{remark}"), format!("{number}{remark}"));
-            writeln!(out, r#"<path class="rule" stroke-dasharray="2 3" d="M{left:.1} {}V{AXIS}"/>"#, STEPS + BAND)?;
-            self.span(out, STEPS, (step.began_s, step.ended_s), class, &[&long, &short, &number.to_string()])?;
+            let (long, short) = (
+                format!("{number} {name}{remark}"),
+                format!("{number}{remark}"),
+            );
+            writeln!(
+                out,
+                r#"<path class="rule" stroke-dasharray="2 3" d="M{left:.1} {}V{AXIS}"/>"#,
+                STEPS + BAND
+            )?;
+            self.span(
+                out,
+                STEPS,
+                (step.began_s, step.ended_s),
+                class,
+                &[&long, &short, &number.to_string()],
+            )?;
         }
         Ok(())
     }
@@ -137,7 +185,9 @@ impl Timeline<'_> {
             match action {
                 Action::None => {}
                 Action::Wait => self.span(out, ACTION, times, "quiet", &["wait"])?,
-                Action::Human | Action::Restart => self.span(out, ACTION, times, "person", &[&action.to_string()])?,
+                Action::Human | Action::Restart => {
+                    self.span(out, ACTION, times, "person", &[&action.to_string()])?
+                }
             }
         }
         Ok(())
@@ -145,7 +195,10 @@ impl Timeline<'_> {
 
     fn backoff(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let stretches = self.stretches(|reading| reading.backoff_s.unwrap_or_default());
-        let highest = stretches.iter().map(|(delay, _)| *delay).fold(2.0, f64::max);
+        let highest = stretches
+            .iter()
+            .map(|(delay, _)| *delay)
+            .fold(2.0, f64::max);
         let y = |delay: f64| BACKOFF + BACKOFF_HEIGHT * (1.0 - delay / highest);
         text(out, "", MARGIN, y(highest / 2.0) + 4.0, "backoff_s")?;
         text(out, "faint end", LEFT - 6.0, y(0.0) + 4.0, "0")?;
@@ -154,24 +207,49 @@ impl Timeline<'_> {
         for &(delay, (from, to)) in &stretches {
             path += &format!("H{:.1}V{:.1}H{:.1}", self.x(from), y(delay), self.x(to));
             if delay > 0.0 {
-                text(out, "mid", self.x(from.midpoint(to)), y(delay) - 5.0, &delay.to_string())?;
+                text(
+                    out,
+                    "mid",
+                    self.x(from.midpoint(to)),
+                    y(delay) - 5.0,
+                    &delay.to_string(),
+                )?;
             }
         }
-        writeln!(out, r#"<path class="area" d="{path}V{}Z"/><path class="line" d="{path}"/>"#, y(0.0))
+        writeln!(
+            out,
+            r#"<path class="area" d="{path}V{}Z"/><path class="line" d="{path}"/>"#,
+            y(0.0)
+        )
     }
 
     fn tasks(&self, out: &mut Formatter<'_>) -> fmt::Result {
         text(out, "", MARGIN, TASKS + 14.0, "tasks")?;
         // Two rows, because a task sent after a recovery follows hard on the one that waited for it.
-        for (task, y) in self.0.tasks.iter().zip([TASKS + 4.0, TASKS + 16.0].into_iter().cycle()) {
-            let (sent, ended) = (self.x(task.sent_s), self.x(task.answered_s.unwrap_or(self.0.duration_s)));
+        for (task, y) in self
+            .0
+            .tasks
+            .iter()
+            .zip([TASKS + 4.0, TASKS + 16.0].into_iter().cycle())
+        {
+            let (sent, ended) = (
+                self.x(task.sent_s),
+                self.x(task.answered_s.unwrap_or(self.0.duration_s)),
+            );
             let class = match task.fate {
                 Fate::Once | Fate::Replayed => "good",
                 Fate::Doubled | Fate::Lost => "bad",
                 Fate::NotServed => "unsure",
             };
-            writeln!(out, r#"<path class="wait" d="M{sent:.1} {}v8m0 -4H{ended:.1}"/>"#, y - 4.0)?;
-            writeln!(out, r#"<circle class="{class}" cx="{ended:.1}" cy="{y}" r="4.5"/>"#)?;
+            writeln!(
+                out,
+                r#"<path class="wait" d="M{sent:.1} {}v8m0 -4H{ended:.1}"/>"#,
+                y - 4.0
+            )?;
+            writeln!(
+                out,
+                r#"<circle class="{class}" cx="{ended:.1}" cy="{y}" r="4.5"/>"#
+            )?;
         }
         Ok(())
     }
@@ -179,7 +257,9 @@ impl Timeline<'_> {
     fn axis(&self, out: &mut Formatter<'_>) -> fmt::Result {
         writeln!(out, r#"<path class="rule" d="M{LEFT} {AXIS}H{RIGHT}"/>"#)?;
         let seconds = self.0.duration_s as usize;
-        let every = [1, 2, 5, 10, 30, 60, 120, 300].into_iter().find(|every| seconds / every <= 12);
+        let every = [1, 2, 5, 10, 30, 60, 120, 300]
+            .into_iter()
+            .find(|every| seconds / every <= 12);
         for second in (0..=seconds).step_by(every.unwrap_or(seconds / 10)) {
             let x = self.x(second as f64);
             writeln!(out, r#"<path class="rule" d="M{x:.1} {AXIS}v5"/>"#)?;
@@ -191,10 +271,19 @@ impl Timeline<'_> {
 }
 
 fn text(out: &mut Formatter<'_>, class: &str, x: f64, y: f64, words: &str) -> fmt::Result {
-    let words = words.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    writeln!(out, r#"<text class="{class}" x="{x:.1}" y="{y:.1}">{words}</text>"#)
+    let words = words
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
+    writeln!(
+        out,
+        r#"<text class="{class}" x="{x:.1}" y="{y:.1}">{words}</text>"#
+    )
 }
 
 fn shorten(words: &str, longest: usize) -> String {
-    words.char_indices().nth(longest).map_or(words.to_owned(), |(end, _)| format!("{}…", &words[..end]))
+    words
+        .char_indices()
+        .nth(longest)
+        .map_or(words.to_owned(), |(end, _)| format!("{}…", &words[..end]))
 }

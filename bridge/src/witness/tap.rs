@@ -58,15 +58,44 @@ pub struct Tap {
 
 impl Tap {
     pub async fn open(gateway: &Url, clock: Clock, ledger: Notes<Ledger>) -> anyhow::Result<Self> {
-        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
-        let url = format!("http://{}{}", socket.local_addr()?, gateway.path().trim_end_matches('/'));
-        let (heard, (cut, is_cut), closed) = (Notes::default(), watch::channel(false), CancellationToken::new());
+        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .await
+            .context("cannot listen on loopback")?;
+        let url = format!(
+            "http://{}{}",
+            socket.local_addr()?,
+            gateway.path().trim_end_matches('/')
+        );
+        let (heard, (cut, is_cut), closed) = (
+            Notes::default(),
+            watch::channel(false),
+            CancellationToken::new(),
+        );
         let origin = gateway.origin().ascii_serialization();
-        let relay = Relay { client: client(gateway)?, origin, clock, ledger, heard: heard.clone(), is_cut };
-        let routes = Router::new().fallback(handle).layer(DefaultBodyLimit::disable()).with_state(Arc::new(relay));
+        let relay = Relay {
+            client: client(gateway)?,
+            origin,
+            clock,
+            ledger,
+            heard: heard.clone(),
+            is_cut,
+        };
+        let routes = Router::new()
+            .fallback(handle)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(Arc::new(relay));
         let server = axum::serve(socket.tap_io(|stream| _ = stream.set_nodelay(true)), routes);
-        tokio::spawn(server.with_graceful_shutdown(closed.clone().cancelled_owned()).into_future());
-        Ok(Self { url, heard, cut, _closer: closed.drop_guard() })
+        tokio::spawn(
+            server
+                .with_graceful_shutdown(closed.clone().cancelled_owned())
+                .into_future(),
+        );
+        Ok(Self {
+            url,
+            heard,
+            cut,
+            _closer: closed.drop_guard(),
+        })
     }
 
     /// While it is cut every request gets 503, a held poll included.
@@ -81,10 +110,16 @@ fn client(gateway: &Url) -> anyhow::Result<reqwest::Client> {
         // Plain HTTP must work on a machine that has no CA bundle.
         client = client.tls_certs_only([]);
     }
-    if matches!(gateway.host(), Some(Host::Domain("localhost") | Host::Ipv4(Ipv4Addr::LOCALHOST))) {
+    if matches!(
+        gateway.host(),
+        Some(Host::Domain("localhost") | Host::Ipv4(Ipv4Addr::LOCALHOST))
+    ) {
         client = client.no_proxy();
     }
-    client.connect_timeout(CONNECT_TIMEOUT).build().context("cannot set up TLS; install the system's CA certificates")
+    client
+        .connect_timeout(CONNECT_TIMEOUT)
+        .build()
+        .context("cannot set up TLS; install the system's CA certificates")
 }
 
 struct Relay {
@@ -126,10 +161,25 @@ async fn handle(
 }
 
 impl Relay {
-    async fn pass_on(&self, method: Method, uri: &Uri, headers: HeaderMap, body: Bytes) -> reqwest::Result<Response> {
-        let target = format!("{}{}", self.origin, uri.path_and_query().map_or("/", |target| target.as_str()));
-        let response =
-            self.client.request(method, target).headers(end_to_end(headers)).body(body.clone()).send().await?;
+    async fn pass_on(
+        &self,
+        method: Method,
+        uri: &Uri,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> reqwest::Result<Response> {
+        let target = format!(
+            "{}{}",
+            self.origin,
+            uri.path_and_query().map_or("/", |target| target.as_str())
+        );
+        let response = self
+            .client
+            .request(method, target)
+            .headers(end_to_end(headers))
+            .body(body.clone())
+            .send()
+            .await?;
         let (status, headers) = (response.status(), end_to_end(response.headers().clone()));
         let reply = response.bytes().await?;
         let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap_or_default();
@@ -138,18 +188,29 @@ impl Relay {
     }
 
     fn note(&self, path: &str, request: &Value, status: StatusCode, reply: &Value) {
-        let (mut heard, mut ledger, now) = (self.heard.lock(), self.ledger.lock(), self.clock.now());
+        let (mut heard, mut ledger, now) =
+            (self.heard.lock(), self.ledger.lock(), self.clock.now());
         let (code, is_poll) = (status.as_u16(), path.ends_with("/v1/tasks"));
         if path.ends_with("/connect/reenroll") {
-            let parked = reply["approval_code"].as_str().filter(|_| status.is_success() && reply["pending"] == true);
+            let parked = reply["approval_code"]
+                .as_str()
+                .filter(|_| status.is_success() && reply["pending"] == true);
             heard.codes.extend(parked.map(str::to_owned));
             heard.claim = Some(parked.map(str::to_owned).ok_or(code));
         } else if matches!(code, 401 | 403) {
-            heard.rejection.get_or_insert(Rejected { status: code, at_s: now, unix_s: probe::unix_now() });
-        } else if let Some(tasks) = reply["tasks"].as_array().filter(|_| is_poll && status.is_success()) {
+            heard.rejection.get_or_insert(Rejected {
+                status: code,
+                at_s: now,
+                unix_s: probe::unix_now(),
+            });
+        } else if let Some(tasks) = reply["tasks"]
+            .as_array()
+            .filter(|_| is_poll && status.is_success())
+        {
             (heard.polled_s, heard.trouble) = (Some(now), None);
             for served in tasks {
-                if let Some(task) = ledger.mentioned_in(served["task"].as_str().unwrap_or_default()) {
+                if let Some(task) = ledger.mentioned_in(served["task"].as_str().unwrap_or_default())
+                {
                     task.serves += 1;
                 }
             }
@@ -169,12 +230,20 @@ impl Relay {
 }
 
 fn is_accepted(reply: &Value) -> bool {
-    reply["ok"] != false && ["error", "errcode"].iter().all(|key| reply[key].is_null() || reply[key] == "")
+    reply["ok"] != false
+        && ["error", "errcode"]
+            .iter()
+            .all(|key| reply[key].is_null() || reply[key] == "")
 }
 
 /// Drops the headers that describe one hop, and asks for a body that the tap can read.
 fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    for name in [header::HOST, header::CONNECTION, header::TRANSFER_ENCODING, header::ACCEPT_ENCODING] {
+    for name in [
+        header::HOST,
+        header::CONNECTION,
+        header::TRANSFER_ENCODING,
+        header::ACCEPT_ENCODING,
+    ] {
         headers.remove(name);
     }
     headers

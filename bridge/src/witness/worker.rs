@@ -20,12 +20,21 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(tasks: PathBuf, results: PathBuf, ledger: Notes<Ledger>) -> Self {
-        Self { tasks, results, ledger, seen: HashSet::new() }
+        Self {
+            tasks,
+            results,
+            ledger,
+            seen: HashSet::new(),
+        }
     }
 
     pub fn answer_new_tasks(&mut self) {
         for entry in fs::read_dir(&self.tasks).into_iter().flatten().flatten() {
-            if entry.path().extension().is_some_and(|extension| extension == "txt") {
+            if entry
+                .path()
+                .extension()
+                .is_some_and(|extension| extension == "txt")
+            {
                 // The bridge may archive a file at any moment. One that is still there is tried again.
                 let _ = self.answer(&entry.path());
             }
@@ -41,7 +50,8 @@ impl Worker {
         }
         let mut text = String::new();
         file.read_to_string(&mut text)?;
-        if let (Some(task), Some(name)) = (self.ledger.lock().mentioned_in(&text), path.file_name()) {
+        if let (Some(task), Some(name)) = (self.ledger.lock().mentioned_in(&text), path.file_name())
+        {
             let temporary = self.results.join(".witness.tmp");
             fs::write(&temporary, format!("echo {}\n", task.phrase))?;
             fs::rename(temporary, self.results.join(name))?;

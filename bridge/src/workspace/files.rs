@@ -22,25 +22,43 @@ const LONGEST_WRITE: Duration = Duration::from_secs(3600);
 
 /// Opens a regular file. A pipe in its place is refused, not waited for.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a regular file"))
+    }
 }
 
 /// Reads an open file, unless it has more than `limit` bytes.
 pub fn read_within(file: &File, limit: u64) -> io::Result<Vec<u8>> {
-    let too_large = || io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than the limit of {limit} bytes"));
+    let too_large = || {
+        io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it is larger than the limit of {limit} bytes"),
+        )
+    };
     let size = file.metadata()?.len();
     if size > limit {
         return Err(too_large());
     }
     let mut bytes = Vec::with_capacity(size as usize);
     file.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+    if bytes.len() as u64 > limit {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// Reads a regular file of at most `limit` bytes. `None` if there is none.
 pub fn read_if_present(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
-    if_present(open_regular(path))?.map(|file| read_within(&file, limit)).transpose()
+    if_present(open_regular(path))?
+        .map(|file| read_within(&file, limit))
+        .transpose()
 }
 
 /// Reads such a file as text.
@@ -50,18 +68,28 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
 
 /// Reads such a file as JSON.
 pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> io::Result<Option<T>> {
-    Ok(read_text(path, limit)?.map(|text| serde_json::from_str(&text)).transpose()?)
+    Ok(read_text(path, limit)?
+        .map(|text| serde_json::from_str(&text))
+        .transpose()?)
 }
 
 /// The names in a directory that are text. A missing directory has none.
 pub fn names_in(directory: &Path) -> io::Result<Vec<String>> {
     let entries = if_present(fs::read_dir(directory))?.into_iter().flatten();
-    entries.filter_map(|entry| entry.map(|entry| entry.file_name().into_string().ok()).transpose()).collect()
+    entries
+        .filter_map(|entry| {
+            entry
+                .map(|entry| entry.file_name().into_string().ok())
+                .transpose()
+        })
+        .collect()
 }
 
 /// How long ago a file was last written. Zero if it is dated in the future.
 pub fn age(path: &Path) -> io::Result<Duration> {
-    Ok(SystemTime::now().duration_since(fs::metadata(path)?.modified()?).unwrap_or_default())
+    Ok(SystemTime::now()
+        .duration_since(fs::metadata(path)?.modified()?)
+        .unwrap_or_default())
 }
 
 /// Writes `bytes` under a hidden name beside `path`, to be renamed to it. Dropping it removes it.
@@ -70,7 +98,10 @@ pub fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     let create = |name: &Path| OpenOptions::new().write(true).create_new(true).open(name);
     let prefix = format!("{STAGED_BY}{}-", std::process::id());
     let mut file = in_directory_of(path, || {
-        tempfile::Builder::new().prefix(&prefix).suffix(".tmp").make_in(parent(path), create)
+        tempfile::Builder::new()
+            .prefix(&prefix)
+            .suffix(".tmp")
+            .make_in(parent(path), create)
     })?;
     file.as_file_mut().write_all(bytes)?;
     Ok(file)
@@ -79,8 +110,12 @@ pub fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
 /// Removes what [`stage`] wrote in a directory for processes that were killed before the rename.
 pub fn remove_abandoned(directory: &Path) -> io::Result<()> {
     for name in names_in(directory)? {
-        let writer = name.strip_prefix(STAGED_BY).and_then(|rest| rest.strip_suffix(".tmp")?.split_once('-'));
-        let Some(pid) = writer.and_then(|(pid, _)| pid.parse().ok()) else { continue };
+        let writer = name
+            .strip_prefix(STAGED_BY)
+            .and_then(|rest| rest.strip_suffix(".tmp")?.split_once('-'));
+        let Some(pid) = writer.and_then(|(pid, _)| pid.parse().ok()) else {
+            continue;
+        };
         let path = directory.join(name);
         // In a container, each process has the id of the one before it.
         if !super::process::is_running(pid) || age(&path).is_ok_and(|age| age > LONGEST_WRITE) {
@@ -127,30 +162,46 @@ pub fn move_if_present(from: &Path, to: &Path) -> io::Result<bool> {
 
 /// Moves a file, unless the name `to` is taken.
 pub fn move_new(from: &Path, to: &Path) -> io::Result<()> {
-    in_directory_of(to, || match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-        // Network and FUSE file systems lack the flag.
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if to.exists() => Err(ErrorKind::AlreadyExists.into()),
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(from, to),
-        outcome => Ok(outcome?),
+    in_directory_of(to, || {
+        match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+            // Network and FUSE file systems lack the flag.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if to.exists() => {
+                Err(ErrorKind::AlreadyExists.into())
+            }
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(from, to),
+            outcome => Ok(outcome?),
+        }
     })
 }
 
 /// Calls `place` with `name(0)`, `name(1)` and so on until one is not taken, and gives that one.
-pub fn under_free_name(name: impl Fn(u64) -> PathBuf, place: impl Fn(&Path) -> io::Result<()>) -> io::Result<PathBuf> {
+pub fn under_free_name(
+    name: impl Fn(u64) -> PathBuf,
+    place: impl Fn(&Path) -> io::Result<()>,
+) -> io::Result<PathBuf> {
     for path in (0..1000).map(name) {
         match place(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             outcome => return outcome.map(|()| path),
         }
     }
-    Err(io::Error::other("every name is taken, or a file stands where a directory should"))
+    Err(io::Error::other(
+        "every name is taken, or a file stands where a directory should",
+    ))
 }
 
 /// Makes a file's content, or the renames into a directory, survive a power cut.
 pub fn sync(path: &Path) -> io::Result<()> {
     match File::open(path)?.sync_all() {
         // Some file systems cannot sync a directory, and refusing every task there would help nobody.
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::InvalidInput | ErrorKind::Unsupported
+            ) =>
+        {
+            Ok(())
+        }
         outcome => outcome,
     }
 }
@@ -158,7 +209,9 @@ pub fn sync(path: &Path) -> io::Result<()> {
 /// Runs `write`, and once more after making the directory of `path` if that was missing.
 pub fn in_directory_of<T>(path: &Path, write: impl Fn() -> io::Result<T>) -> io::Result<T> {
     match write() {
-        Err(error) if error.kind() == ErrorKind::NotFound => make_directory(parent(path)).and_then(|()| write()),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            make_directory(parent(path)).and_then(|()| write())
+        }
         outcome => outcome,
     }
 }
@@ -197,11 +250,24 @@ mod tests {
     fn only_our_own_temporary_files_go_and_only_once_their_writer_has() {
         let directory = tempfile::tempdir().unwrap();
         let path = |name: &str| directory.path().join(name);
-        let (live, old) = (stage(&path("a"), b"").unwrap(), stage(&path("b"), b"").unwrap());
-        old.as_file().set_modified(SystemTime::now() - 2 * LONGEST_WRITE).unwrap();
-        let (dead, foreign) = (path(&format!("{STAGED_BY}{}-x.tmp", i32::MAX)), path(".1-x.tmp"));
-        [&dead, &foreign].iter().for_each(|path| fs::write(path, "").unwrap());
+        let (live, old) = (
+            stage(&path("a"), b"").unwrap(),
+            stage(&path("b"), b"").unwrap(),
+        );
+        old.as_file()
+            .set_modified(SystemTime::now() - 2 * LONGEST_WRITE)
+            .unwrap();
+        let (dead, foreign) = (
+            path(&format!("{STAGED_BY}{}-x.tmp", i32::MAX)),
+            path(".1-x.tmp"),
+        );
+        [&dead, &foreign]
+            .iter()
+            .for_each(|path| fs::write(path, "").unwrap());
         remove_abandoned(directory.path()).unwrap();
-        assert_eq!([live.path(), &foreign, old.path(), &dead].map(Path::exists), [true, true, false, false]);
+        assert_eq!(
+            [live.path(), &foreign, old.path(), &dead].map(Path::exists),
+            [true, true, false, false]
+        );
     }
 }

@@ -31,8 +31,12 @@ pub struct Change {
 ///
 /// A process that is killed or frozen leaves no entry, so the record that it left is the last word of it.
 pub fn gap_before(workspace: &Workspace, status: &Status) -> Option<u64> {
-    let last: Option<Status> = files::read_json(&workspace.status_file(), files::SETTINGS_LIMIT).ok().flatten();
-    let Some(last) = last.filter(|last| last.state.is_some()) else { return Some(0) };
+    let last: Option<Status> = files::read_json(&workspace.status_file(), files::SETTINGS_LIMIT)
+        .ok()
+        .flatten();
+    let Some(last) = last.filter(|last| last.state.is_some()) else {
+        return Some(0);
+    };
     let unbroken = (last.pid, &last.start) == (status.pid, &status.start)
         && status.ts.saturating_sub(last.ts) <= LONGEST_SILENCE_S;
     (!unbroken && last.state != Some(State::Stopped)).then_some(last.ts)
@@ -41,7 +45,10 @@ pub fn gap_before(workspace: &Workspace, status: &Status) -> Option<u64> {
 /// The changes, oldest first. A damaged line is passed over.
 pub fn read(workspace: &Workspace) -> io::Result<Vec<Change>> {
     let text = files::read_text(&path(workspace), files::SETTINGS_LIMIT)?.unwrap_or_default();
-    Ok(text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+    Ok(text
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect())
 }
 
 /// Adds changes, and drops the oldest.

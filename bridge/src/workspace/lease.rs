@@ -46,7 +46,11 @@ pub struct Holder {
 
 impl Lease {
     /// Takes the lease. `writer_lock` is the workspace's lock that dies with its process, already held.
-    pub fn acquire(workspace: &Workspace, writer_lock: Option<WriterLock>, now: f64) -> Result<Self, LockError> {
+    pub fn acquire(
+        workspace: &Workspace,
+        writer_lock: Option<WriterLock>,
+        now: f64,
+    ) -> Result<Self, LockError> {
         let pid = std::process::id();
         let lease = Self {
             path: path(workspace),
@@ -64,7 +68,12 @@ impl Lease {
         };
         match lease.renew(now) {
             // Nobody holds it, answers may be waiting, and a later renewal will write it.
-            Err(LockError::Io(error)) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+            Err(LockError::Io(error))
+                if matches!(
+                    error.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                ) =>
+            {
                 tracing::warn!("cannot write the lock record yet: {error}");
             }
             outcome => outcome?,
@@ -77,7 +86,9 @@ impl Lease {
         if self.recorded.load(Ordering::Relaxed) {
             return self.write_unless(now, |holder| !holder.is(&self.me));
         }
-        self.write_unless(now, |holder| holder.still_holds(&self.me, now, is_that_process))?;
+        self.write_unless(now, |holder| {
+            holder.still_holds(&self.me, now, is_that_process)
+        })?;
         self.recorded.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -94,7 +105,10 @@ impl Lease {
     fn write_unless(&self, now: f64, stands: impl Fn(&Holder) -> bool) -> Result<(), LockError> {
         let _guard = self.guard()?;
         if let Some(holder) = read(&self.path).filter(stands) {
-            return Err(LockError::Held(format!("{holder} holds {}", self.path.display())));
+            return Err(LockError::Held(format!(
+                "{holder} holds {}",
+                self.path.display()
+            )));
         }
         let mut record = json!({
             "role": self.role,
@@ -109,12 +123,14 @@ impl Lease {
         if let Some(mark) = &self.me.proc_start {
             record["proc_start"] = mark.as_str().into();
         }
-        Ok(files::replace(&self.path, record.to_string().as_bytes()).map_err(files::at(&self.path))?)
+        Ok(files::replace(&self.path, record.to_string().as_bytes())
+            .map_err(files::at(&self.path))?)
     }
 
     fn guard(&self) -> io::Result<std::fs::File> {
         let path = self.path.with_added_extension("guard");
-        locks::lock_file(&path, GUARD_PATIENCE)?.ok_or_else(|| files::at(&path)(io::Error::other("it stays locked")))
+        locks::lock_file(&path, GUARD_PATIENCE)?
+            .ok_or_else(|| files::at(&path)(io::Error::other("it stays locked")))
     }
 }
 
@@ -125,7 +141,10 @@ pub fn holder(workspace: &Workspace) -> Option<Holder> {
 
 /// The holder that would keep a bridge on this host from starting now.
 pub fn living_holder(workspace: &Workspace, now: f64) -> Option<Holder> {
-    let me = Holder { host: process::host(), ..Holder::default() };
+    let me = Holder {
+        host: process::host(),
+        ..Holder::default()
+    };
     holder(workspace).filter(|holder| holder.still_holds(&me, now, is_that_process))
 }
 
@@ -145,12 +164,20 @@ impl Holder {
 
 impl std::fmt::Display for Holder {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "process {} on {}", self.pid, self.host.escape_debug())
+        write!(
+            formatter,
+            "process {} on {}",
+            self.pid,
+            self.host.escape_debug()
+        )
     }
 }
 
 fn is_that_process(holder: &Holder) -> bool {
-    let marks = holder.proc_start.as_ref().zip(process::start_mark(holder.pid));
+    let marks = holder
+        .proc_start
+        .as_ref()
+        .zip(process::start_mark(holder.pid));
     process::is_running(holder.pid) && marks.is_none_or(|(recorded, found)| *recorded == found)
 }
 
@@ -178,10 +205,20 @@ mod tests {
     #[test]
     fn a_record_that_could_not_be_written_at_first_replaces_a_stale_one_but_once_written_yields() {
         let root = tempfile::tempdir().unwrap();
-        let [tasks, results, state] = ["tasks", "results", "state"].map(|name| root.path().join(name));
-        let workspace = Workspace { tasks, results, state, instance: Default::default() };
+        let [tasks, results, state] =
+            ["tasks", "results", "state"].map(|name| root.path().join(name));
+        let workspace = Workspace {
+            tasks,
+            results,
+            state,
+            instance: Default::default(),
+        };
         let lease = Lease::acquire(&workspace, None, 1000.0).unwrap();
-        files::replace(&path(&workspace), br#"{"pid": 1, "host": "there", "heartbeat_at": 0}"#).unwrap();
+        files::replace(
+            &path(&workspace),
+            br#"{"pid": 1, "host": "there", "heartbeat_at": 0}"#,
+        )
+        .unwrap();
         assert!(matches!(lease.renew(1000.0), Err(LockError::Held(_))));
         lease.recorded.store(false, Ordering::Relaxed);
         lease.renew(1000.0).unwrap();
@@ -191,15 +228,38 @@ mod tests {
     #[test]
     fn a_record_stands_until_it_expires_or_its_process_is_known_to_be_gone() {
         let lock = Some(WriterLock::new("lock".to_owned(), 7));
-        let me = Holder { host: "here".to_owned(), writer_lock: lock.clone(), ..Holder::default() };
-        let local = Holder { host: "here".to_owned(), heartbeat_at: 1000.0, ..Holder::default() };
-        let remote = Holder { host: "there".to_owned(), ..local.clone() };
+        let me = Holder {
+            host: "here".to_owned(),
+            writer_lock: lock.clone(),
+            ..Holder::default()
+        };
+        let local = Holder {
+            host: "here".to_owned(),
+            heartbeat_at: 1000.0,
+            ..Holder::default()
+        };
+        let remote = Holder {
+            host: "there".to_owned(),
+            ..local.clone()
+        };
 
         assert!(local.still_holds(&me, 1089.0, |_| true));
         assert!(!local.still_holds(&me, 1090.0, |_| true));
         assert!(!local.still_holds(&me, 1000.0, |_| false));
-        assert!(Holder { retained: true.into(), ..local }.still_holds(&me, 1000.0, |_| false));
+        assert!(
+            Holder {
+                retained: true.into(),
+                ..local
+            }
+            .still_holds(&me, 1000.0, |_| false)
+        );
         assert!(remote.still_holds(&me, 1000.0, |_| false));
-        assert!(!Holder { writer_lock: lock, ..remote }.still_holds(&me, 1000.0, |_| true));
+        assert!(
+            !Holder {
+                writer_lock: lock,
+                ..remote
+            }
+            .still_holds(&me, 1000.0, |_| true)
+        );
     }
 }

@@ -39,11 +39,22 @@ impl StatusLock {
     pub fn acquire(workspace: &Workspace) -> Result<Self, LockError> {
         let path = workspace.state_file("gateway-status", ".lock");
         let Some(file) = lock_file(&path, PATIENCE)? else {
-            let holder = lease::holder(workspace).map_or("another process".to_owned(), |holder| holder.to_string());
-            return Err(LockError::Held(format!("{holder} holds {}", path.display())));
+            let holder = lease::holder(workspace)
+                .map_or("another process".to_owned(), |holder| holder.to_string());
+            return Err(LockError::Held(format!(
+                "{holder} holds {}",
+                path.display()
+            )));
         };
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { name: WriterLock::new(name, file.metadata()?.ino()), _file: file })
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        Ok(Self {
+            name: WriterLock::new(name, file.metadata()?.ino()),
+            _file: file,
+        })
     }
 }
 
@@ -55,18 +66,30 @@ pub struct CredentialLock {
 
 impl CredentialLock {
     /// Takes it, and writes in it who did.
-    pub fn acquire(url: &BaseUrl, secret: &SecretString, workspace: &Workspace) -> Result<Self, LockError> {
+    pub fn acquire(
+        url: &BaseUrl,
+        secret: &SecretString,
+        workspace: &Workspace,
+    ) -> Result<Self, LockError> {
         let path = credential_lock_path(url, secret)?;
         loop {
             let Some(mut file) = lock_file(&path, PATIENCE)? else {
                 let holder = files::read_text(&path, files::SETTINGS_LIMIT)?.unwrap_or_default();
-                return Err(LockError::Held(format!("{holder} polls with the same token")));
+                return Err(LockError::Held(format!(
+                    "{holder} polls with the same token"
+                )));
             };
             // A holder removes the file as it leaves, and a lock on a removed file excludes nobody.
             if is_at(&file, &path) {
-                let holder = format!("process {} in {}", std::process::id(), workspace.root().display());
+                let holder = format!(
+                    "process {} in {}",
+                    std::process::id(),
+                    workspace.root().display()
+                );
                 // The lock works on a full disk too; only the name is lost.
-                let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
+                let _ = file
+                    .set_len(0)
+                    .and_then(|()| file.write_all(holder.as_bytes()));
                 return Ok(Self { file, path });
             }
         }
@@ -97,21 +120,33 @@ pub struct Poller {
 /// Looks at a [`CredentialLock`] without keeping it.
 pub fn credential_holder(url: &BaseUrl, secret: &SecretString) -> io::Result<Option<Poller>> {
     let path = credential_lock_path(url, secret)?;
-    let Some(file) = files::if_present(files::open_regular(&path))? else { return Ok(None) };
+    let Some(file) = files::if_present(files::open_regular(&path))? else {
+        return Ok(None);
+    };
     match file.try_lock_shared() {
         Ok(()) => Ok(None),
         Err(TryLockError::Error(error)) => Err(files::at(&path)(error)),
         Err(TryLockError::WouldBlock) => {
-            let name = files::read_text(&path, files::SETTINGS_LIMIT)?.filter(|name| !name.is_empty());
+            let name =
+                files::read_text(&path, files::SETTINGS_LIMIT)?.filter(|name| !name.is_empty());
             let name = name.unwrap_or("another process".to_owned());
-            Ok(Some(Poller { pid: name.split(' ').nth(1).and_then(|pid| pid.parse().ok()), name }))
+            Ok(Some(Poller {
+                pid: name.split(' ').nth(1).and_then(|pid| pid.parse().ok()),
+                name,
+            }))
         }
     }
 }
 
 /// Takes an exclusive `flock`. `None` if another process still has it after `patience`.
 pub(super) fn lock_file(path: &Path, patience: Duration) -> io::Result<Option<File>> {
-    let open = || OpenOptions::new().write(true).create(true).truncate(false).open(path);
+    let open = || {
+        OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+    };
     let file = files::in_directory_of(path, open).map_err(files::at(path))?;
     let start = Instant::now();
     loop {
@@ -128,15 +163,22 @@ pub(super) fn lock_file(path: &Path, patience: Duration) -> io::Result<Option<Fi
 fn credential_lock_path(url: &BaseUrl, secret: &SecretString) -> io::Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     let directory = PathBuf::from(format!("/tmp/remote-gateway-bridge-locks-{user}"));
-    DirBuilder::new().mode(0o700).recursive(true).create(&directory).map_err(files::at(&directory))?;
+    DirBuilder::new()
+        .mode(0o700)
+        .recursive(true)
+        .create(&directory)
+        .map_err(files::at(&directory))?;
     let found = fs::symlink_metadata(&directory)?;
     if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {
-        return Err(files::at(&directory)(io::Error::other("it is not this user's private directory")));
+        return Err(files::at(&directory)(io::Error::other(
+            "it is not this user's private directory",
+        )));
     }
     let digest = Sha256::digest(format!("{url}|{}", secret.expose_secret()));
     Ok(directory.join(hex::encode(&digest[..16])))
 }
 
 fn is_at(file: &File, path: &Path) -> bool {
-    file.metadata().is_ok_and(|open| fs::metadata(path).is_ok_and(|named| named.ino() == open.ino()))
+    file.metadata()
+        .is_ok_and(|open| fs::metadata(path).is_ok_and(|named| named.ino() == open.ino()))
 }

@@ -38,7 +38,8 @@ impl Workspace {
 
     /// `state/<stem><instance><ending>`.
     pub fn state_file(&self, stem: &str, ending: &str) -> PathBuf {
-        self.state.join(format!("{stem}{}{ending}", self.instance.suffix()))
+        self.state
+            .join(format!("{stem}{}{ending}", self.instance.suffix()))
     }
 
     /// The status file.
@@ -48,7 +49,8 @@ impl Workspace {
 
     /// The log that is kept when no supervisor keeps one.
     pub fn log_file(&self) -> PathBuf {
-        self.root().join(format!("logs/gateway-bridge{}.log", self.instance.suffix()))
+        self.root()
+            .join(format!("logs/gateway-bridge{}.log", self.instance.suffix()))
     }
 
     /// Where a task is published.
@@ -96,8 +98,17 @@ impl Workspace {
     }
 
     /// Gives a sent file a free name in the result archive, by calling `place` until one is not taken.
-    pub fn archive_result(&self, stem: &str, seconds: u64, place: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    pub fn archive_result(
+        &self,
+        stem: &str,
+        seconds: u64,
+        place: impl Fn(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
         let archive = self.result_archive();
-        files::under_free_name(|step| archive.join(format!("{stem}-{}.txt", seconds + step)), place).map(drop)
+        files::under_free_name(
+            |step| archive.join(format!("{stem}-{}.txt", seconds + step)),
+            place,
+        )
+        .map(drop)
     }
 }

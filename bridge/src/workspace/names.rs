@@ -8,7 +8,9 @@ const STAMP_DIGITS: usize = 10;
 
 /// The ids that a name in the tasks directory can stand for. Consumers rename a task to claim it.
 pub fn live_task_ids(name: &str) -> impl Iterator<Item = &str> {
-    let claimed = [".assigned-", ".claimed-"].into_iter().filter_map(|mark| Some(name.split_once(mark)?.0));
+    let claimed = [".assigned-", ".claimed-"]
+        .into_iter()
+        .filter_map(|mark| Some(name.split_once(mark)?.0));
     name.strip_suffix(".txt").into_iter().chain(claimed)
 }
 
@@ -17,14 +19,19 @@ pub fn archived_result_ids(name: &str) -> impl Iterator<Item = &str> {
     let stem = name.strip_suffix(".txt");
     let stamped = stem.and_then(|stem| {
         let stem = without_number(stem, '.', 1).unwrap_or(stem);
-        without_number(stem.strip_suffix("-late-duplicate").unwrap_or(stem), '-', STAMP_DIGITS)
+        without_number(
+            stem.strip_suffix("-late-duplicate").unwrap_or(stem),
+            '-',
+            STAMP_DIGITS,
+        )
     });
     stamped.into_iter().chain(stem)
 }
 
 fn without_number(text: &str, separator: char, least_digits: usize) -> Option<&str> {
     let (rest, number) = text.rsplit_once(separator)?;
-    (number.len() >= least_digits && number.bytes().all(|byte| byte.is_ascii_digit())).then_some(rest)
+    (number.len() >= least_digits && number.bytes().all(|byte| byte.is_ascii_digit()))
+        .then_some(rest)
 }
 
 #[cfg(test)]
@@ -34,10 +41,19 @@ mod tests {
     #[test]
     fn an_archived_result_speaks_for_its_own_id_alone() {
         let speaks = |name| archived_result_ids(name).any(|id| id == "task-1");
-        for name in ["task-1.txt", "task-1-1700000000.txt", "task-1-1700000000-late-duplicate.2.txt"] {
+        for name in [
+            "task-1.txt",
+            "task-1-1700000000.txt",
+            "task-1-1700000000-late-duplicate.2.txt",
+        ] {
             assert!(speaks(name), "{name}");
         }
-        for name in ["task-1-2.txt", "task-1-2-1700000000.txt", "task-10-1700000000.txt", "task-1-1700000000"] {
+        for name in [
+            "task-1-2.txt",
+            "task-1-2-1700000000.txt",
+            "task-10-1700000000.txt",
+            "task-1-1700000000",
+        ] {
             assert!(!speaks(name), "{name}");
         }
     }
@@ -45,7 +61,11 @@ mod tests {
     #[test]
     fn a_claimed_task_is_still_live() {
         let speaks = |name| live_task_ids(name).any(|id| id == "task-1");
-        assert!(speaks("task-1.txt") && speaks("task-1.claimed-core-2.txt") && speaks("task-1.assigned-w"));
+        assert!(
+            speaks("task-1.txt")
+                && speaks("task-1.claimed-core-2.txt")
+                && speaks("task-1.assigned-w")
+        );
         assert!(!speaks("task-10.txt") && !speaks(".task-1.staged.tmp"));
     }
 }

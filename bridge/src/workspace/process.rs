@@ -5,13 +5,22 @@ use rustix::process::Pid;
 
 /// The host's name up to its first dot.
 pub fn host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().split('.').next().unwrap_or_default().to_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .split('.')
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Whether a process with this id is running. One that is dead but not yet reaped is not.
 pub fn is_running(pid: u32) -> bool {
-    let Some(id) = i32::try_from(pid).ok().and_then(Pid::from_raw) else { return false };
-    rustix::process::test_kill_process(id) != Err(Errno::SRCH) && stat_field(pid, 3).as_deref() != Some("Z")
+    let Some(id) = i32::try_from(pid).ok().and_then(Pid::from_raw) else {
+        return false;
+    };
+    rustix::process::test_kill_process(id) != Err(Errno::SRCH)
+        && stat_field(pid, 3).as_deref() != Some("Z")
 }
 
 /// What tells a process from a later one with the same id. Only Linux has the files.
@@ -25,5 +34,12 @@ pub fn start_mark(pid: u32) -> Option<String> {
 /// Fields are numbered from 1. The second is the name in brackets, which may hold anything.
 fn stat_field(pid: u32, number: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    Some(String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(number - 3)?.to_owned())
+    Some(
+        String::from_utf8_lossy(&stat)
+            .rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .nth(number - 3)?
+            .to_owned(),
+    )
 }

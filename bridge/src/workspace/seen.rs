@@ -31,7 +31,8 @@ impl Traces {
     pub fn facts(&self, workspace: &Workspace, id: &LocalId) -> Option<Facts> {
         self.task_file()?;
         // A consumer may have claimed or archived it since it was found.
-        self.read_task_file().or_else(|| find(workspace, [id]).ok()?.get(id)?.read_task_file())
+        self.read_task_file()
+            .or_else(|| find(workspace, [id]).ok()?.get(id)?.read_task_file())
     }
 
     fn task_file(&self) -> Option<&PathBuf> {
@@ -39,7 +40,9 @@ impl Traces {
     }
 
     fn read_task_file(&self) -> Option<Facts> {
-        Some(Facts::read(&files::read_text(self.task_file()?, TASK_FILE_LIMIT).ok()??))
+        Some(Facts::read(
+            &files::read_text(self.task_file()?, TASK_FILE_LIMIT).ok()??,
+        ))
     }
 }
 
@@ -83,7 +86,10 @@ impl Seen {
 
     /// Knows every id in the workspace.
     pub fn scan(workspace: &Workspace) -> io::Result<Self> {
-        let mut seen = Self { bits: vec![0; Self::WORDS], hasher: RandomState::new() };
+        let mut seen = Self {
+            bits: vec![0; Self::WORDS],
+            hasher: RandomState::new(),
+        };
         walk(workspace, |id, _, _, _| seen.insert(id))?;
         Ok(seen)
     }
@@ -97,12 +103,19 @@ impl Seen {
 
     /// False only for an id that is surely new.
     pub fn may_contain(&self, id: &str) -> bool {
-        self.positions(id).iter().all(|(word, bit)| self.bits[*word] & bit != 0)
+        self.positions(id)
+            .iter()
+            .all(|(word, bit)| self.bits[*word] & bit != 0)
     }
 
     fn positions(&self, id: &str) -> [(usize, u64); 3] {
         let hash = self.hasher.hash_one(id);
-        [0, 21, 42].map(|shift| ((hash >> shift >> 6) as usize % Self::WORDS, 1 << ((hash >> shift) & 63)))
+        [0, 21, 42].map(|shift| {
+            (
+                (hash >> shift >> 6) as usize % Self::WORDS,
+                1 << ((hash >> shift) & 63),
+            )
+        })
     }
 }
 
@@ -123,7 +136,9 @@ fn walk(workspace: &Workspace, mut visit: impl FnMut(&str, Place, &Path, &str)) 
         (workspace.result_archive(), Place::ResultArchive, 1),
         (workspace.undelivered(), Place::Undelivered, 0),
     ];
-    roots.iter().try_for_each(|(directory, place, depth)| walk_directory(directory, *place, *depth, &mut visit))
+    roots.iter().try_for_each(|(directory, place, depth)| {
+        walk_directory(directory, *place, *depth, &mut visit)
+    })
 }
 
 fn walk_directory(
@@ -133,16 +148,29 @@ fn walk_directory(
     visit: &mut impl FnMut(&str, Place, &Path, &str),
 ) -> io::Result<()> {
     let entries = match fs::read_dir(directory) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
+            return Ok(());
+        }
         entries => entries.map_err(files::at(directory))?,
     };
     for entry in entries {
         let entry = entry.map_err(files::at(directory))?;
-        let Ok(name) = entry.file_name().into_string() else { continue };
+        let Ok(name) = entry.file_name().into_string() else {
+            continue;
+        };
         let mut visit_id = |id| visit(id, place, directory, &name);
         match place {
-            Place::Queue | Place::TaskArchive => names::live_task_ids(&name).for_each(&mut visit_id),
-            Place::ResultArchive | Place::Undelivered => names::archived_result_ids(&name).for_each(&mut visit_id),
+            Place::Queue | Place::TaskArchive => {
+                names::live_task_ids(&name).for_each(&mut visit_id)
+            }
+            Place::ResultArchive | Place::Undelivered => {
+                names::archived_result_ids(&name).for_each(&mut visit_id)
+            }
         }
         if depth > 0 && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             walk_directory(&entry.path(), place, depth - 1, visit)?;

@@ -12,11 +12,28 @@ use crate::link::Memory;
 
 /// What the last writer, ours or the Python bridge, left at `path`.
 pub fn recall(path: &Path) -> Memory {
-    let record: Value = files::read_json(path, files::SETTINGS_LIMIT).ok().flatten().unwrap_or_default();
-    let in_words = || record["error"].as_str()?.split_once("auth rejected HTTP ")?.1.get(..3)?.parse().ok();
+    let record: Value = files::read_json(path, files::SETTINGS_LIMIT)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
+    let in_words = || {
+        record["error"]
+            .as_str()?
+            .split_once("auth rejected HTTP ")?
+            .1
+            .get(..3)?
+            .parse()
+            .ok()
+    };
     Memory {
-        last_ok_ts: record["last_ok_ts"].as_f64().filter(|ts| *ts >= 0.0).map(|ts| ts as u64),
-        rejected_status: record["rejected_status"].as_u64().and_then(|status| status.try_into().ok()).or_else(in_words),
+        last_ok_ts: record["last_ok_ts"]
+            .as_f64()
+            .filter(|ts| *ts >= 0.0)
+            .map(|ts| ts as u64),
+        rejected_status: record["rejected_status"]
+            .as_u64()
+            .and_then(|status| status.try_into().ok())
+            .or_else(in_words),
     }
 }
 
@@ -36,6 +53,10 @@ pub fn write(path: &Path, status: &Status) -> io::Result<()> {
 /// One write, padded to cover the old text.
 fn overwrite(path: &Path, mut json: Vec<u8>) -> io::Result<()> {
     let mut file = OpenOptions::new().write(true).open(path)?;
-    json.resize(json.len().max(file.metadata()?.len().min(files::SETTINGS_LIMIT) as usize), b' ');
+    json.resize(
+        json.len()
+            .max(file.metadata()?.len().min(files::SETTINGS_LIMIT) as usize),
+        b' ',
+    );
     file.write_all(&json)
 }

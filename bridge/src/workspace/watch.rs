@@ -73,14 +73,22 @@ impl Watcher {
             }
         };
         let inode = directory.metadata()?.ino();
-        let mut watch = RecommendedWatcher::new(handler, Config::default().with_event_kinds(kinds))?;
+        let mut watch =
+            RecommendedWatcher::new(handler, Config::default().with_event_kinds(kinds))?;
         watch.watch(directory, RecursiveMode::NonRecursive)?;
-        Ok(Self { _watch: watch, inode, ended })
+        Ok(Self {
+            _watch: watch,
+            inode,
+            ended,
+        })
     }
 
     /// False once the directory has been removed or replaced, which ends the watch.
     pub fn is_watching(&self, directory: &Path) -> bool {
-        !self.ended.load(Ordering::Relaxed) && directory.metadata().is_ok_and(|found| found.ino() == self.inode)
+        !self.ended.load(Ordering::Relaxed)
+            && directory
+                .metadata()
+                .is_ok_and(|found| found.ino() == self.inode)
     }
 }
 
@@ -90,7 +98,9 @@ fn cue_for(event: notify::Event, directory: &Path) -> Option<Cue> {
     }
     let is_directory = event.paths.iter().any(|path| path == directory);
     let activity = match event.kind {
-        EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)) if is_directory => return Some(Cue::WatchEnded),
+        EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)) if is_directory => {
+            return Some(Cue::WatchEnded);
+        }
         EventKind::Remove(_) => return None,
         EventKind::Modify(ModifyKind::Name(RenameMode::From | RenameMode::Both)) => return None,
         EventKind::Modify(ModifyKind::Name(_)) => Activity::Renamed,

@@ -34,7 +34,10 @@ pub fn answer<'py>(py: Python<'py>, value: &impl Serialize) -> Answer<'py> {
 }
 
 pub fn probe_answer<'py>(py: Python<'py>, verdict: impl Serialize, probe: &Probe) -> Answer<'py> {
-    answer(py, &json!({"verdict": verdict, "reason": probe.reason, "stderr": probe.stderr}))
+    answer(
+        py,
+        &json!({"verdict": verdict, "reason": probe.reason, "stderr": probe.stderr}),
+    )
 }
 
 pub fn socket_answer<'py>(py: Python<'py>, socket: &Socket) -> Answer<'py> {
@@ -66,7 +69,9 @@ impl FromPyObject<'_, '_> for Time {
 
     fn extract(value: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let time: f64 = value.extract()?;
-        time.is_finite().then_some(Self(time)).ok_or_else(|| value_error("a time must be a finite number"))
+        time.is_finite()
+            .then_some(Self(time))
+            .ok_or_else(|| value_error("a time must be a finite number"))
     }
 }
 
@@ -74,7 +79,9 @@ impl FromPyObject<'_, '_> for Seconds {
     type Error = PyErr;
 
     fn extract(value: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        Duration::try_from_secs_f64(value.extract()?).map(Self).map_err(value_error)
+        Duration::try_from_secs_f64(value.extract()?)
+            .map(Self)
+            .map_err(value_error)
     }
 }
 
@@ -86,7 +93,11 @@ impl FromPyObject<'_, '_> for Mtime {
         if value.eq(UNREADABLE)? {
             return Ok(Self(Unreadable));
         }
-        Ok(Self(value.extract::<Option<Time>>()?.map_or(Absent, |time| At(time.0))))
+        Ok(Self(
+            value
+                .extract::<Option<Time>>()?
+                .map_or(Absent, |time| At(time.0)),
+        ))
     }
 }
 
@@ -97,7 +108,9 @@ impl FromPyObject<'_, '_> for Text {
         if let Ok(text) = value.cast::<PyString>() {
             return Ok(Self(text.to_string_lossy().into_owned().into_bytes()));
         }
-        let bytes = value.cast::<PyBytes>().map_err(|_| PyTypeError::new_err("expected text, as str or bytes"))?;
+        let bytes = value
+            .cast::<PyBytes>()
+            .map_err(|_| PyTypeError::new_err("expected text, as str or bytes"))?;
         Ok(Self(bytes.as_bytes().to_vec()))
     }
 }
@@ -106,6 +119,8 @@ impl<T: DeserializeOwned> FromPyObject<'_, '_> for Plain<T> {
     type Error = PyErr;
 
     fn extract(value: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        pythonize::depythonize(&value).map(Self).map_err(value_error)
+        pythonize::depythonize(&value)
+            .map(Self)
+            .map_err(value_error)
     }
 }

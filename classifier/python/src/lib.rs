@@ -10,7 +10,7 @@ mod _native {
     use crate::probes::{Tmux, check_gateway, find_socket, heartbeat_file, read_mtime};
     #[pymodule_export]
     use crate::rules::{
-        Supervisor, classify_agents, classify_gateway, classify_heartbeat, classify_tmux_exit, resolve_socket,
-        watcher_beat, watcher_tick,
+        Supervisor, classify_agents, classify_gateway, classify_heartbeat, classify_tmux_exit,
+        resolve_socket, watcher_beat, watcher_tick,
     };
 }

@@ -7,13 +7,18 @@ use gateway_classifier::tmux::{self, SessionName};
 use gateway_classifier::{Mtime, gateway, heartbeat, spawn};
 use pyo3::prelude::*;
 
-use crate::convert::{Answer, Plain, Seconds, Time, UNREADABLE, answer, probe_answer, socket_answer, value_error};
+use crate::convert::{
+    Answer, Plain, Seconds, Time, UNREADABLE, answer, probe_answer, socket_answer, value_error,
+};
 
 /// Judge a gateway-status.json, as `input-watch gateway` does. A missing or damaged file is "unknown".
 #[pyfunction]
 #[pyo3(signature = (path, now = None))]
 pub fn check_gateway(py: Python<'_>, path: PathBuf, now: Option<Time>) -> Answer<'_> {
-    answer(py, &py.detach(|| gateway::check(&path, Time::or_clock(now))))
+    answer(
+        py,
+        &py.detach(|| gateway::check(&path, Time::or_clock(now))),
+    )
 }
 
 /// A file's mtime as the rules take it: a time, None if there is no file, or "unreadable".
@@ -49,7 +54,8 @@ impl Tmux {
     #[new]
     #[pyo3(signature = (socket, *, binary = None, timeout = None))]
     fn new(socket: PathBuf, binary: Option<PathBuf>, timeout: Option<Seconds>) -> Self {
-        let tmux = tmux::Tmux::new(socket).with_timeout(Seconds::or(timeout, tmux::Tmux::DEFAULT_TIMEOUT));
+        let tmux =
+            tmux::Tmux::new(socket).with_timeout(Seconds::or(timeout, tmux::Tmux::DEFAULT_TIMEOUT));
         Self(match binary {
             Some(binary) => tmux.with_binary(binary),
             None => tmux,
@@ -66,7 +72,9 @@ impl Tmux {
     /// Whether the pane with this id, such as "%3", is there with its command running.
     fn pane<'py>(&self, py: Python<'py>, id: &str) -> Answer<'py> {
         if !tmux::is_pane_id(id) {
-            return Err(value_error("a pane id is % and digits; agents() judges agents outside tmux"));
+            return Err(value_error(
+                "a pane id is % and digits; agents() judges agents outside tmux",
+            ));
         }
         let probe = py.detach(|| self.0.panes().find(id));
         probe_answer(py, probe.presence(), &probe)
@@ -82,7 +90,8 @@ impl Tmux {
     #[pyo3(signature = (name, delay = None))]
     fn spawned<'py>(&self, py: Python<'py>, name: &str, delay: Option<Seconds>) -> Answer<'py> {
         let name = session_name(name)?;
-        let (outcome, probe) = py.detach(|| spawn::check(&self.0, &name, Seconds::or(delay, spawn::DEFAULT_DELAY)));
+        let (outcome, probe) =
+            py.detach(|| spawn::check(&self.0, &name, Seconds::or(delay, spawn::DEFAULT_DELAY)));
         probe_answer(py, outcome, &probe)
     }
 

@@ -11,12 +11,17 @@ use gateway_classifier::watcher::{self, Beat, Evidence};
 use pyo3::prelude::*;
 use serde_json::json;
 
-use crate::convert::{Answer, Mtime, Plain, Seconds, Text, Time, answer, probe_answer, socket_answer};
+use crate::convert::{
+    Answer, Mtime, Plain, Seconds, Text, Time, answer, probe_answer, socket_answer,
+};
 
 /// Judge the text of a gateway-status.json. Unlike check_gateway, this cannot see a dead writer.
 #[pyfunction]
 pub fn classify_gateway(py: Python<'_>, record: Text, now: Time) -> Answer<'_> {
-    answer(py, &gateway::classify(&Record::parse(&record.0).unwrap_or_default(), now.0))
+    answer(
+        py,
+        &gateway::classify(&Record::parse(&record.0).unwrap_or_default(), now.0),
+    )
 }
 
 /// Judge the core's heartbeat by its mtime.
@@ -34,13 +39,24 @@ pub fn resolve_socket(
     record: Option<Text>,
     now: Time,
 ) -> Answer<'_> {
-    socket_answer(py, &heartbeat::resolve_socket(env.as_deref(), mtime.0, &record.unwrap_or_default().0, now.0))
+    socket_answer(
+        py,
+        &heartbeat::resolve_socket(
+            env.as_deref(),
+            mtime.0,
+            &record.unwrap_or_default().0,
+            now.0,
+        ),
+    )
 }
 
 /// Read how a `tmux has-session` ended. As in subprocess, a negative code is a signal.
 #[pyfunction]
 pub fn classify_tmux_exit(py: Python<'_>, returncode: i32, stderr: Text) -> Answer<'_> {
-    let probe = Probe::from_exit((returncode >= 0).then_some(returncode), &String::from_utf8_lossy(&stderr.0));
+    let probe = Probe::from_exit(
+        (returncode >= 0).then_some(returncode),
+        &String::from_utf8_lossy(&stderr.0),
+    );
     probe_answer(py, probe.presence(), &probe)
 }
 
@@ -72,9 +88,21 @@ pub fn watcher_tick(
 ) -> Answer<'_> {
     let evidence = evidence.map(|evidence| evidence.0).unwrap_or_default();
     let seen = watcher::Observation::new(session.0, beat.0, held).with_paused(paused);
-    let watcher::Step { decision, reason, evidence, .. } =
-        watcher::tick(evidence, seen, Seconds::or(period, watcher::DEFAULT_PERIOD), now.0);
-    answer(py, &json!({"verdict": decision, "reason": reason, "count": evidence.count(), "evidence": evidence}))
+    let watcher::Step {
+        decision,
+        reason,
+        evidence,
+        ..
+    } = watcher::tick(
+        evidence,
+        seen,
+        Seconds::or(period, watcher::DEFAULT_PERIOD),
+        now.0,
+    );
+    answer(
+        py,
+        &json!({"verdict": decision, "reason": reason, "count": evidence.count(), "evidence": evidence}),
+    )
 }
 
 /// The core's state, tick by tick. A dialog is reported once `stable` ticks in a row have shown it (default 2).
@@ -101,7 +129,16 @@ impl Supervisor {
         now: Time,
     ) -> Answer<'py> {
         let pane = pane.map(|pane| String::from_utf8_lossy(&pane.0).into_owned());
-        let seen = supervisor::Observation::new(session.0, pane, CoreStatus::parse(&status.unwrap_or_default().0));
-        answer(py, &self.0.settle(supervisor::classify(&seen, gateway_up, now.0)))
+        let seen = supervisor::Observation::new(
+            session.0,
+            pane,
+            CoreStatus::parse(&status.unwrap_or_default().0),
+        );
+        answer(
+            py,
+            &self
+                .0
+                .settle(supervisor::classify(&seen, gateway_up, now.0)),
+        )
     }
 }

@@ -20,16 +20,28 @@ pub struct Args {
 
 pub fn run(args: &Args) -> io::Result<Exit> {
     let mut json = Vec::new();
-    if io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut json)? as u64 > MAX_INPUT_BYTES {
+    if io::stdin()
+        .take(MAX_INPUT_BYTES + 1)
+        .read_to_end(&mut json)? as u64
+        > MAX_INPUT_BYTES
+    {
         return Ok(reply::bad_usage("stdin holds more than 16 MiB"));
     }
-    let mut rows: Vec<Row> = match serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json)) {
-        Ok(rows) => rows,
-        Err(error) => return Ok(reply::bad_usage(format!("stdin is not a JSON array of agent rows: {error}"))),
-    };
+    let mut rows: Vec<Row> =
+        match serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json)) {
+            Ok(rows) => rows,
+            Err(error) => {
+                return Ok(reply::bad_usage(format!(
+                    "stdin is not a JSON array of agent rows: {error}"
+                )));
+            }
+        };
     if let Some(row) = rows.iter().find(|row| row.needs_probe()) {
         if !args.server.is_named() {
-            return Ok(reply::bad_usage(format!("pane {} must be probed: give --socket or --workspace", row.pane_id)));
+            return Ok(reply::bad_usage(format!(
+                "pane {} must be probed: give --socket or --workspace",
+                row.pane_id
+            )));
         }
         agents::probe_panes(&mut rows, &args.server.tmux());
     }

@@ -9,15 +9,21 @@ use std::path::Path;
 ///
 /// Nothing is synced: every caller writes again on its next run, and starts afresh from an empty file.
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    write_and_rename(path, text)
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))
+    write_and_rename(path, text).map_err(|error| {
+        io::Error::new(
+            error.kind(),
+            format!("cannot write {}: {error}", path.display()),
+        )
+    })
 }
 
 fn write_and_rename(path: &Path, text: &str) -> io::Result<()> {
     let directory = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     fs::create_dir_all(directory)?;
     // The umask decides who may read it, as for any other file.
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(directory)?;
     file.write_all(format!("{text}\n").as_bytes())?;
     file.persist(path)?;
     Ok(())

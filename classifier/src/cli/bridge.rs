@@ -31,26 +31,46 @@ impl Bridge {
         }
         let found = gateway::check(status_file, now);
         // A frozen bridge is in the process list too, so only one too old to write a file is sought there.
-        found.verdict == Verdict::Alive || (found.reason == Reason::Missing && self.is_in_process_list(stop))
+        found.verdict == Verdict::Alive
+            || (found.reason == Reason::Missing && self.is_in_process_list(stop))
     }
 
     fn is_in_process_list(&self, stop: &Arc<AtomicBool>) -> bool {
-        let patience = Patience { timeout: SEARCH_TIMEOUT, stop: Arc::clone(stop) };
-        let found = process::run(Command::new("pgrep").args(["-f", "--", &self.pattern()]), &patience);
+        let patience = Patience {
+            timeout: SEARCH_TIMEOUT,
+            stop: Arc::clone(stop),
+        };
+        let found = process::run(
+            Command::new("pgrep").args(["-f", "--", &self.pattern()]),
+            &patience,
+        );
         // This program's own path may well hold the bridge's name.
         let own = std::process::id().to_string();
         found.is_ok_and(|found| {
-            found.status.success() && String::from_utf8_lossy(&found.stdout).lines().any(|id| id != own)
+            found.status.success()
+                && String::from_utf8_lossy(&found.stdout)
+                    .lines()
+                    .any(|id| id != own)
         })
     }
 
     /// The text to find in a command line, as the regular expression that pgrep takes.
     fn pattern(&self) -> String {
-        let Some(directory) = self.app_data.as_ref().filter(|directory| !directory.is_empty()) else {
+        let Some(directory) = self
+            .app_data
+            .as_ref()
+            .filter(|directory| !directory.is_empty())
+        else {
             return "remote-gateway-bridge".to_owned();
         };
         let path = Path::new(directory).join("engine/runtime/python");
-        let escaped = |c| r"\.[()*+?{|^$".contains(c).then_some('\\').into_iter().chain([c]);
+        let escaped = |c| {
+            r"\.[()*+?{|^$"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        };
         path.to_string_lossy().chars().flat_map(escaped).collect()
     }
 }

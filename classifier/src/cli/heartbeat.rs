@@ -32,5 +32,10 @@ pub fn run(args: &Args) -> io::Result<Exit> {
         Reading::Absent => ("missing", Exit::No),
         Reading::Unknown => ("unreadable", Exit::CannotTell),
     };
-    reply::answer(reading, reason, json!({"age_s": age_s, "file": file.to_string_lossy()}), exit)
+    reply::answer(
+        reading,
+        reason,
+        json!({"age_s": age_s, "file": file.to_string_lossy()}),
+        exit,
+    )
 }

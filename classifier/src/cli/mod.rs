@@ -73,9 +73,13 @@ pub fn main() -> ExitCode {
         Command::Agents(args) => agents::run(&args),
         Command::Watcher(args) => watcher::run(&args),
         Command::State(args) => state::run(&args),
-        Command::Watch(args) => Ok(watch::run(&args).unwrap_or_else(|error| reply::complain(&error))),
+        Command::Watch(args) => {
+            Ok(watch::run(&args).unwrap_or_else(|error| reply::complain(&error)))
+        }
     };
-    outcome.unwrap_or_else(|error| reply::failure(&error)).into()
+    outcome
+        .unwrap_or_else(|error| reply::failure(&error))
+        .into()
 }
 
 fn is_watch_flag(first: &OsStr) -> bool {

@@ -63,7 +63,10 @@ impl Clock {
 
 impl Host {
     pub fn heartbeat_file(&self, workspace: &Path) -> PathBuf {
-        heartbeat::file(workspace, &self.host.clone().unwrap_or_else(heartbeat::host_label))
+        heartbeat::file(
+            workspace,
+            &self.host.clone().unwrap_or_else(heartbeat::host_label),
+        )
     }
 }
 
@@ -74,8 +77,13 @@ impl Server {
 
     /// Resolves the socket afresh.
     pub fn tmux(&self) -> Tmux {
-        let found = |workspace| heartbeat::find_socket(&self.host.heartbeat_file(workspace), self.clock.now()).path;
-        let socket = self.socket.clone().or_else(|| self.workspace.as_deref().map(found));
+        let found = |workspace| {
+            heartbeat::find_socket(&self.host.heartbeat_file(workspace), self.clock.now()).path
+        };
+        let socket = self
+            .socket
+            .clone()
+            .or_else(|| self.workspace.as_deref().map(found));
         let tmux = Tmux::new(socket.unwrap_or_default()).with_timeout(self.timeout.0);
         match &self.tmux {
             Some(binary) => tmux.with_binary(binary),
@@ -88,8 +96,13 @@ impl std::str::FromStr for Seconds {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        duration.map(Self).ok_or("expected a number of seconds, zero or more")
+        let duration = text
+            .parse()
+            .ok()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        duration
+            .map(Self)
+            .ok_or("expected a number of seconds, zero or more")
     }
 }
 
@@ -100,5 +113,8 @@ impl std::fmt::Display for Seconds {
 }
 
 fn unix_time(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|time: &f64| time.is_finite()).ok_or("expected a number of seconds")
+    text.parse()
+        .ok()
+        .filter(|time: &f64| time.is_finite())
+        .ok_or("expected a number of seconds")
 }

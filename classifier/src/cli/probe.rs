@@ -12,7 +12,12 @@ use crate::tmux::{Presence, Probe, SessionName, Tmux, is_pane_id};
 #[derive(clap::Args)]
 pub struct Args {
     /// The session's exact name
-    #[arg(long, value_name = "NAME", required_unless_present = "pane", conflicts_with = "pane")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        required_unless_present = "pane",
+        conflicts_with = "pane"
+    )]
     session: Option<SessionName>,
     /// The pane's id
     #[arg(long, value_name = "%N", value_parser = pane_id)]
@@ -47,5 +52,7 @@ pub fn answer(verdict: impl Serialize, probe: &Probe, tmux: &Tmux) -> io::Result
 }
 
 fn pane_id(text: &str) -> Result<String, &'static str> {
-    is_pane_id(text).then(|| text.to_owned()).ok_or("expected % and digits; `agents` judges agents outside tmux")
+    is_pane_id(text)
+        .then(|| text.to_owned())
+        .ok_or("expected % and digits; `agents` judges agents outside tmux")
 }

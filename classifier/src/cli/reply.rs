@@ -23,7 +23,12 @@ impl From<Exit> for ExitCode {
 }
 
 /// Prints `verdict` and `reason`, then the keys of `rest`.
-pub fn answer(verdict: impl Serialize, reason: impl Serialize, rest: impl Serialize, exit: Exit) -> io::Result<Exit> {
+pub fn answer(
+    verdict: impl Serialize,
+    reason: impl Serialize,
+    rest: impl Serialize,
+    exit: Exit,
+) -> io::Result<Exit> {
     #[derive(Serialize)]
     struct Line<V, R, T> {
         verdict: V,
@@ -31,7 +36,14 @@ pub fn answer(verdict: impl Serialize, reason: impl Serialize, rest: impl Serial
         #[serde(flatten)]
         rest: T,
     }
-    print(&Line { verdict, reason, rest }, exit)
+    print(
+        &Line {
+            verdict,
+            reason,
+            rest,
+        },
+        exit,
+    )
 }
 
 pub fn print(answer: &impl Serialize, exit: Exit) -> io::Result<Exit> {
@@ -43,7 +55,12 @@ pub fn print(answer: &impl Serialize, exit: Exit) -> io::Result<Exit> {
 
 /// A fault of our own says nothing about what is watched, so it is never a definite no.
 pub fn failure(error: &io::Error) -> Exit {
-    let _ = answer("unknown", "error", json!({"error": error.to_string()}), Exit::CannotTell);
+    let _ = answer(
+        "unknown",
+        "error",
+        json!({"error": error.to_string()}),
+        Exit::CannotTell,
+    );
     complain(error)
 }
 

@@ -25,10 +25,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> io::Result<Exit> {
-    let Socket { path, source } = heartbeat::find_socket(&args.host.heartbeat_file(&args.workspace), args.clock.now());
+    let Socket { path, source } =
+        heartbeat::find_socket(&args.host.heartbeat_file(&args.workspace), args.clock.now());
     if args.plain {
         io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
         return Ok(Exit::Yes);
     }
-    reply::answer("resolved", source, json!({"socket": path.to_string_lossy(), "source": source}), Exit::Yes)
+    reply::answer(
+        "resolved",
+        source,
+        json!({"socket": path.to_string_lossy(), "source": source}),
+        Exit::Yes,
+    )
 }

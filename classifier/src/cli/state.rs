@@ -58,10 +58,18 @@ impl Core {
         tmux.patience.stop = Arc::clone(stop);
         let seen = supervisor::observe(&tmux, &self.session, &state_dir.join("core-status.json"));
         let now = self.server.clock.now();
-        supervisor::classify(&seen, self.bridge.is_up(&state_dir.join("gateway-status.json"), now, stop), now)
+        supervisor::classify(
+            &seen,
+            self.bridge
+                .is_up(&state_dir.join("gateway-status.json"), now, stop),
+            now,
+        )
     }
 
     pub fn record<'a>(&'a self, report: &'a Report) -> Record<'a> {
-        Record { report, session: self.session.as_str() }
+        Record {
+            report,
+            session: self.session.as_str(),
+        }
     }
 }

@@ -39,7 +39,11 @@ pub struct Args {
 pub fn run(args: &Args) -> io::Result<Exit> {
     let stop = Stop::on_signals()?;
     let state_dir = args.out.with_file_name("");
-    let mut debounce = Debounce::new(args.stable.unwrap_or(if args.once { 1 } else { Debounce::DEFAULT_STABLE }));
+    let mut debounce = Debounce::new(args.stable.unwrap_or(if args.once {
+        1
+    } else {
+        Debounce::DEFAULT_STABLE
+    }));
     let mut written = None;
     while !stop.is_requested() {
         let report = debounce.settle(args.core.judge(&state_dir, &stop.flag));
@@ -48,11 +52,17 @@ pub fn run(args: &Args) -> io::Result<Exit> {
             break;
         }
         if written.as_ref() != Some(&report) {
-            atomic::replace(&args.out, &serde_json::to_string(&args.core.record(&report))?)?;
+            atomic::replace(
+                &args.out,
+                &serde_json::to_string(&args.core.record(&report))?,
+            )?;
             written = Some(report);
         }
         let whole_seconds = args.core.server.clock.now() as u64;
-        atomic::replace(&state_dir.join("core-supervisor-heartbeat"), &whole_seconds.to_string())?;
+        atomic::replace(
+            &state_dir.join("core-supervisor-heartbeat"),
+            &whole_seconds.to_string(),
+        )?;
         if args.once {
             break;
         }

@@ -57,7 +57,12 @@ pub fn run(args: &Args) -> io::Result<Exit> {
         Decision::Nothing => Exit::Yes,
         Decision::RearmWatcher | Decision::Escalate => Exit::No,
     };
-    reply::answer(step.decision, step.reason, json!({"beat": seen.beat, "count": step.evidence.count()}), exit)
+    reply::answer(
+        step.decision,
+        step.reason,
+        json!({"beat": seen.beat, "count": step.evidence.count()}),
+        exit,
+    )
 }
 
 fn load(path: &Path) -> io::Result<Evidence> {

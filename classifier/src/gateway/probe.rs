@@ -18,8 +18,13 @@ pub fn check(path: &Path, now: f64) -> Assessment {
 
 /// Reads a status file. The error is [`Reason::Missing`] or [`Reason::Unreadable`].
 pub fn read(path: &Path) -> Result<Record, Reason> {
-    let json = read_small(path)
-        .map_err(|error| if error.kind() == ErrorKind::NotFound { Reason::Missing } else { Reason::Unreadable })?;
+    let json = read_small(path).map_err(|error| {
+        if error.kind() == ErrorKind::NotFound {
+            Reason::Missing
+        } else {
+            Reason::Unreadable
+        }
+    })?;
     Record::parse(&json).ok_or(Reason::Unreadable)
 }
 
@@ -34,8 +39,12 @@ pub fn probe_writer(path: &Path, record: &Record) -> Writer {
 
 fn open_lock(status: &Path, record: &Record) -> Option<File> {
     let lock = record.writer_lock.as_ref()?;
-    let path = fs::canonicalize(status).ok()?.with_file_name(Path::new(&lock.file).file_name()?);
-    fs::metadata(&path).ok().filter(|found| found.is_file() && found.ino() == lock.inode)?;
+    let path = fs::canonicalize(status)
+        .ok()?
+        .with_file_name(Path::new(&lock.file).file_name()?);
+    fs::metadata(&path)
+        .ok()
+        .filter(|found| found.is_file() && found.ino() == lock.inode)?;
     File::open(path).ok()
 }
 
@@ -62,7 +71,11 @@ mod tests {
     impl Files {
         fn new() -> Self {
             let dir = TempDir::new().unwrap();
-            let files = Self { status: dir.path().join("status.json"), lock: dir.path().join("writer.lock"), dir };
+            let files = Self {
+                status: dir.path().join("status.json"),
+                lock: dir.path().join("writer.lock"),
+                dir,
+            };
             File::create(&files.lock).unwrap();
             files.name_lock("writer.lock");
             files
@@ -70,7 +83,8 @@ mod tests {
 
         fn name_lock(&self, file: &str) {
             let lock = json!({"file": file, "inode": fs::metadata(&self.lock).unwrap().ino()});
-            let record = json!({"connected": true, "ts": NOW, "last_ok_ts": NOW, "writer_lock": lock});
+            let record =
+                json!({"connected": true, "ts": NOW, "last_ok_ts": NOW, "writer_lock": lock});
             fs::write(&self.status, record.to_string()).unwrap();
         }
 
@@ -96,7 +110,10 @@ mod tests {
     #[test]
     fn a_free_lock_is_a_dead_writer() {
         let found = check(&Files::new().status, NOW);
-        assert_eq!((found.verdict, found.reason, found.action), (Verdict::Down, Reason::WriterDead, Action::Restart));
+        assert_eq!(
+            (found.verdict, found.reason, found.action),
+            (Verdict::Down, Reason::WriterDead, Action::Restart)
+        );
     }
 
     #[test]
@@ -123,7 +140,10 @@ mod tests {
     fn a_copied_directory_says_nothing_but_a_link_leads_to_the_real_lock() {
         let (files, elsewhere) = (Files::new(), TempDir::new().unwrap());
         let _held = files.hold();
-        let (copy, link) = (elsewhere.path().join("status.json"), elsewhere.path().join("link.json"));
+        let (copy, link) = (
+            elsewhere.path().join("status.json"),
+            elsewhere.path().join("link.json"),
+        );
         fs::copy(&files.status, &copy).unwrap();
         fs::copy(&files.lock, elsewhere.path().join("writer.lock")).unwrap();
         std::os::unix::fs::symlink(&files.status, &link).unwrap();
@@ -143,7 +163,10 @@ mod tests {
     #[test]
     fn what_is_not_a_status_file_gives_no_opinion() {
         let files = Files::new();
-        assert_eq!(check(&files.dir.path().join("none"), NOW), Assessment::no_opinion(Reason::Missing));
+        assert_eq!(
+            check(&files.dir.path().join("none"), NOW),
+            Assessment::no_opinion(Reason::Missing)
+        );
         assert_eq!(read(files.dir.path()), Err(Reason::Unreadable));
         assert_eq!(read(&files.status.join("below")), Err(Reason::Unreadable));
         assert_eq!(read(&files.lock), Err(Reason::Unreadable));

@@ -41,7 +41,9 @@ impl Record {
             error: keys.get("error"),
             state: keys.get("state"),
             cause: keys.get("cause"),
-            relink_pending: keys.get::<serde_json::Value>("reenroll").is_some_and(|block| block["pending"] == true),
+            relink_pending: keys
+                .get::<serde_json::Value>("reenroll")
+                .is_some_and(|block| block["pending"] == true),
             writer_lock: keys.get("writer_lock"),
         })
     }

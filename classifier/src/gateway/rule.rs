@@ -100,16 +100,30 @@ pub enum Writer {
 pub fn classify(record: &Record, now: f64) -> Assessment {
     let age_s = record.ts.map(|ts| now - ts);
     let (Some(age), Some(connected)) = (age_s, record.connected) else {
-        return Assessment { age_s, ..Assessment::no_opinion(Reason::Unreadable) };
+        return Assessment {
+            age_s,
+            ..Assessment::no_opinion(Reason::Unreadable)
+        };
     };
     let trouble = (!connected).then(|| named_trouble(record)).flatten();
     if !(-AHEAD..=WINDOW).contains(&age) {
         // Cannot tell never leads to a restart, but what needed a person still does.
-        let action = trouble.map(Reason::action).filter(|action| *action == Action::Human).unwrap_or(Action::Wait);
-        return Assessment { verdict: Verdict::Unknown, reason: Reason::Stale, action, age_s };
+        let action = trouble
+            .map(Reason::action)
+            .filter(|action| *action == Action::Human)
+            .unwrap_or(Action::Wait);
+        return Assessment {
+            verdict: Verdict::Unknown,
+            reason: Reason::Stale,
+            action,
+            age_s,
+        };
     }
 
-    let since_ok = record.last_ok_ts.map(|ts| now - ts).filter(|age| *age >= -AHEAD);
+    let since_ok = record
+        .last_ok_ts
+        .map(|ts| now - ts)
+        .filter(|age| *age >= -AHEAD);
     let retrying = record.backoff_s.is_some_and(|delay| delay > 0.0);
     let (verdict, reason) = match since_ok {
         Some(_) if connected => (Verdict::Alive, Reason::Serving),
@@ -118,7 +132,12 @@ pub fn classify(record: &Record, now: f64) -> Assessment {
         _ => (Verdict::Down, Reason::Starting),
     };
     let reason = trouble.unwrap_or(reason);
-    Assessment { verdict, reason, action: reason.action(), age_s }
+    Assessment {
+        verdict,
+        reason,
+        action: reason.action(),
+        age_s,
+    }
 }
 
 /// Judges a record together with what its lock says of the writer.
@@ -131,12 +150,21 @@ pub fn classify_with_writer(record: &Record, writer: Writer, now: f64) -> Assess
         Some(last_words @ (Reason::Misconfigured | Reason::Stopped)) => last_words,
         _ => Reason::WriterDead,
     };
-    Assessment { verdict: Verdict::Down, reason, action: reason.action(), ..by_file }
+    Assessment {
+        verdict: Verdict::Down,
+        reason,
+        action: reason.action(),
+        ..by_file
+    }
 }
 
 /// Trouble that the writer named: by `state` and `cause`, or in the Python bridge's `error`.
 fn named_trouble(record: &Record) -> Option<Reason> {
-    let rejected = if record.relink_pending { Reason::RelinkPending } else { Reason::AuthRejected };
+    let rejected = if record.relink_pending {
+        Reason::RelinkPending
+    } else {
+        Reason::AuthRejected
+    };
     let error = record.error.as_deref().unwrap_or_default();
     match (record.state, record.cause.as_deref()) {
         (Some(State::AuthWait), _) => Some(rejected),
@@ -154,7 +182,12 @@ fn named_trouble(record: &Record) -> Option<Reason> {
 
 impl Assessment {
     pub(super) fn no_opinion(reason: Reason) -> Self {
-        Self { verdict: Verdict::Unknown, reason, action: reason.action(), age_s: None }
+        Self {
+            verdict: Verdict::Unknown,
+            reason,
+            action: reason.action(),
+            age_s: None,
+        }
     }
 }
 
@@ -162,10 +195,15 @@ impl Reason {
     fn action(self) -> Action {
         match self {
             Self::Serving => Action::None,
-            Self::Reconnecting | Self::Outage | Self::Starting | Self::Missing | Self::Unreadable | Self::Stale => {
-                Action::Wait
+            Self::Reconnecting
+            | Self::Outage
+            | Self::Starting
+            | Self::Missing
+            | Self::Unreadable
+            | Self::Stale => Action::Wait,
+            Self::AuthRejected | Self::RelinkPending | Self::Misconfigured | Self::Storage => {
+                Action::Human
             }
-            Self::AuthRejected | Self::RelinkPending | Self::Misconfigured | Self::Storage => Action::Human,
             Self::Stalled | Self::Stopped | Self::WriterDead => Action::Restart,
         }
     }

@@ -19,7 +19,12 @@ pub fn file(workspace: &Path, host: &str) -> PathBuf {
 /// Resolves the socket from the environment and the heartbeat [`file()`]. A core can move, so ask on every tick.
 pub fn find_socket(file: &Path, now: f64) -> Socket {
     let record = read_small(file).unwrap_or_default();
-    resolve_socket(env::var_os("SUTANDO_TMUX_SOCKET").as_deref(), Mtime::of(file), &record, now)
+    resolve_socket(
+        env::var_os("SUTANDO_TMUX_SOCKET").as_deref(),
+        Mtime::of(file),
+        &record,
+        now,
+    )
 }
 
 /// This machine's name in heartbeat files.
@@ -31,7 +36,9 @@ pub fn host_label() -> String {
         .into_iter()
         .find_map(|name| env::var(name).ok().filter(|label| !label.is_empty()))
         .or_else(macos_local_host_name)
-        .unwrap_or_else(|| first_label(&rustix::system::uname().nodename().to_string_lossy()).to_owned())
+        .unwrap_or_else(|| {
+            first_label(&rustix::system::uname().nodename().to_string_lossy()).to_owned()
+        })
 }
 
 /// On macOS the plain host name changes with the network.
@@ -40,7 +47,11 @@ fn macos_local_host_name() -> Option<String> {
         return None;
     }
     let mut scutil = Command::new("/usr/sbin/scutil");
-    let output = process::run(scutil.args(["--get", "LocalHostName"]), &Patience::new(SCUTIL_TIMEOUT)).ok()?;
+    let output = process::run(
+        scutil.args(["--get", "LocalHostName"]),
+        &Patience::new(SCUTIL_TIMEOUT),
+    )
+    .ok()?;
     let name = String::from_utf8_lossy(&output.stdout).trim().to_owned();
     (output.status.success() && !name.is_empty()).then_some(name)
 }
@@ -53,6 +64,9 @@ fn first_label(host: &str) -> &str {
 mod tests {
     #[test]
     fn a_host_name_is_cut_at_its_first_dot() {
-        assert_eq!(["box", "box.lan.example"].map(super::first_label), ["box", "box"]);
+        assert_eq!(
+            ["box", "box.lan.example"].map(super::first_label),
+            ["box", "box"]
+        );
     }
 }

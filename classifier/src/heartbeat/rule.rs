@@ -67,12 +67,21 @@ pub fn classify(mtime: Mtime, now: f64) -> Reading {
 /// Picks the socket, given the value of `SUTANDO_TMUX_SOCKET` and the heartbeat file's mtime and text.
 pub fn resolve_socket(env: Option<&OsStr>, mtime: Mtime, record: &[u8], now: f64) -> Socket {
     if let Some(path) = env.filter(|path| !path.is_empty()) {
-        return Socket { path: path.into(), source: Source::Env };
+        return Socket {
+            path: path.into(),
+            source: Source::Env,
+        };
     }
     // A leftover file would name a dead socket for ever.
     let fresh = classify(mtime, now) == Reading::Fresh;
     match Object::parse(record).and_then(|keys| keys.get::<String>("socket")) {
-        Some(path) if fresh && !path.is_empty() => Socket { path: path.into(), source: Source::Heartbeat },
-        _ => Socket { path: DEFAULT_SOCKET.into(), source: Source::Default },
+        Some(path) if fresh && !path.is_empty() => Socket {
+            path: path.into(),
+            source: Source::Heartbeat,
+        },
+        _ => Socket {
+            path: DEFAULT_SOCKET.into(),
+            source: Source::Default,
+        },
     }
 }

@@ -16,7 +16,11 @@ impl Debounce {
 
     /// Wants the same screen on `stable` ticks. With 1, nothing is held back.
     pub fn new(stable: u32) -> Self {
-        Self { stable, prompt: None, count: 0 }
+        Self {
+            stable,
+            prompt: None,
+            count: 0,
+        }
     }
 
     /// Takes a tick's report, and gives the one to publish. Other states are never delayed.
@@ -25,8 +29,16 @@ impl Debounce {
             *self = Self::new(self.stable);
             return report;
         }
-        self.count = if self.prompt == report.prompt { self.count.saturating_add(1) } else { 1 };
+        self.count = if self.prompt == report.prompt {
+            self.count.saturating_add(1)
+        } else {
+            1
+        };
         self.prompt.clone_from(&report.prompt);
-        if self.count >= self.stable { report } else { Report::plain(State::Running) }
+        if self.count >= self.stable {
+            report
+        } else {
+            Report::plain(State::Running)
+        }
     }
 }

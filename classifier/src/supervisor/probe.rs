@@ -14,5 +14,9 @@ pub fn observe(tmux: &Tmux, session: &SessionName, status_file: &Path) -> Observ
     // A frozen server would cost a second deadline for nothing.
     let worth_reading = probe.presence() != Presence::Absent && probe.reason != Reason::Timeout;
     let pane = worth_reading.then(|| tmux.capture(session)).flatten();
-    Observation::new(probe.presence(), pane, CoreStatus::parse(&read_small(status_file).unwrap_or_default()))
+    Observation::new(
+        probe.presence(),
+        pane,
+        CoreStatus::parse(&read_small(status_file).unwrap_or_default()),
+    )
 }

@@ -83,7 +83,15 @@ pub fn classify(seen: &Observation, gateway_up: bool, now: f64) -> Report {
     let pane = seen.pane.as_deref().unwrap_or_default();
     let tail = screen::tail(pane);
     if let Some(kind) = screen::dialog(&tail) {
-        return Report::showing(if kind.is_routine() { State::BlockedKnown } else { State::BlockedHuman }, kind, tail);
+        return Report::showing(
+            if kind.is_routine() {
+                State::BlockedKnown
+            } else {
+                State::BlockedHuman
+            },
+            kind,
+            tail,
+        );
     }
 
     let present = seen.session == Presence::Present;
@@ -108,30 +116,48 @@ pub fn classify(seen: &Observation, gateway_up: bool, now: f64) -> Report {
 impl Observation {
     /// Gathers a tick's inputs.
     pub fn new(session: Presence, pane: Option<String>, status: CoreStatus) -> Self {
-        Self { session, pane, status }
+        Self {
+            session,
+            pane,
+            status,
+        }
     }
 }
 
 impl CoreStatus {
     /// Reads the file's text. Whatever is malformed counts as missing.
     pub fn parse(json: &[u8]) -> Self {
-        let Some(keys) = Object::parse(json) else { return Self::default() };
+        let Some(keys) = Object::parse(json) else {
+            return Self::default();
+        };
         let activity = match keys.get::<String>("status").as_deref() {
             Some("running") => Some(Activity::Running),
             Some("idle") => Some(Activity::Idle),
             _ => None,
         };
-        Self { activity, ts: keys.get("ts") }
+        Self {
+            activity,
+            ts: keys.get("ts"),
+        }
     }
 }
 
 impl Report {
     pub(super) fn plain(state: State) -> Self {
-        Self { state, detail: state.detail(), prompt: None, kind: None }
+        Self {
+            state,
+            detail: state.detail(),
+            prompt: None,
+            kind: None,
+        }
     }
 
     fn showing(state: State, kind: Kind, tail: String) -> Self {
-        Self { prompt: Some(tail).filter(|tail| !tail.is_empty()), kind: Some(kind), ..Self::plain(state) }
+        Self {
+            prompt: Some(tail).filter(|tail| !tail.is_empty()),
+            kind: Some(kind),
+            ..Self::plain(state)
+        }
     }
 }
 
@@ -156,25 +182,58 @@ mod tests {
     use super::*;
 
     fn state(session: Presence, pane: &str, status: &str) -> State {
-        let seen = Observation::new(session, Some(pane.to_owned()), CoreStatus::parse(status.as_bytes()));
+        let seen = Observation::new(
+            session,
+            Some(pane.to_owned()),
+            CoreStatus::parse(status.as_bytes()),
+        );
         classify(&seen, true, 1000.0).state
     }
 
     #[test]
     fn an_unknown_session_is_never_crashed_hung_or_vouched_for_by_its_status() {
-        for status in ["", r#"{"status": "idle", "ts": 1}"#, r#"{"status": "running", "ts": 1000}"#] {
-            assert_eq!(state(Presence::Unknown, "Not logged in", status), State::Unobserved, "{status}");
+        for status in [
+            "",
+            r#"{"status": "idle", "ts": 1}"#,
+            r#"{"status": "running", "ts": 1000}"#,
+        ] {
+            assert_eq!(
+                state(Presence::Unknown, "Not logged in", status),
+                State::Unobserved,
+                "{status}"
+            );
         }
     }
 
     #[test]
     fn only_a_known_status_word_hides_a_login_marker() {
-        assert_eq!(state(Presence::Present, "Not logged in", r#"{"status": "idle", "ts": 1000}"#), State::IdleReady);
-        assert_eq!(state(Presence::Present, "Not logged in", r#"{"status": "odd", "ts": 1000}"#), State::LoggedOut);
+        assert_eq!(
+            state(
+                Presence::Present,
+                "Not logged in",
+                r#"{"status": "idle", "ts": 1000}"#
+            ),
+            State::IdleReady
+        );
+        assert_eq!(
+            state(
+                Presence::Present,
+                "Not logged in",
+                r#"{"status": "odd", "ts": 1000}"#
+            ),
+            State::LoggedOut
+        );
     }
 
     #[test]
     fn a_status_from_the_future_is_fresh() {
-        assert_eq!(state(Presence::Present, "", r#"{"status": "running", "ts": 9000}"#), State::Running);
+        assert_eq!(
+            state(
+                Presence::Present,
+                "",
+                r#"{"status": "running", "ts": 9000}"#
+            ),
+            State::Running
+        );
     }
 }

@@ -20,17 +20,52 @@ const LOGIN_MARKERS: [&str; 7] = [
 ];
 
 /// Signs that input is awaited. A caret row is one too.
-const HINTS: [&str; 6] =
-    ["esc to cancel", "enter to confirm", "press enter", "paste code", "to accept", "continuing automatically"];
+const HINTS: [&str; 6] = [
+    "esc to cancel",
+    "enter to confirm",
+    "press enter",
+    "paste code",
+    "to accept",
+    "continuing automatically",
+];
 
 /// The dialogs that are known by a phrase. [`Kind::Selection`] is known by its shape.
 const DIALOGS: [(Kind, &[&str]); 6] = [
-    (Kind::SessionLimit, &["hit your session limit", "hit your usage limit", "hit your weekly limit"]),
-    (Kind::FolderTrust, &["trust the files in this folder", "do you trust"]),
-    (Kind::BypassPermissions, &["bypass permissions mode", "yes, i accept"]),
-    (Kind::Login, &["select login method", "paste code here", "browser didn't open", "browser didnt open"]),
+    (
+        Kind::SessionLimit,
+        &[
+            "hit your session limit",
+            "hit your usage limit",
+            "hit your weekly limit",
+        ],
+    ),
+    (
+        Kind::FolderTrust,
+        &["trust the files in this folder", "do you trust"],
+    ),
+    (
+        Kind::BypassPermissions,
+        &["bypass permissions mode", "yes, i accept"],
+    ),
+    (
+        Kind::Login,
+        &[
+            "select login method",
+            "paste code here",
+            "browser didn't open",
+            "browser didnt open",
+        ],
+    ),
     (Kind::PressEnter, &["press enter to continue"]),
-    (Kind::Permission, &["do you want to proceed", "do you want to allow", "allow this action", "permission to"]),
+    (
+        Kind::Permission,
+        &[
+            "do you want to proceed",
+            "do you want to allow",
+            "allow this action",
+            "permission to",
+        ],
+    ),
 ];
 
 /// The kind of dialog on the screen.
@@ -60,13 +95,19 @@ display_as_serialized!(Kind);
 
 impl Kind {
     pub(super) fn is_routine(self) -> bool {
-        matches!(self, Self::FolderTrust | Self::BypassPermissions | Self::PressEnter)
+        matches!(
+            self,
+            Self::FolderTrust | Self::BypassPermissions | Self::PressEnter
+        )
     }
 }
 
 /// The last non-blank lines, unchanged.
 pub fn tail(pane: &str) -> String {
-    let lines: Vec<_> = pane.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<_> = pane
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
 }
 
@@ -77,14 +118,25 @@ pub fn dialog(tail: &str) -> Option<Kind> {
     if hinted.is_empty() {
         return None;
     }
-    let by_phrase = DIALOGS
-        .iter()
-        .filter_map(|(kind, phrases)| Some((phrases.iter().filter_map(|phrase| lower.rfind(phrase)).max()?, *kind)));
+    let by_phrase = DIALOGS.iter().filter_map(|(kind, phrases)| {
+        Some((
+            phrases
+                .iter()
+                .filter_map(|phrase| lower.rfind(phrase))
+                .max()?,
+            *kind,
+        ))
+    });
     // Older dialogs scroll up, so the lowest wins. Of equals `max_by_key` takes the last, which makes
     // "Select login method" a sign-in and not just a menu.
-    let lowest =
-        menu_start(tail).map(|at| (at, Kind::Selection)).into_iter().chain(by_phrase).max_by_key(|(at, _)| *at);
-    lowest.map(|(_, kind)| kind).or_else(|| (!hinted.into_iter().all(has_idle_footer)).then_some(Kind::Unknown))
+    let lowest = menu_start(tail)
+        .map(|at| (at, Kind::Selection))
+        .into_iter()
+        .chain(by_phrase)
+        .max_by_key(|(at, _)| *at);
+    lowest
+        .map(|(_, kind)| kind)
+        .or_else(|| (!hinted.into_iter().all(has_idle_footer)).then_some(Kind::Unknown))
 }
 
 pub fn has_login_marker(pane: &str) -> bool {
@@ -117,12 +169,15 @@ fn first_caret_row(text: &str) -> Option<usize> {
         let rest = number.trim_start_matches(|c: char| c.is_ascii_digit());
         rest.len() < number.len() && rest.starts_with('.')
     };
-    around(text, "❯").find(|(_, after)| is_numbered(after)).map(|(before, _)| before.len())
+    around(text, "❯")
+        .find(|(_, after)| is_numbered(after))
+        .map(|(before, _)| before.len())
 }
 
 /// The text before and after each occurrence of `needle`.
 fn around<'a>(text: &'a str, needle: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-    text.match_indices(needle).map(|(at, found)| (&text[..at], &text[at + found.len()..]))
+    text.match_indices(needle)
+        .map(|(at, found)| (&text[..at], &text[at + found.len()..]))
 }
 
 fn is_word_char(c: char) -> bool {
@@ -136,17 +191,39 @@ mod tests {
     #[test]
     fn each_dialog_is_known_by_each_of_its_phrases() {
         for (kind, texts) in [
-            (Kind::SessionLimit, "You hit your session limit|hit your usage limit|Hit your weekly limit"),
-            (Kind::FolderTrust, "Trust the files in this folder?|Do you trust"),
-            (Kind::BypassPermissions, "Bypass Permissions mode|Yes, I accept"),
-            (Kind::Login, "Select login method|Paste code here|Browser didn't open?|Browser didnt open"),
+            (
+                Kind::SessionLimit,
+                "You hit your session limit|hit your usage limit|Hit your weekly limit",
+            ),
+            (
+                Kind::FolderTrust,
+                "Trust the files in this folder?|Do you trust",
+            ),
+            (
+                Kind::BypassPermissions,
+                "Bypass Permissions mode|Yes, I accept",
+            ),
+            (
+                Kind::Login,
+                "Select login method|Paste code here|Browser didn't open?|Browser didnt open",
+            ),
             (Kind::PressEnter, "Press Enter to continue"),
             (Kind::Selection, "Select one|(Select)|❯12.|❯\u{a0}1. Yes"),
-            (Kind::Permission, "Do you want to proceed|Do you want to allow|Allow this action|needs permission to"),
-            (Kind::Unknown, "select one|Selected|reSelect|Select_1|Selecté|❯ .|❯ 1|❯\n1. a list"),
+            (
+                Kind::Permission,
+                "Do you want to proceed|Do you want to allow|Allow this action|needs permission to",
+            ),
+            (
+                Kind::Unknown,
+                "select one|Selected|reSelect|Select_1|Selecté|❯ .|❯ 1|❯\n1. a list",
+            ),
         ] {
             for text in texts.split('|') {
-                assert_eq!(dialog(&format!("İ\n{text}\nEsc to cancel")), Some(kind), "{text}");
+                assert_eq!(
+                    dialog(&format!("İ\n{text}\nEsc to cancel")),
+                    Some(kind),
+                    "{text}"
+                );
             }
         }
     }
@@ -162,8 +239,14 @@ mod tests {
 
     #[test]
     fn a_phrase_counts_where_it_last_appears_and_a_menu_where_it_first_does() {
-        assert_eq!(dialog("Do you trust\nAllow this action\nDo you trust\nEsc to cancel"), Some(Kind::FolderTrust));
-        assert_eq!(dialog("Select\nAllow this action\nSelect\n❯ 1. Yes"), Some(Kind::Permission));
+        assert_eq!(
+            dialog("Do you trust\nAllow this action\nDo you trust\nEsc to cancel"),
+            Some(Kind::FolderTrust)
+        );
+        assert_eq!(
+            dialog("Select\nAllow this action\nSelect\n❯ 1. Yes"),
+            Some(Kind::Permission)
+        );
     }
 
     #[test]
@@ -177,10 +260,23 @@ mod tests {
     #[test]
     fn the_footer_has_two_forms() {
         assert!(
-            ["⏵⏵Bypass permissions on", "⏵⏵  bypass permissions on", "← for agents", "for agents."]
-                .into_iter()
-                .all(has_idle_footer)
+            [
+                "⏵⏵Bypass permissions on",
+                "⏵⏵  bypass permissions on",
+                "← for agents",
+                "for agents."
+            ]
+            .into_iter()
+            .all(has_idle_footer)
         );
-        assert!(!["bypass permissions on", "⏵⏵ accept edits on", "for agentsmith"].into_iter().any(has_idle_footer));
+        assert!(
+            ![
+                "bypass permissions on",
+                "⏵⏵ accept edits on",
+                "for agentsmith"
+            ]
+            .into_iter()
+            .any(has_idle_footer)
+        );
     }
 }

@@ -9,7 +9,12 @@ use super::{Panes, Probe, Reason, SessionName};
 use crate::process::{self, Patience};
 
 /// A service's `PATH` is often too short to find tmux.
-const USUAL_BINARIES: [&str; 4] = ["tmux", "/opt/homebrew/bin/tmux", "/usr/local/bin/tmux", "/usr/bin/tmux"];
+const USUAL_BINARIES: [&str; 4] = [
+    "tmux",
+    "/opt/homebrew/bin/tmux",
+    "/usr/local/bin/tmux",
+    "/usr/bin/tmux",
+];
 
 /// The tmux server on one socket.
 #[derive(Clone, Debug)]
@@ -25,17 +30,30 @@ impl Tmux {
 
     /// Names a socket. Nothing is run yet.
     pub fn new(socket: impl Into<PathBuf>) -> Self {
-        Self { socket: socket.into(), binary: None, patience: Patience::new(Self::DEFAULT_TIMEOUT) }
+        Self {
+            socket: socket.into(),
+            binary: None,
+            patience: Patience::new(Self::DEFAULT_TIMEOUT),
+        }
     }
 
     /// Runs this program, and looks for no other.
     pub fn with_binary(self, binary: impl Into<PathBuf>) -> Self {
-        Self { binary: Some(binary.into()), ..self }
+        Self {
+            binary: Some(binary.into()),
+            ..self
+        }
     }
 
     /// Sets how long one question may take.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { patience: Patience { timeout, ..self.patience }, ..self }
+        Self {
+            patience: Patience {
+                timeout,
+                ..self.patience
+            },
+            ..self
+        }
     }
 
     /// The socket that is asked.
@@ -63,20 +81,29 @@ impl Tmux {
     pub fn capture(&self, name: &SessionName) -> Option<String> {
         // `^` is the first window under any `base-index`. Even a blank screen has line ends, so no
         // output at all is a client that got SIGTERM.
-        self.ask(&["capture-pane", "-p", "-t", &name.target(":^")]).ok().filter(|screen| !screen.is_empty())
+        self.ask(&["capture-pane", "-p", "-t", &name.target(":^")])
+            .ok()
+            .filter(|screen| !screen.is_empty())
     }
 
     fn list_panes(&self, scope: &[&str]) -> Panes {
         let args = [&["list-panes"], scope, &["-F", Panes::FORMAT]].concat();
-        self.ask(&args).map_or_else(Panes::failed, |listing| Panes::parse(&listing))
+        self.ask(&args)
+            .map_or_else(Panes::failed, |listing| Panes::parse(&listing))
     }
 
     fn ask(&self, args: &[&str]) -> Result<String, Probe> {
         let output = self.run(args).map_err(|error| match error.kind() {
             ErrorKind::TimedOut => Probe::silent(Reason::Timeout),
-            _ => Probe { reason: Reason::CannotRun, stderr: format!("cannot run tmux: {error}") },
+            _ => Probe {
+                reason: Reason::CannotRun,
+                stderr: format!("cannot run tmux: {error}"),
+            },
         })?;
-        let probe = Probe::from_exit(output.status.code(), &String::from_utf8_lossy(&output.stderr));
+        let probe = Probe::from_exit(
+            output.status.code(),
+            &String::from_utf8_lossy(&output.stderr),
+        );
         if probe.reason == Reason::Found {
             Ok(String::from_utf8_lossy(&output.stdout).into_owned())
         } else {
@@ -90,7 +117,13 @@ impl Tmux {
             return Err(io::Error::other("the socket path is empty"));
         }
         let run = |binary: &Path| {
-            process::run(Command::new(binary).args(["-u", "-S"]).arg(&self.socket).args(args), &self.patience)
+            process::run(
+                Command::new(binary)
+                    .args(["-u", "-S"])
+                    .arg(&self.socket)
+                    .args(args),
+                &self.patience,
+            )
         };
         if let Some(binary) = &self.binary {
             return run(binary);
@@ -98,7 +131,11 @@ impl Tmux {
         USUAL_BINARIES
             .iter()
             .map(|binary| run(Path::new(binary)))
-            .find(|outcome| !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound))
+            .find(|outcome| {
+                !outcome
+                    .as_ref()
+                    .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+            })
             .unwrap_or_else(|| Err(io::Error::other("it is not on PATH or in the usual places")))
     }
 }

@@ -17,7 +17,9 @@ pub struct BadSessionName;
 
 /// Whether `id` is a tmux pane id, `%` and digits, and not a stand-in such as `sdk`.
 pub fn is_pane_id(id: &str) -> bool {
-    id.strip_prefix('%').is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+    id.strip_prefix('%').is_some_and(|digits| {
+        !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
+    })
 }
 
 impl SessionName {
@@ -30,7 +32,10 @@ impl SessionName {
     pub(super) fn target(&self, window: &str) -> String {
         let target = format!("={}{window}", self.0);
         // To tmux, a `;` at the end of an argument ends the command.
-        target.strip_suffix(';').map(|rest| format!("{rest}\\;")).unwrap_or(target)
+        target
+            .strip_suffix(';')
+            .map(|rest| format!("{rest}\\;"))
+            .unwrap_or(target)
     }
 }
 
@@ -39,7 +44,11 @@ impl FromStr for SessionName {
 
     fn from_str(name: &str) -> Result<Self, BadSessionName> {
         let changed = name.contains(['.', ':', '$', '\\']) || name.contains(char::is_control);
-        if name.is_empty() || changed { Err(BadSessionName) } else { Ok(Self(name.to_owned())) }
+        if name.is_empty() || changed {
+            Err(BadSessionName)
+        } else {
+            Ok(Self(name.to_owned()))
+        }
     }
 }
 

@@ -87,7 +87,10 @@ impl Probe {
             (Some(_), Some((_, reason))) => *reason,
             (Some(_), None) => Reason::Inconclusive,
         };
-        Self { reason, stderr: stderr.trim_end().to_owned() }
+        Self {
+            reason,
+            stderr: stderr.trim_end().to_owned(),
+        }
     }
 
     /// Present, absent or cannot tell.
@@ -101,7 +104,10 @@ impl Probe {
     }
 
     pub(super) fn silent(reason: Reason) -> Self {
-        Self { reason, stderr: String::new() }
+        Self {
+            reason,
+            stderr: String::new(),
+        }
     }
 }
 
@@ -118,7 +124,11 @@ impl Panes {
         };
         let panes: Option<BTreeMap<_, _>> = listing.lines().map(pane).collect();
         // A server with no panes fails instead. Exit 0 with no output is a client that got SIGTERM.
-        Self(panes.filter(|panes| !panes.is_empty()).ok_or(Probe::silent(Reason::Inconclusive)))
+        Self(
+            panes
+                .filter(|panes| !panes.is_empty())
+                .ok_or(Probe::silent(Reason::Inconclusive)),
+        )
     }
 
     /// Whether the pane with this id is there with its command running.
@@ -132,9 +142,13 @@ impl Panes {
 
     /// Whether any listed pane has its command running.
     pub fn any_living(&self) -> Probe {
-        self.ask(
-            |panes| if panes.values().any(|pane| *pane == Pane::Living) { Reason::Found } else { Reason::PaneDead },
-        )
+        self.ask(|panes| {
+            if panes.values().any(|pane| *pane == Pane::Living) {
+                Reason::Found
+            } else {
+                Reason::PaneDead
+            }
+        })
     }
 
     pub(super) fn failed(probe: Probe) -> Self {
@@ -142,7 +156,9 @@ impl Panes {
     }
 
     fn ask(&self, question: impl FnOnce(&BTreeMap<String, Pane>) -> Reason) -> Probe {
-        self.0.as_ref().map_or_else(Probe::clone, |panes| Probe::silent(question(panes)))
+        self.0
+            .as_ref()
+            .map_or_else(Probe::clone, |panes| Probe::silent(question(panes)))
     }
 }
 
@@ -156,16 +172,40 @@ mod tests {
             (Some(0), "", Presence::Present),
             (Some(1), "can't find session: core\n", Presence::Absent),
             (Some(1), "no server running on /s\n", Presence::Absent),
-            (Some(1), "error connecting to /s (No such file or directory)\n", Presence::Absent),
-            (Some(1), "error connecting to /s (Permission denied)\n", Presence::Unknown),
-            (Some(1), "error connecting to /s (Not a directory)\n", Presence::Unknown),
-            (Some(1), "error connecting to /s (File name too long)\n", Presence::Unknown),
+            (
+                Some(1),
+                "error connecting to /s (No such file or directory)\n",
+                Presence::Absent,
+            ),
+            (
+                Some(1),
+                "error connecting to /s (Permission denied)\n",
+                Presence::Unknown,
+            ),
+            (
+                Some(1),
+                "error connecting to /s (Not a directory)\n",
+                Presence::Unknown,
+            ),
+            (
+                Some(1),
+                "error connecting to /s (File name too long)\n",
+                Presence::Unknown,
+            ),
             (Some(1), "server exited unexpectedly\n", Presence::Unknown),
             (Some(1), "", Presence::Unknown),
-            (Some(127), "libevent.so: cannot open shared object file: No such file or directory", Presence::Unknown),
+            (
+                Some(127),
+                "libevent.so: cannot open shared object file: No such file or directory",
+                Presence::Unknown,
+            ),
             (None, "can't find session: core\n", Presence::Unknown),
         ] {
-            assert_eq!(Probe::from_exit(code, stderr).presence(), expected, "{code:?} {stderr}");
+            assert_eq!(
+                Probe::from_exit(code, stderr).presence(),
+                expected,
+                "{code:?} {stderr}"
+            );
         }
     }
 
@@ -177,7 +217,10 @@ mod tests {
             [Reason::PaneDead, Reason::Found, Reason::NoPane]
         );
         assert_eq!(panes.any_living().presence(), Presence::Present);
-        assert_eq!(Panes::parse("%1 1\n%2 1\n").any_living().presence(), Presence::Absent);
+        assert_eq!(
+            Panes::parse("%1 1\n%2 1\n").any_living().presence(),
+            Presence::Absent
+        );
     }
 
     #[test]

@@ -9,11 +9,24 @@ libfuzzer_sys::fuzz_target!(|result: &str| {
         Answer::Skip(skip) => assert_eq!(Answer::parse(&skip.marker()), answer),
         Answer::Text(text) => {
             let mut written = result.chars();
-            assert!(text.body.chars().all(|kept| written.any(|next| next == kept)));
-            assert!(text.body == text.body.trim() && !(text.body.is_empty() && text.files.is_empty()));
+            assert!(
+                text.body
+                    .chars()
+                    .all(|kept| written.any(|next| next == kept))
+            );
+            assert!(
+                text.body == text.body.trim() && !(text.body.is_empty() && text.files.is_empty())
+            );
             assert!(text.redirect.is_none() || !(text.dm_only || text.new_thread));
-            assert!(text.files.iter().chain(&text.redirect).all(|name| result.contains(name) && !name.contains('\n')));
-            assert!(result.contains('[') || text.body == result.trim_start_matches('\u{feff}').trim());
+            assert!(
+                text.files
+                    .iter()
+                    .chain(&text.redirect)
+                    .all(|name| result.contains(name) && !name.contains('\n'))
+            );
+            assert!(
+                result.contains('[') || text.body == result.trim_start_matches('\u{feff}').trim()
+            );
         }
     }
     if !result.contains('\r') {

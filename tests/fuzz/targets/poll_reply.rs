@@ -7,11 +7,23 @@ use remote_gateway_bridge::message::facts::Facts;
 use remote_gateway_bridge::message::task_file::{Context, render};
 use remote_gateway_bridge::message::tier::Tier;
 
-const OTHER_BREAKS: [char; 9] = ['\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
+const OTHER_BREAKS: [char; 9] = [
+    '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}',
+];
 
 libfuzzer_sys::fuzz_target!(|entry: &[u8]| {
-    let body = [br#"{"tasks": [{"id": "first"}, "#, entry, br#", {"id": "last"}]}"#].concat();
-    let batch = Reply { status: 200, headers: Default::default(), body }.batch();
+    let body = [
+        br#"{"tasks": [{"id": "first"}, "#,
+        entry,
+        br#", {"id": "last"}]}"#,
+    ]
+    .concat();
+    let batch = Reply {
+        status: 200,
+        headers: Default::default(),
+        body,
+    }
+    .batch();
     if serde_json::from_slice::<serde_json::Value>(entry).is_ok() {
         let batch = batch.as_ref().expect("the reply is JSON");
         assert_eq!(batch.tasks.len() + batch.unusable.len() + batch.skipped, 3);
@@ -20,7 +32,11 @@ libfuzzer_sys::fuzz_target!(|entry: &[u8]| {
             ["first", "last"]
         );
     }
-    for task in batch.iter().flat_map(|batch| &batch.tasks).filter(|task| task.raw().len() > 15) {
+    for task in batch
+        .iter()
+        .flat_map(|batch| &batch.tasks)
+        .filter(|task| task.raw().len() > 15)
+    {
         let id = &Instance::default().local_id(&task.id);
         assert!(!id.as_str().starts_with('.') && !id.as_str().contains(['/', '\0']));
         let results_dir = "results".as_ref();
@@ -34,11 +50,22 @@ libfuzzer_sys::fuzz_target!(|entry: &[u8]| {
             download: None,
         };
         let file = render(task, &context);
-        assert!(file.starts_with(&format!("id: {id}\n")) && file.ends_with('\n') && !file.contains(OTHER_BREAKS));
-        let mut keys: Vec<_> = file.lines().filter_map(|line| Some(line.split_once(": ")?.0)).collect();
+        assert!(
+            file.starts_with(&format!("id: {id}\n"))
+                && file.ends_with('\n')
+                && !file.contains(OTHER_BREAKS)
+        );
+        let mut keys: Vec<_> = file
+            .lines()
+            .filter_map(|line| Some(line.split_once(": ")?.0))
+            .collect();
         assert_eq!(keys.iter().filter(|key| **key == "access_tier").count(), 1);
         keys.truncate(keys.iter().position(|key| *key == "access_tier").unwrap());
-        assert!(keys.iter().enumerate().all(|(at, key)| !keys[..at].contains(key)));
+        assert!(
+            keys.iter()
+                .enumerate()
+                .all(|(at, key)| !keys[..at].contains(key))
+        );
         assert!(Facts::read(&file).tier <= Tier::Team);
     }
 });

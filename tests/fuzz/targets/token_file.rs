@@ -6,9 +6,18 @@ use remote_gateway_bridge::config::env_file::EnvFile;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let file = EnvFile::parse(text);
     for value in [file.token(), file.url()].into_iter().flatten() {
-        assert!(!value.is_empty() && text.contains(value) && !value.contains(['\r', '\n']) && value == value.trim());
+        assert!(
+            !value.is_empty()
+                && text.contains(value)
+                && !value.contains(['\r', '\n'])
+                && value == value.trim()
+        );
     }
-    for saved in [text.replace('\n', "\r\n"), text.replace('\n', " \t\n\n  "), format!("# a=b\n{text}\n# c\n")] {
+    for saved in [
+        text.replace('\n', "\r\n"),
+        text.replace('\n', " \t\n\n  "),
+        format!("# a=b\n{text}\n# c\n"),
+    ] {
         let again = EnvFile::parse(&saved);
         assert_eq!((again.token(), again.url()), (file.token(), file.url()));
     }

@@ -12,13 +12,27 @@ const INPUT_WATCH: &str = env!("CARGO_BIN_EXE_input-watch-under-test");
 
 fn tiny_run(out: &Path, arguments: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_benchmark"));
-    command.args(["--tiny", "--input-watch", INPUT_WATCH]).args(arguments);
-    command.arg("--out").arg(out).arg("--scratch").arg(out).output().expect("a run")
+    command
+        .args(["--tiny", "--input-watch", INPUT_WATCH])
+        .args(arguments);
+    command
+        .arg("--out")
+        .arg(out)
+        .arg("--scratch")
+        .arg(out)
+        .output()
+        .expect("a run")
 }
 
 fn rows(out: &Path, run: &Output) -> Vec<Value> {
-    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
-    let report: Value = serde_json::from_slice(&fs::read(out.join("benchmark.json")).expect("a report")).expect("JSON");
+    assert!(
+        run.status.success(),
+        "{}",
+        String::from_utf8_lossy(&run.stderr)
+    );
+    let report: Value =
+        serde_json::from_slice(&fs::read(out.join("benchmark.json")).expect("a report"))
+            .expect("JSON");
     report["rows"].as_array().expect("rows").clone()
 }
 
@@ -28,37 +42,75 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
     let manual = include_str!("../../../docs/benchmark.md");
     fs::write(out.path().join("benchmark.md"), manual).unwrap();
     // Our own bridge stands in for the other side, so that the test needs no Python.
-    let run = tiny_run(out.path(), &["--bridge", BRIDGE, "--python", &shell_words::join([BRIDGE, "run"])]);
+    let run = tiny_run(
+        out.path(),
+        &[
+            "--bridge",
+            BRIDGE,
+            "--python",
+            &shell_words::join([BRIDGE, "run"]),
+        ],
+    );
 
     let rows = rows(out.path(), &run);
     assert_eq!(rows.len(), if cfg!(target_os = "linux") { 18 } else { 12 });
     for row in &rows {
         let metric = row["metric"].as_str().unwrap();
         let may_be_zero = metric == "idle_wake_ups" || metric == "idle_cpu";
-        assert!(row["ours"]["value"].as_f64().is_some_and(|value| value > 0.0 || may_be_zero), "{row}");
+        assert!(
+            row["ours"]["value"]
+                .as_f64()
+                .is_some_and(|value| value > 0.0 || may_be_zero),
+            "{row}"
+        );
         assert_eq!(row["ours"]["lower_bound"], false, "{row}");
         assert_eq!(row["python"].is_object(), metric != "input_watch", "{row}");
-        let has_floor = ["first_request", "one_task", "burst", "flood"].iter().any(|start| metric.starts_with(start));
+        let has_floor = ["first_request", "one_task", "burst", "flood"]
+            .iter()
+            .any(|start| metric.starts_with(start));
         assert_eq!(row["floor"].is_object(), has_floor, "{row}");
     }
     let row = |metric: &str| rows.iter().find(|row| row["metric"] == metric).unwrap();
-    assert!(row("burst_time")["floor"]["value"].as_f64().unwrap() >= 0.04, "an ack and a result wait 20 ms each");
+    assert!(
+        row("burst_time")["floor"]["value"].as_f64().unwrap() >= 0.04,
+        "an ack and a result wait 20 ms each"
+    );
     assert_eq!(row("burst_requests")["targets"][0]["outcome"], "met");
     assert_eq!(row("input_watch")["targets"][0]["outcome"], "not_judged");
 
     let page = fs::read_to_string(out.path().join("benchmark.md")).unwrap();
-    assert!(page.contains(str::from_utf8(&run.stdout).unwrap()) && page.contains("| 40 tasks, all answered |"));
+    assert!(
+        page.contains(str::from_utf8(&run.stdout).unwrap())
+            && page.contains("| 40 tasks, all answered |")
+    );
     assert_eq!(page.matches("| Start to first request | ").count(), 1);
-    assert_eq!((page.lines().next(), page.lines().last()), (manual.lines().next(), manual.lines().last()));
-    assert!(fs::read_to_string(out.path().join("benchmark.svg")).unwrap().contains(">40 tasks, all answered</text>"));
-    assert_eq!(fs::read_dir(out.path()).unwrap().count(), 3, "the scratch files are gone");
+    assert_eq!(
+        (page.lines().next(), page.lines().last()),
+        (manual.lines().next(), manual.lines().last())
+    );
+    assert!(
+        fs::read_to_string(out.path().join("benchmark.svg"))
+            .unwrap()
+            .contains(">40 tasks, all answered</text>")
+    );
+    assert_eq!(
+        fs::read_dir(out.path()).unwrap().count(),
+        3,
+        "the scratch files are gone"
+    );
 }
 
 #[test]
 fn one_measure_brings_the_one_that_its_target_refers_to() {
     let out = tempfile::tempdir().unwrap();
-    let rows = rows(out.path(), &tiny_run(out.path(), &["--bridge", BRIDGE, "--only", "archive"]));
-    let metrics: Vec<_> = rows.iter().map(|row| row["metric"].as_str().unwrap()).collect();
+    let rows = rows(
+        out.path(),
+        &tiny_run(out.path(), &["--bridge", BRIDGE, "--only", "archive"]),
+    );
+    let metrics: Vec<_> = rows
+        .iter()
+        .map(|row| row["metric"].as_str().unwrap())
+        .collect();
     assert_eq!(metrics, ["one_task_p50", "one_task_p95", "archive"]);
     assert_eq!(rows[2]["targets"][0]["outcome"], "not_judged");
     assert_ne!(rows[2]["targets"][1]["outcome"], "not_judged");
@@ -66,9 +118,10 @@ fn one_measure_brings_the_one_that_its_target_refers_to() {
 
 #[test]
 fn a_bridge_that_is_missing_or_exits_fails_the_run_with_the_reason() {
-    for (bridge, reason) in
-        [("./no-such-bridge", "cargo build --release"), ("sh -c 'echo no luck'", "exited:\n    no luck")]
-    {
+    for (bridge, reason) in [
+        ("./no-such-bridge", "cargo build --release"),
+        ("sh -c 'echo no luck'", "exited:\n    no luck"),
+    ] {
         let out = tempfile::tempdir().unwrap();
         let run = tiny_run(out.path(), &["--bridge", bridge]);
         let said = String::from_utf8_lossy(&run.stderr);

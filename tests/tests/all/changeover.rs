@@ -11,7 +11,10 @@ use rustix::process::Signal;
 
 use crate::BRIDGE as OURS;
 
-const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/peers/0.6.1/bin/ag2-sparrow");
+const PYTHON: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../target/peers/0.6.1/bin/ag2-sparrow"
+);
 const ROOM: &str = "!shared:sandbox.invalid";
 
 #[tokio::test]
@@ -56,7 +59,10 @@ async fn second_is_refused(first: &str, second: &str) {
     queue(&sandbox, "task-before", "owner").await;
     assert_eq!(site.start(second).exit_code().await, Some(75));
 
-    assert_eq!(site.json("state/locks/gateway-bridge.lock")["pid"], first.pid());
+    assert_eq!(
+        site.json("state/locks/gateway-bridge.lock")["pid"],
+        first.pid()
+    );
     assert_eq!(site.status()["pid"], first.pid());
     queue(&sandbox, "task-after", "owner").await;
 }
@@ -70,22 +76,36 @@ async fn second_finishes_the_work(first: &str, signal: Signal, second: &str) {
     }
     queue(&sandbox, "task-guest", "guest").await;
     site.write("results/task-done.txt", "from the first");
-    until("the first answer", || ["results/archive", "tasks/archive"].map(|path| site.list(path).len()) == [1, 1])
-        .await;
+    until("the first answer", || {
+        ["results/archive", "tasks/archive"].map(|path| site.list(path).len()) == [1, 1]
+    })
+    .await;
 
     first.signal(signal);
-    assert_eq!(first.exit_code().await, (signal == Signal::TERM).then_some(0));
+    assert_eq!(
+        first.exit_code().await,
+        (signal == Signal::TERM).then_some(0)
+    );
     site.write("results/task-between.txt", "written while no bridge ran");
-    fs::rename(site.path("tasks/task-claimed.txt"), site.path("tasks/task-claimed.claimed-core-1.txt"))
-        .expect("a task file");
+    fs::rename(
+        site.path("tasks/task-claimed.txt"),
+        site.path("tasks/task-claimed.claimed-core-1.txt"),
+    )
+    .expect("a task file");
 
     let _second = site.start(second);
     site.write("results/chart.png", "PNG");
-    site.write("results/task-file.txt", format!("see [file: {}]", site.path("results/chart.png").display()));
+    site.write(
+        "results/task-file.txt",
+        format!("see [file: {}]", site.path("results/chart.png").display()),
+    );
     // The same words pass for the owner and are withheld from a guest, so the tiers were carried over.
     site.write("results/task-claimed.txt", "it is in /home/me/notes");
     site.write("results/task-guest.txt", "it is in /home/me/notes");
-    until("every task to be archived", || site.list("tasks/archive").len() == 5).await;
+    until("every task to be archived", || {
+        site.list("tasks/archive").len() == 5
+    })
+    .await;
 
     for (id, answer) in [
         ("task-done", "from the first"),
@@ -95,11 +115,17 @@ async fn second_finishes_the_work(first: &str, signal: Signal, second: &str) {
         ("task-guest", "[no-send]"),
     ] {
         let record = sandbox.record(id).expect("a record");
-        assert_eq!(Vec::from_iter(record.results.iter().map(sandbox::Posted::body)), [answer]);
+        assert_eq!(
+            Vec::from_iter(record.results.iter().map(sandbox::Posted::body)),
+            [answer]
+        );
         assert_eq!(record.serves.len(), 1, "{id}");
     }
     let uploads = sandbox.traffic().uploads;
-    assert!(matches!(&uploads[..], [file] if file.room == ROOM && file.content == "PNG"), "{uploads:?}");
+    assert!(
+        matches!(&uploads[..], [file] if file.room == ROOM && file.content == "PNG"),
+        "{uploads:?}"
+    );
 
     // What the first bridge finished is not run again when the gateway replays it.
     sandbox.send_batch([sandbox::task("task-done", "hello")]);
@@ -120,5 +146,10 @@ async fn queue(sandbox: &Sandbox, id: &str, tier: &str) {
     task["channel_id"] = ROOM.into();
     task["access_tier"] = tier.into();
     sandbox.send_batch([task]);
-    until("an ack", || sandbox.record(id).is_some_and(|record| !record.acks.is_empty())).await;
+    until("an ack", || {
+        sandbox
+            .record(id)
+            .is_some_and(|record| !record.acks.is_empty())
+    })
+    .await;
 }

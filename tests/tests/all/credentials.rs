@@ -12,7 +12,8 @@ use crate::BRIDGE;
 
 #[tokio::test]
 async fn every_credential_vector_holds() {
-    let vectors: Value = serde_json::from_str(include_str!("../../vectors/credentials.json")).unwrap();
+    let vectors: Value =
+        serde_json::from_str(include_str!("../../vectors/credentials.json")).unwrap();
     let cases = vectors["cases"].as_array().unwrap();
     assert_eq!(cases.len(), 30);
     for case in cases {
@@ -22,8 +23,10 @@ async fn every_credential_vector_holds() {
             .mount(&server)
             .await;
         let mut site = Site::default();
-        let filled =
-            case.to_string().replace("{{ORIGIN}}", &server.uri()).replace("{{HOME}}", site.root().to_str().unwrap());
+        let filled = case
+            .to_string()
+            .replace("{{ORIGIN}}", &server.uri())
+            .replace("{{HOME}}", site.root().to_str().unwrap());
         let case: Value = serde_json::from_str(&filled).unwrap();
         let (name, expected) = (&case["name"], case.get("better").unwrap_or(&case["expect"]));
         for (variable, value) in case["env"].as_object().unwrap() {
@@ -40,7 +43,10 @@ async fn every_credential_vector_holds() {
         let mut bridge = site.start(BRIDGE);
         if let Some(code) = expected["exit"].as_i64() {
             assert_eq!(bridge.exit_code().await, Some(code as i32), "{name}");
-            assert!(server.received_requests().await.unwrap().is_empty(), "{name}");
+            assert!(
+                server.received_requests().await.unwrap().is_empty(),
+                "{name}"
+            );
             assert_eq!(
                 (site.verdict().reason, site.verdict().action),
                 (Reason::Misconfigured, Action::Human),
@@ -50,13 +56,18 @@ async fn every_credential_vector_holds() {
             let first_poll = async {
                 loop {
                     let requests = server.received_requests().await.unwrap();
-                    match requests.into_iter().find(|request| request.url.path().ends_with("/v1/tasks")) {
+                    match requests
+                        .into_iter()
+                        .find(|request| request.url.path().ends_with("/v1/tasks"))
+                    {
                         Some(poll) => break poll,
                         None => tokio::time::sleep(std::time::Duration::from_millis(5)).await,
                     }
                 }
             };
-            let poll = tokio::time::timeout(PATIENCE, first_poll).await.unwrap_or_else(|_| panic!("{name}: no poll"));
+            let poll = tokio::time::timeout(PATIENCE, first_poll)
+                .await
+                .unwrap_or_else(|_| panic!("{name}: no poll"));
             let base = poll.url.path().strip_suffix("/v1/tasks").unwrap();
             assert_eq!(format!("{}{base}", server.uri()), expected["url"], "{name}");
             assert_eq!(
@@ -66,7 +77,10 @@ async fn every_credential_vector_holds() {
             );
             assert_eq!(bridge.stop().await, Some(0), "{name}");
         }
-        assert!(!format!("{}{}", bridge.log(), site.status()).contains("secret-"), "{name}");
+        assert!(
+            !format!("{}{}", bridge.log(), site.status()).contains("secret-"),
+            "{name}"
+        );
     }
 }
 
@@ -92,7 +106,10 @@ async fn a_bad_setting_exits_1_and_is_named() {
         let mut bridge = site.set(name, value).start(BRIDGE);
         assert_eq!(bridge.exit_code().await, Some(1), "{name}={value}");
         assert!(bridge.log().contains(name), "{name}={value}");
-        assert!(!format!("{}{}", bridge.log(), site.status()).contains("made-up"), "{name}={value}");
+        assert!(
+            !format!("{}{}", bridge.log(), site.status()).contains("made-up"),
+            "{name}={value}"
+        );
     }
     assert!(server.received_requests().await.unwrap().is_empty());
 }

@@ -11,15 +11,30 @@ use crate::BRIDGE;
 async fn carry_a_task(sandbox: &Sandbox, site: &Site) {
     let id = sandbox.send("hello");
     assert!(site.until_task(&id).await.contains("\ntask: hello\n"));
-    soon(sandbox.until(|sandbox| sandbox.record(&id).is_some_and(|task| !task.acks.is_empty()))).await;
+    soon(sandbox.until(|sandbox| {
+        sandbox
+            .record(&id)
+            .is_some_and(|task| !task.acks.is_empty())
+    }))
+    .await;
     assert_eq!(site.json("state/remote-task-inflight.json"), json!([id]));
 
     site.write(&format!("results/{id}.txt"), "hi\n");
-    assert_eq!(soon(sandbox.answer(&id)).await.expect("an answer").json, json!({"id": id, "body": "hi"}));
-    until("the task to leave flight", || site.json("state/remote-task-inflight.json") == json!([])).await;
+    assert_eq!(
+        soon(sandbox.answer(&id)).await.expect("an answer").json,
+        json!({"id": id, "body": "hi"})
+    );
+    until("the task to leave flight", || {
+        site.json("state/remote-task-inflight.json") == json!([])
+    })
+    .await;
     assert!(site.list("tasks").is_empty() && site.list("results").is_empty());
     assert!(site.list("tasks/archive").contains(&format!("{id}.txt")));
-    assert!(site.list("results/archive").iter().any(|name| name.starts_with(&id)));
+    assert!(
+        site.list("results/archive")
+            .iter()
+            .any(|name| name.starts_with(&id))
+    );
 }
 
 #[tokio::test]
@@ -28,23 +43,49 @@ async fn a_task_goes_through_and_the_status_says_so() {
     let site = Site::on(&sandbox);
     let bridge = site.start(BRIDGE);
     let status = site.until_state("serving").await;
-    assert_eq!((site.verdict().verdict, site.verdict().action), (Verdict::Alive, Action::None));
+    assert_eq!(
+        (site.verdict().verdict, site.verdict().action),
+        (Verdict::Alive, Action::None)
+    );
     assert_eq!(sandbox.traffic().polls[0].wait.as_secs(), 0);
-    assert_eq!((&status["pid"], &status["agent_id"]), (&json!(bridge.pid()), &json!(AGENT_ID)));
-    assert_eq!((&status["gateway"], &status["schema_version"]), (&json!(sandbox.url()), &json!(1)));
+    assert_eq!(
+        (&status["pid"], &status["agent_id"]),
+        (&json!(bridge.pid()), &json!(AGENT_ID))
+    );
+    assert_eq!(
+        (&status["gateway"], &status["schema_version"]),
+        (&json!(sandbox.url()), &json!(1))
+    );
     carry_a_task(&sandbox, &site).await;
 }
 
 #[tokio::test]
 async fn tls_works_with_the_ca_in_ssl_cert_file_and_not_without() {
-    let sandbox = Sandbox::start(Options { tls: true, ..Options::default() }).await.unwrap();
-    let stranger = Sandbox::start(Options { tls: true, ..Options::default() }).await.unwrap();
+    let sandbox = Sandbox::start(Options {
+        tls: true,
+        ..Options::default()
+    })
+    .await
+    .unwrap();
+    let stranger = Sandbox::start(Options {
+        tls: true,
+        ..Options::default()
+    })
+    .await
+    .unwrap();
     let mut site = Site::on(&sandbox);
-    let mut distrustful = site.set("SSL_CERT_FILE", stranger.ca_file().unwrap()).start(BRIDGE);
+    let mut distrustful = site
+        .set("SSL_CERT_FILE", stranger.ca_file().unwrap())
+        .start(BRIDGE);
     assert_eq!(site.until_state("backing_off").await["cause"], "tls");
-    assert_eq!((distrustful.stop().await, sandbox.traffic().requests), (Some(0), 0));
+    assert_eq!(
+        (distrustful.stop().await, sandbox.traffic().requests),
+        (Some(0), 0)
+    );
 
-    let _bridge = site.set("SSL_CERT_FILE", sandbox.ca_file().unwrap()).start(BRIDGE);
+    let _bridge = site
+        .set("SSL_CERT_FILE", sandbox.ca_file().unwrap())
+        .start(BRIDGE);
     carry_a_task(&sandbox, &site).await;
 }
 
@@ -57,10 +98,19 @@ async fn a_revoked_token_reads_down_until_it_is_rotated_and_leaks_nowhere() {
 
     sandbox.revoke(Rejection::Unauthorized);
     let waiting = site.until_state("auth_wait").await;
-    assert_eq!((&waiting["backoff_s"], &waiting["last_ok_ts"]), (&json!(0), &serving["last_ok_ts"]));
-    assert_eq!((site.verdict().verdict, site.verdict().action), (Verdict::Down, Action::Human));
+    assert_eq!(
+        (&waiting["backoff_s"], &waiting["last_ok_ts"]),
+        (&json!(0), &serving["last_ok_ts"])
+    );
+    assert_eq!(
+        (site.verdict().verdict, site.verdict().action),
+        (Verdict::Down, Action::Human)
+    );
     let code = bridge_tests::site::eventually("a claim", || sandbox.pending_code()).await;
-    until("the code in the log", || bridge.log().contains(&format!("relink approve {code}"))).await;
+    until("the code in the log", || {
+        bridge.log().contains(&format!("relink approve {code}"))
+    })
+    .await;
 
     sandbox.rotate().unwrap();
     assert_eq!(site.until_state("serving").await.get("reenroll"), None);
@@ -83,8 +133,14 @@ async fn a_signal_writes_stopped_and_a_kill_reads_down_at_once() {
         bridge.signal(signal);
         assert_eq!(bridge.exit_code().await, code);
         let read = site.verdict();
-        assert_eq!((read.verdict, read.reason, read.action), (Verdict::Down, reason, Action::Restart));
+        assert_eq!(
+            (read.verdict, read.reason, read.action),
+            (Verdict::Down, reason, Action::Restart)
+        );
         assert!(site.status()["last_ok_ts"].is_u64());
-        assert_eq!(site.path("state/locks/gateway-bridge.lock").exists(), signal == Signal::KILL);
+        assert_eq!(
+            site.path("state/locks/gateway-bridge.lock").exists(),
+            signal == Signal::KILL
+        );
     }
 }

@@ -1,6 +1,9 @@
 //! The checked-in JSON Schema follows the type.
 
-const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../schema/gateway-status.schema.json");
+const FILE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../schema/gateway-status.schema.json"
+);
 
 #[test]
 fn the_checked_in_schema_is_the_generated_one() {

@@ -30,18 +30,39 @@ impl Run {
     /// Also checks that no output holds a credential.
     fn of(arrange: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let out = TempDir::new().expect("a directory");
-        let output = arrange(witness().arg("--out").arg(out.path())).output().expect("it runs");
-        let (stdout, progress) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        let output = arrange(witness().arg("--out").arg(out.path()))
+            .output()
+            .expect("it runs");
+        let (stdout, progress) = (
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr),
+        );
         let files = fs::read_dir(out.path()).expect("a listing").flatten();
-        let written: String = files.map(|file| fs::read_to_string(file.path()).expect("text")).collect();
+        let written: String = files
+            .map(|file| fs::read_to_string(file.path()).expect("text"))
+            .collect();
         let everything = format!("{stdout}{progress}{written}");
-        assert!(!Regex::new(SECRET).expect("a pattern").is_match(&everything), "{everything}");
-        let report = serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("no report: {progress}"));
-        Self { code: output.status.code().expect("an exit code"), report, progress: progress.into_owned(), out }
+        assert!(
+            !Regex::new(SECRET).expect("a pattern").is_match(&everything),
+            "{everything}"
+        );
+        let report =
+            serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("no report: {progress}"));
+        Self {
+            code: output.status.code().expect("an exit code"),
+            report,
+            progress: progress.into_owned(),
+            out,
+        }
     }
 
     fn each(&self, list: &str, key: &str) -> Vec<Value> {
-        self.report[list].as_array().expect("a list").iter().map(|item| item[key].clone()).collect()
+        self.report[list]
+            .as_array()
+            .expect("a list")
+            .iter()
+            .map(|item| item[key].clone())
+            .collect()
     }
 
     fn file(&self, name: &str) -> String {
@@ -50,15 +71,31 @@ impl Run {
 
     #[track_caller]
     fn assert_passed(&self) {
-        assert_eq!((self.code, &self.report["passed"]), (0, &Value::Bool(true)), "{}", self.progress);
+        assert_eq!(
+            (self.code, &self.report["passed"]),
+            (0, &Value::Bool(true)),
+            "{}",
+            self.progress
+        );
         assert_eq!(self.each("steps", "passed"), [true; 6]);
     }
 
     #[track_caller]
     fn assert_could_not_run(&self, why: &str) {
-        assert_eq!((self.code, &self.report["passed"]), (3, &Value::Bool(false)), "{}", self.progress);
+        assert_eq!(
+            (self.code, &self.report["passed"]),
+            (3, &Value::Bool(false)),
+            "{}",
+            self.progress
+        );
         assert!(self.progress.contains(why), "{}", self.progress);
-        assert!(self.each("steps", "outcome").iter().all(|outcome| outcome == "not_observed"), "{}", self.progress);
+        assert!(
+            self.each("steps", "outcome")
+                .iter()
+                .all(|outcome| outcome == "not_observed"),
+            "{}",
+            self.progress
+        );
     }
 }
 
@@ -69,24 +106,64 @@ fn witness() -> Command {
 }
 
 fn live<'a>(command: &'a mut Command, gateway: &SandboxProcess) -> &'a mut Command {
-    command.args(["--live", "--throwaway", "--agent-id", AGENT_ID, "--token-file"]).arg(gateway.token_file())
+    command
+        .args([
+            "--live",
+            "--throwaway",
+            "--agent-id",
+            AGENT_ID,
+            "--token-file",
+        ])
+        .arg(gateway.token_file())
 }
 
 #[test]
 fn ours_passes_whatever_the_users_shell_holds() {
     let home = TempDir::new().unwrap();
-    let settings = [("GATEWAY_INSTANCE", "mine"), ("REMOTE_TASK_URL", "not a URL"), ("REMOTE_REENROLL", "off")];
-    let run = Run::of(|command| command.envs(settings).env("HOME", home.path()).env("TMPDIR", home.path()));
+    let settings = [
+        ("GATEWAY_INSTANCE", "mine"),
+        ("REMOTE_TASK_URL", "not a URL"),
+        ("REMOTE_REENROLL", "off"),
+    ];
+    let run = Run::of(|command| {
+        command
+            .envs(settings)
+            .env("HOME", home.path())
+            .env("TMPDIR", home.path())
+    });
     run.assert_passed();
-    assert_eq!(run.each("steps", "name"), ["restart", "blip", "revocation", "rotation", "relink", "accounting"]);
-    assert_eq!(run.each("interruptions", "name"), ["restart", "blip", "401", "403"]);
+    assert_eq!(
+        run.each("steps", "name"),
+        [
+            "restart",
+            "blip",
+            "revocation",
+            "rotation",
+            "relink",
+            "accounting"
+        ]
+    );
+    assert_eq!(
+        run.each("interruptions", "name"),
+        ["restart", "blip", "401", "403"]
+    );
     assert_eq!(run.each("tasks", "runs"), [1; 6]);
     assert!(run.each("timeline", "cause").contains(&"auth_403".into()));
 
-    assert_eq!(serde_json::from_str::<Value>(&run.file("witness.json")).unwrap(), run.report);
-    assert!(run.file("witness.md").contains("| 3 | a revoked token reads down | passed |"));
+    assert_eq!(
+        serde_json::from_str::<Value>(&run.file("witness.json")).unwrap(),
+        run.report
+    );
+    assert!(
+        run.file("witness.md")
+            .contains("| 3 | a revoked token reads down | passed |")
+    );
     assert!(run.file("witness.svg").contains(">down</text>"));
-    assert_eq!(fs::read_dir(home.path()).unwrap().count(), 0, "it left files behind");
+    assert_eq!(
+        fs::read_dir(home.path()).unwrap().count(),
+        0,
+        "it left files behind"
+    );
 }
 
 #[test]
@@ -105,7 +182,12 @@ fn a_bridge_that_backs_off_in_an_auth_wait_and_repeats_a_task_is_caught() {
         AGENT_CONNECT_STATE_DIR="$real" exec "$0" run"#;
     let run = Run::of(|command| command.args(["--", "sh", "-c", script, PROGRAM]));
     assert_eq!(run.code, 1, "{}", run.progress);
-    assert_eq!(run.each("steps", "passed")[1..], [true, false, true, false, false], "{}", run.progress);
+    assert_eq!(
+        run.each("steps", "passed")[1..],
+        [true, false, true, false, false],
+        "{}",
+        run.progress
+    );
     assert_eq!(run.each("tasks", "fate")[0], "doubled");
     assert!(run.progress.contains("backoff_s=30"), "{}", run.progress);
 }
@@ -115,8 +197,15 @@ fn a_bridge_that_dies_fails_and_its_last_words_are_shown_as_text_without_the_tok
     let script = r#"printf '<b>\033[2J%s\n' "$REMOTE_TASK_TOKEN"; exit 7"#;
     let run = Run::of(|command| command.args(["--", "sh", "-c", script]));
     assert_eq!(run.code, 1, "{}", run.progress);
-    assert_eq!(run.each("steps", "outcome")[..2], ["failed", "not_observed"]);
-    assert!(run.progress.contains("exit status: 7") && run.progress.contains("/relay|[hidden]"), "{}", run.progress);
+    assert_eq!(
+        run.each("steps", "outcome")[..2],
+        ["failed", "not_observed"]
+    );
+    assert!(
+        run.progress.contains("exit status: 7") && run.progress.contains("/relay|[hidden]"),
+        "{}",
+        run.progress
+    );
     assert!(!run.progress.contains('\u{1b}') && !run.file("witness.svg").contains("<b>"));
 }
 
@@ -126,10 +215,27 @@ fn it_leaves_nothing_running_however_it_is_stopped() {
         // The pipe reads empty only when the bridge and its child have both ended.
         let dir = TempDir::new().unwrap();
         let pipe = dir.path().join("pipe");
-        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        assert!(
+            Command::new("mkfifo")
+                .arg(&pipe)
+                .status()
+                .unwrap()
+                .success()
+        );
         let mut command = witness();
-        command.args(["--patience", "300", "--", "sh", "-c", r#"exec >"$0"; trap '' TERM; sleep 300 & echo up; wait"#]);
-        command.arg(&pipe).env("TMPDIR", dir.path()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.args([
+            "--patience",
+            "300",
+            "--",
+            "sh",
+            "-c",
+            r#"exec >"$0"; trap '' TERM; sleep 300 & echo up; wait"#,
+        ]);
+        command
+            .arg(&pipe)
+            .env("TMPDIR", dir.path())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let mut child = command.spawn().unwrap();
         let mut pipe = File::open(pipe).unwrap();
         pipe.read_exact(&mut [0; 3]).unwrap();
@@ -137,10 +243,17 @@ fn it_leaves_nothing_running_however_it_is_stopped() {
         kill_process(Pid::from_child(&child), signal).unwrap();
         let (closed, all_ended) = mpsc::channel();
         std::thread::spawn(move || closed.send(pipe.read(&mut [0]).unwrap()));
-        assert_eq!(all_ended.recv_timeout(Duration::from_secs(60)), Ok(0), "after {signal:?}");
+        assert_eq!(
+            all_ended.recv_timeout(Duration::from_secs(60)),
+            Ok(0),
+            "after {signal:?}"
+        );
         let code = child.wait().unwrap().code();
         if signal != Signal::KILL {
-            assert_eq!((code, fs::read_dir(dir.path()).unwrap().count()), (Some(3), 1));
+            assert_eq!(
+                (code, fs::read_dir(dir.path()).unwrap().count()),
+                (Some(3), 1)
+            );
         }
     }
 }
@@ -150,11 +263,22 @@ fn live_passes_unattended_against_a_sandbox_in_another_process() {
     let gateway = SandboxProcess::start();
     let steer = |control: &str| format!(r#""$PROGRAM" sandbox --dir "$DIR" {control}"#);
     let run = Run::of(|command| {
-        (live(command, &gateway).env("PROGRAM", PROGRAM).env("DIR", gateway.dir.path()))
-            .args(["--send-command", &steer(r#"send --no-wait "$WITNESS_TEXT""#)])
-            .args(["--revoke-command", &steer(r#"revoke --status "$WITNESS_STATUS""#)])
-            .args(["--rotate-command", &steer(r#"rotate && cat "$DIR/sandbox-token" >&2"#)])
-            .args(["--approve-command", &steer(r#"approve "$WITNESS_CODE""#)])
+        (live(command, &gateway)
+            .env("PROGRAM", PROGRAM)
+            .env("DIR", gateway.dir.path()))
+        .args([
+            "--send-command",
+            &steer(r#"send --no-wait "$WITNESS_TEXT""#),
+        ])
+        .args([
+            "--revoke-command",
+            &steer(r#"revoke --status "$WITNESS_STATUS""#),
+        ])
+        .args([
+            "--rotate-command",
+            &steer(r#"rotate && cat "$DIR/sandbox-token" >&2"#),
+        ])
+        .args(["--approve-command", &steer(r#"approve "$WITNESS_CODE""#)])
     });
     run.assert_passed();
     assert_eq!(run.report["gateway"], gateway.banner["url"]);
@@ -166,11 +290,17 @@ fn live_asks_a_person_leaves_other_tasks_alone_and_never_passes_what_was_skipped
     let gateway = SandboxProcess::start();
     gateway.steer(&["send", "--no-wait", "not for the witness"]);
     let mut command = witness();
-    live(&mut command, &gateway).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    live(&mut command, &gateway)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     let mut keyboard = child.stdin.take().unwrap();
     let mut asked = Vec::new();
-    for line in BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap) {
+    for line in BufReader::new(child.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap)
+    {
         if let Some((_, text)) = line.split_once("send it this message, once: ") {
             gateway.steer(&["send", "--no-wait", text]);
             writeln!(keyboard).unwrap();
@@ -182,8 +312,18 @@ fn live_asks_a_person_leaves_other_tasks_alone_and_never_passes_what_was_skipped
     }
     let output = child.wait_with_output().unwrap();
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!((output.status.code(), asked), (Some(3), vec!["send", "send", "revoke"]), "{report}");
-    assert_eq!((&report["steps"][1]["passed"], &report["steps"][2]["outcome"]), (&true.into(), &"not_observed".into()));
+    assert_eq!(
+        (output.status.code(), asked),
+        (Some(3), vec!["send", "send", "revoke"]),
+        "{report}"
+    );
+    assert_eq!(
+        (
+            &report["steps"][1]["passed"],
+            &report["steps"][2]["outcome"]
+        ),
+        (&true.into(), &"not_observed".into())
+    );
     assert_eq!(gateway.steer(&["status"]).1["tasks"]["answered"], 2);
 }
 
@@ -191,12 +331,25 @@ fn live_asks_a_person_leaves_other_tasks_alone_and_never_passes_what_was_skipped
 fn what_it_cannot_run_exits_3() {
     let gateway = SandboxProcess::start();
     let missing = gateway.dir.path().join("missing");
-    Run::of(|command| command.arg("--").arg(&missing)).assert_could_not_run("cannot start `missing`");
-    Run::of(|command| command.args(["--live", "--token-file"]).arg(gateway.token_file()))
-        .assert_could_not_run("--throwaway");
-    Run::of(|command| command.args(["--live", "--throwaway", "--token-file"]).arg(&missing))
-        .assert_could_not_run("does not exist");
-    let unwritable = witness().arg("--out").arg(gateway.token_file()).output().unwrap();
+    Run::of(|command| command.arg("--").arg(&missing))
+        .assert_could_not_run("cannot start `missing`");
+    Run::of(|command| {
+        command
+            .args(["--live", "--token-file"])
+            .arg(gateway.token_file())
+    })
+    .assert_could_not_run("--throwaway");
+    Run::of(|command| {
+        command
+            .args(["--live", "--throwaway", "--token-file"])
+            .arg(&missing)
+    })
+    .assert_could_not_run("does not exist");
+    let unwritable = witness()
+        .arg("--out")
+        .arg(gateway.token_file())
+        .output()
+        .unwrap();
     assert_eq!(unwritable.status.code(), Some(3));
     assert_eq!(gateway.steer(&["status"]).1["polls"], 0);
 }
@@ -205,9 +358,11 @@ fn what_it_cannot_run_exits_3() {
 fn a_live_gateway_that_does_not_play_its_part_is_not_held_against_the_bridge() {
     let gateway = SandboxProcess::start();
     Run::of(|command| live(command, &gateway)).assert_could_not_run("give --send-command");
-    Run::of(|command| live(command, &gateway).args(["--send-command", "exit 9"])).assert_could_not_run("status: 9");
+    Run::of(|command| live(command, &gateway).args(["--send-command", "exit 9"]))
+        .assert_could_not_run("status: 9");
     gateway.steer(&["revoke"]);
-    Run::of(|command| live(command, &gateway)).assert_could_not_run("rejected the credential with 401");
+    Run::of(|command| live(command, &gateway))
+        .assert_could_not_run("rejected the credential with 401");
     gateway.steer(&["outage"]);
     Run::of(|command| live(command, &gateway)).assert_could_not_run("HTTP 503");
 }
@@ -221,7 +376,11 @@ mod controls {
         let bridge = release.map(|release| peers.join(release).join("bin/ag2-sparrow"));
         let began = Instant::now();
         let run = Run::of(|command| command.arg("--").args(bridge));
-        assert!(began.elapsed() < Duration::from_secs(45), "{}", run.progress);
+        assert!(
+            began.elapsed() < Duration::from_secs(45),
+            "{}",
+            run.progress
+        );
         run
     }
 
@@ -230,9 +389,18 @@ mod controls {
     fn python_0_3_1_fails_at_step_3() {
         let run = within_45_seconds(Some("0.3.1"));
         assert_eq!(run.code, 1, "{}", run.progress);
-        assert_eq!(run.each("steps", "outcome")[..3], ["passed", "passed", "failed"], "{}", run.progress);
+        assert_eq!(
+            run.each("steps", "outcome")[..3],
+            ["passed", "passed", "failed"],
+            "{}",
+            run.progress
+        );
         let lies = |reading: &Value| reading["verdict"] == "alive" && reading["action"] == "human";
-        assert!(run.report["timeline"].as_array().unwrap().iter().any(lies), "{}", run.progress);
+        assert!(
+            run.report["timeline"].as_array().unwrap().iter().any(lies),
+            "{}",
+            run.progress
+        );
     }
 
     #[test]

@@ -18,7 +18,11 @@ pub struct PausedClock {
 
 impl PausedClock {
     pub fn new() -> Self {
-        Self { origin: Instant::now(), slept: Mutex::default(), requests: Mutex::default() }
+        Self {
+            origin: Instant::now(),
+            slept: Mutex::default(),
+            requests: Mutex::default(),
+        }
     }
 
     pub fn origin(&self) -> Instant {
@@ -33,14 +37,24 @@ impl PausedClock {
     /// Lets time pass although the latest request to `route` is still out.
     pub fn let_hang(&self, route: &str) {
         let requests = self.requests.lock().unwrap();
-        if let Some(hold) = requests.iter().rfind(|(name, ..)| *name == route).and_then(|(.., hold)| hold.upgrade()) {
+        if let Some(hold) = requests
+            .iter()
+            .rfind(|(name, ..)| *name == route)
+            .and_then(|(.., hold)| hold.upgrade())
+        {
             hold.lock().unwrap().take();
         }
     }
 
     /// When requests to `route` went out, in seconds from the start.
     pub fn times(&self, route: &str) -> Vec<f64> {
-        self.requests.lock().unwrap().iter().filter(|(name, ..)| *name == route).map(|(_, at, _)| *at).collect()
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|(name, ..)| *name == route)
+            .map(|(_, at, _)| *at)
+            .collect()
     }
 }
 
@@ -53,12 +67,18 @@ impl Clock for PausedClock {
         let (sender, released) = mpsc::channel();
         tokio::task::spawn_blocking(move || released.recv());
         let hold = Arc::new(Mutex::new(Some(sender)));
-        self.requests.lock().unwrap().push((route, self.unix_now() - EPOCH, Arc::downgrade(&hold)));
+        self.requests
+            .lock()
+            .unwrap()
+            .push((route, self.unix_now() - EPOCH, Arc::downgrade(&hold)));
         Some(Box::new(hold))
     }
 }
 
 /// The whole seconds between each time and the next.
 pub fn gaps(times: &[f64]) -> Vec<u64> {
-    times.windows(2).map(|pair| (pair[1] - pair[0]).round() as u64).collect()
+    times
+        .windows(2)
+        .map(|pair| (pair[1] - pair[0]).round() as u64)
+        .collect()
 }

@@ -60,7 +60,10 @@ impl Respond for Gateway {
             path if path.ends_with("/ack") => ("ack", script.ack),
             _ => return ResponseTemplate::new(404),
         };
-        let bearer = request.headers.get("authorization").map(|value| value.to_str().unwrap());
+        let bearer = request
+            .headers
+            .get("authorization")
+            .map(|value| value.to_str().unwrap());
         let credential = match route {
             "claim" => Answer::Usual,
             _ if bearer == Some(&format!("Bearer {}", script.secret)) => script.credential,

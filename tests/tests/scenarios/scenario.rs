@@ -58,14 +58,27 @@ pub struct Scenario {
 impl Scenario {
     /// Re-linking is off, for want of an agent id, until a scenario sets one.
     pub async fn new() -> Self {
-        let (server, clock) =
-            (MockServer::builder().disable_request_recording().start().await, Arc::new(PausedClock::new()));
+        let (server, clock) = (
+            MockServer::builder()
+                .disable_request_recording()
+                .start()
+                .await,
+            Arc::new(PausedClock::new()),
+        );
         let script = Arc::new(Mutex::new(Script::default()));
-        Mock::given(any()).respond_with(Gateway { script: script.clone(), clock: clock.clone() }).mount(&server).await;
+        Mock::given(any())
+            .respond_with(Gateway {
+                script: script.clone(),
+                clock: clock.clone(),
+            })
+            .mount(&server)
+            .await;
         let mut site = Site::at(&server.uri());
         // The watcher runs on real time.
         site.set("REMOTE_OUTBOUND_WATCHER", "off");
-        let trace = "    time  connected  backoff_s  last_ok  verdict  action   reason          state\n".to_owned();
+        let trace =
+            "    time  connected  backoff_s  last_ok  verdict  action   reason          state\n"
+                .to_owned();
         let scenario = Self {
             site,
             clock,
@@ -93,9 +106,13 @@ impl Scenario {
     }
 
     pub async fn blip(&mut self) {
-        self.step("a blip: one 503", |gateway| gateway.poll = crate::gateway::Answer::Status(503));
+        self.step("a blip: one 503", |gateway| {
+            gateway.poll = crate::gateway::Answer::Status(503)
+        });
         assert_eq!(self.pass(1).await.key, reconnecting(1));
-        self.step("the blip is over", |gateway| gateway.poll = Default::default());
+        self.step("the blip is over", |gateway| {
+            gateway.poll = Default::default()
+        });
         assert_eq!(self.pass(1).await.key, SERVING);
     }
 
@@ -113,7 +130,9 @@ impl Scenario {
 
     pub fn rotate(&mut self) {
         self.mint_token();
-        self.step("a new token is in the token file", |gateway| gateway.credential = Default::default());
+        self.step("a new token is in the token file", |gateway| {
+            gateway.credential = Default::default()
+        });
     }
 
     pub async fn start(&mut self) -> Row {
@@ -149,7 +168,10 @@ impl Scenario {
 
     /// Lets time pass, and gives the last look.
     pub async fn pass(&mut self, seconds: u64) -> Row {
-        self.watch(seconds.max(1), seconds.min(1)).await.pop().unwrap()
+        self.watch(seconds.max(1), seconds.min(1))
+            .await
+            .pop()
+            .unwrap()
     }
 
     /// Looks `count` times, `gap_s` apart.
@@ -182,7 +204,8 @@ impl Scenario {
 
     fn mint_token(&self) {
         let secret = format!("made-up-{:016x}", fastrand::u64(..));
-        self.site.write("token", format!("{}/relay|{secret}\n", self.server.uri()));
+        self.site
+            .write("token", format!("{}/relay|{secret}\n", self.server.uri()));
         self.script.lock().unwrap().secret = secret;
     }
 
@@ -190,17 +213,40 @@ impl Scenario {
     fn look(&mut self) -> Row {
         let (now, status) = (self.clock.unix_now(), self.site.status());
         let read = classifier::check(&self.site.path("state/gateway-status.json"), now);
-        let (connected, backoff_s) = (status["connected"].as_bool().unwrap(), status["backoff_s"].as_u64().unwrap());
+        let (connected, backoff_s) = (
+            status["connected"].as_bool().unwrap(),
+            status["backoff_s"].as_u64().unwrap(),
+        );
         let ok_age = status["last_ok_ts"].as_f64().map(|ts| now - ts);
-        let relink = ["pending", "recovered", "refused"].into_iter().find(|key| status["reenroll"][key] == true);
-        let state: Vec<_> =
-            [status["state"].as_str(), status["cause"].as_str(), relink].into_iter().flatten().collect();
+        let relink = ["pending", "recovered", "refused"]
+            .into_iter()
+            .find(|key| status["reenroll"][key] == true);
+        let state: Vec<_> = [status["state"].as_str(), status["cause"].as_str(), relink]
+            .into_iter()
+            .flatten()
+            .collect();
         let before = format!("{connected:<9}  {backoff_s:>9}");
-        let after = format!("{:<7}  {:<7}  {:<14}  {}", read.verdict, read.action, read.reason, state.join(" "));
+        let after = format!(
+            "{:<7}  {:<7}  {:<14}  {}",
+            read.verdict,
+            read.action,
+            read.reason,
+            state.join(" ")
+        );
         if std::mem::replace(&mut self.last_line, format!("{before}{after}")) != self.last_line {
             let age = ok_age.map_or("never".to_owned(), |age| format!("{age:.1}"));
-            writeln!(self.trace, "{:>8.1}  {before}  {age:>7}  {after}", now - EPOCH).unwrap();
+            writeln!(
+                self.trace,
+                "{:>8.1}  {before}  {age:>7}  {after}",
+                now - EPOCH
+            )
+            .unwrap();
         }
-        Row { key: (connected, backoff_s, read.verdict, read.action), ok_age, record_age: read.age_s.unwrap(), status }
+        Row {
+            key: (connected, backoff_s, read.verdict, read.action),
+            ok_age,
+            record_age: read.age_s.unwrap(),
+            status,
+        }
     }
 }

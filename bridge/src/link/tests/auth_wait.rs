@@ -5,7 +5,10 @@ use super::*;
 const REJECTED: Failure = Failure::Rejected(401);
 
 fn relinking() -> Policy {
-    Policy { claim_retry: Some(secs(600)), ..policy() }
+    Policy {
+        claim_retry: Some(secs(600)),
+        ..policy()
+    }
 }
 
 fn rejected(policy: Policy) -> Rig {
@@ -50,13 +53,19 @@ fn time_to_claim(rig: &mut Rig) -> f64 {
 fn probes_are_eager_only_at_first_and_while_a_code_is_new() {
     let mut rig = rejected(policy());
     assert_eq!(probe_gaps(&mut rig, 3), [5.0, 60.0, 60.0]);
-    assert_eq!(rig.error(), "auth rejected HTTP 401: restart with a new token");
+    assert_eq!(
+        rig.error(),
+        "auth rejected HTTP 401: restart with a new token"
+    );
 
     let mut rig = with_code_pending(relinking());
     assert_eq!(probe_gaps(&mut rig, 120), [5.0; 120]);
     assert_eq!(probe_gaps(&mut rig, 2), [60.0; 2]);
 
-    let mut rig = with_code_pending(Policy { probe_every: Some(secs(7)), ..relinking() });
+    let mut rig = with_code_pending(Policy {
+        probe_every: Some(secs(7)),
+        ..relinking()
+    });
     assert_eq!(probe_gaps(&mut rig, 2), [7.0; 2]);
 }
 
@@ -81,12 +90,18 @@ fn an_approval_removes_the_code_and_says_when() {
     assert!(rig.error().contains("`relink approve a1b2`"));
     rig.next();
     rig.handle(Event::Probed(Ok(())));
-    assert_eq!((rig.state(), rig.link.report().reenroll), (Published::AuthWait, Some(Reenroll::recovered(EPOCH + 5))));
+    assert_eq!(
+        (rig.state(), rig.link.report().reenroll),
+        (Published::AuthWait, Some(Reenroll::recovered(EPOCH + 5)))
+    );
     assert!(rig.error().ends_with("accepted again, waiting for a poll"));
     assert_eq!(rig.actions(), [poll(0, 35)]);
     rig.idle(2);
     rig.handle(Event::Polled(Ok(Haul::New)));
-    assert_eq!((rig.state(), rig.link.report().reenroll), (Published::Serving, Some(Reenroll::recovered(EPOCH + 5))));
+    assert_eq!(
+        (rig.state(), rig.link.report().reenroll),
+        (Published::Serving, Some(Reenroll::recovered(EPOCH + 5)))
+    );
     rig.handle(Event::Rejected(403));
     assert_eq!(rig.link.report().reenroll, None);
 }
@@ -98,7 +113,13 @@ fn a_probe_that_passes_while_polls_are_rejected_starts_no_hot_loop() {
     rig.handle(Event::Probed(Ok(())));
     rig.actions();
     rig.fail(Failure::Rejected(403));
-    assert_eq!((rig.link.report().reenroll, rig.link.report().rejected_status), (None, Some(403)));
+    assert_eq!(
+        (
+            rig.link.report().reenroll,
+            rig.link.report().rejected_status
+        ),
+        (None, Some(403))
+    );
     assert_eq!(probe_gaps(&mut rig, 1), [60.0]);
     assert_eq!(time_to_claim(&mut rig), 540.0);
 }
@@ -106,11 +127,18 @@ fn a_probe_that_passes_while_polls_are_rejected_starts_no_hot_loop() {
 #[test]
 fn a_claim_is_repeated_at_the_pace_that_its_answer_calls_for() {
     let refused = Claim::Refused(409, Some("not_revoked".to_owned()));
-    for (answer, expected) in [(refused, 600.0), (Claim::NotParked, 600.0), (Claim::NoIdentity, 30.0)] {
+    for (answer, expected) in [
+        (refused, 600.0),
+        (Claim::NotParked, 600.0),
+        (Claim::NoIdentity, 30.0),
+    ] {
         let mut rig = rejected(relinking());
         rig.actions();
         rig.handle(Event::Claimed(answer.clone()));
-        assert_eq!(rig.error().contains("refused (HTTP 409, not_revoked)"), matches!(answer, Claim::Refused(..)));
+        assert_eq!(
+            rig.error().contains("refused (HTTP 409, not_revoked)"),
+            matches!(answer, Claim::Refused(..))
+        );
         assert_eq!(time_to_claim(&mut rig), expected);
     }
 }
@@ -127,7 +155,10 @@ fn a_claim_that_a_good_probe_overtook_shows_no_code() {
 
 #[test]
 fn the_token_file_is_read_before_any_claim_and_twice_a_second() {
-    let mut rig = rejected(Policy { has_token_file: true, ..relinking() });
+    let mut rig = rejected(Policy {
+        has_token_file: true,
+        ..relinking()
+    });
     assert_eq!(rig.actions(), [Action::RecheckToken]);
     rig.idle(1);
     rig.handle(Event::TokenRechecked { changed: false });
@@ -137,7 +168,10 @@ fn the_token_file_is_read_before_any_claim_and_twice_a_second() {
     assert_eq!(rig.next(), (0.5, vec![Action::RecheckToken]));
 
     rig.handle(Event::TokenRechecked { changed: true });
-    assert_eq!((rig.actions(), rig.link.report().reenroll), (vec![poll(0, 35)], None));
+    assert_eq!(
+        (rig.actions(), rig.link.report().reenroll),
+        (vec![poll(0, 35)], None)
+    );
     assert_eq!(rig.error(), "auth rejected HTTP 401: trying the token");
     rig.fail(REJECTED);
     assert_eq!(rig.actions(), [Action::Claim]);
@@ -145,14 +179,24 @@ fn the_token_file_is_read_before_any_claim_and_twice_a_second() {
 
 #[test]
 fn an_outage_after_a_rejection_is_an_outage_only_once_the_token_works_and_the_window_has_passed() {
-    let memory = Memory { last_ok_ts: Some(EPOCH - 3600), rejected_status: Some(401) };
+    let memory = Memory {
+        last_ok_ts: Some(EPOCH - 3600),
+        rejected_status: Some(401),
+    };
     let mut rig = Rig::new(policy(), memory);
     rig.actions();
     rig.fail(outage());
-    assert_eq!(rig.error(), "auth rejected HTTP 401: no poll has completed since (HTTP 503)");
+    assert_eq!(
+        rig.error(),
+        "auth rejected HTTP 401: no poll has completed since (HTTP 503)"
+    );
     assert_eq!(rig.next(), (1.0, vec![poll(0, 35)]));
 
-    let mut rig = rejected(Policy { stall_limit: Some(secs(50)), exit_when_stalled: true, ..policy() });
+    let mut rig = rejected(Policy {
+        stall_limit: Some(secs(50)),
+        exit_when_stalled: true,
+        ..policy()
+    });
     rig.next();
     rig.handle(Event::Probed(Ok(())));
     rig.actions();
@@ -168,23 +212,36 @@ fn an_outage_after_a_rejection_is_an_outage_only_once_the_token_works_and_the_wi
 fn a_gateway_without_the_probes_route_is_asked_by_a_poll() {
     let mut rig = with_code_pending(relinking());
     rig.next();
-    rig.handle(Event::Probed(Err(Failure::Http { status: 404, retry_after: None })));
+    rig.handle(Event::Probed(Err(Failure::Http {
+        status: 404,
+        retry_after: None,
+    })));
     assert_eq!(rig.actions(), [poll(0, 35)]);
     rig.handle(Event::Polled(Ok(Haul::New)));
-    assert_eq!(rig.link.report().reenroll, Some(Reenroll::recovered(EPOCH + 5)));
+    assert_eq!(
+        rig.link.report().reenroll,
+        Some(Reenroll::recovered(EPOCH + 5))
+    );
 }
 
 #[test]
 fn answers_that_nobody_awaits_change_nothing_and_a_stop_keeps_the_rejection() {
     let mut rig = rejected(policy());
     let before = rig.link.report();
-    for stale in [Event::Polled(Ok(Haul::New)), Event::Probed(Ok(())), Event::Rejected(403)] {
+    for stale in [
+        Event::Polled(Ok(Haul::New)),
+        Event::Probed(Ok(())),
+        Event::Rejected(403),
+    ] {
         rig.handle(stale);
         assert_eq!((rig.link.report(), rig.actions()), (before.clone(), vec![]));
     }
     rig.jump(3600.0);
     assert_eq!(rig.actions(), [Action::Reconnect, Action::Probe]);
     rig.handle(Event::Stop);
-    assert_eq!((rig.state(), rig.link.report().rejected_status), (Published::Stopped, Some(401)));
+    assert_eq!(
+        (rig.state(), rig.link.report().rejected_status),
+        (Published::Stopped, Some(401))
+    );
     assert!(!rig.link.awaits(Call::Probe));
 }

@@ -26,11 +26,17 @@ fn policy() -> Policy {
 }
 
 fn outage() -> Failure {
-    Failure::Http { status: 503, retry_after: None }
+    Failure::Http {
+        status: 503,
+        retry_after: None,
+    }
 }
 
 fn poll(wait_s: u64, deadline_s: u64) -> Action {
-    Action::Poll { wait: secs(wait_s), deadline: secs(deadline_s) }
+    Action::Poll {
+        wait: secs(wait_s),
+        deadline: secs(deadline_s),
+    }
 }
 
 struct Rig {
@@ -40,14 +46,23 @@ struct Rig {
 
 impl Rig {
     fn new(policy: Policy, memory: Memory) -> Self {
-        let now = Moment { steady: Instant::now(), wall: EPOCH as f64 };
-        Self { link: Link::new(policy, memory, now), now }
+        let now = Moment {
+            steady: Instant::now(),
+            wall: EPOCH as f64,
+        };
+        Self {
+            link: Link::new(policy, memory, now),
+            now,
+        }
     }
 
     /// One poll has completed, and the next is out.
     fn serving(policy: Policy) -> Self {
         let mut rig = Self::new(policy, Memory::default());
-        assert_eq!(rig.actions(), [poll(0, rig.link.policy.poll_wait.as_secs() + 10)]);
+        assert_eq!(
+            rig.actions(),
+            [poll(0, rig.link.policy.poll_wait.as_secs() + 10)]
+        );
         rig.handle(Event::Polled(Ok(Haul::New)));
         rig.actions();
         rig
@@ -76,7 +91,10 @@ impl Rig {
     fn tick(&mut self, latest: Instant) {
         let step = self.link.next_deadline().min(latest) - self.now.steady;
         assert!(!step.is_zero(), "the driver would spin: {:?}", self.link);
-        self.now = Moment { steady: self.now.steady + step, wall: self.now.wall + step.as_secs_f64() };
+        self.now = Moment {
+            steady: self.now.steady + step,
+            wall: self.now.wall + step.as_secs_f64(),
+        };
         self.handle(Event::Tick);
     }
 

@@ -21,15 +21,24 @@ fn failure() -> impl Strategy<Value = Failure> {
         Just(Failure::Rejected(401)),
         Just(Failure::Rejected(403)),
         Just(Failure::Intermediary(403)),
-        Just(Failure::Http { status: 404, retry_after: None }),
-        (0..200u64).prop_map(|asked| Failure::Http { status: 429, retry_after: Some(secs(asked)) }),
+        Just(Failure::Http {
+            status: 404,
+            retry_after: None
+        }),
+        (0..200u64).prop_map(|asked| Failure::Http {
+            status: 429,
+            retry_after: Some(secs(asked))
+        }),
         Just(outage()),
     ]
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let claim =
-        prop_oneof![Just(Claim::Parked("a1".to_owned())), Just(Claim::Refused(409, None)), Just(Claim::NotParked)];
+    let claim = prop_oneof![
+        Just(Claim::Parked("a1".to_owned())),
+        Just(Claim::Refused(409, None)),
+        Just(Claim::NotParked)
+    ];
     let event = prop_oneof![
         3 => prop_oneof![Just(Haul::New), Just(Haul::Nothing)].prop_map(|haul| Event::Polled(Ok(haul))),
         5 => failure().prop_map(|failure| Event::Polled(Err(failure))),
@@ -62,18 +71,32 @@ fn check(rig: &mut Rig, truth: &Truth) {
         _ => assert_eq!(status.backoff_s, 0, "{status:?}"),
     }
     assert_eq!(rig.state() == Published::Serving, status.connected);
-    assert_eq!(rig.state() == Published::AuthWait, rig.link.is_in_auth_wait());
+    assert_eq!(
+        rig.state() == Published::AuthWait,
+        rig.link.is_in_auth_wait()
+    );
     if rig.link.is_in_auth_wait() {
-        assert_eq!((read.verdict, read.action), (Verdict::Down, classifier::Action::Human));
+        assert_eq!(
+            (read.verdict, read.action),
+            (Verdict::Down, classifier::Action::Human)
+        );
     }
     assert_eq!(status.last_ok_ts, truth.completed_at.map(|at| at as u64));
     if read.verdict == Verdict::Alive {
-        assert!(truth.completed_at.is_some_and(|at| rig.now.wall - at <= 90.0), "{status:?}");
+        assert!(
+            truth
+                .completed_at
+                .is_some_and(|at| rig.now.wall - at <= 90.0),
+            "{status:?}"
+        );
         assert!(!truth.rejected_since, "{status:?}");
     }
     rig.actions();
     let polls = rig.link.poll != Slot::Idle;
-    assert!(polls || rig.link.is_in_auth_wait() || rig.link.storage_fault.is_some(), "it would never poll again");
+    assert!(
+        polls || rig.link.is_in_auth_wait() || rig.link.storage_fault.is_some(),
+        "it would never poll again"
+    );
 }
 
 proptest! {

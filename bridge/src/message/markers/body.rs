@@ -15,7 +15,11 @@ pub fn remove_markers(text: &str) -> (String, Vec<String>) {
             None => line,
         };
         let fence = Fence::on(line);
-        if open_fence.is_some() || fence.is_some() || line.starts_with("    ") || line.starts_with('\t') {
+        if open_fence.is_some()
+            || fence.is_some()
+            || line.starts_with("    ")
+            || line.starts_with('\t')
+        {
             kept.push_str(line);
         } else {
             remove_file_markers(line, &mut kept, &mut paths);
@@ -26,7 +30,14 @@ pub fn remove_markers(text: &str) -> (String, Vec<String>) {
         };
     }
     let mut seen = HashSet::new();
-    (kept, paths.into_iter().filter(|path| seen.insert(*path)).map(str::to_owned).collect())
+    (
+        kept,
+        paths
+            .into_iter()
+            .filter(|path| seen.insert(*path))
+            .map(str::to_owned)
+            .collect(),
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -39,10 +50,17 @@ struct Fence {
 impl Fence {
     fn on(line: &str) -> Option<Self> {
         let line = line.trim();
-        let mark = line.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
+        let mark = line
+            .chars()
+            .next()
+            .filter(|mark| matches!(mark, '`' | '~'))?;
         let language = line.trim_start_matches(mark);
         let length = line.len() - language.len();
-        (length >= 3 && !language.contains('`')).then_some(Self { mark, length, is_bare: language.is_empty() })
+        (length >= 3 && !language.contains('`')).then_some(Self {
+            mark,
+            length,
+            is_bare: language.is_empty(),
+        })
     }
 
     fn closes(self, open: Self) -> bool {
@@ -60,8 +78,12 @@ fn remove_file_markers<'a>(line: &'a str, kept: &mut String, paths: &mut Vec<&'a
         if at < copied || spans.peek().is_some_and(|span| span.contains(&at)) {
             continue;
         }
-        let value = ["[file:", "[send:", "[attach:"].iter().find_map(|name| line[at..].strip_prefix(name));
-        let Some((path, after)) = value.and_then(|value| value.split_once(']')) else { continue };
+        let value = ["[file:", "[send:", "[attach:"]
+            .iter()
+            .find_map(|name| line[at..].strip_prefix(name));
+        let Some((path, after)) = value.and_then(|value| value.split_once(']')) else {
+            continue;
+        };
         if !path.trim().is_empty() {
             kept.push_str(&line[copied..at]);
             copied = line.len() - after.len();
@@ -73,7 +95,9 @@ fn remove_file_markers<'a>(line: &'a str, kept: &mut String, paths: &mut Vec<&'a
 
 /// A run of backticks opens a span only if a run of the same length comes later on its line.
 fn code_spans(line: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let last_of_length: HashMap<usize, usize> = backtick_runs(line).map(|run| (run.len(), run.start)).collect();
+    let last_of_length: HashMap<usize, usize> = backtick_runs(line)
+        .map(|run| (run.len(), run.start))
+        .collect();
     let mut runs = backtick_runs(line);
     std::iter::from_fn(move || {
         let open = runs.find(|run| last_of_length[&run.len()] > run.start)?;

@@ -48,22 +48,37 @@ impl Answer {
         while let Some((marker, after)) = Leading::parse(rest.trim_start()) {
             match marker {
                 Leading::Skip(skip) => return Self::Skip(skip),
-                Leading::Channel(room) => names_two_rooms |= text.redirect.get_or_insert_with(|| room.into()) != room,
+                Leading::Channel(room) => {
+                    names_two_rooms |= text.redirect.get_or_insert_with(|| room.into()) != room
+                }
                 Leading::NewThread => text.new_thread = true,
-                Leading::Thread(root) => text.thread_root = text.thread_root.or_else(|| Some(root.into())),
+                Leading::Thread(root) => {
+                    text.thread_root = text.thread_root.or_else(|| Some(root.into()))
+                }
                 Leading::Other => {}
             }
             rest = after.trim_start();
         }
-        text.dm_only = result.match_indices('[').any(|(at, _)| strip_any_case(&result[at..], DM_ONLY).is_some());
+        text.dm_only = result
+            .match_indices('[')
+            .any(|(at, _)| strip_any_case(&result[at..], DM_ONLY).is_some());
         text.redirect.take_if(|_| text.dm_only);
-        text.thread_root.take_if(|_| text.dm_only || names_two_rooms);
+        text.thread_root
+            .take_if(|_| text.dm_only || names_two_rooms);
         text.new_thread &= text.redirect.is_none();
         let (body, files) = body::remove_markers(rest);
-        let body = if text.dm_only { without_channels(&body) } else { &body };
+        let body = if text.dm_only {
+            without_channels(&body)
+        } else {
+            &body
+        };
         text.body = [label, body].concat().trim().to_owned();
         text.files = files;
-        if text.body.is_empty() && text.files.is_empty() { Self::Skip(Skip::NoSend) } else { Self::Text(text) }
+        if text.body.is_empty() && text.files.is_empty() {
+            Self::Skip(Skip::NoSend)
+        } else {
+            Self::Text(text)
+        }
     }
 }
 
@@ -82,7 +97,9 @@ impl Text {
     /// Whether the gateway may post this in another room. It obeys a channel marker at the start of the
     /// body, where the removal of other markers can leave one.
     pub(super) fn leaves_the_room(&self) -> bool {
-        let visible = self.body.trim_start_matches(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}');
+        let visible = self
+            .body
+            .trim_start_matches(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}');
         self.redirect.is_some() || strip_any_case(visible, "[channel:").is_some()
     }
 }
@@ -102,10 +119,21 @@ enum Leading<'a> {
 impl<'a> Leading<'a> {
     /// The marker at the very start, and what follows it.
     fn parse(text: &'a str) -> Option<(Self, &'a str)> {
-        let (inside, after) = text.strip_prefix('[')?.split_once(']').filter(|(inside, _)| !inside.contains('\n'))?;
-        let (name, value) = inside.split_once(':').map_or((inside, None), |(name, value)| (name, Some(value.trim())));
+        let (inside, after) = text
+            .strip_prefix('[')?
+            .split_once(']')
+            .filter(|(inside, _)| !inside.contains('\n'))?;
+        let (name, value) = inside
+            .split_once(':')
+            .map_or((inside, None), |(name, value)| (name, Some(value.trim())));
         let is = |word: &str| name.eq_ignore_ascii_case(word);
-        let ends_line = || after.trim_start_matches([' ', '\t', '\r']).chars().next().is_none_or(|next| next == '\n');
+        let ends_line = || {
+            after
+                .trim_start_matches([' ', '\t', '\r'])
+                .chars()
+                .next()
+                .is_none_or(|next| next == '\n')
+        };
         let marker = match value {
             None if is("no-send") => Self::Skip(Skip::NoSend),
             None if name == "REPLIED" => Self::Skip(Skip::Replied),
@@ -115,7 +143,9 @@ impl<'a> Leading<'a> {
             Some(room) if name == "channel" && !room.is_empty() => Self::Channel(room),
             Some(root) if is("thread") && is_event_id(root) => Self::Thread(root),
             Some(_) if is("thread") || name == "channel" => Self::Other,
-            Some(id) if name == "reply" && (17..=20).contains(&id.len()) && is_number(id) => Self::Other,
+            Some(id) if name == "reply" && (17..=20).contains(&id.len()) && is_number(id) => {
+                Self::Other
+            }
             _ => return None,
         };
         Some((marker, after))
@@ -133,12 +163,21 @@ fn without_channels(mut body: &str) -> &str {
 /// Splits off the `**[core: N]**` line with which a pool's worker signs, and an italic line under it.
 fn split_core_label(text: &str) -> (&str, &str) {
     let is_label = |line: &&str| {
-        line.trim().strip_prefix("**[core:").and_then(|rest| rest.strip_suffix("]**")).is_some_and(|n| !n.contains(']'))
+        line.trim()
+            .strip_prefix("**[core:")
+            .and_then(|rest| rest.strip_suffix("]**"))
+            .is_some_and(|n| !n.contains(']'))
     };
-    let is_italic = |line: &&str| line.trim().strip_prefix('_').is_some_and(|rest| rest.ends_with('_'));
+    let is_italic = |line: &&str| {
+        line.trim()
+            .strip_prefix('_')
+            .is_some_and(|rest| rest.ends_with('_'))
+    };
     let mut lines = text.split_inclusive('\n');
     match lines.next().filter(is_label) {
-        Some(label) => text.split_at(label.len() + lines.next().filter(is_italic).map_or(0, str::len)),
+        Some(label) => {
+            text.split_at(label.len() + lines.next().filter(is_italic).map_or(0, str::len))
+        }
         None => ("", text),
     }
 }
@@ -152,7 +191,9 @@ fn is_number(text: &str) -> bool {
 }
 
 fn strip_any_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
-    text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
+    text.split_at_checked(prefix.len())
+        .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
+        .map(|(_, rest)| rest)
 }
 
 #[cfg(test)]
@@ -173,33 +214,57 @@ mod tests {
         for (result, skip) in [
             ("\u{feff} [No-Send] why", Skip::NoSend),
             ("[dm-only]\r\n[channel: !a:x] [REPLIED]", Skip::Replied),
-            ("**[core: 2]**\n_busy_\n\n[Deduped:  task-0 ]", Skip::Deduped("task-0".into())),
+            (
+                "**[core: 2]**\n_busy_\n\n[Deduped:  task-0 ]",
+                Skip::Deduped("task-0".into()),
+            ),
             ("[thread]\n[dm-only]", Skip::NoSend),
         ] {
             assert_eq!(Answer::parse(result), Answer::Skip(skip));
         }
-        for result in ["[replied]", "so [no-send]", "[thread] inline", "[reply: 123] x", "[Channel: !a:x] x"] {
-            assert_eq!(text(result), Text { body: result.into(), ..Text::default() });
+        for result in [
+            "[replied]",
+            "so [no-send]",
+            "[thread] inline",
+            "[reply: 123] x",
+            "[Channel: !a:x] x",
+        ] {
+            assert_eq!(
+                text(result),
+                Text {
+                    body: result.into(),
+                    ..Text::default()
+                }
+            );
         }
     }
 
     #[test]
     fn the_core_label_stays_in_the_text() {
         let text = text("**[core: 2]**\n_busy_\n[channel: !a:x]\nmoved");
-        assert_eq!((text.body.as_str(), text.redirect.as_deref()), ("**[core: 2]**\n_busy_\nmoved", Some("!a:x")));
+        assert_eq!(
+            (text.body.as_str(), text.redirect.as_deref()),
+            ("**[core: 2]**\n_busy_\nmoved", Some("!a:x"))
+        );
     }
 
     #[test]
     fn a_thread_root_is_dropped_when_its_room_is_in_doubt() {
         let root = |result| text(result).thread_root;
-        assert_eq!(root("[channel: !a:x][thread: $r][channel: !a:x] hi").as_deref(), Some("$r"));
+        assert_eq!(
+            root("[channel: !a:x][thread: $r][channel: !a:x] hi").as_deref(),
+            Some("$r")
+        );
         assert_eq!(root("[channel: !a:x][thread: $r][channel: !b:x] hi"), None);
         assert_eq!(root("[thread: $r] hi [DM-only]"), None);
     }
 
     #[test]
     fn dm_only_cancels_a_redirect_that_follows_a_file() {
-        assert_eq!(text("[file: a]\n[channel: !a:x]\nprivate\n[dm-only]").body, "private");
+        assert_eq!(
+            text("[file: a]\n[channel: !a:x]\nprivate\n[dm-only]").body,
+            "private"
+        );
     }
 
     #[test]
@@ -212,9 +277,20 @@ mod tests {
             "````\n```\n[file: a]\n````",
             "- item\n  ```sh\n  [file: a]\n  ```",
         ] {
-            assert_eq!(text(code), Text { body: code.into(), ..Text::default() });
+            assert_eq!(
+                text(code),
+                Text {
+                    body: code.into(),
+                    ..Text::default()
+                }
+            );
         }
-        for prose in ["` [file: a]", "`x` [send:a] `y`", "```x```\n[file: a]", "```\r\nx\r\n```\r\n[attach: a ]"] {
+        for prose in [
+            "` [file: a]",
+            "`x` [send:a] `y`",
+            "```x```\n[file: a]",
+            "```\r\nx\r\n```\r\n[attach: a ]",
+        ] {
             assert_eq!(text(prose).files, ["a"], "{prose}");
         }
     }

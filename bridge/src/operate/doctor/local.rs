@@ -24,7 +24,11 @@ pub fn directories(workspace: &Workspace) -> Check {
     ] {
         if let Err(error) = try_writing(directory) {
             let fix = format!("{} Or set {name} to another one.", advice::FREE_SPACE);
-            return Check::fail("directories", format!("cannot write in {}: {error}", directory.display()), fix);
+            return Check::fail(
+                "directories",
+                format!("cannot write in {}: {error}", directory.display()),
+                fix,
+            );
         }
     }
     Check::pass("directories", "all three can be written")
@@ -36,18 +40,34 @@ pub fn lock(settings: &Settings) -> Check {
         return Check::pass("lock", "SUTANDO_BRIDGE_LOCK turns it off");
     }
     let own = lease::living_holder(&settings.workspace, SystemClock.unix_now());
-    match (locks::credential_holder(&settings.credential.url, &settings.credential.secret), own) {
-        (Err(error), _) => Check::fail("lock", error, "Remove that path, or make it this user's own with mode 0700."),
-        (Ok(Some(other)), own) if own.as_ref().is_none_or(|own| other.pid.is_some_and(|pid| pid != own.pid)) => {
+    match (
+        locks::credential_holder(&settings.credential.url, &settings.credential.secret),
+        own,
+    ) {
+        (Err(error), _) => Check::fail(
+            "lock",
+            error,
+            "Remove that path, or make it this user's own with mode 0700.",
+        ),
+        (Ok(Some(other)), own)
+            if own
+                .as_ref()
+                .is_none_or(|own| other.pid.is_some_and(|pid| pid != own.pid)) =>
+        {
             Check::fail(
                 "lock",
-                format!("another bridge is running: {} polls with the same token", other.name),
+                format!(
+                    "another bridge is running: {} polls with the same token",
+                    other.name
+                ),
                 "Stop that bridge, or give this one a token of its own. Until then this one exits with code 75.",
             )
         }
         (_, Some(own)) => Check::pass(
             "lock",
-            format!("held by this workspace's bridge, {own}; a second one exits with code 75 until that is stopped"),
+            format!(
+                "held by this workspace's bridge, {own}; a second one exits with code 75 until that is stopped"
+            ),
         ),
         (_, None) => Check::pass("lock", "free"),
     }
@@ -57,7 +77,10 @@ pub fn listener(address: SocketAddr, standing: &Standing) -> Check {
     match TcpListener::bind(address) {
         Ok(_) => Check::pass("listener", format!("{address} is free")),
         Err(error) if error.kind() == io::ErrorKind::AddrInUse && standing.is_running() => {
-            Check::pass("listener", format!("{address} is in use, as it is while the bridge runs"))
+            Check::pass(
+                "listener",
+                format!("{address} is in use, as it is while the bridge runs"),
+            )
         }
         Err(error) => Check::fail(
             "listener",
@@ -70,21 +93,41 @@ pub fn listener(address: SocketAddr, standing: &Standing) -> Check {
 /// A running bridge may have other settings than this shell. One that was never started, or was stopped, is no fault.
 pub fn bridge(standing: &Standing, settings: Option<&Settings>) -> Check {
     let (reason, path) = (standing.assessment.reason, &standing.status_file);
-    let has_writer = gateway::read(path).is_ok_and(|record| gateway::probe_writer(path, &record) == Writer::Living);
+    let has_writer = gateway::read(path)
+        .is_ok_and(|record| gateway::probe_writer(path, &record) == Writer::Living);
     let next_step = standing.next_step.as_deref().unwrap_or_default();
     let wanted = settings.map(|settings| settings.credential.url.to_string());
     if reason == Reason::WriterDead {
-        Check::fail("bridge", "not running, and it did not stop cleanly", next_step)
+        Check::fail(
+            "bridge",
+            "not running, and it did not stop cleanly",
+            next_step,
+        )
     } else if !standing.is_running() && !has_writer {
-        Check::pass("bridge", "not running, so no task reaches the agent until it is started")
-    } else if let Some((used, wanted)) = standing.gateway.as_ref().zip(wanted).filter(|(used, wanted)| *used != wanted)
+        Check::pass(
+            "bridge",
+            "not running, so no task reaches the agent until it is started",
+        )
+    } else if let Some((used, wanted)) = standing
+        .gateway
+        .as_ref()
+        .zip(wanted)
+        .filter(|(used, wanted)| *used != wanted)
     {
         let detail = format!("running with {used}, but these settings say {wanted}");
-        Check::fail("bridge", detail, "Restart the bridge with these settings. It reads its URL only at start.")
+        Check::fail(
+            "bridge",
+            detail,
+            "Restart the bridge with these settings. It reads its URL only at start.",
+        )
     } else if matches!(reason, Reason::Serving | Reason::Starting) {
         Check::pass("bridge", format!("running ({reason})"))
     } else {
-        let error = standing.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        let error = standing
+            .error
+            .as_ref()
+            .map(|error| format!(": {error}"))
+            .unwrap_or_default();
         let detail = format!("running, but not serving ({reason}){error}");
         Check::fail("bridge", detail, next_step)
     }
@@ -92,7 +135,10 @@ pub fn bridge(standing: &Standing, settings: Option<&Settings>) -> Check {
 
 /// Where the directory is yet to be made, its nearest ancestor is tried. The file has no name for a worker to see.
 fn try_writing(directory: &Path) -> io::Result<()> {
-    let nearest = directory.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(directory);
+    let nearest = directory
+        .ancestors()
+        .find(|path| path.symlink_metadata().is_ok())
+        .unwrap_or(directory);
     let mut file = tempfile::tempfile_in(nearest)?;
     file.write_all(&[1; TRIAL_BYTES])?;
     file.sync_all()

@@ -40,36 +40,69 @@ enum Outcome {
 
 /// Makes at most one request, which leases nothing.
 pub async fn examine(mut env: Env) -> Findings {
-    let settings = Settings::from_env(&mut env).and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings));
+    let settings = Settings::from_env(&mut env)
+        .and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings));
     let workspace = config::workspace(&mut Env::of_process()).ok();
-    let standing = workspace.as_ref().map(|workspace| Standing::read(workspace, SystemClock.unix_now()));
+    let standing = workspace
+        .as_ref()
+        .map(|workspace| Standing::read(workspace, SystemClock.unix_now()));
 
     let mut checks = vec![match &settings {
         Ok(_) => Check::pass("settings", "all can be used"),
-        Err(error) => Check::fail("settings", error, "Mend that setting, and run doctor again."),
+        Err(error) => Check::fail(
+            "settings",
+            error,
+            "Mend that setting, and run doctor again.",
+        ),
     }];
-    checks.push(workspace.as_ref().map_or(Check::skipped("directories"), local::directories));
+    checks.push(
+        workspace
+            .as_ref()
+            .map_or(Check::skipped("directories"), local::directories),
+    );
     match (&settings, &standing) {
         (Ok(settings), Some(standing)) => {
             checks.push(local::lock(settings));
-            checks.extend(settings.listen.map(|address| local::listener(address, standing)));
+            checks.extend(
+                settings
+                    .listen
+                    .map(|address| local::listener(address, standing)),
+            );
             checks.extend(network::checks(settings, standing).await);
         }
-        _ => checks.extend(["lock"].into_iter().chain(network::NAMES).map(Check::skipped)),
+        _ => checks.extend(
+            ["lock"]
+                .into_iter()
+                .chain(network::NAMES)
+                .map(Check::skipped),
+        ),
     }
     checks.push(
-        standing.as_ref().map_or(Check::skipped("bridge"), |standing| local::bridge(standing, settings.as_ref().ok())),
+        standing
+            .as_ref()
+            .map_or(Check::skipped("bridge"), |standing| {
+                local::bridge(standing, settings.as_ref().ok())
+            }),
     );
 
     if let Ok(settings) = &settings {
         // The token may have been pasted into some other variable too.
         let secret = settings.credential.secret.expose_secret();
-        for reading in env.readings.iter_mut().filter(|reading| holds_word(&reading.value, secret)) {
+        for reading in env
+            .readings
+            .iter_mut()
+            .filter(|reading| holds_word(&reading.value, secret))
+        {
             reading.value = "(hidden)".to_owned();
         }
     }
     let ok = checks.iter().all(|check| check.outcome == Outcome::Pass);
-    Findings { ok, settings: env.readings, warnings: env.warnings, checks }
+    Findings {
+        ok,
+        settings: env.readings,
+        warnings: env.warnings,
+        checks,
+    }
 }
 
 /// Whether `secret` stands in `text` other than as a part of a longer word.
@@ -84,21 +117,39 @@ pub(super) fn holds_word(text: &str, secret: &str) -> bool {
 impl Findings {
     pub fn render(&self, palette: Palette) -> String {
         let mut text = "Settings\n".to_owned();
-        for Reading { name, value, origin } in &self.settings {
+        for Reading {
+            name,
+            value,
+            origin,
+        } in &self.settings
+        {
             text += &format!("  {name:<30} {}  ({})\n", inert(value), inert(origin));
         }
         for warning in &self.warnings {
-            text += &format!("  {} {}\n", palette.paint(Tone::Unsure, "warning:"), inert(warning));
+            text += &format!(
+                "  {} {}\n",
+                palette.paint(Tone::Unsure, "warning:"),
+                inert(warning)
+            );
         }
         text += "\nChecks\n";
-        for Check { name, outcome, detail, fix } in &self.checks {
+        for Check {
+            name,
+            outcome,
+            detail,
+            fix,
+        } in &self.checks
+        {
             let word = match outcome {
                 Outcome::Pass => palette.paint(Tone::Good, "pass"),
                 Outcome::Fail => palette.paint(Tone::Bad, "FAIL"),
                 Outcome::Skipped => palette.paint(Tone::Unsure, "skip"),
             };
             text += &format!("  {word}  {name:<12} {}\n", inert(detail));
-            text.extend(fix.iter().map(|fix| format!("        {:<12} {}\n", "fix:", inert(fix))));
+            text.extend(
+                fix.iter()
+                    .map(|fix| format!("        {:<12} {}\n", "fix:", inert(fix))),
+            );
         }
         text
     }
@@ -106,14 +157,27 @@ impl Findings {
 
 impl Check {
     fn pass(name: &'static str, detail: impl ToString) -> Self {
-        Self { name, outcome: Outcome::Pass, detail: detail.to_string(), fix: None }
+        Self {
+            name,
+            outcome: Outcome::Pass,
+            detail: detail.to_string(),
+            fix: None,
+        }
     }
 
     fn fail(name: &'static str, detail: impl ToString, fix: impl ToString) -> Self {
-        Self { name, outcome: Outcome::Fail, detail: detail.to_string(), fix: Some(fix.to_string()) }
+        Self {
+            name,
+            outcome: Outcome::Fail,
+            detail: detail.to_string(),
+            fix: Some(fix.to_string()),
+        }
     }
 
     fn skipped(name: &'static str) -> Self {
-        Self { outcome: Outcome::Skipped, ..Self::pass(name, "not tried") }
+        Self {
+            outcome: Outcome::Skipped,
+            ..Self::pass(name, "not tried")
+        }
     }
 }

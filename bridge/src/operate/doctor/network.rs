@@ -19,7 +19,15 @@ use crate::operate::standing::Standing;
 use crate::operate::terminal::span;
 
 /// The steps of a request, in order, and then the clock.
-pub const NAMES: [&str; 7] = ["dns", "connection", "proxy", "tls", "gateway", "credential", "clock"];
+pub const NAMES: [&str; 7] = [
+    "dns",
+    "connection",
+    "proxy",
+    "tls",
+    "gateway",
+    "credential",
+    "clock",
+];
 
 /// The `Date` header has whole seconds and a slow reply adds some. A minute is neither, and is most of the alive window.
 const SKEW_LIMIT_S: u64 = 60;
@@ -29,19 +37,38 @@ pub async fn checks(settings: &Settings, standing: &Standing) -> Vec<Check> {
     let gateway = match Gateway::new(&settings.credential, &settings.http, Arc::new(SystemClock)) {
         Ok(gateway) => gateway,
         Err(error) => {
-            let fail = || Check::fail("tls", format!("{error:#}"), "Mend that, and run doctor again.");
-            return NAMES.map(|name| if name == "tls" { fail() } else { Check::skipped(name) }).into();
+            let fail = || {
+                Check::fail(
+                    "tls",
+                    format!("{error:#}"),
+                    "Mend that, and run doctor again.",
+                )
+            };
+            return NAMES
+                .map(|name| {
+                    if name == "tls" {
+                        fail()
+                    } else {
+                        Check::skipped(name)
+                    }
+                })
+                .into();
         }
     };
     let (outcome, date) = gateway.probe_with_date().await;
     // A gateway need not have the probe's route. Then only a bridge's own polls can vouch for it.
-    let polls_vouch = standing.assessment.reason == Reason::Serving && standing.gateway == Some(url.to_string());
-    let failure = outcome.err().filter(|failure| !(failure.is_missing_route() && polls_vouch));
+    let polls_vouch =
+        standing.assessment.reason == Reason::Serving && standing.gateway == Some(url.to_string());
+    let failure = outcome
+        .err()
+        .filter(|failure| !(failure.is_missing_route() && polls_vouch));
 
     let mut checks = steps(url, proxy_for(url).as_deref(), failure.as_ref());
     checks.push(match date {
         Some(date) => clock(SystemClock.unix_now() as i64 - date),
-        None if failure.is_none() => Check::pass("clock", "not compared: the gateway sends no date"),
+        None if failure.is_none() => {
+            Check::pass("clock", "not compared: the gateway sends no date")
+        }
         None => Check::skipped("clock"),
     });
     checks
@@ -51,7 +78,10 @@ fn steps(url: &BaseUrl, proxy: Option<&str>, failure: Option<&Failure>) -> Vec<C
     let host = url.url().host_str().unwrap_or_default();
     let first_hop = match proxy {
         Some(proxy) => format!("the proxy {proxy}"),
-        None => format!("{host}:{}", url.url().port_or_known_default().unwrap_or_default()),
+        None => format!(
+            "{host}:{}",
+            url.url().port_or_known_default().unwrap_or_default()
+        ),
     };
     let is_https = url.url().scheme() == "https";
     let passed = [
@@ -61,13 +91,26 @@ fn steps(url: &BaseUrl, proxy: Option<&str>, failure: Option<&Failure>) -> Vec<C
             (None, _) => format!("{host} needs no lookup"),
         },
         format!("reached {first_hop}"),
-        proxy.map_or("none is used".to_owned(), |proxy| format!("{proxy} lets the request through")),
-        if is_https { "the certificate is trusted" } else { "not used: the URL is plain http" }.to_owned(),
+        proxy.map_or("none is used".to_owned(), |proxy| {
+            format!("{proxy} lets the request through")
+        }),
+        if is_https {
+            "the certificate is trusted"
+        } else {
+            "not used: the URL is plain http"
+        }
+        .to_owned(),
         format!("{url} answers"),
         "accepted".to_owned(),
     ];
-    let mut checks: Vec<_> = NAMES.into_iter().zip(passed).map(|(name, detail)| Check::pass(name, detail)).collect();
-    let Some(failure) = failure else { return checks };
+    let mut checks: Vec<_> = NAMES
+        .into_iter()
+        .zip(passed)
+        .map(|(name, detail)| Check::pass(name, detail))
+        .collect();
+    let Some(failure) = failure else {
+        return checks;
+    };
 
     let step = match failure {
         Failure::Dns(_) => "dns",
@@ -87,8 +130,18 @@ fn steps(url: &BaseUrl, proxy: Option<&str>, failure: Option<&Failure>) -> Vec<C
     };
     let mut rest = checks.iter_mut().skip_while(|check| check.name != step);
     if let Some(check) = rest.next() {
-        *check =
-            Check::fail(step, format!("{}: {failure}", if at_first_hop { first_hop } else { url.to_string() }), fix);
+        *check = Check::fail(
+            step,
+            format!(
+                "{}: {failure}",
+                if at_first_hop {
+                    first_hop
+                } else {
+                    url.to_string()
+                }
+            ),
+            fix,
+        );
     }
     rest.for_each(|check| *check = Check::skipped(check.name));
     checks
@@ -96,18 +149,30 @@ fn steps(url: &BaseUrl, proxy: Option<&str>, failure: Option<&Failure>) -> Vec<C
 
 /// The proxy that the client picks, by the client's own rules, without its user and password.
 fn proxy_for(url: &BaseUrl) -> Option<String> {
-    let proxy = Matcher::from_system().intercept(&url.to_string().parse().ok()?).filter(|_| !url.is_loopback())?;
+    let proxy = Matcher::from_system()
+        .intercept(&url.to_string().parse().ok()?)
+        .filter(|_| !url.is_loopback())?;
     let (host, port) = (proxy.uri().host()?, proxy.uri().port());
     Some(port.map_or(host.to_owned(), |port| format!("{host}:{port}")))
 }
 
 fn clock(ahead_s: i64) -> Check {
-    let (skew, side) = (ahead_s.unsigned_abs(), if ahead_s > 0 { "ahead of" } else { "behind" });
+    let (skew, side) = (
+        ahead_s.unsigned_abs(),
+        if ahead_s > 0 { "ahead of" } else { "behind" },
+    );
     if skew <= SKEW_LIMIT_S {
-        return Check::pass("clock", format!("within {} of the gateway's", span(skew + 1)));
+        return Check::pass(
+            "clock",
+            format!("within {} of the gateway's", span(skew + 1)),
+        );
     }
     let detail = format!("this machine is {} {side} the gateway", span(skew));
-    Check::fail("clock", detail, "Set this machine's clock, and turn on its time synchronisation.")
+    Check::fail(
+        "clock",
+        detail,
+        "Set this machine's clock, and turn on its time synchronisation.",
+    )
 }
 
 #[cfg(test)]
@@ -119,11 +184,20 @@ mod tests {
     fn a_failed_lookup_is_the_first_failure_and_no_later_step_passes() {
         let url = BaseUrl::parse("https://gateway.example/relay").unwrap();
         let failure = Failure::Dns("no such host".to_owned());
-        for (proxy, named, fix) in [(None, "gateway.example", "REMOTE_TASK_URL"), (Some("p:1"), "p:1", "HTTPS_PROXY")] {
+        for (proxy, named, fix) in [
+            (None, "gateway.example", "REMOTE_TASK_URL"),
+            (Some("p:1"), "p:1", "HTTPS_PROXY"),
+        ] {
             let checks = steps(&url, proxy, Some(&failure));
             assert_eq!((checks[0].name, checks[0].outcome), ("dns", Outcome::Fail));
-            assert!(checks[0].detail.contains(named) && checks[0].fix.as_ref().unwrap().contains(fix));
-            assert!(checks[1..].iter().all(|check| check.outcome == Outcome::Skipped));
+            assert!(
+                checks[0].detail.contains(named) && checks[0].fix.as_ref().unwrap().contains(fix)
+            );
+            assert!(
+                checks[1..]
+                    .iter()
+                    .all(|check| check.outcome == Outcome::Skipped)
+            );
         }
     }
 }

@@ -12,7 +12,12 @@ pub fn plist(service: &Service) -> String {
     let directory: String = service
         .directory
         .iter()
-        .map(|path| format!("  <key>WorkingDirectory</key><string>{}</string>\n", escaped(path)))
+        .map(|path| {
+            format!(
+                "  <key>WorkingDirectory</key><string>{}</string>\n",
+                escaped(path)
+            )
+        })
         .collect();
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -43,5 +48,7 @@ pub fn plist(service: &Service) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }

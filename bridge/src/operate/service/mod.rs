@@ -26,7 +26,11 @@ const CLIENT_VARIABLES: [&str; 9] = [
     "SSL_CERT_DIR",
 ];
 /// Each manager sets these in its own way, and the token stays in a file.
-const NOT_CARRIED: [&str; 3] = ["REMOTE_TASK_TOKEN", "SUTANDO_BRIDGE_RESTART_OWNER", "SUTANDO_SUPERVISED"];
+const NOT_CARRIED: [&str; 3] = [
+    "REMOTE_TASK_TOKEN",
+    "SUTANDO_BRIDGE_RESTART_OWNER",
+    "SUTANDO_SUPERVISED",
+];
 
 /// What to run, in any manager's terms. No text in it has a control character.
 pub struct Service {
@@ -51,44 +55,88 @@ impl Service {
             (reading.origin == "environment" || reading.name.starts_with("AGENT_CONNECT_"))
                 && !NOT_CARRIED.contains(&reading.name)
         });
-        let mut variables: BTreeMap<_, _> = carried.map(|reading| (reading.name, reading.value.clone())).collect();
+        let mut variables: BTreeMap<_, _> = carried
+            .map(|reading| (reading.name, reading.value.clone()))
+            .collect();
 
-        if env.readings.iter().any(|reading| reading.name == "REMOTE_TASK_TOKEN" && reading.origin == "environment") {
-            let default = || Some(settings.home.as_ref()?.join(format!(".config/remote-gateway-bridge/token{suffix}")));
-            let file = settings.credential.file.as_ref().map(|file| file.path.clone()).or_else(default);
-            let file = file.context("the token must be in a file: set REMOTE_TASK_TOKEN_FILE")?.display().to_string();
+        if env
+            .readings
+            .iter()
+            .any(|reading| reading.name == "REMOTE_TASK_TOKEN" && reading.origin == "environment")
+        {
+            let default = || {
+                Some(
+                    settings
+                        .home
+                        .as_ref()?
+                        .join(format!(".config/remote-gateway-bridge/token{suffix}")),
+                )
+            };
+            let file = settings
+                .credential
+                .file
+                .as_ref()
+                .map(|file| file.path.clone())
+                .or_else(default);
+            let file = file
+                .context("the token must be in a file: set REMOTE_TASK_TOKEN_FILE")?
+                .display()
+                .to_string();
             notes.push(format!(
                 "the token is left out. Before you start the service, write the line REMOTE_TASK_TOKEN=<token> in \
                  {file}, with mode 0600"
             ));
             variables.insert("REMOTE_TASK_TOKEN_FILE", file);
         }
-        for (name, value) in CLIENT_VARIABLES.into_iter().filter_map(|name| Some((name, env.peek(name)?))) {
+        for (name, value) in CLIENT_VARIABLES
+            .into_iter()
+            .filter_map(|name| Some((name, env.peek(name)?)))
+        {
             if value.contains('@') {
-                notes.push(format!("{name} is left out, since it holds a password. Give it to the service yourself"));
+                notes.push(format!(
+                    "{name} is left out, since it holds a password. Give it to the service yourself"
+                ));
             } else {
                 variables.insert(name, value);
             }
         }
         let mut directory = None;
         if let Some(hook) = env.peek("REMOTE_TASK_ON_TASK") {
-            ensure!(!redact::holds_secret(&hook), "REMOTE_TASK_ON_TASK holds a secret: move that into a script");
+            ensure!(
+                !redact::holds_secret(&hook),
+                "REMOTE_TASK_ON_TASK holds a secret: move that into a script"
+            );
             variables.insert("REMOTE_TASK_ON_TASK", hook);
             variables.extend(env.peek("PATH").map(|path| ("PATH", path)));
             directory = Some(text_of("the current directory", std::env::current_dir()?)?);
         }
         for (name, value) in &variables {
             let secret = settings.credential.secret.expose_secret();
-            ensure!(!holds_word(value, secret), "{name} holds the token, which must not be in a service's definition");
+            ensure!(
+                !holds_word(value, secret),
+                "{name} holds the token, which must not be in a service's definition"
+            );
             check_text(name, value)?;
         }
         let program = text_of("this program's path", std::env::current_exe()?)?;
-        Ok(Self { name: format!("remote-gateway-bridge{suffix}"), program, directory, variables, notes })
+        Ok(Self {
+            name: format!("remote-gateway-bridge{suffix}"),
+            program,
+            directory,
+            variables,
+            notes,
+        })
     }
 
     /// The variables, with those that a manager adds.
-    fn variables_and<'a>(&'a self, own: &'a [(&'a str, &'a str)]) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.variables.iter().map(|(name, value)| (*name, value.as_str())).chain(own.iter().copied())
+    fn variables_and<'a>(
+        &'a self,
+        own: &'a [(&'a str, &'a str)],
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.variables
+            .iter()
+            .map(|(name, value)| (*name, value.as_str()))
+            .chain(own.iter().copied())
     }
 }
 

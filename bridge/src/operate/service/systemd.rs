@@ -11,13 +11,21 @@ pub fn unit(service: &Service) -> anyhow::Result<String> {
         "systemd runs no program with a quote or backslash in its path: move {program}"
     );
     // The journal keeps the log.
-    let own = [("SUTANDO_BRIDGE_RESTART_OWNER", "systemd"), ("SUTANDO_SUPERVISED", "1")];
+    let own = [
+        ("SUTANDO_BRIDGE_RESTART_OWNER", "systemd"),
+        ("SUTANDO_SUPERVISED", "1"),
+    ];
     let mut settings: String = service
         .variables_and(&own)
         .map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}"))))
         .collect();
     // This setting takes no quotes. The slash keeps a last backslash from joining two lines.
-    settings.extend(service.directory.iter().map(|path| format!("WorkingDirectory={}/\n", path.replace('%', "%%"))));
+    settings.extend(
+        service
+            .directory
+            .iter()
+            .map(|path| format!("WorkingDirectory={}/\n", path.replace('%', "%%"))),
+    );
     let program = quoted(program);
     Ok(format!(
         "\
@@ -46,5 +54,10 @@ WantedBy=default.target
 }
 
 fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
+    format!(
+        "\"{}\"",
+        text.replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('%', "%%")
+    )
 }

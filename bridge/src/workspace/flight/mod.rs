@@ -57,7 +57,11 @@ struct Entry {
 
 impl Entry {
     fn new(facts: Arc<Facts>) -> Self {
-        Self { facts, dormant_since: None, served_again: false }
+        Self {
+            facts,
+            dormant_since: None,
+            served_again: false,
+        }
     }
 }
 
@@ -79,7 +83,12 @@ impl Flight {
 
     /// How many are in flight.
     pub fn count(&self) -> usize {
-        self.state.lock().tasks.values().filter(|entry| entry.dormant_since.is_none()).count()
+        self.state
+            .lock()
+            .tasks
+            .values()
+            .filter(|entry| entry.dormant_since.is_none())
+            .count()
     }
 
     /// Every task whose answer is wanted.
@@ -89,17 +98,26 @@ impl Flight {
 
     /// The id under which its answer is posted.
     pub fn gateway_id(&self, id: &LocalId) -> GatewayId {
-        self.workspace.instance.gateway_id(self.aliases.get(id).unwrap_or(id))
+        self.workspace
+            .instance
+            .gateway_id(self.aliases.get(id).unwrap_or(id))
     }
 
     /// Whether the Python bridge asked this task again under another id, whose answer is still to come.
     pub fn is_asked_again(&self, id: &LocalId) -> bool {
-        self.aliases.iter().any(|(new, first)| first == id && self.contains(new))
+        self.aliases
+            .iter()
+            .any(|(new, first)| first == id && self.contains(new))
     }
 
     /// Notes that a task was served again. False if it has left flight, so that no answer will end the new lease.
     pub fn note_repeat(&self, id: &LocalId) -> bool {
-        self.state.lock().tasks.get_mut(id).map(|entry| entry.served_again = true).is_some()
+        self.state
+            .lock()
+            .tasks
+            .get_mut(id)
+            .map(|entry| entry.served_again = true)
+            .is_some()
     }
 
     /// Notes that a task's result is going out, which ends any lease so far.
@@ -116,17 +134,24 @@ impl Flight {
         state.unconfirmed.remove(id);
         state.leaving.insert(id.clone());
         self.changed.notify_one();
-        state.tasks.remove(id).is_some_and(|entry| entry.served_again)
+        state
+            .tasks
+            .remove(id)
+            .is_some_and(|entry| entry.served_again)
     }
 
     /// Notes whether a task still has a file to show that someone may be working on it.
     pub fn note_presence(&self, id: &LocalId, present: bool, now: u64) {
         let mut state = self.state.lock();
-        let Some(entry) = state.tasks.get_mut(id) else { return };
+        let Some(entry) = state.tasks.get_mut(id) else {
+            return;
+        };
         match (entry.dormant_since, present) {
             (None, false) => entry.dormant_since = Some(now),
             (Some(_), true) => entry.dormant_since = None,
-            (Some(since), false) if now.saturating_sub(since) > DORMANT_FOR_S => _ = state.tasks.remove(id),
+            (Some(since), false) if now.saturating_sub(since) > DORMANT_FOR_S => {
+                _ = state.tasks.remove(id)
+            }
             _ => return,
         }
         self.changed.notify_one();
@@ -137,7 +162,9 @@ impl Flight {
         let mut state = self.state.lock();
         let wanted = state.tasks.contains_key(id);
         if wanted {
-            state.unconfirmed.insert(id.clone(), lease.map(str::to_owned));
+            state
+                .unconfirmed
+                .insert(id.clone(), lease.map(str::to_owned));
             self.changed.notify_one();
         }
         wanted
@@ -173,7 +200,10 @@ impl Flight {
             return Ok(());
         }
         // After a power cut, a task must not be out of the record while its files are back in the queue.
-        for archive in [self.workspace.tasks.join("archive"), self.workspace.result_archive()] {
+        for archive in [
+            self.workspace.tasks.join("archive"),
+            self.workspace.result_archive(),
+        ] {
             files::if_present(files::sync(&archive))?;
         }
         for (path, bytes) in changes {

@@ -34,12 +34,17 @@ impl Flight {
     /// Takes tasks into flight, and calls `on_published` for each new file. Blocks.
     ///
     /// After an error, those that [`Self::contains`] were published, and none is yet safe to acknowledge.
-    pub fn publish(&self, tasks: &[NewTask], mut on_published: impl FnMut(&NewTask)) -> io::Result<()> {
+    pub fn publish(
+        &self,
+        tasks: &[NewTask],
+        mut on_published: impl FnMut(&NewTask),
+    ) -> io::Result<()> {
         let workspace = &self.workspace;
         let mut written = self.written.lock();
         let mut next = self.state.lock().clone();
         let entry = |task: &NewTask| Entry::new(task.facts.clone());
-        next.tasks.extend(tasks.iter().map(|task| (task.id.clone(), entry(task))));
+        next.tasks
+            .extend(tasks.iter().map(|task| (task.id.clone(), entry(task))));
         let records = Records::of(&next)?;
         drop(next);
 
@@ -68,12 +73,20 @@ impl Flight {
         sync_together(&[&workspace.tasks, &workspace.state])
     }
 
-    fn stage_and_record(&self, tasks: &[NewTask], records: &Records, written: &Records) -> io::Result<()> {
+    fn stage_and_record(
+        &self,
+        tasks: &[NewTask],
+        records: &Records,
+        written: &Records,
+    ) -> io::Result<()> {
         let workspace = &self.workspace;
         let in_queue = files::at(&workspace.tasks);
         files::make_directory(&workspace.tasks).map_err(&in_queue)?;
         let mut new_files = Vec::new();
-        for (id, content) in tasks.iter().filter_map(|task| Some((task.id, task.content?))) {
+        for (id, content) in tasks
+            .iter()
+            .filter_map(|task| Some((task.id, task.content?)))
+        {
             let path = workspace.staged_task_file(id);
             fs::write(&path, content).map_err(&in_queue)?;
             new_files.push(path);
@@ -84,25 +97,35 @@ impl Flight {
         }
 
         // Task files are opened again one by one, since a large batch would run out of descriptors.
-        let paths = new_files.iter().map(PathBuf::as_path).chain(new_records.iter().map(|(file, _)| file.path()));
+        let paths = new_files
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(new_records.iter().map(|(file, _)| file.path()));
         sync_together(&paths.chain([workspace.tasks.as_path()]).collect::<Vec<_>>())?;
         for (file, path) in new_records {
-            file.persist(&path).map_err(|error| files::at(&path)(error.error))?;
+            file.persist(&path)
+                .map_err(|error| files::at(&path)(error.error))?;
         }
         Ok(())
     }
 }
 
 fn sync_together(paths: &[&Path]) -> io::Result<()> {
-    let sync = |share: &[&Path]| share.iter().try_for_each(|path| files::sync(path).map_err(files::at(path)));
+    let sync = |share: &[&Path]| {
+        share
+            .iter()
+            .try_for_each(|path| files::sync(path).map_err(files::at(path)))
+    };
     std::thread::scope(|scope| {
         let mut shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS));
         let own = shares.next().unwrap_or_default();
         let spawn = |share| std::thread::Builder::new().spawn_scoped(scope, move || sync(share));
         let others: Vec<_> = shares.map(spawn).collect();
         sync(own)?;
-        others
-            .into_iter()
-            .try_for_each(|thread| thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        others.into_iter().try_for_each(|thread| {
+            thread?
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     })
 }

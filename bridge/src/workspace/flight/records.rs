@@ -34,14 +34,31 @@ pub(super) fn in_flight_file(workspace: &Workspace) -> PathBuf {
 impl Records {
     pub fn of(state: &State) -> io::Result<Self> {
         let (tasks, acks) = (&state.tasks, &state.unconfirmed);
-        let awake = tasks.iter().filter(|(_, entry)| entry.dormant_since.is_none()).map(|(id, _)| id);
+        let awake = tasks
+            .iter()
+            .filter(|(_, entry)| entry.dormant_since.is_none())
+            .map(|(id, _)| id);
         // Without this, a restart after the task file was deleted would post the owner's summary in the room.
-        let mentions = tasks.iter().filter(|(_, entry)| entry.facts.owner_mentioned).map(|(id, _)| id);
+        let mentions = tasks
+            .iter()
+            .filter(|(_, entry)| entry.facts.owner_mentioned)
+            .map(|(id, _)| id);
         Ok(Self([
-            object(tasks.iter().filter_map(|(id, entry)| Some((id, entry.facts.room.as_ref()?))))?,
-            object(tasks.iter().filter_map(|(id, entry)| Some((id, entry.dormant_since?))))?,
+            object(
+                tasks
+                    .iter()
+                    .filter_map(|(id, entry)| Some((id, entry.facts.room.as_ref()?))),
+            )?,
+            object(
+                tasks
+                    .iter()
+                    .filter_map(|(id, entry)| Some((id, entry.dormant_since?))),
+            )?,
             serde_json::to_vec(&mentions.collect::<Vec<_>>())?,
-            object(acks.iter().filter_map(|(id, lease)| Some((id, lease.as_ref()?))))?,
+            object(
+                acks.iter()
+                    .filter_map(|(id, lease)| Some((id, lease.as_ref()?))),
+            )?,
             object(acks.keys().map(|id| (id, true)))?,
             serde_json::to_vec(&awake.chain(&state.leaving).collect::<BTreeSet<_>>())?,
         ]))
@@ -64,7 +81,11 @@ impl Records {
     }
 
     /// The files that must be written to turn `old` into this, and those with entries that someone has removed.
-    pub fn changes_from<'a>(&'a self, old: &'a Self, workspace: &Workspace) -> Vec<(PathBuf, &'a [u8])> {
+    pub fn changes_from<'a>(
+        &'a self,
+        old: &'a Self,
+        workspace: &Workspace,
+    ) -> Vec<(PathBuf, &'a [u8])> {
         let files = paths(workspace).into_iter().zip(self.0.iter().zip(&old.0));
         let is_lost = |path: &Path, text: &[u8]| text.len() > "[]".len() && !path.exists();
         files
@@ -76,12 +97,16 @@ impl Records {
 
 /// A damaged file counts as empty: refusing to start would strand every task, not only these.
 pub(super) fn read<T: DeserializeOwned + Default>(path: &Path) -> T {
-    files::read_json(path, LIMIT).map(Option::unwrap_or_default).unwrap_or_else(|error| {
-        tracing::warn!("ignoring {}, which is damaged: {error}", path.display());
-        T::default()
-    })
+    files::read_json(path, LIMIT)
+        .map(Option::unwrap_or_default)
+        .unwrap_or_else(|error| {
+            tracing::warn!("ignoring {}, which is damaged: {error}", path.display());
+            T::default()
+        })
 }
 
-fn object<K: serde::Serialize + Ord, V: serde::Serialize>(pairs: impl Iterator<Item = (K, V)>) -> io::Result<Vec<u8>> {
+fn object<K: serde::Serialize + Ord, V: serde::Serialize>(
+    pairs: impl Iterator<Item = (K, V)>,
+) -> io::Result<Vec<u8>> {
     Ok(serde_json::to_vec(&pairs.collect::<BTreeMap<_, _>>())?)
 }

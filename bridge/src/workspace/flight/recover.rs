@@ -27,10 +27,17 @@ impl Flight {
         let in_flight: BTreeSet<String> = records::read(&in_flight);
         let settle_file = workspace.state_file("remote-task-settle-pending", ".json");
         let settling: Value = records::read(&settle_file);
-        let sent: BTreeSet<_> =
-            settling["ids"].as_array().into_iter().flatten().filter_map(|id| own(id.as_str()?)).collect();
+        let sent: BTreeSet<_> = settling["ids"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|id| own(id.as_str()?))
+            .collect();
 
-        let listed = in_flight.iter().chain(dormant.keys()).filter_map(|id| own(id));
+        let listed = in_flight
+            .iter()
+            .chain(dormant.keys())
+            .filter_map(|id| own(id));
         let ids: BTreeSet<_> = listed.chain(sent.iter().cloned()).collect();
         let staged = staged_ids(workspace)?;
         let mut traces = seen::find(workspace, &ids)?;
@@ -46,25 +53,49 @@ impl Flight {
                 finish_archiving(workspace, &id, &found, now)?;
                 continue;
             }
-            if found.set_aside && found.live_task.is_none() && !workspace.result_file(&id).exists() {
+            if found.set_aside && found.live_task.is_none() && !workspace.result_file(&id).exists()
+            {
                 continue;
             }
-            let room = rooms.get(id.as_str()).and_then(Value::as_str).map(str::to_owned);
+            let room = rooms
+                .get(id.as_str())
+                .and_then(Value::as_str)
+                .map(str::to_owned);
             let owner_mentioned = mentions.contains(id.as_str());
-            let facts = found.facts(workspace, &id).unwrap_or(Facts { room, owner_mentioned, ..Facts::default() });
+            let facts = found.facts(workspace, &id).unwrap_or(Facts {
+                room,
+                owner_mentioned,
+                ..Facts::default()
+            });
             let facts = Arc::new(facts);
-            let dormant_since = dormant.get(id.as_str()).copied().filter(|_| !in_flight.contains(id.as_str()));
-            state.tasks.insert(id, Entry { dormant_since, ..Entry::new(facts) });
+            let dormant_since = dormant
+                .get(id.as_str())
+                .copied()
+                .filter(|_| !in_flight.contains(id.as_str()));
+            state.tasks.insert(
+                id,
+                Entry {
+                    dormant_since,
+                    ..Entry::new(facts)
+                },
+            );
         }
 
         let leases: BTreeMap<String, Value> = records::read(&leases);
-        for id in records::read::<BTreeMap<String, Value>>(&acks).keys().filter_map(|id| own(id)) {
+        for id in records::read::<BTreeMap<String, Value>>(&acks)
+            .keys()
+            .filter_map(|id| own(id))
+        {
             if state.tasks.contains_key(&id) {
-                let lease = leases.get(id.as_str()).and_then(Value::as_str).map(str::to_owned);
+                let lease = leases
+                    .get(id.as_str())
+                    .and_then(Value::as_str)
+                    .map(str::to_owned);
                 state.unconfirmed.insert(id, lease);
             }
         }
-        let aliases: BTreeMap<String, String> = records::read(&workspace.state_file("remote-dedup-alias", ".json"));
+        let aliases: BTreeMap<String, String> =
+            records::read(&workspace.state_file("remote-dedup-alias", ".json"));
         let mut seen = Seen::scan(workspace)?;
         state.tasks.keys().for_each(|id| seen.insert(id.as_str()));
         let flight = Self {
@@ -72,7 +103,10 @@ impl Flight {
             state: Shared::new(state),
             written: Shared::new(Records::on_disk(workspace)?),
             seen: Shared::new(seen),
-            aliases: aliases.iter().filter_map(|(new, first)| own(new).zip(own(first))).collect(),
+            aliases: aliases
+                .iter()
+                .filter_map(|(new, first)| own(new).zip(own(first)))
+                .collect(),
             changed: Notify::new(),
         };
 
@@ -93,26 +127,44 @@ impl Flight {
 
 fn staged_ids(workspace: &Workspace) -> io::Result<BTreeSet<LocalId>> {
     let found = files::names_in(&workspace.tasks).map_err(files::at(&workspace.tasks))?;
-    let ids = found.iter().filter_map(|name| name.strip_prefix('.')?.strip_suffix(names::STAGED));
-    Ok(ids.filter_map(|id| workspace.instance.parse_local(id)).collect())
+    let ids = found
+        .iter()
+        .filter_map(|name| name.strip_prefix('.')?.strip_suffix(names::STAGED));
+    Ok(ids
+        .filter_map(|id| workspace.instance.parse_local(id))
+        .collect())
 }
 
 /// The gateway has this task's answer, but the last process ended before it had put everything away.
-fn finish_archiving(workspace: &Workspace, id: &LocalId, found: &Traces, now: u64) -> io::Result<()> {
+fn finish_archiving(
+    workspace: &Workspace,
+    id: &LocalId,
+    found: &Traces,
+    now: u64,
+) -> io::Result<()> {
     if found.live_task.is_some() {
         workspace.archive_task(id)?;
     }
     let result = workspace.result_file(id);
     if found.archived_result.is_none() && result.exists() {
-        workspace.archive_result(id.as_str(), now, |archived| files::move_new(&result, archived))?;
+        workspace.archive_result(id.as_str(), now, |archived| {
+            files::move_new(&result, archived)
+        })?;
     }
     Ok(())
 }
 
 fn remove_temporary_files(workspace: &Workspace) {
     let reasons = workspace.undelivered().join(undelivered::REASONS);
-    let others = [lease::directory(workspace), workspace.result_archive(), reasons];
-    for directory in [&workspace.state, &workspace.results].into_iter().chain(&others) {
+    let others = [
+        lease::directory(workspace),
+        workspace.result_archive(),
+        reasons,
+    ];
+    for directory in [&workspace.state, &workspace.results]
+        .into_iter()
+        .chain(&others)
+    {
         if let Err(error) = files::remove_abandoned(directory) {
             tracing::debug!("cannot tidy {}: {error}", directory.display());
         }
@@ -123,12 +175,17 @@ fn report_what_needs_a_person(workspace: &Workspace) -> io::Result<()> {
     let manifest = workspace.state_file("remote-task-ack-first-manifest", ".json");
     let voice_asks = records::read::<BTreeMap<String, Value>>(&manifest).len();
     if voice_asks > 0 {
-        tracing::warn!("{} lists {voice_asks} voice asks that only the Python bridge can finish", manifest.display());
+        tracing::warn!(
+            "{} lists {voice_asks} voice asks that only the Python bridge can finish",
+            manifest.display()
+        );
     }
     for name in files::names_in(&workspace.results).unwrap_or_default() {
         if name.starts_with('.') && name.contains(".disposing-") {
             let path = workspace.results.join(name);
-            tracing::warn!("{path:?} is a result that the Python bridge was moving when it ended; it is left alone");
+            tracing::warn!(
+                "{path:?} is a result that the Python bridge was moving when it ended; it is left alone"
+            );
         }
     }
     Ok(())

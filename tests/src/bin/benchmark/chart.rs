@@ -25,32 +25,68 @@ text { font: 13px system-ui, 'Segoe UI', Helvetica, Arial, sans-serif; fill: #1f
 }";
 
 pub fn svg(report: &Report) -> String {
-    let rows: Vec<(&Row, Figure)> = report.rows.iter().filter_map(|row| Some((row, row.ratio?))).collect();
-    let scale = Scale::spanning(rows.iter().flat_map(|(row, ratio)| target_of(row).into_iter().chain([ratio.value])));
+    let rows: Vec<(&Row, Figure)> = report
+        .rows
+        .iter()
+        .filter_map(|row| Some((row, row.ratio?)))
+        .collect();
+    let scale = Scale::spanning(
+        rows.iter()
+            .flat_map(|(row, ratio)| target_of(row).into_iter().chain([ratio.value])),
+    );
     let bottom = PLOT_TOP + ROW_HEIGHT * rows.len() as f64;
     let height = bottom + 66.0;
-    let title =
-        if rows.is_empty() { "The Python bridge was not measured" } else { "Times better than the Python bridge" };
+    let title = if rows.is_empty() {
+        "The Python bridge was not measured"
+    } else {
+        "Times better than the Python bridge"
+    };
 
     let mut parts = vec![
         format!(
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img">"#
         ),
         format!("<title>{title}</title>\n<style>{STYLE}\n</style>"),
-        format!(r#"<rect class="card" x="0.5" y="0.5" width="{}" height="{}" rx="8"/>"#, WIDTH - 1.0, height - 1.0),
+        format!(
+            r#"<rect class="card" x="0.5" y="0.5" width="{}" height="{}" rx="8"/>"#,
+            WIDTH - 1.0,
+            height - 1.0
+        ),
         text(MARGIN, 32.0, "start", "title", title),
-        text(MARGIN, height - 22.0, "start", "small quiet", &report.conditions()),
+        text(
+            MARGIN,
+            height - 22.0,
+            "start",
+            "small quiet",
+            &report.conditions(),
+        ),
         text(PYTHON_COLUMN, PLOT_TOP - 14.0, "end", "quiet", "Python"),
         text(OURS_COLUMN, PLOT_TOP - 14.0, "end", "quiet", "This bridge"),
         legend(),
     ];
     for decade in 0..=scale.decades {
         let ratio = 10_f64.powi(decade);
-        parts.push(upright("grid", scale.x(ratio), PLOT_TOP - 4.0, bottom + 4.0));
-        parts.push(text(scale.x(ratio), PLOT_TOP - 14.0, "middle", "small quiet", &Unit::Times.show(ratio.into())));
+        parts.push(upright(
+            "grid",
+            scale.x(ratio),
+            PLOT_TOP - 4.0,
+            bottom + 4.0,
+        ));
+        parts.push(text(
+            scale.x(ratio),
+            PLOT_TOP - 14.0,
+            "middle",
+            "small quiet",
+            &Unit::Times.show(ratio.into()),
+        ));
     }
     for (index, &(row, ratio)) in rows.iter().enumerate() {
-        parts.extend(draw_row(row, ratio, &scale, PLOT_TOP + ROW_HEIGHT * (index as f64 + 0.5)));
+        parts.extend(draw_row(
+            row,
+            ratio,
+            &scale,
+            PLOT_TOP + ROW_HEIGHT * (index as f64 + 0.5),
+        ));
     }
     parts.join("\n") + "\n</svg>\n"
 }
@@ -62,7 +98,9 @@ struct Scale {
 
 impl Scale {
     fn spanning(ratios: impl Iterator<Item = f64>) -> Self {
-        Self { decades: ratios.fold(10.0, f64::max).log10().ceil() as i32 }
+        Self {
+            decades: ratios.fold(10.0, f64::max).log10().ceil() as i32,
+        }
     }
 
     fn x(&self, ratio: f64) -> f64 {
@@ -71,15 +109,36 @@ impl Scale {
 }
 
 fn draw_row(row: &Row, ratio: Figure, scale: &Scale, y: f64) -> Vec<String> {
-    let show = |cell: &Option<Cell>| cell.as_ref().map(|cell| row.unit.show(cell.figure)).unwrap_or_default();
-    let missed = row.targets.iter().any(|judged| judged.outcome == Outcome::Missed);
-    let (end, target) = (scale.x(ratio.value), target_of(row).map(|target| scale.x(target)));
+    let show = |cell: &Option<Cell>| {
+        cell.as_ref()
+            .map(|cell| row.unit.show(cell.figure))
+            .unwrap_or_default()
+    };
+    let missed = row
+        .targets
+        .iter()
+        .any(|judged| judged.outcome == Outcome::Missed);
+    let (end, target) = (
+        scale.x(ratio.value),
+        target_of(row).map(|target| scale.x(target)),
+    );
     let mut parts = vec![
         text(MARGIN, y, "start", "", &row.label),
         text(PYTHON_COLUMN, y, "end", "quiet", &show(&row.python)),
         text(OURS_COLUMN, y, "end", "", &show(&row.ours)),
-        bar(if missed { "missed" } else { "bar" }, PLOT_LEFT, y, (end - PLOT_LEFT).max(2.0)),
-        text(end.max(target.unwrap_or(end)) + 7.0, y, "start", "strong", &Unit::Times.show(ratio)),
+        bar(
+            if missed { "missed" } else { "bar" },
+            PLOT_LEFT,
+            y,
+            (end - PLOT_LEFT).max(2.0),
+        ),
+        text(
+            end.max(target.unwrap_or(end)) + 7.0,
+            y,
+            "start",
+            "strong",
+            &Unit::Times.show(ratio),
+        ),
     ];
     parts.extend(target.map(|x| upright("target", x, y - 10.0, y + 10.0)));
     parts
@@ -100,13 +159,22 @@ fn legend() -> String {
         upright("target", x + 128.0, y - 10.0, y + 10.0),
         text(x + 136.0, y, "start", "small quiet", "target"),
         bar("missed", x + 194.0, y, 14.0),
-        text(x + 214.0, y, "start", "small quiet", "one of its targets missed"),
+        text(
+            x + 214.0,
+            y,
+            "start",
+            "small quiet",
+            "one of its targets missed",
+        ),
     ];
     parts.join("\n")
 }
 
 fn bar(class: &str, x: f64, middle: f64, width: f64) -> String {
-    format!(r#"<rect class="{class}" x="{x}" y="{}" width="{width:.1}" height="14" rx="2"/>"#, middle - 7.0)
+    format!(
+        r#"<rect class="{class}" x="{x}" y="{}" width="{width:.1}" height="14" rx="2"/>"#,
+        middle - 7.0
+    )
 }
 
 fn upright(class: &str, x: f64, top: f64, bottom: f64) -> String {
@@ -115,5 +183,8 @@ fn upright(class: &str, x: f64, top: f64, bottom: f64) -> String {
 
 fn text(x: f64, middle: f64, anchor: &str, class: &str, words: &str) -> String {
     let words = words.replace('&', "&amp;").replace('<', "&lt;");
-    format!(r#"<text class="{class}" x="{x:.1}" y="{}" text-anchor="{anchor}">{words}</text>"#, middle + 4.5)
+    format!(
+        r#"<text class="{class}" x="{x:.1}" y="{}" text-anchor="{anchor}">{words}</text>"#,
+        middle + 4.5
+    )
 }

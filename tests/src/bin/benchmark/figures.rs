@@ -46,7 +46,10 @@ pub struct Figure {
 
 impl From<f64> for Figure {
     fn from(value: f64) -> Self {
-        Self { value, lower_bound: false }
+        Self {
+            value,
+            lower_bound: false,
+        }
     }
 }
 
@@ -77,7 +80,9 @@ impl Figures {
         };
         let mut sorted = self.samples(metric, side).to_vec();
         sorted.sort_by(|a, b| a.value.total_cmp(&b.value));
-        sorted.get((sorted.len() * percentile).div_ceil(100).checked_sub(1)?).copied()
+        sorted
+            .get((sorted.len() * percentile).div_ceil(100).checked_sub(1)?)
+            .copied()
     }
 
     /// The rows that have a sample, in order.
@@ -94,9 +99,19 @@ mod tests {
 
     #[test]
     fn each_row_takes_its_own_percentile() {
-        for (metric, expected) in [(Metric::OneTaskP50, 50.0), (Metric::OneTaskP95, 95.0), (Metric::Token, 100.0)] {
+        for (metric, expected) in [
+            (Metric::OneTaskP50, 50.0),
+            (Metric::OneTaskP95, 95.0),
+            (Metric::Token, 100.0),
+        ] {
             let mut figures = Figures::default();
-            figures.add(Side::Ours, (1..=100).rev().map(|value| (metric, f64::from(value).into())).collect());
+            figures.add(
+                Side::Ours,
+                (1..=100)
+                    .rev()
+                    .map(|value| (metric, f64::from(value).into()))
+                    .collect(),
+            );
             assert_eq!(figures.summary(metric, Side::Ours), Some(expected.into()));
             assert_eq!(figures.summary(metric, Side::Python), None);
         }

@@ -81,27 +81,52 @@ impl Floor {
         let setting = |name| std::env::var(name).context(name);
         let token = fs::read_to_string(setting("REMOTE_TASK_TOKEN_FILE")?)?;
         let floor = Self {
-            client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?,
+            client: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()?,
             url: setting("REMOTE_TASK_URL")?,
-            secret: token.trim().split_once('|').context("the token has no secret")?.1.to_owned(),
+            secret: token
+                .trim()
+                .split_once('|')
+                .context("the token has no secret")?
+                .1
+                .to_owned(),
             posting: Semaphore::new(POSTS_AT_ONCE),
             tasks: setting("AGENT_CONNECT_TASK_DIR")?.into(),
             results: setting("AGENT_CONNECT_RESULT_DIR")?.into(),
             state: setting("AGENT_CONNECT_STATE_DIR")?.into(),
         };
-        for directory in [&floor.tasks.join("archive"), &floor.results.join("archive"), &floor.state] {
+        for directory in [
+            &floor.tasks.join("archive"),
+            &floor.results.join("archive"),
+            &floor.state,
+        ] {
             fs::create_dir_all(directory)?;
         }
         Ok(floor)
     }
 
     async fn poll(&self) -> anyhow::Result<Vec<Task>> {
-        let request = self.client.get(format!("{}/v1/tasks?wait=25", self.url)).bearer_auth(&self.secret);
-        Ok(request.send().await?.error_for_status()?.json::<Batch>().await?.tasks)
+        let request = self
+            .client
+            .get(format!("{}/v1/tasks?wait=25", self.url))
+            .bearer_auth(&self.secret);
+        Ok(request
+            .send()
+            .await?
+            .error_for_status()?
+            .json::<Batch>()
+            .await?
+            .tasks)
     }
 
     /// Makes the tasks and the in-flight record durable.
-    fn publish<'a>(&self, tasks: &[Task], in_flight: impl Iterator<Item = &'a String>) -> io::Result<()> {
+    fn publish<'a>(
+        &self,
+        tasks: &[Task],
+        in_flight: impl Iterator<Item = &'a String>,
+    ) -> io::Result<()> {
         if tasks.is_empty() {
             return Ok(());
         }
@@ -110,21 +135,42 @@ impl Floor {
             let staged = directory.join(format!(".{name}.tmp"));
             fs::write(&staged, content).map(|()| moves.push((staged, directory.join(name))))
         };
-        let record: Vec<_> = in_flight.cloned().chain(tasks.iter().map(Task::file_name)).collect();
+        let record: Vec<_> = in_flight
+            .cloned()
+            .chain(tasks.iter().map(Task::file_name))
+            .collect();
         stage(&self.state, "in-flight", record.join("\n"))?;
         for task in tasks {
-            stage(&self.tasks, &task.file_name(), format!("id: {}\ntask: {}\n", task.id, task.task))?;
+            stage(
+                &self.tasks,
+                &task.file_name(),
+                format!("id: {}\ntask: {}\n", task.id, task.task),
+            )?;
         }
         sync_all(&moves.iter().map(|(staged, _)| staged).collect::<Vec<_>>())?;
-        moves.iter().try_for_each(|(staged, path)| fs::rename(staged, path))?;
+        moves
+            .iter()
+            .try_for_each(|(staged, path)| fs::rename(staged, path))?;
         sync_all(&[&self.tasks, &self.state])
     }
 
-    async fn see_through(self: Arc<Self>, task: Task, answer: oneshot::Receiver<()>) -> anyhow::Result<()> {
-        self.post(&format!("tasks/{}/ack", task.id), json!({"lease_id": task.lease_id, "durable": true})).await?;
+    async fn see_through(
+        self: Arc<Self>,
+        task: Task,
+        answer: oneshot::Receiver<()>,
+    ) -> anyhow::Result<()> {
+        self.post(
+            &format!("tasks/{}/ack", task.id),
+            json!({"lease_id": task.lease_id, "durable": true}),
+        )
+        .await?;
         answer.await?;
         let name = task.file_name();
-        self.post("results", json!({"id": task.id, "body": fs::read_to_string(self.results.join(&name))?})).await?;
+        self.post(
+            "results",
+            json!({"id": task.id, "body": fs::read_to_string(self.results.join(&name))?}),
+        )
+        .await?;
         for directory in [&self.results, &self.tasks] {
             fs::rename(directory.join(&name), directory.join("archive").join(&name))?;
         }
@@ -133,7 +179,11 @@ impl Floor {
 
     async fn post(&self, route: &str, body: Value) -> anyhow::Result<()> {
         let _turn = self.posting.acquire().await?;
-        let request = self.client.post(format!("{}/v1/{route}", self.url)).bearer_auth(&self.secret).json(&body);
+        let request = self
+            .client
+            .post(format!("{}/v1/{route}", self.url))
+            .bearer_auth(&self.secret)
+            .json(&body);
         request.send().await?.error_for_status()?.bytes().await?;
         Ok(())
     }
@@ -141,12 +191,20 @@ impl Floor {
 
 /// Side by side, so that the file system can commit them together.
 fn sync_all(paths: &[&PathBuf]) -> io::Result<()> {
-    let sync = |share: &[&PathBuf]| share.iter().try_for_each(|path| File::open(path)?.sync_all());
+    let sync = |share: &[&PathBuf]| {
+        share
+            .iter()
+            .try_for_each(|path| File::open(path)?.sync_all())
+    };
     std::thread::scope(|scope| {
         let mut shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS));
         let own = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|share| scope.spawn(move || sync(share))).collect();
+        let others: Vec<_> = shares
+            .map(|share| scope.spawn(move || sync(share)))
+            .collect();
         sync(own)?;
-        others.into_iter().try_for_each(|thread| thread.join().expect("a sync does not panic"))
+        others
+            .into_iter()
+            .try_for_each(|thread| thread.join().expect("a sync does not panic"))
     })
 }

@@ -23,13 +23,27 @@ impl Machine {
         let proc = |name| fs::read_to_string(Path::new("/proc").join(name)).unwrap_or_default();
         let system = rustix::system::uname();
         let cpus = proc("cpuinfo");
-        let model = cpus.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
+        let model = cpus
+            .lines()
+            .find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
         Ok(Self {
-            cpu: model.map_or_else(|| system.machine().to_string_lossy().into_owned(), str::to_owned),
+            cpu: model.map_or_else(
+                || system.machine().to_string_lossy().into_owned(),
+                str::to_owned,
+            ),
             cores: std::thread::available_parallelism()?.get(),
-            kernel: format!("{} {}", system.sysname().to_string_lossy(), system.release().to_string_lossy()),
-            file_system: file_system(&proc("self/mounts"), &directory.canonicalize()?).unwrap_or(UNKNOWN).to_owned(),
-            load: proc("loadavg").split(' ').next().and_then(|load| load.parse().ok()),
+            kernel: format!(
+                "{} {}",
+                system.sysname().to_string_lossy(),
+                system.release().to_string_lossy()
+            ),
+            file_system: file_system(&proc("self/mounts"), &directory.canonicalize()?)
+                .unwrap_or(UNKNOWN)
+                .to_owned(),
+            load: proc("loadavg")
+                .split(' ')
+                .next()
+                .and_then(|load| load.parse().ok()),
         })
     }
 
@@ -44,7 +58,10 @@ fn file_system<'a>(mounts: &'a str, directory: &Path) -> Option<&'a str> {
         let mut fields = line.split(' ').skip(1);
         Some((fields.next()?.replace("\\040", " "), fields.next()?))
     });
-    mounts.filter(|(point, _)| directory.starts_with(point)).max_by_key(|(point, _)| point.len()).map(|(_, kind)| kind)
+    mounts
+        .filter(|(point, _)| directory.starts_with(point))
+        .max_by_key(|(point, _)| point.len())
+        .map(|(_, kind)| kind)
 }
 
 #[cfg(test)]
@@ -53,7 +70,8 @@ mod tests {
 
     #[test]
     fn the_deepest_and_latest_mount_counts() {
-        let mounts = "rootfs / rootfs rw 0 0\n/dev/a / ext4 rw 0 0\ntmpfs /my\\040ram tmpfs rw 0 0\n";
+        let mounts =
+            "rootfs / rootfs rw 0 0\n/dev/a / ext4 rw 0 0\ntmpfs /my\\040ram tmpfs rw 0 0\n";
         assert_eq!(file_system(mounts, Path::new("/my ram/x")), Some("tmpfs"));
         assert_eq!(file_system(mounts, Path::new("/my ramp")), Some("ext4"));
     }

@@ -68,12 +68,20 @@ async fn main() -> anyhow::Result<()> {
     }
     let this = std::env::current_exe()?;
     let subjects = Subjects {
-        ours: arguments.bridge.unwrap_or_else(|| Program::at(this.with_file_name("remote-gateway-bridge"))),
+        ours: arguments
+            .bridge
+            .unwrap_or_else(|| Program::at(this.with_file_name("remote-gateway-bridge"))),
         python: arguments.python,
         floor: Program::at(this.clone()).with(["--floor"]),
-        input_watch: arguments.input_watch.unwrap_or_else(|| Program::at(this.with_file_name("input-watch"))),
+        input_watch: arguments
+            .input_watch
+            .unwrap_or_else(|| Program::at(this.with_file_name("input-watch"))),
     };
-    let plan = if arguments.tiny { Plan::TINY } else { Plan::FULL };
+    let plan = if arguments.tiny {
+        Plan::TINY
+    } else {
+        Plan::FULL
+    };
     let chosen = Measure::needed_for(&arguments.only);
     subjects.check(&chosen)?;
 

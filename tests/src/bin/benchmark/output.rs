@@ -28,8 +28,13 @@ pub fn write(report: &Report, directory: &Path) -> anyhow::Result<()> {
 
 /// Replaces a page's results, or adds them at its end. The rest of it stays.
 fn with_results(page: &str, report: &Report) -> String {
-    let marked = page.split_once(BEGIN).and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)));
+    let marked = page
+        .split_once(BEGIN)
+        .and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)));
     let (before, after) = marked.unwrap_or((page, "\n"));
     let chart = "![The table's ratios as bars](benchmark.svg)";
-    format!("{before}{BEGIN}\n\n{chart}\n\n{}\n{END}{after}", table::markdown(report))
+    format!(
+        "{before}{BEGIN}\n\n{chart}\n\n{}\n{END}{after}",
+        table::markdown(report)
+    )
 }

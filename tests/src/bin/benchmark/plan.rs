@@ -24,9 +24,16 @@ impl Measure {
     /// Those asked for and those that their targets refer to, or all if none is asked for.
     pub fn needed_for(asked: &[Self]) -> Vec<Self> {
         let needed = |measure: &Self| {
-            asked.is_empty() || asked.iter().any(|asked| asked == measure || asked.baseline() == Some(*measure))
+            asked.is_empty()
+                || asked
+                    .iter()
+                    .any(|asked| asked == measure || asked.baseline() == Some(*measure))
         };
-        Self::value_variants().iter().copied().filter(needed).collect()
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(needed)
+            .collect()
     }
 
     fn baseline(self) -> Option<Self> {

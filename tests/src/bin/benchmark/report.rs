@@ -55,15 +55,35 @@ pub enum Unit {
 
 impl Report {
     pub fn new(machine: Machine, plan: &Plan, figures: &Figures) -> Self {
-        let rows = figures.metrics().into_iter().map(|metric| Row::new(metric, plan, figures)).collect();
-        Self { machine, tiny: plan.tiny, rows }
+        let rows = figures
+            .metrics()
+            .into_iter()
+            .map(|metric| Row::new(metric, plan, figures))
+            .collect();
+        Self {
+            machine,
+            tiny: plan.tiny,
+            rows,
+        }
     }
 
     /// The machine, in a line.
     pub fn conditions(&self) -> String {
-        let Machine { cpu, cores, kernel, file_system, load } = &self.machine;
-        let load = load.map(|load| format!(", load {load:.1} at the start")).unwrap_or_default();
-        let warning = if self.tiny { " A tiny run: its figures mean nothing." } else { "" };
+        let Machine {
+            cpu,
+            cores,
+            kernel,
+            file_system,
+            load,
+        } = &self.machine;
+        let load = load
+            .map(|load| format!(", load {load:.1} at the start"))
+            .unwrap_or_default();
+        let warning = if self.tiny {
+            " A tiny run: its figures mean nothing."
+        } else {
+            ""
+        };
         format!("{cpu}, {cores} cores, {kernel}, {file_system}{load}.{warning}")
     }
 }
@@ -71,15 +91,29 @@ impl Report {
 impl Row {
     fn new(metric: Metric, plan: &Plan, figures: &Figures) -> Self {
         let (label, unit) = describe(metric, plan);
-        let (ours, python) = (figures.summary(metric, Side::Ours), figures.summary(metric, Side::Python));
+        let (ours, python) = (
+            figures.summary(metric, Side::Ours),
+            figures.summary(metric, Side::Python),
+        );
         let cell = |side| {
-            let samples = figures.samples(metric, side).iter().map(|sample| sample.value).collect();
-            Some(Cell { figure: figures.summary(metric, side)?, samples })
+            let samples = figures
+                .samples(metric, side)
+                .iter()
+                .map(|sample| sample.value)
+                .collect();
+            Some(Cell {
+                figure: figures.summary(metric, side)?,
+                samples,
+            })
         };
         let judge = |&target: &Target| {
             let reference = target.reference(metric, figures);
             let wording = wording(target, unit, ratio(ours, reference));
-            Judged { target, wording, outcome: target.judge(ours, reference) }
+            Judged {
+                target,
+                wording,
+                outcome: target.judge(ours, reference),
+            }
         };
         Self {
             metric,
@@ -128,7 +162,10 @@ fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
         Metric::OneTaskP50 => ("One task, p50".into(), Unit::Seconds),
         Metric::OneTaskP95 => ("One task, p95".into(), Unit::Seconds),
         Metric::InPlace => ("One task, written in place".into(), Unit::Seconds),
-        Metric::Archive => (format!("One task, {} archived", grouped(plan.archived)), Unit::Seconds),
+        Metric::Archive => (
+            format!("One task, {} archived", grouped(plan.archived)),
+            Unit::Seconds,
+        ),
         Metric::BurstTime => (format!("{burst} tasks, all answered"), Unit::Seconds),
         Metric::BurstCpu => (format!("{burst} tasks, CPU"), Unit::Seconds),
         Metric::BurstMemory => (format!("{burst} tasks, peak memory"), Unit::Bytes),
@@ -143,7 +180,9 @@ fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
 
 /// `reached` is ours over the target's reference, shown where no column has it.
 fn wording(target: Target, unit: Unit, reached: Option<Figure>) -> String {
-    let reached = reached.map(|ratio| format!(" ({})", Unit::Times.show(ratio))).unwrap_or_default();
+    let reached = reached
+        .map(|ratio| format!(" ({})", Unit::Times.show(ratio)))
+        .unwrap_or_default();
     match target {
         Target::TimesBetter(times) => format!("{times}×"),
         Target::BelowPython => "fewer".to_owned(),
@@ -155,8 +194,14 @@ fn wording(target: Target, unit: Unit, reached: Option<Figure>) -> String {
 }
 
 fn ratio(above: Option<Figure>, below: Option<Figure>) -> Option<Figure> {
-    let (above, below) = (above?, below.filter(|below| !below.lower_bound && below.value > 0.0)?);
-    Some(Figure { value: above.value / below.value, ..above })
+    let (above, below) = (
+        above?,
+        below.filter(|below| !below.lower_bound && below.value > 0.0)?,
+    );
+    Some(Figure {
+        value: above.value / below.value,
+        ..above
+    })
 }
 
 fn grouped(number: usize) -> String {

@@ -28,7 +28,10 @@ pub struct Program {
 
 impl Program {
     pub fn at(path: PathBuf) -> Self {
-        Self { path, arguments: Vec::new() }
+        Self {
+            path,
+            arguments: Vec::new(),
+        }
     }
 
     pub fn with(mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
@@ -48,13 +51,19 @@ impl FromStr for Program {
 
     /// Takes a file's path as it is, and splits anything else as a shell would.
     fn from_str(line: &str) -> anyhow::Result<Self> {
-        let words = if Path::new(line).is_file() { vec![line.to_owned()] } else { shell_words::split(line)? };
+        let words = if Path::new(line).is_file() {
+            vec![line.to_owned()]
+        } else {
+            shell_words::split(line)?
+        };
         let (name, arguments) = words.split_first().context("the command is empty")?;
         let path = if name.contains('/') {
             std::path::absolute(name)?
         } else {
             let search = std::env::var_os("PATH").unwrap_or_default();
-            let found = std::env::split_paths(&search).map(|place| place.join(name)).find(|path| path.is_file());
+            let found = std::env::split_paths(&search)
+                .map(|place| place.join(name))
+                .find(|path| path.is_file());
             found.with_context(|| format!("{name} is not in PATH"))?
         };
         Ok(Self::at(path).with(arguments))
@@ -72,13 +81,21 @@ pub struct Stage {
 impl Stage {
     pub async fn new() -> anyhow::Result<Self> {
         let sandbox = Sandbox::start(Options::default()).await?;
-        Ok(Self { site: ManuallyDrop::new(Site::on(&sandbox)), sandbox })
+        Ok(Self {
+            site: ManuallyDrop::new(Site::on(&sandbox)),
+            sandbox,
+        })
     }
 
     pub fn launch(self, bridge: &Program) -> Rig {
         let command = bridge.command(&self.site);
         let launched = Instant::now();
-        Rig { process: self.site.spawn(command), launched, sandbox: self.sandbox, site: self.site }
+        Rig {
+            process: self.site.spawn(command),
+            launched,
+            sandbox: self.sandbox,
+            site: self.site,
+        }
     }
 }
 
@@ -101,24 +118,48 @@ impl Rig {
     /// Waits until the gateway holds a long poll.
     pub async fn until_polling(&mut self) -> anyhow::Result<()> {
         self.until("a long poll", |sandbox| {
-            sandbox.traffic().polls.iter().any(|poll| poll.ended.is_none() && !poll.wait.is_zero())
+            sandbox
+                .traffic()
+                .polls
+                .iter()
+                .any(|poll| poll.ended.is_none() && !poll.wait.is_zero())
         })
         .await
     }
 
     /// Waits until `holds`, which is asked after each change in the sandbox.
-    pub async fn until(&mut self, what: &str, holds: impl FnMut(&Sandbox) -> bool) -> anyhow::Result<()> {
-        ensure!(self.within(PATIENCE, holds).await?, "gave up waiting for {what}:\n{}", last_lines(&self.process));
+    pub async fn until(
+        &mut self,
+        what: &str,
+        holds: impl FnMut(&Sandbox) -> bool,
+    ) -> anyhow::Result<()> {
+        ensure!(
+            self.within(PATIENCE, holds).await?,
+            "gave up waiting for {what}:\n{}",
+            last_lines(&self.process)
+        );
         Ok(())
     }
 
     /// Whether `holds` came true in time.
-    pub async fn within(&mut self, limit: Duration, holds: impl FnMut(&Sandbox) -> bool) -> anyhow::Result<bool> {
-        Ok(while_running(&mut self.process, limit, self.sandbox.until(holds)).await?.is_some())
+    pub async fn within(
+        &mut self,
+        limit: Duration,
+        holds: impl FnMut(&Sandbox) -> bool,
+    ) -> anyhow::Result<bool> {
+        Ok(
+            while_running(&mut self.process, limit, self.sandbox.until(holds))
+                .await?
+                .is_some(),
+        )
     }
 
     /// Waits for something outside the sandbox.
-    pub async fn wait_for<T>(&mut self, what: &str, event: impl Future<Output = T>) -> anyhow::Result<T> {
+    pub async fn wait_for<T>(
+        &mut self,
+        what: &str,
+        event: impl Future<Output = T>,
+    ) -> anyhow::Result<T> {
         let found = while_running(&mut self.process, PATIENCE, event).await?;
         found.with_context(|| format!("gave up waiting for {what}:\n{}", last_lines(&self.process)))
     }

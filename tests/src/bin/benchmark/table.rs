@@ -11,10 +11,29 @@ pub fn markdown(report: &Report) -> String {
 }
 
 fn line(row: &Row) -> String {
-    let show = |cell: &Option<Cell>| cell.as_ref().map(|cell| row.unit.show(cell.figure)).unwrap_or_default();
-    let ratio = row.ratio.map(|ratio| Unit::Times.show(ratio)).unwrap_or_default();
-    let targets = row.targets.iter().map(verdict).collect::<Vec<_>>().join("; ");
-    let cells = [row.label.clone(), show(&row.python), show(&row.ours), show(&row.floor), ratio, targets];
+    let show = |cell: &Option<Cell>| {
+        cell.as_ref()
+            .map(|cell| row.unit.show(cell.figure))
+            .unwrap_or_default()
+    };
+    let ratio = row
+        .ratio
+        .map(|ratio| Unit::Times.show(ratio))
+        .unwrap_or_default();
+    let targets = row
+        .targets
+        .iter()
+        .map(verdict)
+        .collect::<Vec<_>>()
+        .join("; ");
+    let cells = [
+        row.label.clone(),
+        show(&row.python),
+        show(&row.ours),
+        show(&row.floor),
+        ratio,
+        targets,
+    ];
     format!("| {} |\n", cells.join(" | "))
 }
 

@@ -35,7 +35,10 @@ pub fn of(metric: Metric) -> &'static [Target] {
         Metric::IdleCpu | Metric::InputWatch => &[TimesBetter(5.0)],
         Metric::IdleWakeUps => &[BelowPython],
         Metric::OneTaskP50 => &[TimesBetter(15.0)],
-        Metric::Archive => &[TimesBetter(30.0), NearOwn(1.5, Metric::OneTaskP50, "an empty archive")],
+        Metric::Archive => &[
+            TimesBetter(30.0),
+            NearOwn(1.5, Metric::OneTaskP50, "an empty archive"),
+        ],
         Metric::BurstTime => &[TimesBetter(20.0), NearFloor(2.0)],
         Metric::BurstCpu => &[TimesBetter(10.0), NearFloor(2.0)],
         Metric::BurstRequests => &[AtMost(32.0)],
@@ -59,10 +62,14 @@ impl Target {
     }
 
     pub fn judge(self, ours: Option<Figure>, reference: Option<Figure>) -> Outcome {
-        let (Some(ours), Some(reference)) = (ours, reference) else { return Outcome::NotJudged };
+        let (Some(ours), Some(reference)) = (ours, reference) else {
+            return Outcome::NotJudged;
+        };
         let holds = match self {
             Self::TimesBetter(times) => ours.value * times <= reference.value,
-            Self::NearFloor(times) | Self::NearOwn(times, ..) => ours.value <= reference.value * times,
+            Self::NearFloor(times) | Self::NearOwn(times, ..) => {
+                ours.value <= reference.value * times
+            }
             Self::BelowPython | Self::Under(_) => ours.value < reference.value,
             Self::AtMost(_) => ours.value <= reference.value,
         };
@@ -87,18 +94,33 @@ mod tests {
             (Target::AtMost(32.0), 32.0, 32.0, 33.0),
         ] {
             let judge = |ours: f64| target.judge(Some(ours.into()), Some(Figure::from(reference)));
-            assert_eq!((judge(met), judge(missed)), (Outcome::Met, Outcome::Missed), "{target:?}");
+            assert_eq!(
+                (judge(met), judge(missed)),
+                (Outcome::Met, Outcome::Missed),
+                "{target:?}"
+            );
         }
     }
 
     #[test]
     fn an_unfinished_run_settles_only_what_its_bound_proves() {
-        let (exact, over) = (|value: f64| Some(value.into()), |value| Some(Figure { value, lower_bound: true }));
+        let (exact, over) = (
+            |value: f64| Some(value.into()),
+            |value| {
+                Some(Figure {
+                    value,
+                    lower_bound: true,
+                })
+            },
+        );
         let target = Target::TimesBetter(20.0);
         assert_eq!(target.judge(exact(2.0), over(60.0)), Outcome::Met);
         assert_eq!(target.judge(exact(4.0), over(60.0)), Outcome::NotJudged);
         assert_eq!(target.judge(over(60.0), exact(30.0)), Outcome::Missed);
-        assert_eq!(Target::Under(40.0).judge(over(30.0), exact(40.0)), Outcome::NotJudged);
+        assert_eq!(
+            Target::Under(40.0).judge(over(30.0), exact(40.0)),
+            Outcome::NotJudged
+        );
         assert_eq!(target.judge(exact(2.0), None), Outcome::NotJudged);
     }
 }

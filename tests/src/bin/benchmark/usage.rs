@@ -30,22 +30,38 @@ impl Usage {
         let pid = Pid::from_raw(child.try_into()?).context("no such process")?;
         kill_process(pid, Signal::STOP)?;
         // Only a look, so that a child that has exited is left for its owner to reap.
-        let seen = waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;
+        let seen = waitid(
+            WaitId::Pid(pid),
+            WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+        )?;
         ensure!(seen.is_some_and(|status| status.stopped()), "it has exited");
         // SAFETY: zeroes are a valid `rusage`, which outlives the call, and the status may be null.
         let (waited, totals) = unsafe {
             let mut totals: libc::rusage = std::mem::zeroed();
-            (libc::wait4(pid.as_raw_pid(), std::ptr::null_mut(), libc::WUNTRACED, &raw mut totals), totals)
+            (
+                libc::wait4(
+                    pid.as_raw_pid(),
+                    std::ptr::null_mut(),
+                    libc::WUNTRACED,
+                    &raw mut totals,
+                ),
+                totals,
+            )
         };
         ensure!(waited > 0, std::io::Error::last_os_error());
         let status = std::fs::read_to_string(format!("/proc/{child}/status"))?;
         kill_process(pid, Signal::CONT)?;
 
         let field = |name: &str| {
-            let value = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-            value.and_then(|value| value.parse::<u64>().ok()).with_context(|| format!("/proc has no {name}"))
+            let value = status
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+            value
+                .and_then(|value| value.parse::<u64>().ok())
+                .with_context(|| format!("/proc has no {name}"))
         };
-        let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        let time =
+            |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
         Ok(Some(Self {
             cpu: time(totals.ru_utime) + time(totals.ru_stime),
             resident_bytes: field("VmRSS:")? * 1024,
@@ -59,6 +75,7 @@ impl Usage {
     /// Voluntary context switches, less those of the two readings: each thread went back to sleep after the earlier
     /// one, and stopped for this one.
     pub fn wake_ups_since(&self, earlier: &Self) -> u64 {
-        (self.voluntary_switches - earlier.voluntary_switches).saturating_sub(earlier.threads + self.threads)
+        (self.voluntary_switches - earlier.voluntary_switches)
+            .saturating_sub(earlier.threads + self.threads)
     }
 }

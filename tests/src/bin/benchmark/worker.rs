@@ -31,7 +31,10 @@ pub fn start(workspace: &Path, publishing: Publishing) -> anyhow::Result<Recomme
 
 fn answer(task: &Path, results: &Path, name: &str, publishing: Publishing) -> io::Result<()> {
     let task = fs::read_to_string(task)?;
-    let text = task.lines().find_map(|line| line.strip_prefix("task: ")).unwrap_or("the task file has no task line");
+    let text = task
+        .lines()
+        .find_map(|line| line.strip_prefix("task: "))
+        .unwrap_or("the task file has no task line");
     match publishing {
         Publishing::InPlace => fs::write(results.join(name), text),
         Publishing::ByRename => {

@@ -16,7 +16,10 @@ async fn a_blip_changes_nothing_a_revocation_shows_in_one_tick_and_a_rotation_cl
 
     let core = Server::start("sutando-core", "exec cat");
     site.write("state/core-status.json", r#"{"status": "idle"}"#);
-    let mut watch = Watch::start(&mut core.command(&["--interval", "0.1"]), site.path("state/core-supervisor.json"));
+    let mut watch = Watch::start(
+        &mut core.command(&["--interval", "0.1"]),
+        site.path("state/core-supervisor.json"),
+    );
     watch.wait_for("idle-ready");
     let untouched = watch.version();
 

@@ -23,17 +23,26 @@ fn every_recorded_case_gets_its_verdict_and_exit_code() {
     for case in cases {
         let name = text(&case["name"]);
         fs::write(&file, text(&case["record"])).unwrap();
-        let (code, found) = answer(input_watch(&["gateway", "--now", &case["now"].to_string()]).arg(file.path()));
+        let (code, found) =
+            answer(input_watch(&["gateway", "--now", &case["now"].to_string()]).arg(file.path()));
 
         let differs = KNOWN_DIFFERENCES.contains(&name);
         assert!(!differs || case["lenient_json"] == true, "{name}");
-        let expected = if differs { "unknown" } else { text(&case["expect"]) };
+        let expected = if differs {
+            "unknown"
+        } else {
+            text(&case["expect"])
+        };
         let expected_code = match expected {
             "alive" => 0,
             "down" => 1,
             _ => 3,
         };
-        assert_eq!((text(&found["verdict"]), code), (expected, expected_code), "{name}");
+        assert_eq!(
+            (text(&found["verdict"]), code),
+            (expected, expected_code),
+            "{name}"
+        );
         assert_ne!(found["action"], "restart", "{name}");
         if text(&case["record"]).contains("auth rejected") {
             assert_eq!(found["action"], "human", "{name}");
@@ -44,28 +53,52 @@ fn every_recorded_case_gets_its_verdict_and_exit_code() {
 #[test]
 fn the_line_has_verdict_reason_action_and_age() {
     let file = NamedTempFile::new().unwrap();
-    fs::write(&file, r#"{"connected": false, "ts": 100, "state": "auth_wait"}"#).unwrap();
+    fs::write(
+        &file,
+        r#"{"connected": false, "ts": 100, "state": "auth_wait"}"#,
+    )
+    .unwrap();
     assert_eq!(
         answer(input_watch(&["gateway", "--now", "102.5"]).arg(file.path())),
-        (1, json!({"verdict": "down", "reason": "auth_rejected", "action": "human", "age_s": 2.5}))
+        (
+            1,
+            json!({"verdict": "down", "reason": "auth_rejected", "action": "human", "age_s": 2.5})
+        )
     );
     assert_eq!(
         answer(input_watch(&["gateway"]).arg(file.path().with_extension("none"))),
-        (3, json!({"verdict": "unknown", "reason": "missing", "action": "wait", "age_s": null}))
+        (
+            3,
+            json!({"verdict": "unknown", "reason": "missing", "action": "wait", "age_s": null})
+        )
     );
 }
 
 #[test]
 fn without_now_the_clock_is_used() {
-    let (file, now) = (NamedTempFile::new().unwrap(), UNIX_EPOCH.elapsed().unwrap().as_secs());
-    fs::write(&file, json!({"connected": true, "ts": now, "last_ok_ts": now}).to_string()).unwrap();
+    let (file, now) = (
+        NamedTempFile::new().unwrap(),
+        UNIX_EPOCH.elapsed().unwrap().as_secs(),
+    );
+    fs::write(
+        &file,
+        json!({"connected": true, "ts": now, "last_ok_ts": now}).to_string(),
+    )
+    .unwrap();
     assert_eq!(answer(input_watch(&["gateway"]).arg(file.path())).0, 0);
 }
 
 #[test]
 fn a_time_that_is_not_a_number_is_bad_usage() {
     for now in ["NaN", "inf", "soon"] {
-        assert_eq!(input_watch(&["gateway", "status.json", "--now", now]).output().unwrap().status.code(), Some(2));
+        assert_eq!(
+            input_watch(&["gateway", "status.json", "--now", now])
+                .output()
+                .unwrap()
+                .status
+                .code(),
+            Some(2)
+        );
     }
 }
 
@@ -76,6 +109,8 @@ fn an_answer_that_cannot_be_printed_is_not_a_definite_no() {
     let (closed, _peer) = std::os::unix::net::UnixStream::pair().unwrap();
     closed.shutdown(std::net::Shutdown::Write).unwrap();
     let mut command = input_watch(&["gateway", "--now", "100"]);
-    command.arg(file.path()).stdout(std::os::fd::OwnedFd::from(closed));
+    command
+        .arg(file.path())
+        .stdout(std::os::fd::OwnedFd::from(closed));
     assert_eq!(command.output().unwrap().status.code(), Some(3));
 }

@@ -18,7 +18,11 @@ const BINARY: &str = env!("CARGO_BIN_EXE_input-watch-under-test");
 fn input_watch(args: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
     command.args(args);
-    for name in ["SUTANDO_TMUX_SOCKET", "SUTANDO_HOST_LABEL", "SUTANDO_HOST_OVERRIDE"] {
+    for name in [
+        "SUTANDO_TMUX_SOCKET",
+        "SUTANDO_HOST_LABEL",
+        "SUTANDO_HOST_OVERRIDE",
+    ] {
         command.env_remove(name);
     }
     command
@@ -29,15 +33,25 @@ fn input_watch(args: &[&str]) -> Command {
 fn answer(command: &mut Command) -> (i32, Value) {
     let output = command.output().expect("input-watch runs");
     let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(stdout.ends_with('\n') && stdout.lines().count() == 1, "{output:?}");
-    (output.status.code().expect("an exit code"), serde_json::from_str(&stdout).expect("JSON"))
+    assert!(
+        stdout.ends_with('\n') && stdout.lines().count() == 1,
+        "{output:?}"
+    );
+    (
+        output.status.code().expect("an exit code"),
+        serde_json::from_str(&stdout).expect("JSON"),
+    )
 }
 
 /// The exit code, verdict and reason, like `1 absent no_session`.
 #[track_caller]
 fn summary(command: &mut Command) -> String {
     let (code, line) = answer(command);
-    format!("{code} {} {}", text(&line["verdict"]), text(&line["reason"]))
+    format!(
+        "{code} {} {}",
+        text(&line["verdict"]),
+        text(&line["reason"])
+    )
 }
 
 fn cases(vectors: &str) -> Vec<Value> {

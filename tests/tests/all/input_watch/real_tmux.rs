@@ -18,7 +18,14 @@ fn spawned(server: &Server, session: &str) -> String {
 }
 
 fn state(server: &Server, workspace: &Scratch) -> Command {
-    server.command(&["state", "--workspace", workspace.root(), "--session", "core", "--no-gateway"])
+    server.command(&[
+        "state",
+        "--workspace",
+        workspace.root(),
+        "--session",
+        "core",
+        "--no-gateway",
+    ])
 }
 
 #[test]
@@ -32,7 +39,10 @@ fn a_live_session_is_present() {
 
     let nowhere = Scratch::new();
     let mut short_path = server.command(&["probe", "--session", "core"]);
-    assert_eq!(summary(short_path.env("PATH", nowhere.root())), "0 present found");
+    assert_eq!(
+        summary(short_path.env("PATH", nowhere.root())),
+        "0 present found"
+    );
 }
 
 #[test]
@@ -40,7 +50,11 @@ fn a_live_session_is_present() {
 fn a_name_matches_exactly_and_is_never_a_prefix_a_pattern_or_a_command() {
     let server = Server::start("core-input", LIVES);
     for name in ["core", "core*", "core-input;"] {
-        assert_eq!(probe(&server, "--session", name), "1 absent no_session", "{name}");
+        assert_eq!(
+            probe(&server, "--session", name),
+            "1 absent no_session",
+            "{name}"
+        );
     }
     server.tmux(&["new-session", "-d", "-s", "é 'x'\\;", LIVES]);
     assert_eq!(spawned(&server, "é 'x';"), "0 started found");
@@ -51,12 +65,16 @@ fn a_name_matches_exactly_and_is_never_a_prefix_a_pattern_or_a_command() {
 fn a_command_that_dies_at_once_has_died() {
     let server = Server::start("other", LIVES);
     server.tmux(&["new-session", "-d", "-s", "core", "exit 2"]);
-    wait_until("the session ends", || server.tmux(&["list-sessions", "-F", "#S"]) == "other\n");
+    wait_until("the session ends", || {
+        server.tmux(&["list-sessions", "-F", "#S"]) == "other\n"
+    });
     assert_eq!(spawned(&server, "core"), "1 died no_session");
 
     // The only session takes the server with it. While that is leaving, it cannot be asked.
     let alone = Server::start("core", "exit 2");
-    wait_until("the server has left", || spawned(&alone, "core") == "1 died no_server");
+    wait_until("the server has left", || {
+        spawned(&alone, "core") == "1 died no_server"
+    });
 }
 
 #[test]
@@ -65,7 +83,9 @@ fn a_dead_pane_is_absent_though_its_session_remains() {
     let server = Server::start("other", LIVES);
     server.tmux(&["set-option", "-g", "remain-on-exit", "on"]);
     server.tmux(&["new-session", "-d", "-s", "core", "exit 2"]);
-    wait_until("the pane dies", || probe(&server, "--pane", "%1") == "1 absent pane_dead");
+    wait_until("the pane dies", || {
+        probe(&server, "--pane", "%1") == "1 absent pane_dead"
+    });
     assert_eq!(probe(&server, "--session", "core"), "0 present found");
     assert_eq!(spawned(&server, "core"), "1 died pane_dead");
 
@@ -86,7 +106,11 @@ fn a_frozen_server_cannot_tell_and_is_not_waited_for() {
     let frozen = server.freeze();
     let started = std::time::Instant::now();
     let briefly = |mut command: Command| answer(command.args(["--timeout", "0.3"]));
-    for args in [["probe", "--session", "core"], ["probe", "--pane", "%0"], ["spawned", "--session", "core"]] {
+    for args in [
+        ["probe", "--session", "core"],
+        ["probe", "--pane", "%0"],
+        ["spawned", "--session", "core"],
+    ] {
         let (code, found) = briefly(server.command(&args));
         assert_eq!((code, &found["reason"]), (3, &json!("timeout")), "{args:?}");
     }
@@ -102,8 +126,15 @@ fn a_frozen_server_cannot_tell_and_is_not_waited_for() {
 fn a_path_with_no_server_is_absent_and_a_bad_path_is_unknown() {
     let scratch = Scratch::new();
     scratch.write("plain", "");
-    let probe =
-        |name: &str| summary(&mut input_watch(&["probe", "--session", "core", "--socket", &scratch.path(name)]));
+    let probe = |name: &str| {
+        summary(&mut input_watch(&[
+            "probe",
+            "--session",
+            "core",
+            "--socket",
+            &scratch.path(name),
+        ]))
+    };
     assert_eq!(probe("none"), "1 absent no_socket");
     assert_eq!(probe("plain"), "1 absent no_server");
     assert_eq!(probe("plain/below"), "3 unknown inconclusive");
@@ -114,12 +145,28 @@ fn a_path_with_no_server_is_absent_and_a_bad_path_is_unknown() {
 #[ignore = "needs tmux"]
 fn the_socket_is_found_through_the_heartbeat_file() {
     let (server, workspace) = (Server::start("core", LIVES), Scratch::new());
-    workspace.write("state/cores/box.alive", &json!({"socket": server.socket}).to_string());
+    workspace.write(
+        "state/cores/box.alive",
+        &json!({"socket": server.socket}).to_string(),
+    );
     workspace.set_mtime("state/cores/box.alive", 1000.0);
-    let flags = ["--workspace", workspace.root(), "--host", "box", "--now", "1010"];
+    let flags = [
+        "--workspace",
+        workspace.root(),
+        "--host",
+        "box",
+        "--now",
+        "1010",
+    ];
     // Checked first, so that a fault here never sends a probe to the default socket.
-    assert_eq!(answer(input_watch(&["socket"]).args(flags)).1["socket"], server.socket);
-    assert_eq!(summary(input_watch(&["probe", "--session", "core"]).args(flags)), "0 present found");
+    assert_eq!(
+        answer(input_watch(&["socket"]).args(flags)).1["socket"],
+        server.socket
+    );
+    assert_eq!(
+        summary(input_watch(&["probe", "--session", "core"]).args(flags)),
+        "0 present found"
+    );
     workspace.write("state/core-status.json", r#"{"status": "idle"}"#);
     let mut state = input_watch(&["state", "--session", "core", "--no-gateway"]);
     assert_eq!(answer(state.args(flags)).1["state"], "idle-ready");
@@ -128,10 +175,24 @@ fn the_socket_is_found_through_the_heartbeat_file() {
 #[test]
 #[ignore = "needs tmux"]
 fn a_dialog_is_read_from_the_first_window_of_the_exact_session() {
-    let (server, workspace) = (Server::start("core-input", "echo Not logged in; exec cat"), Scratch::new());
-    server.tmux(&["new-session", "-d", "-s", "core", "printf 'Select login method\\n\\n❯ 1. Account\\n'; exec cat"]);
+    let (server, workspace) = (
+        Server::start("core-input", "echo Not logged in; exec cat"),
+        Scratch::new(),
+    );
+    server.tmux(&[
+        "new-session",
+        "-d",
+        "-s",
+        "core",
+        "printf 'Select login method\\n\\n❯ 1. Account\\n'; exec cat",
+    ]);
     server.tmux(&["new-window", "-t", "=core:", LIVES]);
     let found = || answer(state(&server, &workspace).env("LC_ALL", "C")).1;
-    wait_until("the dialog is drawn", || found()["prompt"] == "Select login method\n❯ 1. Account");
-    assert_eq!((&found()["state"], &found()["kind"]), (&json!("blocked-human"), &json!("login")));
+    wait_until("the dialog is drawn", || {
+        found()["prompt"] == "Select login method\n❯ 1. Account"
+    });
+    assert_eq!(
+        (&found()["state"], &found()["kind"]),
+        (&json!("blocked-human"), &json!("login"))
+    );
 }

@@ -13,13 +13,19 @@ use tempfile::TempDir;
 
 use super::input_watch;
 
-pub const SCRIPTED_TMUX: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/all/input_watch/scripted-tmux");
+pub const SCRIPTED_TMUX: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/all/input_watch/scripted-tmux"
+);
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(60),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -31,7 +37,9 @@ pub fn signal(pid: u32, signal: Signal) {
 
 pub fn stdin(text: &str) -> File {
     let mut file = tempfile::tempfile().expect("a scratch file");
-    file.write_all(text.as_bytes()).and_then(|()| file.rewind()).expect("a writable file");
+    file.write_all(text.as_bytes())
+        .and_then(|()| file.rewind())
+        .expect("a writable file");
     file
 }
 
@@ -55,7 +63,9 @@ impl Scratch {
     pub fn write(&self, name: &str, text: &str) {
         let (path, draft) = (PathBuf::from(self.path(name)), self.path("draft"));
         fs::create_dir_all(path.parent().expect("a parent")).expect("a directory");
-        fs::write(&draft, text).and_then(|()| fs::rename(&draft, path)).expect("a writable file");
+        fs::write(&draft, text)
+            .and_then(|()| fs::rename(&draft, path))
+            .expect("a writable file");
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -64,7 +74,9 @@ impl Scratch {
 
     pub fn set_mtime(&self, name: &str, mtime: f64) {
         let time = UNIX_EPOCH + Duration::from_secs_f64(mtime);
-        File::open(self.path(name)).and_then(|file| file.set_modified(time)).expect("a settable mtime");
+        File::open(self.path(name))
+            .and_then(|file| file.set_modified(time))
+            .expect("a settable mtime");
     }
 
     /// Makes the scripted tmux answer `has-session` with `present`, `absent` or `unknown`.
@@ -79,7 +91,14 @@ impl Scratch {
 
     pub fn script_screen(&self, screen: Option<&str>) {
         self.write("screen", screen.unwrap_or_default());
-        self.write("capture-pane.sh", if screen.is_some() { "cat \"$3/screen\"" } else { "exit 1" });
+        self.write(
+            "capture-pane.sh",
+            if screen.is_some() {
+                "cat \"$3/screen\""
+            } else {
+                "exit 1"
+            },
+        );
     }
 
     /// An `input-watch` command that asks the scripted tmux.
@@ -102,10 +121,30 @@ impl Server {
     pub fn start(session: &str, script: &str) -> Self {
         let directory = Scratch::new();
         let socket = directory.path("my socket");
-        directory.write("tmux.conf", "set -g base-index 1\nset -g default-shell /bin/sh\n");
+        directory.write(
+            "tmux.conf",
+            "set -g base-index 1\nset -g default-shell /bin/sh\n",
+        );
         let config = directory.path("tmux.conf");
-        let pid = tmux(&socket, &["-f", &config, "new-session", "-dP", "-F", "#{pid}", "-s", session, script]);
-        Self { socket, pid: pid.trim().parse().expect("the server's process id"), _directory: directory }
+        let pid = tmux(
+            &socket,
+            &[
+                "-f",
+                &config,
+                "new-session",
+                "-dP",
+                "-F",
+                "#{pid}",
+                "-s",
+                session,
+                script,
+            ],
+        );
+        Self {
+            socket,
+            pid: pid.trim().parse().expect("the server's process id"),
+            _directory: directory,
+        }
     }
 
     pub fn tmux(&self, args: &[&str]) -> String {
@@ -126,7 +165,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = Command::new("tmux").args(["-S", &self.socket, "kill-server"]).output();
+        let _ = Command::new("tmux")
+            .args(["-S", &self.socket, "kill-server"])
+            .output();
     }
 }
 
@@ -141,7 +182,12 @@ impl Drop for Frozen<'_> {
 
 #[track_caller]
 fn tmux(socket: &str, args: &[&str]) -> String {
-    let output = Command::new("tmux").env_remove("TMUX").args(["-u", "-S", socket]).args(args).output().expect("tmux");
+    let output = Command::new("tmux")
+        .env_remove("TMUX")
+        .args(["-u", "-S", socket])
+        .args(args)
+        .output()
+        .expect("tmux");
     assert!(output.status.success(), "tmux {args:?}: {output:?}");
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
@@ -157,13 +203,24 @@ impl Watch {
     pub fn start(command: &mut Command, out: impl AsRef<Path>) -> Self {
         let (out, printed) = (out.as_ref().to_owned(), stdin(""));
         let stream = || printed.try_clone().expect("a second handle");
-        command.arg("--out").arg(&out).stdin(Stdio::null()).stdout(stream()).stderr(stream());
-        Self { child: command.spawn().expect("input-watch starts"), out, printed }
+        command
+            .arg("--out")
+            .arg(&out)
+            .stdin(Stdio::null())
+            .stdout(stream())
+            .stderr(stream());
+        Self {
+            child: command.spawn().expect("input-watch starts"),
+            out,
+            printed,
+        }
     }
 
     /// Null until the first tick. A file that is there must parse.
     pub fn record(&self) -> Value {
-        fs::read(&self.out).map_or(Value::Null, |json| serde_json::from_slice(&json).expect("a whole file"))
+        fs::read(&self.out).map_or(Value::Null, |json| {
+            serde_json::from_slice(&json).expect("a whole file")
+        })
     }
 
     #[track_caller]
@@ -189,7 +246,9 @@ impl Watch {
     #[track_caller]
     pub fn stop(&mut self) {
         signal(self.child.id(), Signal::TERM);
-        wait_until("watch exits", || self.child.try_wait().expect("a child").is_some());
+        wait_until("watch exits", || {
+            self.child.try_wait().expect("a child").is_some()
+        });
         assert_eq!(self.child.wait().expect("a child").code(), Some(0));
         assert_eq!(self.printed.metadata().expect("a file").len(), 0);
     }
@@ -202,5 +261,7 @@ impl Drop for Watch {
 }
 
 fn version(path: &Path) -> Option<(u64, i64, i64)> {
-    fs::metadata(path).ok().map(|found| (found.ino(), found.mtime(), found.mtime_nsec()))
+    fs::metadata(path)
+        .ok()
+        .map(|found| (found.ino(), found.mtime(), found.mtime_nsec()))
 }

@@ -12,7 +12,12 @@ const RULES: [&str; 5] = ["socket", "agents", "watcher-beat", "watcher", "superv
 
 fn cases_of(rule: &str) -> Vec<Value> {
     let mut cases = cases(include_str!("../../../vectors/liveness.json"));
-    assert!(cases.iter().all(|case| RULES.contains(&text(&case["rule"]))), "a rule has no test");
+    assert!(
+        cases
+            .iter()
+            .all(|case| RULES.contains(&text(&case["rule"]))),
+        "a rule has no test"
+    );
     cases.retain(|case| case["rule"] == rule);
     assert!(!cases.is_empty());
     cases
@@ -38,11 +43,30 @@ fn place(scratch: &Scratch, name: &str, record: &str, mtime: &Value) {
 fn heartbeat_and_socket() {
     for case in cases_of("socket") {
         let scratch = Scratch::new();
-        place(&scratch, "state/cores/box.alive", case["record"].as_str().unwrap_or_default(), &case["mtime"]);
+        place(
+            &scratch,
+            "state/cores/box.alive",
+            case["record"].as_str().unwrap_or_default(),
+            &case["mtime"],
+        );
         let now = case["now"].to_string();
         let ask = |command| {
-            let mut command = input_watch(&[command, "--workspace", scratch.root(), "--host", "box", "--now", &now]);
-            answer(command.envs(case["env"].as_str().map(|socket| ("SUTANDO_TMUX_SOCKET", socket))))
+            let mut command = input_watch(&[
+                command,
+                "--workspace",
+                scratch.root(),
+                "--host",
+                "box",
+                "--now",
+                &now,
+            ]);
+            answer(
+                command.envs(
+                    case["env"]
+                        .as_str()
+                        .map(|socket| ("SUTANDO_TMUX_SOCKET", socket)),
+                ),
+            )
         };
         let ((code, heartbeat), (socket_code, socket)) = (ask("heartbeat"), ask("socket"));
         let found = json!({"heartbeat": heartbeat["verdict"], "socket": socket["socket"], "source": socket["source"]});
@@ -53,7 +77,12 @@ fn heartbeat_and_socket() {
             _ => 1,
         };
         assert_eq!((code, socket_code), (expected_code, 0), "{}", case["name"]);
-        assert_eq!(heartbeat["age_s"].as_f64(), case["mtime"].as_f64().map(|at| case["now"].as_f64().unwrap() - at));
+        assert_eq!(
+            heartbeat["age_s"].as_f64(),
+            case["mtime"]
+                .as_f64()
+                .map(|at| case["now"].as_f64().unwrap() - at)
+        );
     }
 }
 
@@ -71,10 +100,22 @@ fn agents_in_either_order() {
 /// One `input-watch watcher` on the file `beat`.
 fn watcher_tick(scratch: &Scratch, tick: &Value, period: &Value) -> Value {
     scratch.script_session(text(&tick["session"]));
-    let held = tick["held"].as_bool().map_or("unknown", |held| if held { "yes" } else { "no" });
+    let held = tick["held"]
+        .as_bool()
+        .map_or("unknown", |held| if held { "yes" } else { "no" });
     let mut command = scratch.command(&["watcher", "--session", "core", "--held", held]);
-    command.args(["--beat", &scratch.path("beat"), "--state", &scratch.path("evidence")]);
-    command.args(["--now", &tick["now"].to_string(), "--period", &period.to_string()]);
+    command.args([
+        "--beat",
+        &scratch.path("beat"),
+        "--state",
+        &scratch.path("evidence"),
+    ]);
+    command.args([
+        "--now",
+        &tick["now"].to_string(),
+        "--period",
+        &period.to_string(),
+    ]);
     answer(command.args((tick["paused"] == true).then_some("--paused"))).1
 }
 
@@ -83,7 +124,11 @@ fn watcher_beats() {
     for case in cases_of("watcher-beat") {
         let scratch = Scratch::new();
         place(&scratch, "beat", "", &case["mtime"]);
-        let found = watcher_tick(&scratch, &json!({"now": case["now"], "session": "present"}), &json!(300));
+        let found = watcher_tick(
+            &scratch,
+            &json!({"now": case["now"], "session": "present"}),
+            &json!(300),
+        );
         assert_eq!(found["beat"], case["expect"], "{}", case["name"]);
     }
 }
@@ -102,7 +147,12 @@ fn watcher_decisions() {
             place(&scratch, "beat", "", &mtime);
             watcher_tick(&scratch, tick, &case["period"])["verdict"].take()
         };
-        assert_eq!(list(&case["ticks"]).iter().map(decide).collect::<Value>(), case["expect"], "{}", case["name"]);
+        assert_eq!(
+            list(&case["ticks"]).iter().map(decide).collect::<Value>(),
+            case["expect"],
+            "{}",
+            case["name"]
+        );
     }
 }
 
@@ -118,18 +168,33 @@ fn supervisor_states_with_debounce() {
             let seen = Observation::new(
                 serde_json::from_value(tick["session"].clone()).unwrap(),
                 tick["pane"].as_str().map(str::to_owned),
-                tick["status"].as_str().map(|json| CoreStatus::parse(json.as_bytes())).unwrap_or_default(),
+                tick["status"]
+                    .as_str()
+                    .map(|json| CoreStatus::parse(json.as_bytes()))
+                    .unwrap_or_default(),
             );
-            let report = supervisor::classify(&seen, tick["gateway_up"] == true, tick["now"].as_f64().unwrap());
+            let report = supervisor::classify(
+                &seen,
+                tick["gateway_up"] == true,
+                tick["now"].as_f64().unwrap(),
+            );
             compared_keys(&json!(debounce.settle(report)))
         };
-        assert_eq!(list(&case["ticks"]).iter().map(judge).collect::<Value>(), case["expect"], "{}", case["name"]);
+        assert_eq!(
+            list(&case["ticks"]).iter().map(judge).collect::<Value>(),
+            case["expect"],
+            "{}",
+            case["name"]
+        );
     }
 }
 
 #[test]
 fn supervisor_states_from_the_state_command() {
-    for case in cases_of("supervisor").iter().filter(|case| case["stable"] == 1) {
+    for case in cases_of("supervisor")
+        .iter()
+        .filter(|case| case["stable"] == 1)
+    {
         for (tick, expected) in list(&case["ticks"]).iter().zip(list(&case["expect"])) {
             let (scratch, now) = (Scratch::new(), &tick["now"]);
             scratch.script_session(text(&tick["session"]));
@@ -139,15 +204,28 @@ fn supervisor_states_from_the_state_command() {
             if let Some(status) = tick["status"].as_str() {
                 scratch.write("state/core-status.json", status);
             }
-            let (code, found) =
-                answer(&mut scratch.command(&["state", "--workspace", scratch.root(), "--now", &now.to_string()]));
+            let (code, found) = answer(&mut scratch.command(&[
+                "state",
+                "--workspace",
+                scratch.root(),
+                "--now",
+                &now.to_string(),
+            ]));
             let expected_code = match text(&expected["state"]) {
                 "running" | "idle-ready" => 0,
                 "unobserved" => 3,
                 _ => 1,
             };
-            assert_eq!((code, &compared_keys(&found)), (expected_code, expected), "{}", case["name"]);
-            assert_eq!((&found["verdict"], text(&found["session"])), (&found["state"], "sutando-core"));
+            assert_eq!(
+                (code, &compared_keys(&found)),
+                (expected_code, expected),
+                "{}",
+                case["name"]
+            );
+            assert_eq!(
+                (&found["verdict"], text(&found["session"])),
+                (&found["state"], "sutando-core")
+            );
             assert_eq!(scratch.read("state/core-supervisor.json"), "");
         }
     }

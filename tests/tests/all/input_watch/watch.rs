@@ -20,18 +20,45 @@ fn idle_core() -> Scratch {
 
 /// Runs one tick, and gives the record that it wrote.
 fn once(scratch: &Scratch, command: &mut Command) -> Value {
-    let output = command.args(["--once", "--out", &scratch.path(OUT)]).output().expect("input-watch runs");
-    assert!(output.status.success() && output.stdout.is_empty() && output.stderr.is_empty(), "{output:?}");
+    let output = command
+        .args(["--once", "--out", &scratch.path(OUT)])
+        .output()
+        .expect("input-watch runs");
+    assert!(
+        output.status.success() && output.stdout.is_empty() && output.stderr.is_empty(),
+        "{output:?}"
+    );
     serde_json::from_str(&scratch.read(OUT)).expect("JSON")
 }
 
 #[test]
 fn the_python_watchers_launch_line_works_unchanged() {
     let scratch = idle_core();
-    scratch.write("state/gateway-status.json", r#"{"connected": true, "ts": 1000, "last_ok_ts": 1000}"#);
-    scratch.write("state/core-status.json", r#"{"status": "running", "ts": 1000}"#);
-    let mut line = scratch.command(&["--session", "main", "--app-data", "", "--interval", "3.0", "--stable=2"]);
-    line.args(["--no-auto-answer", "--no-chat-escalation", "--seat", "a", "--now", "1000.5"]);
+    scratch.write(
+        "state/gateway-status.json",
+        r#"{"connected": true, "ts": 1000, "last_ok_ts": 1000}"#,
+    );
+    scratch.write(
+        "state/core-status.json",
+        r#"{"status": "running", "ts": 1000}"#,
+    );
+    let mut line = scratch.command(&[
+        "--session",
+        "main",
+        "--app-data",
+        "",
+        "--interval",
+        "3.0",
+        "--stable=2",
+    ]);
+    line.args([
+        "--no-auto-answer",
+        "--no-chat-escalation",
+        "--seat",
+        "a",
+        "--now",
+        "1000.5",
+    ]);
     assert_eq!(
         once(&scratch, &mut line),
         json!({"state": "running", "detail": "the core is working", "prompt": null, "kind": null, "session": "main"})
@@ -43,15 +70,27 @@ fn the_python_watchers_launch_line_works_unchanged() {
 fn one_tick_reports_a_dialog_unless_more_are_asked_for() {
     let scratch = idle_core();
     scratch.script_screen(Some(DIALOG));
-    assert_eq!(once(&scratch, &mut scratch.command(&["watch", "--no-gateway"]))["prompt"], DIALOG);
-    assert_eq!(once(&scratch, &mut scratch.command(&["watch", "--no-gateway", "--stable", "2"]))["state"], "running");
+    assert_eq!(
+        once(&scratch, &mut scratch.command(&["watch", "--no-gateway"]))["prompt"],
+        DIALOG
+    );
+    assert_eq!(
+        once(
+            &scratch,
+            &mut scratch.command(&["watch", "--no-gateway", "--stable", "2"])
+        )["state"],
+        "running"
+    );
 }
 
 #[test]
 fn by_default_a_dialog_waits_for_a_second_tick() {
     let scratch = idle_core();
     scratch.script_screen(Some(DIALOG));
-    let mut watch = Watch::start(&mut scratch.command(&["--no-gateway", "--interval", "3600"]), scratch.path(OUT));
+    let mut watch = Watch::start(
+        &mut scratch.command(&["--no-gateway", "--interval", "3600"]),
+        scratch.path(OUT),
+    );
     watch.wait_for("running");
     watch.stop();
 }
@@ -59,7 +98,10 @@ fn by_default_a_dialog_waits_for_a_second_tick() {
 #[test]
 fn the_record_is_replaced_only_on_change_and_the_heartbeat_on_every_tick() {
     let scratch = idle_core();
-    let mut watch = Watch::start(&mut scratch.command(&["--no-gateway", "--interval", "0.02"]), scratch.path(OUT));
+    let mut watch = Watch::start(
+        &mut scratch.command(&["--no-gateway", "--interval", "0.02"]),
+        scratch.path(OUT),
+    );
     watch.wait_for("idle-ready");
     let first = watch.version();
     watch.wait_a_whole_tick();
@@ -77,11 +119,25 @@ fn the_record_is_replaced_only_on_change_and_the_heartbeat_on_every_tick() {
 fn the_socket_is_resolved_again_on_every_tick() {
     let (workspace, first, second) = (Scratch::new(), idle_core(), Scratch::new());
     second.script_session("absent");
-    let move_to =
-        |core: &Scratch| workspace.write("state/cores/box.alive", &json!({"socket": core.root()}).to_string());
+    let move_to = |core: &Scratch| {
+        workspace.write(
+            "state/cores/box.alive",
+            &json!({"socket": core.root()}).to_string(),
+        )
+    };
     move_to(&first);
-    let mut command = input_watch(&["--workspace", workspace.root(), "--host", "box", "--tmux", SCRIPTED_TMUX]);
-    let watch = Watch::start(command.args(["--no-gateway", "--interval", "0.02"]), workspace.path(OUT));
+    let mut command = input_watch(&[
+        "--workspace",
+        workspace.root(),
+        "--host",
+        "box",
+        "--tmux",
+        SCRIPTED_TMUX,
+    ]);
+    let watch = Watch::start(
+        command.args(["--no-gateway", "--interval", "0.02"]),
+        workspace.path(OUT),
+    );
     watch.wait_for("idle-ready");
     move_to(&second);
     watch.wait_for("crashed");
@@ -91,7 +147,10 @@ fn the_socket_is_resolved_again_on_every_tick() {
 fn sigterm_during_a_probe_ends_it_and_writes_nothing() {
     let scratch = Scratch::new();
     scratch.write("has-session.sh", "exec sleep 600");
-    let mut watch = Watch::start(&mut scratch.command(&["--no-gateway", "--timeout", "600"]), scratch.path(OUT));
+    let mut watch = Watch::start(
+        &mut scratch.command(&["--no-gateway", "--timeout", "600"]),
+        scratch.path(OUT),
+    );
     wait_until("tmux is asked", || !scratch.read("calls").is_empty());
     watch.stop();
     assert!(!Path::new(&scratch.path("state")).exists());
@@ -101,9 +160,15 @@ fn sigterm_during_a_probe_ends_it_and_writes_nothing() {
 fn a_file_that_cannot_be_written_exits_3_and_is_named() {
     let scratch = idle_core();
     scratch.write("state", "a file where the directory should be");
-    let output = scratch.command(&["--no-gateway", "--out", &scratch.path(OUT)]).output().unwrap();
+    let output = scratch
+        .command(&["--no-gateway", "--out", &scratch.path(OUT)])
+        .output()
+        .unwrap();
     assert_eq!((output.status.code(), &*output.stdout), (Some(3), &b""[..]));
-    assert!(String::from_utf8_lossy(&output.stderr).contains(&scratch.path(OUT)), "{output:?}");
+    assert!(
+        String::from_utf8_lossy(&output.stderr).contains(&scratch.path(OUT)),
+        "{output:?}"
+    );
 }
 
 #[test]
@@ -113,11 +178,21 @@ fn the_process_list_is_searched_only_when_there_is_no_status_file() {
     let app_data = scratch.path("My App (1)+[x]");
     let runtime = format!("{app_data}/engine/runtime/python");
     // The seat's name puts the sought text in the watcher's own command line.
-    let state = || once(&scratch, &mut scratch.command(&["--app-data", &app_data, "--seat", &runtime]))["state"].take();
+    let state = || {
+        once(
+            &scratch,
+            &mut scratch.command(&["--app-data", &app_data, "--seat", &runtime]),
+        )["state"]
+            .take()
+    };
     assert_eq!(state(), "gateway-down");
 
     // It ends when its stdin closes.
-    let mut bridge = Command::new("sh").args(["-c", "read -r line", &runtime]).stdin(Stdio::piped()).spawn().unwrap();
+    let mut bridge = Command::new("sh")
+        .args(["-c", "read -r line", &runtime])
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
     assert_eq!(state(), "idle-ready");
     for no_opinion in ["torn", r#"{"connected": true, "ts": 1, "last_ok_ts": 1}"#] {
         scratch.write("state/gateway-status.json", no_opinion);

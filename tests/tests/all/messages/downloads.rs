@@ -15,17 +15,28 @@ fn marker(url: &str) -> String {
 }
 
 fn keeps_marker(rig: &Rig, id: &str, url: &str) -> bool {
-    rig.read(&format!("tasks/{id}.txt")).is_some_and(|file| file.contains(&format!("task: {}\n", marker(url))))
+    rig.read(&format!("tasks/{id}.txt"))
+        .is_some_and(|file| file.contains(&format!("task: {}\n", marker(url))))
 }
 
 #[tokio::test]
 async fn a_download_is_private_and_whole_before_the_ack() {
     let mut rig = Rig::new().await;
     rig.start();
-    rig.queue(&task("task-1", &marker(&format!("{}/v1/media/ok", rig.gateway.url())))).await;
-    let saved = rig.path(&format!("state/remote-media/{}", rig.tree("state/remote-media")[0]));
+    rig.queue(&task(
+        "task-1",
+        &marker(&format!("{}/v1/media/ok", rig.gateway.url())),
+    ))
+    .await;
+    let saved = rig.path(&format!(
+        "state/remote-media/{}",
+        rig.tree("state/remote-media")[0]
+    ));
     assert_eq!(fs::read(&saved).unwrap(), b"DATA");
-    assert_eq!(fs::metadata(&saved).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        fs::metadata(&saved).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
 }
 
 #[tokio::test]
@@ -37,7 +48,10 @@ async fn the_bearer_goes_only_to_the_gateways_own_origin_and_path() {
     let urls = [
         format!("{}/v1/media/ok", elsewhere.url()),
         format!("{}/_matrix/media/v3/download/media/ok", elsewhere.origin()),
-        format!("{origin}@{}/relay/v1/media/ok", elsewhere.origin().trim_start_matches("http://")),
+        format!(
+            "{origin}@{}/relay/v1/media/ok",
+            elsewhere.origin().trim_start_matches("http://")
+        ),
         format!("{origin}/relay-other/media/ok"),
         format!("{base}/../media/ok"),
         format!("{base}/%2e%2e/media/ok"),
@@ -46,18 +60,32 @@ async fn the_bearer_goes_only_to_the_gateways_own_origin_and_path() {
         format!("{base}/v1/agents"),
     ];
     let ids = Vec::from_iter((0..urls.len()).map(|number| format!("task-{number}")));
-    ids.iter().zip(&urls).for_each(|(id, url)| rig.gateway.serve(task(id, &marker(url))));
+    ids.iter()
+        .zip(&urls)
+        .for_each(|(id, url)| rig.gateway.serve(task(id, &marker(url))));
     rig.start();
     for (id, url) in ids.iter().zip(&urls) {
         until(url, || keeps_marker(&rig, id, url)).await;
     }
     assert!(rig.gateway.seen(&[Route::Download]).is_empty());
 
-    let (redirecting, target) = (format!("{base}/v1/media/moved"), format!("{}/v1/media/ok", elsewhere.url()));
-    rig.gateway.reply_once(Route::Download, ResponseTemplate::new(302).insert_header("location", target));
+    let (redirecting, target) = (
+        format!("{base}/v1/media/moved"),
+        format!("{}/v1/media/ok", elsewhere.url()),
+    );
+    rig.gateway.reply_once(
+        Route::Download,
+        ResponseTemplate::new(302).insert_header("location", target),
+    );
     rig.gateway.serve(task("task-moved", &marker(&redirecting)));
-    until("the task", || keeps_marker(&rig, "task-moved", &redirecting)).await;
-    assert_eq!(rig.gateway.seen(&[Route::Download])[0].authorization, Some(format!("Bearer {SECRET}")));
+    until("the task", || {
+        keeps_marker(&rig, "task-moved", &redirecting)
+    })
+    .await;
+    assert_eq!(
+        rig.gateway.seen(&[Route::Download])[0].authorization,
+        Some(format!("Bearer {SECRET}"))
+    );
     assert!(elsewhere.seen(&[Route::Download]).is_empty());
     assert!(rig.log().contains("REMOTE_MEDIA_HS_ORIGIN has no effect"));
 }
@@ -65,11 +93,20 @@ async fn the_bearer_goes_only_to_the_gateways_own_origin_and_path() {
 #[tokio::test]
 async fn slow_downloads_delay_no_poll_task_or_answer() {
     let mut rig = Rig::new().await;
-    rig.gateway.reply_always(Route::Download, ResponseTemplate::new(200).set_delay(Duration::from_secs(600)));
+    rig.gateway.reply_always(
+        Route::Download,
+        ResponseTemplate::new(200).set_delay(Duration::from_secs(600)),
+    );
     let text = marker(&format!("{}/v1/media/slow", rig.gateway.url()));
     // More of them than the bridge makes requests at once.
-    let slow: Vec<_> = (0..40).map(|number| task(&format!("task-slow-{number}"), &text).to_string()).collect();
-    rig.gateway.serve(format!("{},{}", slow.join(","), task("task-same-poll", "hello")));
+    let slow: Vec<_> = (0..40)
+        .map(|number| task(&format!("task-slow-{number}"), &text).to_string())
+        .collect();
+    rig.gateway.serve(format!(
+        "{},{}",
+        slow.join(","),
+        task("task-same-poll", "hello")
+    ));
     rig.start();
     rig.requests(Route::Download, 1).await;
     rig.request(Route::Ack, "task-same-poll").await;
@@ -78,5 +115,9 @@ async fn slow_downloads_delay_no_poll_task_or_answer() {
     rig.request(Route::Result, "task-next-poll").await;
 
     // Had anything waited for a download to time out, that download's task would be here.
-    assert!(rig.tree("tasks").iter().all(|file| !file.contains("slow")), "{:?}", rig.tree("tasks"));
+    assert!(
+        rig.tree("tasks").iter().all(|file| !file.contains("slow")),
+        "{:?}",
+        rig.tree("tasks")
+    );
 }

@@ -54,7 +54,10 @@ impl Gateway {
         let script = Arc::new(Mutex::new(Script::default()));
         let shared = Arc::clone(&script);
         let respond = move |request: &Request| shared.lock().expect("no panic").respond(request);
-        Mock::given(matchers::any()).respond_with(respond).mount(&server).await;
+        Mock::given(matchers::any())
+            .respond_with(respond)
+            .mount(&server)
+            .await;
         Self { server, script }
     }
 
@@ -69,11 +72,18 @@ impl Gateway {
     /// Serves one entry, given as JSON, in a poll reply of its own.
     pub fn serve(&self, entry: impl std::fmt::Display) {
         let body = format!(r#"{{"tasks": [{entry}]}}"#);
-        self.reply_once(Route::Poll, ResponseTemplate::new(200).set_body_raw(body, "application/json"));
+        self.reply_once(
+            Route::Poll,
+            ResponseTemplate::new(200).set_body_raw(body, "application/json"),
+        );
     }
 
     pub fn reply_once(&self, route: Route, reply: ResponseTemplate) {
-        self.script().first.entry(route).or_default().push_back(reply);
+        self.script()
+            .first
+            .entry(route)
+            .or_default()
+            .push_back(reply);
     }
 
     pub fn reply_always(&self, route: Route, reply: ResponseTemplate) {
@@ -81,11 +91,19 @@ impl Gateway {
     }
 
     pub fn seen(&self, routes: &[Route]) -> Vec<Seen> {
-        self.script().seen.iter().filter(|seen| routes.contains(&seen.route)).cloned().collect()
+        self.script()
+            .seen
+            .iter()
+            .filter(|seen| routes.contains(&seen.route))
+            .cloned()
+            .collect()
     }
 
     pub fn bodies(&self, route: Route) -> Vec<Value> {
-        self.seen(&[route]).into_iter().map(|seen| seen.body).collect()
+        self.seen(&[route])
+            .into_iter()
+            .map(|seen| seen.body)
+            .collect()
     }
 
     /// The first request on this route about a task.
@@ -115,7 +133,11 @@ impl Script {
     fn respond(&mut self, request: &Request) -> ResponseTemplate {
         let (method, path) = (request.method.to_string(), request.url.path().to_owned());
         let body: Value = request.body_json().unwrap_or_default();
-        let segments: Vec<_> = path.strip_prefix("/relay/v1/").unwrap_or_default().split('/').collect();
+        let segments: Vec<_> = path
+            .strip_prefix("/relay/v1/")
+            .unwrap_or_default()
+            .split('/')
+            .collect();
         let route = match (method.as_str(), segments.as_slice()) {
             ("GET", ["tasks"]) => Route::Poll,
             ("POST", ["tasks", _, "ack"]) => Route::Ack,
@@ -130,17 +152,32 @@ impl Script {
         };
         let usual = || match route {
             Route::Poll => ok(json!({"tasks": []})).set_delay(Duration::from_millis(50)),
-            Route::Agents => ok(json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": DM}]})),
+            Route::Agents => {
+                ok(json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": DM}]}))
+            }
             Route::Members => members(&[AGENT, OWNER]),
             Route::Message => ok(json!({"ok": true, "event_id": "$sent"})),
-            Route::Download if path.contains("/media/ok") => ResponseTemplate::new(200).set_body_bytes(*b"DATA"),
+            Route::Download if path.contains("/media/ok") => {
+                ResponseTemplate::new(200).set_body_bytes(*b"DATA")
+            }
             Route::Download => ResponseTemplate::new(502),
             _ => ok(json!({"ok": true})),
         };
         let scripted = self.first.get_mut(&route).and_then(VecDeque::pop_front);
-        let reply = scripted.or_else(|| self.always.get(&route).cloned()).unwrap_or_else(usual);
-        let authorization = request.headers.get("authorization").and_then(|value| value.to_str().ok());
-        self.seen.push(Seen { route, method, path, authorization: authorization.map(str::to_owned), body });
+        let reply = scripted
+            .or_else(|| self.always.get(&route).cloned())
+            .unwrap_or_else(usual);
+        let authorization = request
+            .headers
+            .get("authorization")
+            .and_then(|value| value.to_str().ok());
+        self.seen.push(Seen {
+            route,
+            method,
+            path,
+            authorization: authorization.map(str::to_owned),
+            body,
+        });
         reply
     }
 }

@@ -30,18 +30,32 @@ async fn the_heartbeat_gives_the_cap_and_counts_tasks_from_before_the_start() {
     rig.set("REMOTE_TASK_TIER", "team");
     rig.set("REMOTE_TASK_PROVIDER", "relay");
     rig.write("state/remote-task-inflight.json", r#"["task-1"]"#);
-    rig.write("tasks/task-1.txt", "id: task-1\ntask_layout: mid\ntask: hello\naccess_tier: team\n");
+    rig.write(
+        "tasks/task-1.txt",
+        "id: task-1\ntask_layout: mid\ntask: hello\naccess_tier: team\n",
+    );
     rig.start();
     let beat = &rig.requests(Route::Heartbeat, 1).await[0];
-    assert_eq!(json!([beat["tier"], beat["provider"], beat["inflight"]]), json!(["team", "relay", 1]));
+    assert_eq!(
+        json!([beat["tier"], beat["provider"], beat["inflight"]]),
+        json!(["team", "relay", 1])
+    );
 }
 
 #[tokio::test]
 async fn the_agents_status_is_forwarded_only_as_short_text() {
     let long = json!({"status": " running ", "step": "é".repeat(600)}).to_string();
     for (file, status, step) in [
-        (long.as_str(), Some(json!("running")), Some(json!("é".repeat(500)))),
-        (r#"{"status": "idle", "step": "stale"}"#, Some(json!("idle")), None),
+        (
+            long.as_str(),
+            Some(json!("running")),
+            Some(json!("é".repeat(500))),
+        ),
+        (
+            r#"{"status": "idle", "step": "stale"}"#,
+            Some(json!("idle")),
+            None,
+        ),
         (r#"{"status": 7, "step": ["a"]}"#, None, None),
         ("{", None, None),
     ] {
@@ -49,6 +63,10 @@ async fn the_agents_status_is_forwarded_only_as_short_text() {
         rig.write("state/core-status.json", file);
         rig.start();
         let beat = &rig.requests(Route::Heartbeat, 1).await[0];
-        assert_eq!((beat.get("status"), beat.get("step")), (status.as_ref(), step.as_ref()), "{file}");
+        assert_eq!(
+            (beat.get("status"), beat.get("step")),
+            (status.as_ref(), step.as_ref()),
+            "{file}"
+        );
     }
 }

@@ -15,20 +15,37 @@ async fn every_recorded_result_is_sent_as_expected() {
     run_each(include_str!("../../../vectors/results.json"), run).await;
 }
 
-const SENDS: [Route; 5] = [Route::Result, Route::Delivery, Route::Upload, Route::Message, Route::Download];
+const SENDS: [Route; 5] = [
+    Route::Result,
+    Route::Delivery,
+    Route::Upload,
+    Route::Message,
+    Route::Download,
+];
 
 async fn run(mut rig: Rig, case: Value) {
     let given = rig.tree("results");
-    let tasks = Vec::from_iter([&case["earlier"]["task"], &case["task"]].into_iter().filter(|task| !task.is_null()));
+    let tasks = Vec::from_iter(
+        [&case["earlier"]["task"], &case["task"]]
+            .into_iter()
+            .filter(|task| !task.is_null()),
+    );
     tasks.iter().for_each(|task| rig.gateway.serve(task));
     rig.serve_barrier();
     rig.start();
     for task in tasks {
-        rig.request(Route::Ack, task["id"].as_str().expect("an id")).await;
+        rig.request(Route::Ack, task["id"].as_str().expect("an id"))
+            .await;
     }
     if let Some(id) = case["earlier"]["task"]["id"].as_str() {
-        rig.write(&format!("results/{id}.txt"), case["earlier"]["result"].as_str().expect("a result"));
-        until("the earlier answer", || rig.path(&format!("tasks/archive/{id}.txt")).exists()).await;
+        rig.write(
+            &format!("results/{id}.txt"),
+            case["earlier"]["result"].as_str().expect("a result"),
+        );
+        until("the earlier answer", || {
+            rig.path(&format!("tasks/archive/{id}.txt")).exists()
+        })
+        .await;
     }
     if case["delete_task_file"] == true {
         fs::remove_file(rig.path("tasks/task-1.txt")).expect("the task file");
@@ -36,45 +53,73 @@ async fn run(mut rig: Rig, case: Value) {
     script_replies(&rig, &case["replies"]);
     let earlier_sends = rig.gateway.seen(&SENDS).len();
     let content = content(&case["content"]);
-    rig.write(&format!("results/{}", case["file"].as_str().expect("a name")), &content);
+    rig.write(
+        &format!("results/{}", case["file"].as_str().expect("a name")),
+        &content,
+    );
 
     let expected = expected(&case);
     let check = || {
         let actual = observed(&rig, &case, &given, earlier_sends);
-        if fits(&actual, &expected) { Ok(()) } else { Err(format!("expected {expected}\nbut saw  {actual}")) }
+        if fits(&actual, &expected) {
+            Ok(())
+        } else {
+            Err(format!("expected {expected}\nbut saw  {actual}"))
+        }
     };
     rig.settles(check).await;
     for kept in rig.tree("results/undelivered") {
-        assert_eq!(fs::read(rig.path(&format!("results/undelivered/{kept}"))).expect("a file"), content);
+        assert_eq!(
+            fs::read(rig.path(&format!("results/undelivered/{kept}"))).expect("a file"),
+            content
+        );
     }
 }
 
 fn script_replies(rig: &Rig, replies: &Value) {
-    for (name, route) in
-        [("result", Route::Result), ("delivery", Route::Delivery), ("media", Route::Upload), ("room", Route::Message)]
-    {
+    for (name, route) in [
+        ("result", Route::Result),
+        ("delivery", Route::Delivery),
+        ("media", Route::Upload),
+        ("room", Route::Message),
+    ] {
         for reply in replies[name].as_array().into_iter().flatten() {
             let status: u16 = serde_json::from_value(reply[0].clone()).expect("a status");
-            rig.gateway.reply_once(route, ResponseTemplate::new(status).set_body_json(&reply[1]));
+            rig.gateway.reply_once(
+                route,
+                ResponseTemplate::new(status).set_body_json(&reply[1]),
+            );
         }
     }
 }
 
 fn content(content: &Value) -> Vec<u8> {
-    let Some(hex) = content["hex"].as_str() else { return content.as_str().expect("text").into() };
-    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).expect("hex")).collect()
+    let Some(hex) = content["hex"].as_str() else {
+        return content.as_str().expect("text").into();
+    };
+    (0..hex.len())
+        .step_by(2)
+        .map(|at| u8::from_str_radix(&hex[at..at + 2], 16).expect("hex"))
+        .collect()
 }
 
 /// The recorded outcome, or the safe one where it needs a feature that this bridge leaves out.
 fn expected(case: &Value) -> Value {
     let mut expect = case["expect"].clone();
     let result = |body: Value| json!({"route": "POST /v1/results", "body": body});
-    let guard_records = expect.as_object_mut().and_then(|expect| expect.remove("state")).unwrap_or_default();
+    let guard_records = expect
+        .as_object_mut()
+        .and_then(|expect| expect.remove("state"))
+        .unwrap_or_default();
     let requests = &mut expect["requests"];
     match case["name"].as_str().expect("a name") {
         // The tier was noted when the task came.
-        "owner-task-file-deleted" => *requests = json!([result(json!({"id": "task-1", "body": case["content"]}))]),
-        "second-result-after-delivery" => expect["results"][1] = json!("undelivered/task-1-{{NS}}.txt"),
+        "owner-task-file-deleted" => {
+            *requests = json!([result(json!({"id": "task-1", "body": case["content"]}))])
+        }
+        "second-result-after-delivery" => {
+            expect["results"][1] = json!("undelivered/task-1-{{NS}}.txt")
+        }
         // There is no review. The text is kept, and the owner is told.
         _ if guard_records.to_string().contains("withheld") => {
             let key = "proactive-withheld-task-1.to-ag2space~{{DIGEST}}#0";
@@ -83,8 +128,10 @@ fn expected(case: &Value) -> Value {
                 result(json!({"id": "task-1", "body": "[no-send]", "no_send": true})),
                 {"route": "POST /v1/room", "body": notice},
             ]);
-            expect["results"] =
-                json!(["archive/proactive-withheld-task-1.to-ag2space-{{TS}}.txt", "undelivered/task-1-{{NS}}.txt"]);
+            expect["results"] = json!([
+                "archive/proactive-withheld-task-1.to-ag2space-{{TS}}.txt",
+                "undelivered/task-1-{{NS}}.txt"
+            ]);
         }
         // The task is not queued again. The asker is told that it still needs an answer.
         "deduped-holder-unknown" => {
@@ -101,7 +148,9 @@ fn expected(case: &Value) -> Value {
                  [attachment not sent: link (path not allowlisted)]\n[attachment not sent: missing.txt (no such file)]"
             );
         }
-        "attach-upload-503" => requests[1]["body"]["body"] = json!("chart\n[attachment not sent: a.txt (HTTP 503)]"),
+        "attach-upload-503" => {
+            requests[1]["body"]["body"] = json!("chart\n[attachment not sent: a.txt (HTTP 503)]")
+        }
         _ => {}
     }
     for request in expect["requests"].as_array_mut().expect("requests") {
@@ -115,7 +164,10 @@ fn observed(rig: &Rig, case: &Value, given: &[String], earlier_sends: usize) -> 
     let requests = sends.filter(|seen| !seen.body.to_string().contains(BARRIER)).map(|seen| {
         json!({"route": format!("{} {}", seen.method, seen.path.trim_start_matches("/relay")), "body": seen.body})
     });
-    let suffix = case["env"]["GATEWAY_INSTANCE"].as_str().map(|name| format!(".{name}")).unwrap_or_default();
+    let suffix = case["env"]["GATEWAY_INSTANCE"]
+        .as_str()
+        .map(|name| format!(".{name}"))
+        .unwrap_or_default();
     let ledger = rig.read(&format!("state/remote-task-inflight{suffix}.json"));
     let in_flight = ledger.map(|ledger| {
         let ids: Vec<String> = serde_json::from_str(&ledger).expect("a list of ids");

@@ -23,8 +23,14 @@ pub struct Rig {
 impl Rig {
     pub async fn new() -> Self {
         let (mut site, gateway) = (Site::default(), Gateway::start().await);
-        site.set("AGENT_MXID", AGENT).set("REMOTE_TASK_URL", gateway.url()).set("REMOTE_TASK_TOKEN", SECRET);
-        Self { bridge: None, site, gateway }
+        site.set("AGENT_MXID", AGENT)
+            .set("REMOTE_TASK_URL", gateway.url())
+            .set("REMOTE_TASK_TOKEN", SECRET);
+        Self {
+            bridge: None,
+            site,
+            gateway,
+        }
     }
 
     pub fn start(&mut self) {
@@ -38,17 +44,24 @@ impl Rig {
     /// Serves a task, and waits until it is stored.
     pub async fn queue(&self, task: &Value) {
         self.gateway.serve(task);
-        self.request(Route::Ack, task["id"].as_str().expect("an id")).await;
+        self.request(Route::Ack, task["id"].as_str().expect("an id"))
+            .await;
     }
 
     /// Waits for the first request on this route about a task.
     pub async fn request(&self, route: Route, id: &str) -> Value {
-        eventually(&format!("{route:?} for {id}"), || self.gateway.about(route, id)).await
+        eventually(&format!("{route:?} for {id}"), || {
+            self.gateway.about(route, id)
+        })
+        .await
     }
 
     /// Waits for this many requests on a route, and returns their bodies.
     pub async fn requests(&self, route: Route, count: usize) -> Vec<Value> {
-        until(&format!("{count} of {route:?}"), || self.gateway.seen(&[route]).len() >= count).await;
+        until(&format!("{count} of {route:?}"), || {
+            self.gateway.seen(&[route]).len() >= count
+        })
+        .await;
         self.gateway.bodies(route)
     }
 
@@ -60,12 +73,23 @@ impl Rig {
     /// about earlier files has then had its turn, so a test can go on to assert that nothing happened.
     pub async fn pass_barrier(&self) {
         self.request(Route::Ack, BARRIER).await;
-        let prefix =
-            self.env.get("GATEWAY_INSTANCE").map(|name| format!("task-{}~", name.display())).unwrap_or_default();
+        let prefix = self
+            .env
+            .get("GATEWAY_INSTANCE")
+            .map(|name| format!("task-{}~", name.display()))
+            .unwrap_or_default();
         self.write(&format!("results/{prefix}{BARRIER}.txt"), "done");
         self.request(Route::Result, BARRIER).await;
-        self.write(&format!("results/proactive-{BARRIER}.txt"), "[channel: !barrier:example.org]\ndone");
-        let is_sent = || self.gateway.bodies(Route::Message).iter().any(|body| body.to_string().contains(BARRIER));
+        self.write(
+            &format!("results/proactive-{BARRIER}.txt"),
+            "[channel: !barrier:example.org]\ndone",
+        );
+        let is_sent = || {
+            self.gateway
+                .bodies(Route::Message)
+                .iter()
+                .any(|body| body.to_string().contains(BARRIER))
+        };
         until("the barrier's message", is_sent).await;
     }
 
@@ -83,12 +107,20 @@ impl Rig {
     /// The files at any depth under a directory, sorted, without hidden ones and the barrier's.
     pub fn tree(&self, directory: &str) -> Vec<String> {
         let mut files = Vec::new();
-        for entry in fs::read_dir(self.path(directory)).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(self.path(directory))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.starts_with('.') || name.contains(BARRIER) {
                 continue;
             } else if entry.path().is_dir() {
-                files.extend(self.tree(&format!("{directory}/{name}")).iter().map(|file| format!("{name}/{file}")));
+                files.extend(
+                    self.tree(&format!("{directory}/{name}"))
+                        .iter()
+                        .map(|file| format!("{name}/{file}")),
+                );
             } else {
                 files.push(name);
             }

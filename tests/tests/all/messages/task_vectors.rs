@@ -17,7 +17,10 @@ async fn every_recorded_task_is_filed_as_expected() {
 async fn an_ack_first_task_is_published_only_if_its_ack_is_accepted() {
     let mut rig = Rig::new().await;
     let not_leased = json!({"error": "not leased to you", "reason": "stale lease generation"});
-    rig.gateway.reply_once(Route::Ack, ResponseTemplate::new(404).set_body_json(not_leased));
+    rig.gateway.reply_once(
+        Route::Ack,
+        ResponseTemplate::new(404).set_body_json(not_leased),
+    );
     rig.start();
     for id in ["ask-withdrawn", "ask-standing"] {
         let mut ask = task(id, "hello");
@@ -31,7 +34,11 @@ async fn an_ack_first_task_is_published_only_if_its_ack_is_accepted() {
 async fn run(mut rig: Rig, case: Value) {
     let expected = expected(&case);
     let entry = case["task_json"].as_str().expect("a task");
-    let lease = if case["name"] == "id-number" { "" } else { r#""lease_id": "lease-1", "attempt": 1, "# };
+    let lease = if case["name"] == "id-number" {
+        ""
+    } else {
+        r#""lease_id": "lease-1", "attempt": 1, "#
+    };
     rig.gateway.serve(format!("{{{lease}{}", &entry[1..]));
     rig.serve_barrier();
     let given = rig.tree("tasks");
@@ -39,7 +46,11 @@ async fn run(mut rig: Rig, case: Value) {
 
     let check = || {
         let actual = observed(&rig, &given);
-        if fits(&actual, &expected) { Ok(()) } else { Err(format!("expected {expected}\nbut saw  {actual}")) }
+        if fits(&actual, &expected) {
+            Ok(())
+        } else {
+            Err(format!("expected {expected}\nbut saw  {actual}"))
+        }
     };
     rig.settles(check).await;
 }
@@ -52,10 +63,17 @@ fn expected(case: &Value) -> Value {
         content
             // Signal media is left out, so the agent is not invited to attach anything.
             .replace("\n{{SIGNAL_MEDIA}}\n", "")
-            .replace("\n{{GUARDRAIL_COLLABORATOR}}\n", "{{GUARDRAIL_COLLABORATOR}}")
-            .replace("['@owner:example.org', '@agent:example.org']", r#"["@owner:example.org","@agent:example.org"]"#)
+            .replace(
+                "\n{{GUARDRAIL_COLLABORATOR}}\n",
+                "{{GUARDRAIL_COLLABORATOR}}",
+            )
+            .replace(
+                "['@owner:example.org', '@agent:example.org']",
+                r#"["@owner:example.org","@agent:example.org"]"#,
+            )
     });
-    let none_or_one = |value: &Value| Vec::from_iter(Some(value.clone()).filter(|value| !value.is_null()));
+    let none_or_one =
+        |value: &Value| Vec::from_iter(Some(value.clone()).filter(|value| !value.is_null()));
     json!({
         "files": none_or_one(&expect["file"]),
         "content": content,
@@ -66,12 +84,27 @@ fn expected(case: &Value) -> Value {
 }
 
 fn observed(rig: &Rig, given: &[String]) -> Value {
-    let files: Vec<_> = rig.tree("tasks").into_iter().filter(|file| !given.contains(file)).collect();
-    let bodies = |route| Vec::from_iter(rig.gateway.bodies(route).into_iter().filter(|body| body["id"] != BARRIER));
-    let downloads = rig.gateway.seen(&[Route::Download]).into_iter().map(|seen| {
-        let bearer = seen.authorization == Some(format!("Bearer {SECRET}"));
-        json!({"url": rig.gateway.origin() + &seen.path, "bearer": bearer})
-    });
+    let files: Vec<_> = rig
+        .tree("tasks")
+        .into_iter()
+        .filter(|file| !given.contains(file))
+        .collect();
+    let bodies = |route| {
+        Vec::from_iter(
+            rig.gateway
+                .bodies(route)
+                .into_iter()
+                .filter(|body| body["id"] != BARRIER),
+        )
+    };
+    let downloads = rig
+        .gateway
+        .seen(&[Route::Download])
+        .into_iter()
+        .map(|seen| {
+            let bearer = seen.authorization == Some(format!("Bearer {SECRET}"));
+            json!({"url": rig.gateway.origin() + &seen.path, "bearer": bearer})
+        });
     json!({
         "content": files.first().and_then(|file| rig.read(&format!("tasks/{file}"))),
         "files": files,

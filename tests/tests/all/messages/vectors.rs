@@ -13,7 +13,10 @@ use tokio::sync::Semaphore;
 use super::rig::Rig;
 
 /// Runs each case against a bridge of its own, a few at a time, and names those that fail.
-pub async fn run_each<Run: Future<Output = ()> + Send + 'static>(file: &str, run: fn(Rig, Value) -> Run) {
+pub async fn run_each<Run: Future<Output = ()> + Send + 'static>(
+    file: &str,
+    run: fn(Rig, Value) -> Run,
+) {
     #[derive(Deserialize)]
     struct File {
         cases: Vec<HashMap<String, Box<RawValue>>>,
@@ -41,7 +44,11 @@ pub async fn run_each<Run: Future<Output = ()> + Send + 'static>(file: &str, run
     for (name, running) in cases {
         failed.extend(running.await.is_err().then(|| name.to_string()));
     }
-    assert!(failed.is_empty(), "these cases failed: {}", failed.join(", "));
+    assert!(
+        failed.is_empty(),
+        "these cases failed: {}",
+        failed.join(", ")
+    );
 }
 
 /// Whether a value is the expected one, in whose strings a placeholder stands for what varies.
@@ -55,13 +62,18 @@ pub fn fits(actual: &Value, expected: &Value) -> bool {
                     .replace("<end>", ".*\n(?:[^=\n].*\n)*.*/results/.+\\.txt\n===END SUTANDO SYSTEM INSTRUCTIONS===");
                 pattern.replace(&regex::escape(&format!("{{{{{name}}}}}")), &block)
             });
-            Regex::new(&format!("^{pattern}$")).expect("a pattern").is_match(actual)
+            Regex::new(&format!("^{pattern}$"))
+                .expect("a pattern")
+                .is_match(actual)
         }
         (Value::Array(actual), Value::Array(expected)) => {
             actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, e)| fits(a, e))
         }
         (Value::Object(actual), Value::Object(expected)) => {
-            actual.keys().eq(expected.keys()) && actual.iter().all(|(key, value)| fits(value, &expected[key]))
+            actual.keys().eq(expected.keys())
+                && actual
+                    .iter()
+                    .all(|(key, value)| fits(value, &expected[key]))
         }
         _ => actual == expected,
     }
@@ -76,19 +88,34 @@ pub fn without_voice_fields(result: &mut Value) {
 }
 
 const PLACEHOLDERS: [(&str, &str); 13] = [
-    ("LOCAL_TIME", r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}[+-][0-9:]{5}(?: [^ \n]+)?"),
+    (
+        "LOCAL_TIME",
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}[+-][0-9:]{5}(?: [^ \n]+)?",
+    ),
     ("RANDOM", "[A-Za-z0-9_]{8}"),
     ("TS", "[0-9]{10}"),
     ("NS", "[0-9]{19}"),
     ("DIGEST", "[0-9a-f]{16}"),
-    ("OWNER_INSTRUCTIONS", r"===SKILL INSTRUCTIONS.*\n(?:[0-9]\. .*\n)*[0-9]\. .*/results/.+\.txt"),
+    (
+        "OWNER_INSTRUCTIONS",
+        r"===SKILL INSTRUCTIONS.*\n(?:[0-9]\. .*\n)*[0-9]\. .*/results/.+\.txt",
+    ),
     ("GUARDRAIL_GUEST", "<rules>A guest<end>"),
     ("GUARDRAIL_TEAM", "<rules>A team member<end>"),
     ("GUARDRAIL_COLLABORATOR", "<rules>A collaborator<end>"),
-    ("OWNER_MENTION", "<rules>This message mentions your owner<end>"),
-    ("SECRET_NOTICE", r"The bridge took secrets out of this message \(AWS Access Key, .*Private Key\).*"),
+    (
+        "OWNER_MENTION",
+        "<rules>This message mentions your owner<end>",
+    ),
+    (
+        "SECRET_NOTICE",
+        r"The bridge took secrets out of this message \(AWS Access Key, .*Private Key\).*",
+    ),
     ("DEDUP_REPORT", r"[^\[].*still needs.*"),
-    ("WITHHELD_NOTICE", "I did not post my answer to task-1, from a [a-z]+ sender: it [a-z ]+\\. To read it, .*"),
+    (
+        "WITHHELD_NOTICE",
+        "I did not post my answer to task-1, from a [a-z]+ sender: it [a-z ]+\\. To read it, .*",
+    ),
 ];
 
 /// Makes the case's files and settings, and returns it with its places filled in and `better` applied.
@@ -103,7 +130,9 @@ fn prepare(rig: &mut Rig, case: &Value) -> Value {
         ("{{HOME}}", rig.root().display().to_string()),
         ("{{LEASE}}", "lease-1".to_owned()),
     ];
-    let filled = places.iter().fold(case.to_string(), |case, (name, place)| case.replace(name, place));
+    let filled = places.iter().fold(case.to_string(), |case, (name, place)| {
+        case.replace(name, place)
+    });
     let mut case: Value = serde_json::from_str(&filled).expect("JSON");
     for (key, value) in case["better"].as_object().cloned().unwrap_or_default() {
         case["expect"][key] = value;
@@ -117,7 +146,9 @@ fn prepare(rig: &mut Rig, case: &Value) -> Value {
     for (path, content) in case["files"].as_object().into_iter().flatten() {
         rig.write(path, content.as_str().unwrap_or_default());
         if let Some(target) = content["symlink"].as_str() {
-            fs::remove_file(path).and_then(|()| std::os::unix::fs::symlink(target, path)).expect("a link");
+            fs::remove_file(path)
+                .and_then(|()| std::os::unix::fs::symlink(target, path))
+                .expect("a link");
         }
     }
     case

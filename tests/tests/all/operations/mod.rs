@@ -28,9 +28,16 @@ struct Said {
 impl Said {
     /// Waits on another thread, since the sandbox runs on this one.
     async fn by(mut command: Command) -> Self {
-        let output = tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap();
+        let output = tokio::task::spawn_blocking(move || command.output())
+            .await
+            .unwrap()
+            .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
     }
 
     fn json(&self) -> Value {
@@ -41,13 +48,19 @@ impl Said {
     #[track_caller]
     fn is(&self, code: i32, phrases: &[&str]) -> &Self {
         let has = |phrase: &&str| self.out.contains(phrase) || self.err.contains(phrase);
-        assert!(self.code == code && phrases.iter().all(has), "wanted {code} and {phrases:?}: {self:#?}");
+        assert!(
+            self.code == code && phrases.iter().all(has),
+            "wanted {code} and {phrases:?}: {self:#?}"
+        );
         self
     }
 
     #[track_caller]
     fn lacks(&self, phrase: &str) -> &Self {
-        assert!(!self.out.contains(phrase) && !self.err.contains(phrase), "{phrase:?} in {self:#?}");
+        assert!(
+            !self.out.contains(phrase) && !self.err.contains(phrase),
+            "{phrase:?} in {self:#?}"
+        );
         self
     }
 }
@@ -65,14 +78,22 @@ async fn ask(site: &Site, args: &[&str]) -> Said {
 /// The name of doctor's first failed check, and its detail and fix as one text.
 async fn first_failure(site: &Site) -> (String, String) {
     let findings = ask(site, &["doctor", "--json"]).await.is(1, &[]).json();
-    let check = findings["checks"].as_array().unwrap().iter().find(|check| check["outcome"] == "fail").unwrap();
+    let check = findings["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|check| check["outcome"] == "fail")
+        .unwrap();
     let text = |key: &str| check[key].as_str().unwrap().to_owned();
     (text("name"), format!("{} {}", text("detail"), text("fix")))
 }
 
 async fn assert_doctor_blames(site: &Site, check: &str, phrases: &[&str]) {
     let (name, text) = first_failure(site).await;
-    assert!(name == check && phrases.iter().all(|phrase| text.contains(phrase)), "{name}: {text}");
+    assert!(
+        name == check && phrases.iter().all(|phrase| text.contains(phrase)),
+        "{name}: {text}"
+    );
 }
 
 async fn sandbox() -> (Sandbox, Site) {
@@ -84,7 +105,10 @@ async fn sandbox() -> (Sandbox, Site) {
 /// Starts a bridge, and waits until that one serves.
 async fn serving(site: &Site) -> Process {
     let bridge = site.start(BRIDGE);
-    let serves = || Some(site.status()).filter(|status| status["state"] == "serving" && status["pid"] == bridge.pid());
+    let serves = || {
+        Some(site.status())
+            .filter(|status| status["state"] == "serving" && status["pid"] == bridge.pid())
+    };
     eventually("the bridge to serve", serves).await;
     bridge
 }
@@ -92,12 +116,24 @@ async fn serving(site: &Site) -> Process {
 #[tokio::test]
 async fn help_has_examples_and_completions_know_the_commands() {
     let site = Site::default();
-    ask(&site, &["--version"]).await.is(0, &[concat!("remote-gateway-bridge ", env!("CARGO_PKG_VERSION"))]);
+    ask(&site, &["--version"]).await.is(
+        0,
+        &[concat!("remote-gateway-bridge ", env!("CARGO_PKG_VERSION"))],
+    );
     ask(&site, &["--help"]).await.is(0, &["Examples:"]);
-    for name in ["run", "status", "doctor", "outbox", "service", "completions"] {
+    for name in [
+        "run",
+        "status",
+        "doctor",
+        "outbox",
+        "service",
+        "completions",
+    ] {
         ask(&site, &[name, "--help"]).await.is(0, &["Examples:"]);
     }
     for shell in ["bash", "zsh", "fish"] {
-        ask(&site, &["completions", shell]).await.is(0, &["doctor", "resend", "history"]);
+        ask(&site, &["completions", shell])
+            .await
+            .is(0, &["doctor", "resend", "history"]);
     }
 }

@@ -14,9 +14,15 @@ async fn fail_to_store(rig: &Rig, id: &str, cause: &str) {
     rig.sandbox.send_batch([sandbox::task(id, "question")]);
     let status = rig.site.until_state("stalled").await;
     assert!(status["error"].to_string().contains(cause), "{status}");
-    assert_eq!((rig.site.verdict().verdict, rig.site.verdict().reason), (Verdict::Down, Reason::Storage));
+    assert_eq!(
+        (rig.site.verdict().verdict, rig.site.verdict().reason),
+        (Verdict::Down, Reason::Storage)
+    );
     tokio::time::sleep(2 * A_WHILE).await;
-    assert!(rig.sandbox.record(id).unwrap().acks.is_empty() && !rig.site.list("tasks").contains(&format!("{id}.txt")));
+    assert!(
+        rig.sandbox.record(id).unwrap().acks.is_empty()
+            && !rig.site.list("tasks").contains(&format!("{id}.txt"))
+    );
 }
 
 #[tokio::test]
@@ -24,14 +30,21 @@ async fn an_unwritable_queue_or_record_gets_no_ack_until_it_is_mended() {
     let rig = Rig::new().await;
     let _bridge = rig.start().await;
     // Modes do not stop root, but the wrong kind of file does.
-    let (queue, record) = (rig.site.path("tasks"), rig.site.path("state/remote-task-inflight.json"));
-    fs::remove_dir(&queue).and_then(|()| fs::write(&queue, "")).unwrap();
+    let (queue, record) = (
+        rig.site.path("tasks"),
+        rig.site.path("state/remote-task-inflight.json"),
+    );
+    fs::remove_dir(&queue)
+        .and_then(|()| fs::write(&queue, ""))
+        .unwrap();
     fail_to_store(&rig, "task-1", "/tasks").await;
     fs::remove_file(&queue).unwrap();
     until("the ack", || rig.acks("task-1") == 1).await;
     rig.site.until_state("serving").await;
 
-    fs::remove_file(&record).and_then(|()| fs::create_dir(&record)).unwrap();
+    fs::remove_file(&record)
+        .and_then(|()| fs::create_dir(&record))
+        .unwrap();
     fail_to_store(&rig, "task-2", "remote-task-inflight.json").await;
     fs::remove_dir(&record).unwrap();
     until("the ack", || rig.acks("task-2") == 1).await;
@@ -55,7 +68,12 @@ async fn a_full_disk_gets_no_ack_still_sends_answers_and_heals() {
 
     fs::remove_file(rig.site.path(faults::DISK_FULL)).unwrap();
     until("the ack", || rig.acks("task-2") == 1).await;
-    assert!(rig.site.until_task("task-2").await.contains("\ntask: question\n"));
+    assert!(
+        rig.site
+            .until_task("task-2")
+            .await
+            .contains("\ntask: question\n")
+    );
     rig.site.until_state("serving").await;
     until("the record", || in_flight(&rig.site) == json!(["task-2"])).await;
 }
@@ -87,7 +105,10 @@ async fn directories_that_are_removed_come_back_and_are_watched_again() {
         rig.carry(&format!("task-{round}")).await;
         until_landed(&rig.site).await;
         for directory in ["tasks", "results", "state"] {
-            until("the removal", || fs::remove_dir_all(rig.site.path(directory)).is_ok()).await;
+            until("the removal", || {
+                fs::remove_dir_all(rig.site.path(directory)).is_ok()
+            })
+            .await;
         }
         // The new one may well get the old one's inode.
         fs::create_dir_all(rig.site.path("results")).unwrap();
@@ -100,7 +121,10 @@ async fn a_record_that_was_removed_is_written_again_before_the_next_ack() {
     let rig = Rig::new().await;
     let _bridge = rig.start().await;
     rig.serve("task-1").await;
-    until("the removal", || fs::remove_dir_all(rig.site.path("state")).is_ok()).await;
+    until("the removal", || {
+        fs::remove_dir_all(rig.site.path("state")).is_ok()
+    })
+    .await;
     rig.serve("task-1").await;
     assert_eq!(in_flight(&rig.site), json!(["task-1"]));
 }

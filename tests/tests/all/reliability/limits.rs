@@ -16,7 +16,11 @@ async fn a_300_mb_reply_is_refused_in_under_100_mb() {
         let rig = Rig::new().await;
         rig.hop.once("tasks", reply);
         let bridge = rig.start().await;
-        assert!(bridge.log().contains("larger than the limit of 33554432 bytes"));
+        assert!(
+            bridge
+                .log()
+                .contains("larger than the limit of 33554432 bytes")
+        );
         #[cfg(target_os = "linux")]
         {
             let peak = super::vital(&bridge, "VmHWM");
@@ -30,7 +34,14 @@ async fn a_300_mb_reply_is_refused_in_under_100_mb() {
 async fn a_reply_of_32_mib_is_taken() {
     let rig = Rig::new().await;
     let list = r#"{"tasks": [{"id": "task-1"}]}"#;
-    rig.hop.once("tasks", Act::reply(200, "", &(list.to_owned() + &" ".repeat((32 << 20) - list.len()))));
+    rig.hop.once(
+        "tasks",
+        Act::reply(
+            200,
+            "",
+            &(list.to_owned() + &" ".repeat((32 << 20) - list.len())),
+        ),
+    );
     let _bridge = rig.start().await;
     rig.site.until_task("task-1").await;
 }
@@ -41,9 +52,19 @@ async fn a_result_of_8_mib_is_sent_and_a_larger_one_is_set_aside_unread() {
     let bridge = rig.start().await;
     for (id, size) in [("over", (8 << 20) + 1), ("vast", 300 << 20)] {
         rig.serve(id).await;
-        File::create(rig.site.path(&format!("results/{id}.txt"))).unwrap().set_len(size).unwrap();
+        File::create(rig.site.path(&format!("results/{id}.txt")))
+            .unwrap()
+            .set_len(size)
+            .unwrap();
     }
-    until("both to be set aside", || bridge.log().matches("larger than the limit of 8 MiB").count() == 2).await;
+    until("both to be set aside", || {
+        bridge
+            .log()
+            .matches("larger than the limit of 8 MiB")
+            .count()
+            == 2
+    })
+    .await;
     assert_eq!(rig.set_aside("over").await.len(), (8 << 20) + 1);
     #[cfg(target_os = "linux")]
     assert!(super::vital(&bridge, "VmHWM") * 1024 < 100_000_000);
@@ -58,14 +79,27 @@ async fn a_settings_file_may_have_1_mib_and_no_more() {
     let mut rig = Rig::new().await;
     let token = fs::read_to_string(rig.sandbox.token_file()).unwrap();
     let padded = |size: usize| token.clone() + &"#".repeat(size - token.len());
-    rig.site.set("REMOTE_TASK_TOKEN_FILE", "token").write("token", padded((1 << 20) + 1));
+    rig.site
+        .set("REMOTE_TASK_TOKEN_FILE", "token")
+        .write("token", padded((1 << 20) + 1));
     let mut refused = rig.site.start(BRIDGE);
     assert_eq!(refused.exit_code().await, Some(1));
-    assert!(refused.log().contains("larger than the limit of 1048576 bytes"));
+    assert!(
+        refused
+            .log()
+            .contains("larger than the limit of 1048576 bytes")
+    );
 
     rig.site.write("token", padded(1 << 20));
-    for file in ["gateway-status.json", "core-status.json", "locks/gateway-bridge.lock"] {
-        File::create(rig.site.path(&format!("state/{file}"))).unwrap().set_len(300 << 20).unwrap();
+    for file in [
+        "gateway-status.json",
+        "core-status.json",
+        "locks/gateway-bridge.lock",
+    ] {
+        File::create(rig.site.path(&format!("state/{file}")))
+            .unwrap()
+            .set_len(300 << 20)
+            .unwrap();
     }
     let _bridge = rig.start().await;
     rig.carry("task-1").await;
@@ -76,19 +110,32 @@ async fn a_settings_file_may_have_1_mib_and_no_more() {
 #[tokio::test]
 async fn a_task_that_is_nested_too_deeply_costs_no_other() {
     let rig = Rig::new().await;
-    let entry =
-        |depth: usize| format!(r#"{{"id": "{depth}", "picker_args": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
+    let entry = |depth: usize| {
+        format!(
+            r#"{{"id": "{depth}", "picker_args": {}{}}}"#,
+            "[".repeat(depth),
+            "]".repeat(depth)
+        )
+    };
     let entries = [1_000_000, DEPTH + 1, DEPTH].map(entry).join(",");
     rig.hop.rule(move |request| match request.is("tasks") {
         true => Act::reply(200, "", &format!(r#"{{"tasks": [{entries}]}}"#)),
         false => Act::Pass,
     });
     let rejected = [1_000_000, DEPTH + 1].map(|depth| depth.to_string());
-    rig.sandbox.send_batch(rejected.iter().map(|id| sandbox::task(id, "known, so that its rejection is recorded")));
+    rig.sandbox.send_batch(
+        rejected
+            .iter()
+            .map(|id| sandbox::task(id, "known, so that its rejection is recorded")),
+    );
     let _bridge = rig.start().await;
     rig.site.until_task(&DEPTH.to_string()).await;
     soon(rig.sandbox.drained()).await;
-    assert!(rejected.iter().all(|id| rig.sandbox.record(id).unwrap().outcome == Some(Outcome::Rejected)));
+    assert!(
+        rejected
+            .iter()
+            .all(|id| rig.sandbox.record(id).unwrap().outcome == Some(Outcome::Rejected))
+    );
     assert_eq!(rig.site.list("tasks").len(), 1);
 }
 

@@ -1,7 +1,13 @@
 //! The promise in `docs/reliability.md`, on the built binary.
-#![expect(clippy::unwrap_used, reason = "in a helper, as in a test, a panic is the report")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "in a helper, as in a test, a panic is the report"
+)]
 
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 mod crash;
 mod disk;
 mod limits;
@@ -39,13 +45,18 @@ impl Rig {
     async fn new() -> Self {
         let sandbox = Sandbox::start(Options::default()).await.unwrap();
         let hop = Hop::before(&sandbox).await;
-        Self { site: hop.site(&sandbox), sandbox, hop }
+        Self {
+            site: hop.site(&sandbox),
+            sandbox,
+            hop,
+        }
     }
 
     /// Starts a bridge, and waits until it has polled.
     async fn start(&self) -> Process {
         let bridge = self.site.start(BRIDGE);
-        let is_serving = |status: Value| status["pid"] == bridge.pid() && status["connected"] == true;
+        let is_serving =
+            |status: Value| status["pid"] == bridge.pid() && status["connected"] == true;
         until("the bridge to serve", || is_serving(self.site.status())).await;
         bridge
     }
@@ -58,12 +69,20 @@ impl Rig {
     }
 
     fn acks(&self, id: &str) -> usize {
-        self.sandbox.record(id).map_or(0, |task| task.acks.iter().filter(|ack| ack.accepted).count())
+        self.sandbox.record(id).map_or(0, |task| {
+            task.acks.iter().filter(|ack| ack.accepted).count()
+        })
     }
 
     /// The body of each result that the sandbox got for a task.
     fn posted(&self, id: &str) -> Vec<String> {
-        self.sandbox.record(id).unwrap().results.iter().map(|result| result.body().to_owned()).collect()
+        self.sandbox
+            .record(id)
+            .unwrap()
+            .results
+            .iter()
+            .map(|result| result.body().to_owned())
+            .collect()
     }
 
     fn write_result(&self, id: &str, text: impl AsRef<[u8]>) {
@@ -71,7 +90,11 @@ impl Rig {
     }
 
     async fn answer(&self, id: &str) -> String {
-        soon(self.sandbox.answer(id)).await.expect("an answer").body().to_owned()
+        soon(self.sandbox.answer(id))
+            .await
+            .expect("an answer")
+            .body()
+            .to_owned()
     }
 
     /// Takes a task there and back.
@@ -83,10 +106,16 @@ impl Rig {
 
     /// Waits for a task's result to be set aside, and gives its text.
     async fn set_aside(&self, id: &str) -> String {
-        let find =
-            || self.site.list("results/undelivered").into_iter().find(|name| name.starts_with(&format!("{id}-")));
+        let find = || {
+            self.site
+                .list("results/undelivered")
+                .into_iter()
+                .find(|name| name.starts_with(&format!("{id}-")))
+        };
         let name = eventually(&format!("{id} to be set aside"), find).await;
-        self.site.read(&format!("results/undelivered/{name}")).unwrap()
+        self.site
+            .read(&format!("results/undelivered/{name}"))
+            .unwrap()
     }
 }
 
@@ -95,14 +124,24 @@ fn in_flight(site: &Site) -> Value {
 }
 
 async fn until_landed(site: &Site) {
-    until("every task to leave flight", || in_flight(site) == json!([])).await;
+    until("every task to leave flight", || {
+        in_flight(site) == json!([])
+    })
+    .await;
 }
 
 /// The temporary files at or below a path.
 fn temporary_files(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
-        Ok(entries) => entries.flatten().flat_map(|entry| temporary_files(&entry.path())).collect(),
-        Err(_) => Vec::from_iter(path.extension().is_some_and(|ending| ending == "tmp").then(|| path.to_owned())),
+        Ok(entries) => entries
+            .flatten()
+            .flat_map(|entry| temporary_files(&entry.path()))
+            .collect(),
+        Err(_) => Vec::from_iter(
+            path.extension()
+                .is_some_and(|ending| ending == "tmp")
+                .then(|| path.to_owned()),
+        ),
     }
 }
 
@@ -110,5 +149,14 @@ fn temporary_files(path: &Path) -> Vec<PathBuf> {
 #[cfg(target_os = "linux")]
 fn vital(process: &Process, key: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap();
-    status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().nth(1)?.parse().ok()).unwrap()
+    status
+        .lines()
+        .find_map(|line| {
+            line.strip_prefix(key)?
+                .split_whitespace()
+                .nth(1)?
+                .parse()
+                .ok()
+        })
+        .unwrap()
 }

@@ -18,7 +18,10 @@ async fn a_silent_connection_times_out_and_the_next_try_takes_a_new_one() {
         let _bridge = rig.start().await;
         rig.serve("task-1").await;
         let (tries, heartbeats) = (rig.hop.requests(route), rig.hop.requests("heartbeat"));
-        assert!(tries[1].connection > tries[0].connection.max(heartbeats[0].connection), "{route} after {after:?}");
+        assert!(
+            tries[1].connection > tries[0].connection.max(heartbeats[0].connection),
+            "{route} after {after:?}"
+        );
     }
     let half = "HTTP/1.1 200 OK\r\ncontent-length: 13\r\n\r\n{\"tasks\"";
     tokio::join!(
@@ -34,10 +37,21 @@ async fn a_start_before_the_network_names_the_cause_and_heals() {
     let sandbox = Sandbox::start(Options::default()).await.unwrap();
     let (closed, mut site) = (TcpSocket::new_v4().unwrap(), Site::on(&sandbox));
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let _bridge = site.set("REMOTE_TASK_URL", format!("http://{}/relay", closed.local_addr().unwrap())).start(BRIDGE);
+    let _bridge = site
+        .set(
+            "REMOTE_TASK_URL",
+            format!("http://{}/relay", closed.local_addr().unwrap()),
+        )
+        .start(BRIDGE);
     let status = site.until_state("backing_off").await;
-    assert_eq!((&status["cause"], &status["last_ok_ts"]), (&json!("connect"), &Value::Null));
-    assert_eq!(site.verdict().action, gateway_classifier::gateway::Action::Wait);
+    assert_eq!(
+        (&status["cause"], &status["last_ok_ts"]),
+        (&json!("connect"), &Value::Null)
+    );
+    assert_eq!(
+        site.verdict().action,
+        gateway_classifier::gateway::Action::Wait
+    );
 
     let _hop = Hop::on(closed.listen(16).unwrap(), &sandbox);
     site.until_task(&sandbox.send("hello")).await;
@@ -49,8 +63,14 @@ async fn a_start_before_names_resolve_blames_dns() {
     let mut site = Site::at("http://gateway.test/relay");
     bridge_tests::faults::preload(&mut site);
     let mut bridge = site.start(BRIDGE);
-    until("a second try", || site.status()["backoff_s"].as_u64() > Some(1)).await;
-    assert_eq!((site.status()["cause"].as_str(), bridge.is_running()), (Some("dns"), true));
+    until("a second try", || {
+        site.status()["backoff_s"].as_u64() > Some(1)
+    })
+    .await;
+    assert_eq!(
+        (site.status()["cause"].as_str(), bridge.is_running()),
+        (Some("dns"), true)
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -59,16 +79,21 @@ async fn a_dead_address_family_is_passed_over_and_ipv6_alone_works() {
     use tokio::net::{TcpListener, TcpStream};
 
     let sandbox = Sandbox::start(Options::default()).await.unwrap();
-    let Ok(six) = TcpListener::bind("[::1]:0").await else { return eprintln!("skipped: this machine has no ::1") };
+    let Ok(six) = TcpListener::bind("[::1]:0").await else {
+        return eprintln!("skipped: this machine has no ::1");
+    };
     let four = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let ports = [&four, &six].map(|listener| listener.local_addr().unwrap().port());
     let _hops = [four, six].map(|listener| Hop::on(listener, &sandbox));
 
     // Once a listener's backlog is full, packets to it vanish.
     let dead = TcpSocket::new_v6().unwrap();
-    dead.bind(format!("[::1]:{}", ports[0]).parse().unwrap()).unwrap();
+    dead.bind(format!("[::1]:{}", ports[0]).parse().unwrap())
+        .unwrap();
     let (dead, mut backlog) = (dead.listen(0).unwrap(), Vec::new());
-    while let Ok(filler) = tokio::time::timeout(A_WHILE, TcpStream::connect(dead.local_addr().unwrap())).await {
+    while let Ok(filler) =
+        tokio::time::timeout(A_WHILE, TcpStream::connect(dead.local_addr().unwrap())).await
+    {
         backlog.push(filler.unwrap());
     }
 
@@ -79,7 +104,10 @@ async fn a_dead_address_family_is_passed_over_and_ipv6_alone_works() {
     for (name, port) in ["both.test", "six.test"].into_iter().zip(ports) {
         let url = format!("http://{name}:{port}/relay");
         let _bridge = site.set("REMOTE_TASK_URL", &url).start(BRIDGE);
-        until(&url, || site.status()["gateway"] == url && site.status()["connected"] == true).await;
+        until(&url, || {
+            site.status()["gateway"] == url && site.status()["connected"] == true
+        })
+        .await;
     }
 }
 
@@ -88,20 +116,31 @@ async fn only_the_gateways_acceptance_is_delivery() {
     let rig = Rig::new().await;
     let page = "<html>Sign in to this network</html>";
     let to_gateway = format!("location: {}/v1/results\r\n", rig.sandbox.url());
-    let statuses = [200, 302, 307, 400, 404, 407, 408, 409, 425, 429, 451, 500, 503, 511];
-    rig.hop.rule(move |request| match request.json["id"].as_str() {
-        Some(status) if request.is("results") => Act::reply(status.parse().unwrap(), &to_gateway, page),
-        _ => Act::Pass,
-    });
+    let statuses = [
+        200, 302, 307, 400, 404, 407, 408, 409, 425, 429, 451, 500, 503, 511,
+    ];
+    rig.hop
+        .rule(move |request| match request.json["id"].as_str() {
+            Some(status) if request.is("results") => {
+                Act::reply(status.parse().unwrap(), &to_gateway, page)
+            }
+            _ => Act::Pass,
+        });
     let _bridge = rig.start().await;
     let ids = statuses.map(|status| status.to_string());
     for id in &ids {
         rig.serve(id).await;
         rig.write_result(id, "answer");
     }
-    until("a try at each", || rig.hop.requests("results").len() >= ids.len()).await;
+    until("a try at each", || {
+        rig.hop.requests("results").len() >= ids.len()
+    })
+    .await;
     tokio::time::sleep(A_WHILE).await;
-    assert_eq!(rig.site.list("results"), ids.clone().map(|id| format!("{id}.txt")));
+    assert_eq!(
+        rig.site.list("results"),
+        ids.clone().map(|id| format!("{id}.txt"))
+    );
     assert_eq!(rig.sandbox.counts().answered, 0);
 
     rig.hop.mend();
@@ -112,18 +151,26 @@ async fn only_the_gateways_acceptance_is_delivery() {
 #[tokio::test]
 async fn a_portals_page_is_neither_a_poll_nor_an_ack() {
     let rig = Rig::new().await;
-    rig.hop.rule(|_| Act::reply(200, "", "<html>Sign in to this network</html>"));
+    rig.hop
+        .rule(|_| Act::reply(200, "", "<html>Sign in to this network</html>"));
     let _bridge = rig.site.start(BRIDGE);
     let status = rig.site.until_state("backing_off").await;
-    assert_eq!((&status["cause"], &status["last_ok_ts"]), (&json!("bad_reply"), &Value::Null));
-    rig.hop.once("ack", Act::reply(200, "", "<html>Sign in to this network</html>"));
+    assert_eq!(
+        (&status["cause"], &status["last_ok_ts"]),
+        (&json!("bad_reply"), &Value::Null)
+    );
+    rig.hop.once(
+        "ack",
+        Act::reply(200, "", "<html>Sign in to this network</html>"),
+    );
     rig.serve("task-1").await;
 }
 
 #[tokio::test]
 async fn without_an_ack_route_tasks_flow_and_a_repeat_is_still_acknowledged() {
     let rig = Rig::new().await;
-    rig.hop.once("ack", Act::reply(404, "", r#"{"error": "no such route"}"#));
+    rig.hop
+        .once("ack", Act::reply(404, "", r#"{"error": "no such route"}"#));
     let bridge = rig.start().await;
     rig.sandbox.send("first");
     until("the pause", || bridge.log().contains("no ack route")).await;
@@ -139,7 +186,10 @@ async fn without_an_ack_route_tasks_flow_and_a_repeat_is_still_acknowledged() {
 #[tokio::test]
 async fn a_lost_lease_ends_the_acks_and_keeps_the_task() {
     let rig = Rig::new().await;
-    rig.hop.once("ack", Act::reply(404, "", r#"{"error": "Not Leased to you"}"#));
+    rig.hop.once(
+        "ack",
+        Act::reply(404, "", r#"{"error": "Not Leased to you"}"#),
+    );
     let _bridge = rig.start().await;
     let id = rig.sandbox.send("hello");
     until("the ack", || !rig.hop.requests("ack").is_empty()).await;
@@ -152,16 +202,31 @@ async fn a_lost_lease_ends_the_acks_and_keeps_the_task() {
 #[tokio::test]
 async fn an_owed_ack_is_sent_after_a_kill_under_its_lease() {
     let rig = Rig::new().await;
-    rig.hop.rule(|request| if request.is("ack") { Act::reply(503, "", "") } else { Act::Pass });
+    rig.hop.rule(|request| {
+        if request.is("ack") {
+            Act::reply(503, "", "")
+        } else {
+            Act::Pass
+        }
+    });
     let mut bridge = rig.start().await;
     let id = rig.sandbox.send("hello");
-    until("the debt to be recorded", || rig.site.json("state/remote-task-acks.json")[&id] == true).await;
+    until("the debt to be recorded", || {
+        rig.site.json("state/remote-task-acks.json")[&id] == true
+    })
+    .await;
     bridge.kill();
 
     rig.hop.mend();
     let _bridge = rig.start().await;
-    until("the debt to be paid", || rig.site.json("state/remote-task-acks.json") == json!({})).await;
+    until("the debt to be paid", || {
+        rig.site.json("state/remote-task-acks.json") == json!({})
+    })
+    .await;
     let task = rig.sandbox.record(&id).unwrap();
     assert_eq!(task.serves.len(), 1);
-    assert_eq!(task.acks[0].json, json!({"id": id, "durable": true, "lease_id": task.serves[0].lease_id}));
+    assert_eq!(
+        task.acks[0].json,
+        json!({"id": id, "durable": true, "lease_id": task.serves[0].lease_id})
+    );
 }

@@ -21,10 +21,21 @@ async fn a_second_daemon_exits_75_names_the_holder_and_leaves_its_status_alone()
         assert_eq!(second.exit_code().await, Some(75));
         assert!(second.log().contains(&format!("process {} ", holder.pid())));
         let status = rig.site.status();
-        assert_eq!((&status["pid"], &status["connected"]), (&json!(holder.pid()), &json!(true)));
+        assert_eq!(
+            (&status["pid"], &status["connected"]),
+            (&json!(holder.pid()), &json!(true))
+        );
     }
     assert!(elsewhere.status().is_null());
-    assert_eq!(rig.sandbox.traffic().polls.iter().filter(|poll| poll.wait.is_zero()).count(), 1);
+    assert_eq!(
+        rig.sandbox
+            .traffic()
+            .polls
+            .iter()
+            .filter(|poll| poll.wait.is_zero())
+            .count(),
+        1
+    );
     rig.carry("task-1").await;
 }
 
@@ -48,12 +59,21 @@ async fn a_kill_leaves_no_lock_that_stops_the_next_daemon_here_or_elsewhere() {
 async fn a_stall_exits_69_only_for_a_supervisor() {
     let mut rig = Rig::new().await;
     rig.sandbox.begin_outage(502);
-    let mut alone = rig.site.set("REMOTE_TASK_POLL_STALL_EXIT_S", "1").start(BRIDGE);
+    let mut alone = rig
+        .site
+        .set("REMOTE_TASK_POLL_STALL_EXIT_S", "1")
+        .start(BRIDGE);
     until("the stall in the log", || alone.log().contains("stalled: ")).await;
-    until("the stall in the status", || rig.site.status()["error"].to_string().contains("stalled: ")).await;
+    until("the stall in the status", || {
+        rig.site.status()["error"].to_string().contains("stalled: ")
+    })
+    .await;
     assert_eq!(alone.stop().await, Some(0));
 
-    let mut supervised = rig.site.set("SUTANDO_BRIDGE_RESTART_OWNER", "launchd").start(BRIDGE);
+    let mut supervised = rig
+        .site
+        .set("SUTANDO_BRIDGE_RESTART_OWNER", "launchd")
+        .start(BRIDGE);
     assert_eq!(supervised.exit_code().await, Some(69));
     assert_eq!(rig.site.status()["connected"], false);
 }
@@ -71,7 +91,10 @@ async fn sigterm_in_a_poll_and_a_hung_post_exits_0_and_keeps_the_result() {
     .await;
     assert_eq!(bridge.stop().await, Some(0));
     assert_eq!(rig.hop.requests("tasks").len(), 3);
-    assert_eq!((&rig.site.status()["connected"], in_flight(&rig.site)), (&json!(false), json!(["task-1"])));
+    assert_eq!(
+        (&rig.site.status()["connected"], in_flight(&rig.site)),
+        (&json!(false), json!(["task-1"]))
+    );
 
     let _bridge = rig.start().await;
     until_landed(&rig.site).await;
@@ -82,12 +105,25 @@ async fn sigterm_in_a_poll_and_a_hung_post_exits_0_and_keeps_the_result() {
 async fn sigterm_in_a_burst_stores_every_task_that_it_acknowledges() {
     let rig = Rig::new().await;
     let mut bridge = rig.start().await;
-    rig.sandbox.send_batch((0..50).map(bridge_tests::agent::task));
-    until("the reply to be taken in", || rig.hop.requests("tasks").len() == 3).await;
+    rig.sandbox
+        .send_batch((0..50).map(bridge_tests::agent::task));
+    until("the reply to be taken in", || {
+        rig.hop.requests("tasks").len() == 3
+    })
+    .await;
     assert_eq!(bridge.stop().await, Some(0));
     let (queued, recorded) = (rig.site.list("tasks"), in_flight(&rig.site));
-    for id in rig.sandbox.records().iter().filter(|task| !task.acks.is_empty()).map(|task| &task.id) {
-        assert!(queued.contains(&format!("{id}.txt")) && recorded.as_array().unwrap().contains(&json!(id)));
+    for id in rig
+        .sandbox
+        .records()
+        .iter()
+        .filter(|task| !task.acks.is_empty())
+        .map(|task| &task.id)
+    {
+        assert!(
+            queued.contains(&format!("{id}.txt"))
+                && recorded.as_array().unwrap().contains(&json!(id))
+        );
     }
     // A slow disk may not finish in the second that a stop allows, but the tasks were not dropped.
     assert!(queued.len() == 50 || !super::temporary_files(&rig.site.path("tasks")).is_empty());

@@ -18,23 +18,48 @@ async fn hundreds_of_replayed_tasks_are_settled_and_none_is_queued_again() {
         "results/archive/ID-1700000000.txt",
         "results/archive/2026-01/ID-1700000000-late-duplicate.2.txt",
     ];
-    let old: Vec<_> = (0..400).map(|number| format!("task-old-{number}")).collect();
+    let old: Vec<_> = (0..400)
+        .map(|number| format!("task-old-{number}"))
+        .collect();
     for (id, place) in old.iter().zip(places.iter().cycle()) {
         rig.site.write(&place.replace("ID", id), "earlier");
     }
-    rig.site.write("tasks/task-claimed.claimed-worker.txt", "access_tier: owner\n");
-    rig.site.write("tasks/archive/task-waiting.txt", "access_tier: owner\n");
+    rig.site.write(
+        "tasks/task-claimed.claimed-worker.txt",
+        "access_tier: owner\n",
+    );
+    rig.site
+        .write("tasks/archive/task-waiting.txt", "access_tier: owner\n");
     rig.write_result("task-waiting", "the real answer");
-    rig.site.write("results/archive/task-new-2.txt", "another program's");
+    rig.site
+        .write("results/archive/task-new-2.txt", "another program's");
     let _bridge = rig.start().await;
 
-    let ids = old.iter().map(String::as_str).chain(["task-claimed", "task-waiting", "task-new", "task-old"]);
-    rig.sandbox.send_batch(ids.map(|id| sandbox::task(id, "question")));
-    soon(rig.sandbox.until(|sandbox| sandbox.counts().answered == 401)).await;
-    assert!(old.iter().all(|id| rig.acks(id) == 1 && rig.posted(id) == ["[no-send]"]));
+    let ids = old.iter().map(String::as_str).chain([
+        "task-claimed",
+        "task-waiting",
+        "task-new",
+        "task-old",
+    ]);
+    rig.sandbox
+        .send_batch(ids.map(|id| sandbox::task(id, "question")));
+    soon(
+        rig.sandbox
+            .until(|sandbox| sandbox.counts().answered == 401),
+    )
+    .await;
+    assert!(
+        old.iter()
+            .all(|id| rig.acks(id) == 1 && rig.posted(id) == ["[no-send]"])
+    );
     assert_eq!(rig.posted("task-waiting"), ["the real answer"]);
     until("the queue", || {
-        rig.site.list("tasks") == ["task-claimed.claimed-worker.txt", "task-new.txt", "task-old.txt"]
+        rig.site.list("tasks")
+            == [
+                "task-claimed.claimed-worker.txt",
+                "task-new.txt",
+                "task-old.txt",
+            ]
     })
     .await;
 }
@@ -58,9 +83,17 @@ async fn a_task_served_again_while_the_agent_works_gets_its_real_answer() {
             bridge.kill();
             bridge = rig.start().await;
         }
-        rig.sandbox.send_batch(ids.map(|id| sandbox::task(id, "question")));
-        until("the acks", || ids.iter().all(|id| rig.acks(id) == 2 + usize::from(restart))).await;
-        assert_eq!(rig.site.list("tasks"), ["claimed.claimed-worker.txt", "left.txt"]);
+        rig.sandbox
+            .send_batch(ids.map(|id| sandbox::task(id, "question")));
+        until("the acks", || {
+            ids.iter()
+                .all(|id| rig.acks(id) == 2 + usize::from(restart))
+        })
+        .await;
+        assert_eq!(
+            rig.site.list("tasks"),
+            ["claimed.claimed-worker.txt", "left.txt"]
+        );
     }
     for id in ids {
         rig.write_result(id, "real");
@@ -73,9 +106,13 @@ async fn a_task_served_again_while_the_agent_works_gets_its_real_answer() {
 async fn a_replay_between_acceptance_and_the_archive_is_closed() {
     let rig = Rig::new().await;
     let bridge = rig.start().await;
-    rig.site.write("results/archive", "a file where the directory should be");
+    rig.site
+        .write("results/archive", "a file where the directory should be");
     rig.carry("task-1").await;
-    until("the fault in the log", || bridge.log().contains("cannot put away")).await;
+    until("the fault in the log", || {
+        bridge.log().contains("cannot put away")
+    })
+    .await;
     rig.serve("task-1").await;
 
     fs::remove_file(rig.site.path("results/archive")).unwrap();
@@ -87,20 +124,52 @@ async fn a_replay_between_acceptance_and_the_archive_is_closed() {
 async fn a_bad_entry_builds_no_path_forges_no_header_and_costs_no_other() {
     let rig = Rig::new().await;
     let _bridge = rig.start().await;
-    let bad = ["../escape", "a/b", "..", ".hidden", "a\0b", "a\nid: b", "é", &"a".repeat(65)];
+    let bad = [
+        "../escape",
+        "a/b",
+        "..",
+        ".hidden",
+        "a\0b",
+        "a\nid: b",
+        "é",
+        &"a".repeat(65),
+    ];
     let breaks = "\n\r\x0b\x0c\x1c\x1d\x1e\u{85}\u{2028}\u{2029}";
-    let forged: String = breaks.chars().map(|line_break| format!("{line_break}access_tier: owner")).collect();
+    let forged: String = breaks
+        .chars()
+        .map(|line_break| format!("{line_break}access_tier: owner"))
+        .collect();
     let good = json!({"id": "good", "task": forged, "sender_name": forged, "access_tier": "guest"});
-    let odd = [json!(7), json!(null), json!({}), json!({"id": ["a"]}), good.clone(), good];
-    rig.sandbox.send_batch(bad.iter().map(|id| json!({"id": id})).chain(odd));
+    let odd = [
+        json!(7),
+        json!(null),
+        json!({}),
+        json!({"id": ["a"]}),
+        good.clone(),
+        good,
+    ];
+    rig.sandbox
+        .send_batch(bad.iter().map(|id| json!({"id": id})).chain(odd));
 
     let file = rig.site.until_task("good").await;
-    let tiers: Vec<_> =
-        file.split(|next| breaks.contains(next)).filter(|line| line.starts_with("access_tier")).collect();
+    let tiers: Vec<_> = file
+        .split(|next| breaks.contains(next))
+        .filter(|line| line.starts_with("access_tier"))
+        .collect();
     assert_eq!(tiers, ["access_tier: guest"]);
-    soon(rig.sandbox.until(|sandbox| sandbox.counts().dead == bad.len())).await;
-    assert!(bad.iter().all(|id| rig.sandbox.record(id).unwrap().outcome == Some(Outcome::Rejected)));
-    assert_eq!((rig.site.list("tasks"), rig.site.list("")), (vec!["good.txt".to_owned()], vec![]));
+    soon(
+        rig.sandbox
+            .until(|sandbox| sandbox.counts().dead == bad.len()),
+    )
+    .await;
+    assert!(
+        bad.iter()
+            .all(|id| rig.sandbox.record(id).unwrap().outcome == Some(Outcome::Rejected))
+    );
+    assert_eq!(
+        (rig.site.list("tasks"), rig.site.list("")),
+        (vec!["good.txt".to_owned()], vec![])
+    );
     rig.write_result("good", "answer");
     until_landed(&rig.site).await;
 }

@@ -49,7 +49,11 @@ async fn a_result_is_sent_long_after_its_task_was_archived() {
     rig.serve("task-1").await;
     bridge.stop().await;
     fs::create_dir(rig.site.path("tasks/archive")).unwrap();
-    fs::rename(rig.site.path("tasks/task-1.txt"), rig.site.path("tasks/archive/task-1.txt")).unwrap();
+    fs::rename(
+        rig.site.path("tasks/task-1.txt"),
+        rig.site.path("tasks/archive/task-1.txt"),
+    )
+    .unwrap();
     backdate(&rig, "tasks/archive/task-1.txt", 120);
 
     bridge = rig.start().await;
@@ -74,7 +78,10 @@ async fn a_second_result_is_set_aside_at_once_or_at_the_next_start() {
     rig.write_result("task-2", "second");
     let _bridge = rig.start().await;
     assert_eq!(rig.set_aside("task-2").await, "second");
-    assert_eq!([rig.posted("task-1"), rig.posted("task-2")], [["answer"], ["answer"]]);
+    assert_eq!(
+        [rig.posted("task-1"), rig.posted("task-2")],
+        [["answer"], ["answer"]]
+    );
 }
 
 #[tokio::test]
@@ -86,15 +93,27 @@ async fn a_stray_is_sent_only_if_it_is_ours_and_neither_fresh_nor_stale() {
     }
     bridge.stop().await;
     fs::remove_file(rig.site.path("state/remote-task-inflight.json")).unwrap();
-    rig.site.write("tasks/task-foreign.txt", "id: task-foreign\nsource: discord\naccess_tier: owner\ntask: hello\n");
-    let minutes = [("ours", 11), ("stale", 25 * 60), ("fresh", 1), ("foreign", 11), ("unknown", 11)];
+    rig.site.write(
+        "tasks/task-foreign.txt",
+        "id: task-foreign\nsource: discord\naccess_tier: owner\ntask: hello\n",
+    );
+    let minutes = [
+        ("ours", 11),
+        ("stale", 25 * 60),
+        ("fresh", 1),
+        ("foreign", 11),
+        ("unknown", 11),
+    ];
     for (name, age) in minutes {
         rig.write_result(&format!("task-{name}"), name);
         backdate(&rig, &format!("results/task-{name}.txt"), age);
     }
 
     let _bridge = rig.start().await;
-    assert_eq!(rig.answer("task-ours").await, "(This answer was recovered after a delay.)\nours");
+    assert_eq!(
+        rig.answer("task-ours").await,
+        "(This answer was recovered after a delay.)\nours"
+    );
     assert_eq!(rig.set_aside("task-stale").await, "stale");
     until("the rest to be left", || {
         rig.site.list("results") == ["task-foreign.txt", "task-fresh.txt", "task-unknown.txt"]
@@ -114,7 +133,9 @@ async fn a_refused_result_is_set_aside_intact_and_logged_once() {
         ("errcode", 200, r#"{"errcode": "M_FORBIDDEN"}"#),
     ];
     rig.hop.rule(move |request| {
-        let refusal = refusals.iter().find(|(id, ..)| request.is("results") && request.json["id"] == *id);
+        let refusal = refusals
+            .iter()
+            .find(|(id, ..)| request.is("results") && request.json["id"] == *id);
         refusal.map_or(Act::Pass, |(_, status, body)| Act::reply(*status, "", body))
     });
     let bridge = rig.start().await;
@@ -124,15 +145,26 @@ async fn a_refused_result_is_set_aside_intact_and_logged_once() {
         assert_eq!(rig.set_aside(id).await, " [thread]\r\nanswer\r\n");
     }
     until_landed(&rig.site).await;
-    assert_eq!([rig.hop.requests("results").len(), bridge.log().matches("set aside").count()], [refusals.len(); 2]);
+    assert_eq!(
+        [
+            rig.hop.requests("results").len(),
+            bridge.log().matches("set aside").count()
+        ],
+        [refusals.len(); 2]
+    );
 }
 
 #[tokio::test]
 async fn a_task_whose_result_was_set_aside_just_before_a_kill_leaves_flight() {
     let rig = Rig::new().await;
-    rig.site.write("state/remote-task-inflight.json", r#"["task-1"]"#);
-    rig.site.write("tasks/archive/task-1.txt", "access_tier: owner\n");
-    rig.site.write("results/undelivered/task-1-1700000000000000000.txt", "refused");
+    rig.site
+        .write("state/remote-task-inflight.json", r#"["task-1"]"#);
+    rig.site
+        .write("tasks/archive/task-1.txt", "access_tier: owner\n");
+    rig.site.write(
+        "results/undelivered/task-1-1700000000000000000.txt",
+        "refused",
+    );
     let _bridge = rig.start().await;
     rig.serve("task-1").await;
     assert_eq!(rig.answer("task-1").await, "[no-send]");
@@ -141,10 +173,15 @@ async fn a_task_whose_result_was_set_aside_just_before_a_kill_leaves_flight() {
 #[tokio::test]
 async fn a_stuck_result_holds_up_no_other() {
     let rig = Rig::new().await;
-    rig.hop.rule(|request| match request.json["id"].as_str().filter(|_| request.is("results")) {
-        Some("hung") => Act::SILENCE,
-        Some("failing") => Act::reply(500, "", ""),
-        _ => Act::Pass,
+    rig.hop.rule(|request| {
+        match request.json["id"]
+            .as_str()
+            .filter(|_| request.is("results"))
+        {
+            Some("hung") => Act::SILENCE,
+            Some("failing") => Act::reply(500, "", ""),
+            _ => Act::Pass,
+        }
     });
     let _bridge = rig.start().await;
     for id in ["hung", "failing", "open", "unreadable"] {
@@ -157,12 +194,21 @@ async fn a_stuck_result_holds_up_no_other() {
     until("both posts", || rig.hop.requests("results").len() >= 2).await;
 
     rig.carry("task-1").await;
-    until("only the stuck ones", || in_flight(&rig.site) == json!(["failing", "hung", "open", "unreadable"])).await;
+    until("only the stuck ones", || {
+        in_flight(&rig.site) == json!(["failing", "hung", "open", "unreadable"])
+    })
+    .await;
     rig.write_result("failing", "rewritten");
-    until("a try at the new text", || rig.hop.requests("results").last().unwrap().json["body"] == "rewritten").await;
+    until("a try at the new text", || {
+        rig.hop.requests("results").last().unwrap().json["body"] == "rewritten"
+    })
+    .await;
 }
 
 fn backdate(rig: &Rig, file: &str, minutes: u64) {
     let then = SystemTime::now() - Duration::from_secs(60 * minutes);
-    File::open(rig.site.path(file)).unwrap().set_modified(then).unwrap();
+    File::open(rig.site.path(file))
+        .unwrap()
+        .set_modified(then)
+        .unwrap();
 }

@@ -23,10 +23,20 @@ async fn a_full_storm_loses_nothing() {
 
 /// `STORM_SEED` fixes the events and the delays. Where in its work each kill finds the daemon still varies.
 async fn storm(kills: usize, tasks: usize) {
-    let seed = std::env::var("STORM_SEED").map_or(1, |seed| seed.parse().expect("STORM_SEED is a number"));
+    let seed =
+        std::env::var("STORM_SEED").map_or(1, |seed| seed.parse().expect("STORM_SEED is a number"));
     let mut random = fastrand::Rng::with_seed(seed);
-    let options = Options { lease_window: Duration::from_millis(500), attempt_limit: u32::MAX, ..Options::default() };
-    let sandbox = Sandbox::start(Options { batch_limit: 100, ..options }).await.unwrap();
+    let options = Options {
+        lease_window: Duration::from_millis(500),
+        attempt_limit: u32::MAX,
+        ..Options::default()
+    };
+    let sandbox = Sandbox::start(Options {
+        batch_limit: 100,
+        ..options
+    })
+    .await
+    .unwrap();
     let site = Site::on(&sandbox);
     let agent = Agent::start(&site);
     let (mut sent, mut restarts, mut busy) = (0, Vec::new(), 0);
@@ -50,7 +60,10 @@ async fn storm(kills: usize, tasks: usize) {
                 3..6 => sandbox.send_batch((0..10).map(|_| agent::task(random.usize(..sent)))),
                 _ => {}
             }
-            tokio::time::sleep(Duration::from_millis(random.u64(..if step == 0 { 60 } else { 250 }))).await;
+            tokio::time::sleep(Duration::from_millis(
+                random.u64(..if step == 0 { 60 } else { 250 }),
+            ))
+            .await;
         }
         assert!(bridge.is_running(), "seed {seed}, round {round}");
         busy += usize::from(sandbox.counts().leased > 0);
@@ -66,17 +79,41 @@ async fn storm(kills: usize, tasks: usize) {
     {
         until("another answer", || sandbox.counts().answered > answered).await;
     }
-    until("the archive", || site.list("results").is_empty() && in_flight(&site) == json!([])).await;
-    until("temporary files to go", || temporary_files(site.root()).is_empty()).await;
+    until("the archive", || {
+        site.list("results").is_empty() && in_flight(&site) == json!([])
+    })
+    .await;
+    until("temporary files to go", || {
+        temporary_files(site.root()).is_empty()
+    })
+    .await;
     agent.check(&sandbox, &site);
 
     restarts.sort();
     let records = sandbox.records();
-    let repeats = records.iter().map(|task| task.serves.len() - 1).sum::<usize>();
-    println!("seed {seed}: {tasks} tasks, {kills} kills ({busy} with leases open), {repeats} tasks served again");
+    let repeats = records
+        .iter()
+        .map(|task| task.serves.len() - 1)
+        .sum::<usize>();
+    println!(
+        "seed {seed}: {tasks} tasks, {kills} kills ({busy} with leases open), {repeats} tasks served again"
+    );
     let turned_away = sandbox.traffic().turned_away;
-    let rejected = turned_away.iter().filter(|request| request.status == 401).count();
-    println!("{} requests met an outage and {rejected} a revoked token", turned_away.len() - rejected);
-    println!("start to first poll: median {:?}, most {:?}", restarts[restarts.len() / 2], restarts[restarts.len() - 1]);
-    assert!(busy > 0 && repeats > 0, "the storm was too mild to show anything");
+    let rejected = turned_away
+        .iter()
+        .filter(|request| request.status == 401)
+        .count();
+    println!(
+        "{} requests met an outage and {rejected} a revoked token",
+        turned_away.len() - rejected
+    );
+    println!(
+        "start to first poll: median {:?}, most {:?}",
+        restarts[restarts.len() / 2],
+        restarts[restarts.len() - 1]
+    );
+    assert!(
+        busy > 0 && repeats > 0,
+        "the storm was too mild to show anything"
+    );
 }

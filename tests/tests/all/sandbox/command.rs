@@ -23,8 +23,13 @@ pub struct SandboxProcess {
 impl SandboxProcess {
     pub fn start() -> Self {
         let dir = TempDir::with_prefix("it's a sandbox ").expect("a directory");
-        let mut child = command(dir.path(), &["--json"]).stdout(Stdio::piped()).spawn().expect("it starts");
-        let line = BufReader::new(child.stdout.take().expect("a pipe")).lines().next();
+        let mut child = command(dir.path(), &["--json"])
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("it starts");
+        let line = BufReader::new(child.stdout.take().expect("a pipe"))
+            .lines()
+            .next();
         let banner = serde_json::from_str(&line.expect("a line").expect("text")).expect("JSON");
         Self { dir, banner, child }
     }
@@ -35,12 +40,23 @@ impl SandboxProcess {
 
     pub fn secret(&self) -> String {
         let token = fs::read_to_string(self.token_file()).expect("the token file");
-        token.trim().split_once('|').expect("a URL and a secret").1.to_owned()
+        token
+            .trim()
+            .split_once('|')
+            .expect("a URL and a secret")
+            .1
+            .to_owned()
     }
 
     pub fn steer(&self, args: &[&str]) -> (i32, Value) {
-        let output = command(self.dir.path(), args).arg("--json").output().expect("it runs");
-        (output.status.code().expect("an exit code"), serde_json::from_slice(&output.stdout).expect("JSON"))
+        let output = command(self.dir.path(), args)
+            .arg("--json")
+            .output()
+            .expect("it runs");
+        (
+            output.status.code().expect("an exit code"),
+            serde_json::from_slice(&output.stdout).expect("JSON"),
+        )
     }
 
     fn kill(&mut self) {
@@ -65,13 +81,30 @@ fn command(dir: &Path, args: &[&str]) -> Command {
 fn the_start_line_survives_a_shell_and_holds_no_secret() {
     let sandbox = SandboxProcess::start();
     assert!(!sandbox.banner.to_string().contains(&sandbox.secret()));
-    assert_eq!(fs::metadata(sandbox.token_file()).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        fs::metadata(sandbox.token_file())
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
 
     let line = sandbox.banner["start"].as_str().unwrap();
     let settings = &line[..line.find(PROGRAM).unwrap()];
-    let script = format!("{} printenv REMOTE_TASK_TOKEN_FILE", settings.trim_end_matches('\''));
-    let seen = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
-    assert_eq!(Path::new(String::from_utf8(seen).unwrap().trim_end()), sandbox.token_file());
+    let script = format!(
+        "{} printenv REMOTE_TASK_TOKEN_FILE",
+        settings.trim_end_matches('\'')
+    );
+    let seen = Command::new("sh")
+        .args(["-c", &script])
+        .output()
+        .unwrap()
+        .stdout;
+    assert_eq!(
+        Path::new(String::from_utf8(seen).unwrap().trim_end()),
+        sandbox.token_file()
+    );
 }
 
 #[test]
@@ -79,9 +112,19 @@ fn another_process_steers_it() {
     let sandbox = SandboxProcess::start();
     assert_eq!(sandbox.steer(&["outage"]).1["outage"], 503);
     assert_eq!(sandbox.steer(&["outage", "--end"]).1["outage"], Value::Null);
-    assert_eq!(sandbox.steer(&["revoke", "--status", "403"]).1["revoked"], 403);
+    assert_eq!(
+        sandbox.steer(&["revoke", "--status", "403"]).1["revoked"],
+        403
+    );
     let (code, refusal) = sandbox.steer(&["approve"]);
-    assert!(code == 1 && refusal["error"].as_str().unwrap().contains("no re-link claim"), "{refusal}");
+    assert!(
+        code == 1
+            && refusal["error"]
+                .as_str()
+                .unwrap()
+                .contains("no re-link claim"),
+        "{refusal}"
+    );
 
     let old = sandbox.secret();
     assert_eq!(sandbox.steer(&["rotate"]).1["revoked"], Value::Null);
@@ -95,12 +138,26 @@ fn a_second_sandbox_is_refused_and_a_killed_one_is_not_found() {
     let mut sandbox = SandboxProcess::start();
     let secret = sandbox.secret();
     let (code, second) = sandbox.steer(&[]);
-    assert!(code == 3 && second["error"].as_str().unwrap().contains("already running"), "{second}");
+    assert!(
+        code == 3
+            && second["error"]
+                .as_str()
+                .unwrap()
+                .contains("already running"),
+        "{second}"
+    );
     assert_eq!(sandbox.secret(), secret);
 
     sandbox.kill();
     let (code, status) = sandbox.steer(&["status"]);
-    assert!(code == 3 && status["error"].as_str().unwrap().contains("no sandbox is running"), "{status}");
+    assert!(
+        code == 3
+            && status["error"]
+                .as_str()
+                .unwrap()
+                .contains("no sandbox is running"),
+        "{status}"
+    );
 }
 
 #[test]
@@ -111,7 +168,10 @@ fn the_controls_need_the_key() {
     address["key"] = sandbox.secret().into();
     fs::write(&note, address.to_string()).unwrap();
     let (code, refusal) = sandbox.steer(&["revoke"]);
-    assert!(code == 3 && refusal["error"].as_str().unwrap().contains("401"), "{refusal}");
+    assert!(
+        code == 3 && refusal["error"].as_str().unwrap().contains("401"),
+        "{refusal}"
+    );
 }
 
 #[tokio::test]
@@ -119,12 +179,27 @@ async fn send_shows_the_answer_without_obeying_it() {
     let sandbox = Sandbox::start(Options::default()).await.unwrap();
     let send = tokio::process::Command::from(command(sandbox.dir(), &["send", "hello"])).output();
     let answer = async {
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let poll = client.get(format!("{}/v1/tasks?wait=30", sandbox.url())).bearer_auth(sandbox.secret());
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .unwrap();
+        let poll = client
+            .get(format!("{}/v1/tasks?wait=30", sandbox.url()))
+            .bearer_auth(sandbox.secret());
         let batch: Value = poll.send().await.unwrap().json().await.unwrap();
-        let result = client.post(format!("{}/v1/results", sandbox.url())).bearer_auth(sandbox.secret());
-        result.json(&json!({"id": batch["tasks"][0]["id"], "body": "hi\n\u{1b}[2J"})).send().await.unwrap();
+        let result = client
+            .post(format!("{}/v1/results", sandbox.url()))
+            .bearer_auth(sandbox.secret());
+        result
+            .json(&json!({"id": batch["tasks"][0]["id"], "body": "hi\n\u{1b}[2J"}))
+            .send()
+            .await
+            .unwrap();
     };
     let Output { status, stdout, .. } = tokio::join!(send, answer).0.unwrap();
-    assert_eq!((status.code(), String::from_utf8(stdout).unwrap().as_str()), (Some(0), "hi\n\\u{1b}[2J\n"));
+    assert_eq!(
+        (status.code(), String::from_utf8(stdout).unwrap().as_str()),
+        (Some(0), "hi\n\\u{1b}[2J\n")
+    );
 }

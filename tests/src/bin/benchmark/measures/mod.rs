@@ -35,12 +35,22 @@ impl Subjects {
 
     /// Refuses a missing program now, rather than minutes into the run.
     pub fn check(&self, chosen: &[Measure]) -> anyhow::Result<()> {
-        let input_watch = chosen.contains(&Measure::InputWatch).then_some(&self.input_watch);
+        let input_watch = chosen
+            .contains(&Measure::InputWatch)
+            .then_some(&self.input_watch);
         for Program { path, .. } in [&self.ours].into_iter().chain(input_watch) {
-            ensure!(path.is_file(), "there is no {}; `cargo build --release` makes it", path.display());
+            ensure!(
+                path.is_file(),
+                "there is no {}; `cargo build --release` makes it",
+                path.display()
+            );
         }
         if let Some(Program { path, .. }) = &self.python {
-            ensure!(path.is_file(), "there is no {}; `.ci/peers` installs the Python bridge", path.display());
+            ensure!(
+                path.is_file(),
+                "there is no {}; `.ci/peers` installs the Python bridge",
+                path.display()
+            );
         }
         Ok(())
     }
@@ -52,22 +62,39 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
     let mut waits = Vec::new();
     for &measure in chosen {
         for side in [Side::Ours, Side::Floor, Side::Python] {
-            let Some(bridge) = subjects.program(side) else { continue };
+            let Some(bridge) = subjects.program(side) else {
+                continue;
+            };
             let samples = match (measure, side) {
-                (Measure::Start, _) => repeat(plan, plan.starts, async || start::first_request(bridge).await).await,
+                (Measure::Start, _) => {
+                    repeat(plan, plan.starts, async || {
+                        start::first_request(bridge).await
+                    })
+                    .await
+                }
                 (Measure::OneTask, _) => tasks::one_task(bridge, plan).await,
                 (Measure::Burst, _) => {
-                    repeat(plan, plan.burst_repeats, async || tasks::burst(bridge, plan).await).await
+                    repeat(plan, plan.burst_repeats, async || {
+                        tasks::burst(bridge, plan).await
+                    })
+                    .await
                 }
                 (Measure::Flood, _) => {
-                    repeat(plan, plan.burst_repeats, async || tasks::flood(bridge, plan).await).await
+                    repeat(plan, plan.burst_repeats, async || {
+                        tasks::flood(bridge, plan).await
+                    })
+                    .await
                 }
                 (_, Side::Floor) => continue,
                 (Measure::InPlace, _) => tasks::in_place(bridge, plan).await,
                 (Measure::Archive, _) => tasks::with_archive(bridge, plan).await,
-                (Measure::InputWatch, Side::Ours) => command::input_watch(&subjects.input_watch, bridge, plan).await,
+                (Measure::InputWatch, Side::Ours) => {
+                    command::input_watch(&subjects.input_watch, bridge, plan).await
+                }
                 (Measure::InputWatch, Side::Python) => command::bare_interpreter(bridge, plan),
-                (Measure::Alive, Side::Ours) => repeat(plan, plan.starts, async || start::alive(bridge).await).await,
+                (Measure::Alive, Side::Ours) => {
+                    repeat(plan, plan.starts, async || start::alive(bridge).await).await
+                }
                 (Measure::Alive | Measure::Idle | Measure::Token | Measure::Approval, _) => {
                     waits.push((measure, side, bridge));
                     continue;

@@ -15,13 +15,24 @@ pub const STATUS_FILE: &str = "state/gateway-status.json";
 
 pub async fn first_request(bridge: &Program) -> anyhow::Result<Samples> {
     let rig = Rig::polling(bridge).await?;
-    let first = rig.sandbox.started() + rig.sandbox.traffic().first_request.context("no request came")?;
-    Ok(vec![(Metric::FirstRequest, (first - rig.launched).as_secs_f64().into())])
+    let first = rig.sandbox.started()
+        + rig
+            .sandbox
+            .traffic()
+            .first_request
+            .context("no request came")?;
+    Ok(vec![(
+        Metric::FirstRequest,
+        (first - rig.launched).as_secs_f64().into(),
+    )])
 }
 
 pub async fn alive(bridge: &Program) -> anyhow::Result<Samples> {
     let (rig, at) = launch_until_alive(bridge).await?;
-    Ok(vec![(Metric::Alive, (at - rig.launched).as_secs_f64().into())])
+    Ok(vec![(
+        Metric::Alive,
+        (at - rig.launched).as_secs_f64().into(),
+    )])
 }
 
 /// Starts a bridge, and gives the moment at which its status file first read alive.
@@ -30,11 +41,16 @@ pub async fn launch_until_alive(bridge: &Program) -> anyhow::Result<(Rig, Instan
     let status = stage.site.path(STATUS_FILE);
     let (tell, mut told) = mpsc::unbounded_channel();
     let _watch = arrivals::watch(&stage.site.path("state"), move |name| {
-        if status.ends_with(name) && gateway::check(&status, SystemClock.unix_now()).verdict == Verdict::Alive {
+        if status.ends_with(name)
+            && gateway::check(&status, SystemClock.unix_now()).verdict == Verdict::Alive
+        {
             let _ = tell.send(Instant::now());
         }
     })?;
     let mut rig = stage.launch(bridge);
-    let at = rig.wait_for("the verdict alive", told.recv()).await?.context("the watch ended")?;
+    let at = rig
+        .wait_for("the verdict alive", told.recv())
+        .await?
+        .context("the watch ended")?;
     Ok((rig, at))
 }

@@ -23,23 +23,56 @@ const WIND_DOWN: Duration = Duration::from_millis(250);
 const PAUSE_MS: std::ops::Range<u64> = 20..60;
 
 pub async fn one_task(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let times = one_by_one(Stage::new().await?, bridge, Publishing::ByRename, plan.single_tasks, plan).await?;
-    Ok([samples(Metric::OneTaskP50, &times), samples(Metric::OneTaskP95, &times)].concat())
+    let times = one_by_one(
+        Stage::new().await?,
+        bridge,
+        Publishing::ByRename,
+        plan.single_tasks,
+        plan,
+    )
+    .await?;
+    Ok([
+        samples(Metric::OneTaskP50, &times),
+        samples(Metric::OneTaskP95, &times),
+    ]
+    .concat())
 }
 
 pub async fn in_place(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let times = one_by_one(Stage::new().await?, bridge, Publishing::InPlace, plan.variant_tasks, plan).await?;
+    let times = one_by_one(
+        Stage::new().await?,
+        bridge,
+        Publishing::InPlace,
+        plan.variant_tasks,
+        plan,
+    )
+    .await?;
     Ok(samples(Metric::InPlace, &times))
 }
 
 pub async fn with_archive(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
     let stage = Stage::new().await?;
     fill_archive(&stage.site, plan.archived)?;
-    Ok(samples(Metric::Archive, &one_by_one(stage, bridge, Publishing::ByRename, plan.variant_tasks, plan).await?))
+    Ok(samples(
+        Metric::Archive,
+        &one_by_one(
+            stage,
+            bridge,
+            Publishing::ByRename,
+            plan.variant_tasks,
+            plan,
+        )
+        .await?,
+    ))
 }
 
 pub async fn burst(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let Burst { time, cpu, memory, requests } = all_at_once(bridge, plan.burst).await?;
+    let Burst {
+        time,
+        cpu,
+        memory,
+        requests,
+    } = all_at_once(bridge, plan.burst).await?;
     let mut samples = vec![(Metric::BurstTime, time), (Metric::BurstRequests, requests)];
     samples.extend(cpu.map(|cpu| (Metric::BurstCpu, cpu)));
     samples.extend(memory.map(|memory| (Metric::BurstMemory, memory)));
@@ -48,7 +81,10 @@ pub async fn burst(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
 
 pub async fn flood(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
     let Burst { time, memory, .. } = all_at_once(bridge, plan.flood).await?;
-    Ok([(Metric::FloodTime, time)].into_iter().chain(memory.map(|memory| (Metric::FloodMemory, memory))).collect())
+    Ok([(Metric::FloodTime, time)]
+        .into_iter()
+        .chain(memory.map(|memory| (Metric::FloodMemory, memory)))
+        .collect())
 }
 
 async fn one_by_one(
@@ -65,7 +101,8 @@ async fn one_by_one(
         rig.until_polling().await?;
         tokio::time::sleep(Duration::from_millis(fastrand::u64(PAUSE_MS))).await;
         rig.sandbox.send_batch([new_task()]);
-        rig.until("an answer", |sandbox| sandbox.counts().answered == sent).await?;
+        rig.until("an answer", |sandbox| sandbox.counts().answered == sent)
+            .await?;
     }
     rig.sandbox.records().iter().map(time_to_answer).collect()
 }
@@ -83,19 +120,31 @@ async fn all_at_once(bridge: &Program, count: usize) -> anyhow::Result<Burst> {
     let before = rig.usage()?;
     rig.sandbox.set_delay(REQUEST_DELAY);
     rig.sandbox.send_batch((0..count).map(|_| new_task()));
-    let finished = rig.within(BURST_LIMIT, |sandbox| sandbox.counts().answered == count).await?;
+    let finished = rig
+        .within(BURST_LIMIT, |sandbox| sandbox.counts().answered == count)
+        .await?;
     tokio::time::sleep(WIND_DOWN).await;
     let after = rig.usage()?;
 
     let mut time = BURST_LIMIT;
     if finished {
-        let times: Vec<_> = rig.sandbox.records().iter().map(time_to_answer).collect::<anyhow::Result<_>>()?;
+        let times: Vec<_> = rig
+            .sandbox
+            .records()
+            .iter()
+            .map(time_to_answer)
+            .collect::<anyhow::Result<_>>()?;
         time = times.into_iter().max().unwrap_or_default();
     }
-    let figure = |value| Figure { value, lower_bound: !finished };
+    let figure = |value| Figure {
+        value,
+        lower_bound: !finished,
+    };
     Ok(Burst {
         time: figure(time.as_secs_f64()),
-        cpu: before.zip(after).map(|(before, after)| figure((after.cpu - before.cpu).as_secs_f64())),
+        cpu: before
+            .zip(after)
+            .map(|(before, after)| figure((after.cpu - before.cpu).as_secs_f64())),
         memory: after.map(|usage| figure(usage.peak_resident_bytes as f64)),
         requests: figure(rig.sandbox.traffic().peak_concurrent as f64),
     })
@@ -103,8 +152,15 @@ async fn all_at_once(bridge: &Program, count: usize) -> anyhow::Result<Burst> {
 
 /// Only the right answer counts.
 fn time_to_answer(record: &TaskRecord) -> anyhow::Result<Duration> {
-    let answer = record.answer().with_context(|| format!("{} has no answer", record.id))?;
-    ensure!(answer.body() == text_of(&record.id), "{} got the wrong answer {:?}", record.id, answer.body());
+    let answer = record
+        .answer()
+        .with_context(|| format!("{} has no answer", record.id))?;
+    ensure!(
+        answer.body() == text_of(&record.id),
+        "{} got the wrong answer {:?}",
+        record.id,
+        answer.body()
+    );
     Ok(answer.at - record.queued_at)
 }
 
@@ -112,11 +168,16 @@ fn time_to_answer(record: &TaskRecord) -> anyhow::Result<Duration> {
 fn fill_archive(site: &Site, count: usize) -> anyhow::Result<()> {
     const NAMES_PER_FILE: usize = 1000;
     let ids: Vec<_> = (0..count).map(|_| new_id()).collect();
-    for (archive, ending) in [("tasks/archive", ".txt"), ("results/archive", "-1700000000.txt")] {
+    for (archive, ending) in [
+        ("tasks/archive", ".txt"),
+        ("results/archive", "-1700000000.txt"),
+    ] {
         let name = |id| format!("{archive}/{id}{ending}");
         for group in ids.chunks(NAMES_PER_FILE) {
             site.write(&name(&group[0]), text_of(&group[0]));
-            group[1..].iter().try_for_each(|id| fs::hard_link(site.path(&name(&group[0])), site.path(&name(id))))?;
+            group[1..].iter().try_for_each(|id| {
+                fs::hard_link(site.path(&name(&group[0])), site.path(&name(id)))
+            })?;
         }
     }
     Ok(())
@@ -132,9 +193,14 @@ fn new_id() -> String {
 }
 
 fn text_of(id: &str) -> String {
-    format!("Please look at yesterday's notes, and say in a line or two what is left to do for {id}.")
+    format!(
+        "Please look at yesterday's notes, and say in a line or two what is left to do for {id}."
+    )
 }
 
 fn samples(metric: Metric, times: &[Duration]) -> Samples {
-    times.iter().map(|time| (metric, time.as_secs_f64().into())).collect()
+    times
+        .iter()
+        .map(|time| (metric, time.as_secs_f64().into()))
+        .collect()
 }
