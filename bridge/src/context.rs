@@ -10,6 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::gateway::{Failure, Gateway, Outcome, Posted, Rejections};
+use crate::hook::Hooks;
 use crate::ids::LocalId;
 use crate::retry::{Ladder, Streak};
 use crate::sync::{Jobs, blocking};
@@ -28,6 +29,8 @@ pub struct Context {
     pub gateway: Arc<Gateway>,
     /// The tasks in flight.
     pub flight: Flight,
+    /// The wake hook, if there is one.
+    pub(crate) hooks: Option<Arc<Hooks>>,
     /// The wall clock.
     pub clock: Arc<dyn Clock>,
     /// Concurrent jobs.

@@ -71,7 +71,7 @@ fn act(args: Args) -> anyhow::Result<String> {
         }
         Action::Show { name } => {
             let item = outbox::find(&workspace, &name)?;
-            let text = files::read_text(&item.path, RESULT_LIMIT)
+            let text = files::read_text_no_follow(&item.path, RESULT_LIMIT)
                 .map_err(files::at(&item.path))?
                 .unwrap_or_default();
             let mut value = serde_json::to_value(&item)?;

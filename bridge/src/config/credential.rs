@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 
-use super::env_file::{EnvFile, unquote};
+use super::env_file::{EnvFile, Wrap, unquote};
 use super::token::{self, BaseUrl};
 use super::{ConfigError, Env};
 
@@ -73,6 +73,13 @@ impl Credential {
             .as_ref()
             .map_or("environment".to_owned(), |path| path.display().to_string());
 
+        if let Some(wrap) = contents.wrapped_token() {
+            let fault = format!("REMOTE_TASK_TOKEN (from {origin}) {}", goes_on(wrap));
+            if !wrap.is_doubtful {
+                return Err(ConfigError(fault));
+            }
+            env.warnings.push(fault);
+        }
         let (url_in_token, secret) = token::split(&token);
         let secret = token::secret(secret).map_err(|why| {
             ConfigError(format!(
@@ -134,6 +141,13 @@ fn refuse_misplaced_token(env: &Env) -> Result<(), ConfigError> {
                 .is_some_and(|value| is_whole_token(unquote(&value)))
         })
         .map_or(Ok(()), |name| Err(misplaced(name)))
+}
+
+fn goes_on(wrap: Wrap) -> String {
+    format!(
+        "seems to be wrapped onto line {}: put it on one line, or start that line with #",
+        wrap.line
+    )
 }
 
 fn is_whole_token(text: &str) -> bool {
@@ -227,6 +241,9 @@ impl TokenFile {
         let Some(token) = contents.token() else {
             return Ok(None);
         };
+        if let Some(wrap) = contents.wrapped_token().filter(|wrap| !wrap.is_doubtful) {
+            return Err(format!("its token {}", goes_on(wrap)));
+        }
         let (url, secret) = token::split(token);
         if let Some(url) = url.or(contents.url())
             && !BaseUrl::parse(url).is_ok_and(|url| self.same_gateway.contains(&url))

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::env_file::{plain, unquote};
+
 /// A setting that cannot be used. The message names it and says what to do, and holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -62,6 +64,11 @@ impl Env {
         Some(value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
+    /// Whether it is set, but to nothing.
+    pub(crate) fn is_blank(&self, name: &str) -> bool {
+        self.variables.contains_key(&OsString::from(name)) && self.peek(name).is_none()
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.variables.keys().filter_map(|name| name.to_str())
     }
@@ -75,8 +82,9 @@ impl Env {
         });
     }
 
+    /// Docker's and systemd's environment files pass on comments or quotes that a shell would strip.
     pub(super) fn text(&mut self, name: &'static str) -> Option<String> {
-        let value = self.peek(name)?;
+        let value = Some(plain(&self.peek(name)?).to_owned()).filter(|value| !value.is_empty())?;
         self.note(name, &value, "environment");
         Some(value)
     }
@@ -105,7 +113,7 @@ impl Env {
     /// An absolute path. A service file does not expand `~`, so that is done here.
     pub(super) fn path(&mut self, name: &'static str) -> Option<PathBuf> {
         self.peek(name)?;
-        let written = Path::new(self.variables.get(&OsString::from(name))?);
+        let written = as_meant(Path::new(self.variables.get(&OsString::from(name))?))?;
         let expanded = match (written.strip_prefix("~"), self.home()) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => written.to_owned(),
@@ -167,4 +175,13 @@ impl Env {
         self.note(name, default, "default");
         Ok(self.seconds(name)?.unwrap_or(Duration::from_secs(default)))
     }
+}
+
+/// A path without its quotes and comment, unless a file is really so named. `Project #2` has no comment.
+fn as_meant(written: &Path) -> Option<&Path> {
+    let Some(text) = written.to_str().filter(|_| !written.exists()) else {
+        return Some(written);
+    };
+    let path = unquote(text.split_once(" # ").map_or(text, |(path, _)| path));
+    (!path.is_empty()).then_some(Path::new(path))
 }

@@ -5,13 +5,30 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::token::starts_with_scheme;
+use crate::message::tier::Tier;
 use crate::workspace::files;
+
+const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
+pub(super) const TIER_NAMES: [&str; 2] = ["REMOTE_TASK_TIER", "AG2_REMOTE_TIER"];
+const QUOTES: [char; 3] = ['\'', '"', '`'];
 
 /// What such a file says.
 #[derive(Default)]
 pub struct EnvFile {
     values: HashMap<String, String>,
     lone_token: Option<String>,
+    /// Each value that the next line seems to continue.
+    wraps: HashMap<String, Wrap>,
+    /// Every tier that it asks for, with `None` for an unknown word.
+    pub(super) tiers: Vec<Option<Tier>>,
+}
+
+/// A line that reads as the rest of the value before it.
+#[derive(Clone, Copy)]
+pub(super) struct Wrap {
+    pub line: usize,
+    /// Spaces follow the value, so it may have ended there.
+    pub is_doubtful: bool,
 }
 
 impl EnvFile {
@@ -21,10 +38,11 @@ impl EnvFile {
             return Ok(None);
         };
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-        if damaged {
+        // UTF-16 without its byte-order mark would pass for UTF-8 that says nothing.
+        if damaged || text.contains('\0') {
             let line = text
                 .lines()
-                .position(|line| line.contains(char::REPLACEMENT_CHARACTER))
+                .position(|line| line.contains([char::REPLACEMENT_CHARACTER, '\0']))
                 .unwrap_or(0)
                 + 1;
             return Err(io::Error::new(
@@ -38,13 +56,18 @@ impl EnvFile {
     /// Takes what it can from any text. The last line for a name wins.
     pub fn parse(text: &str) -> Self {
         let mut file = Self::default();
-        for line in text.split(['\n', '\r']).map(str::trim) {
-            if line.is_empty() || line.starts_with('#') {
+        let text = text.replace("\r\n", "\n");
+        let mut lines = text.split(['\n', '\r']).zip(1..).peekable();
+        while let Some((written, number)) = lines.next() {
+            // Joining two files leaves a byte-order mark in the middle.
+            let line = written.trim().trim_start_matches('\u{feff}');
+            if line.is_empty() || line.starts_with('#') || is_fence(line) {
                 continue;
             }
+            file.tiers.extend(tiers_in(line));
             let whole = unquote(line);
             // A secret may end in `=`, so a line that starts like a URL is never an assignment.
-            match line.split_once('=').filter(|_| !starts_with_scheme(whole)) {
+            let value = match line.split_once('=').filter(|_| !starts_with_scheme(whole)) {
                 Some((name, value)) => {
                     let exported = name
                         .strip_prefix("export")
@@ -53,8 +76,20 @@ impl EnvFile {
                         exported.unwrap_or(name).trim().to_owned(),
                         unquote(value).to_owned(),
                     );
+                    unquote(value)
                 }
-                None => _ = file.lone_token.get_or_insert_with(|| whole.to_owned()),
+                None => {
+                    file.lone_token.get_or_insert_with(|| whole.to_owned());
+                    whole
+                }
+            };
+            if line.ends_with(value) && lines.peek().is_some_and(|(next, _)| is_a_tail(next.trim()))
+            {
+                let wrap = Wrap {
+                    line: number + 1,
+                    is_doubtful: written.ends_with([' ', '\t']),
+                };
+                file.wraps.insert(value.to_owned(), wrap);
             }
         }
         file
@@ -71,7 +106,7 @@ impl EnvFile {
 
     /// The token that an assignment gives.
     pub fn assigned_token(&self) -> Option<&str> {
-        self.get(&["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"])
+        self.get(&TOKEN_NAMES)
     }
 
     /// The assigned token, or else the first line that is no assignment.
@@ -81,24 +116,81 @@ impl EnvFile {
             .filter(|token| !token.is_empty())
     }
 
+    /// Where the token seems to go on, if it does.
+    pub(super) fn wrapped_token(&self) -> Option<Wrap> {
+        self.wraps.get(self.token()?).copied()
+    }
+
     /// The URL that an assignment gives.
     pub fn url(&self) -> Option<&str> {
         self.get(&["REMOTE_TASK_URL", "AG2_REMOTE_URL"])
     }
 }
 
-/// Strips spaces and quotes. A quoted value ends at its closing quote if only a comment follows.
+/// Strips spaces, quotes, backticks and `<…>`. A quoted value ends at its closing quote if only a comment follows.
 pub fn unquote(value: &str) -> &str {
-    const QUOTES: [char; 2] = ['\'', '"'];
     let value = value.trim();
     let commented = QUOTES
-        .iter()
-        .find_map(|quote| value.strip_prefix(*quote)?.split_once(*quote))
+        .map(|quote| (quote, quote))
+        .into_iter()
+        .chain([('<', '>')])
+        .find_map(|(open, close)| value.strip_prefix(open)?.split_once(close))
         .filter(|(_, rest)| rest.trim_start().starts_with('#'));
-    commented
+    let value = commented
         .map_or(value, |(inside, _)| inside)
         .trim_matches(QUOTES)
-        .trim()
+        .trim();
+    match value.strip_prefix('<') {
+        Some(inside) => inside.trim_end_matches('>').trim(),
+        None => value,
+    }
+}
+
+/// The same, and without a comment after an unquoted value. Not for a token, where a guess could cut a secret short.
+pub(super) fn plain(value: &str) -> &str {
+    unquote(without_comment(unquote(value)))
+}
+
+fn without_comment(text: &str) -> &str {
+    text.match_indices('#')
+        .map(|(at, _)| &text[..at])
+        .find(|before| before.ends_with(char::is_whitespace))
+        .unwrap_or(text)
+}
+
+/// The edge of a Markdown code block.
+fn is_fence(line: &str) -> bool {
+    line.strip_prefix("```")
+        .is_some_and(|language| language.chars().all(char::is_alphabetic))
+}
+
+/// Whether a line can only be the rest of something. `abc=` is the end of base64, and `ABC=` an empty setting.
+fn is_a_tail(line: &str) -> bool {
+    let is_setting = match line.split_once('=') {
+        Some((name, "")) => name.ends_with("_proxy") || name == name.to_uppercase(),
+        Some((_, value)) => {
+            !unquote(value).trim_matches(['=', '>']).is_empty()
+                || value.starts_with(QUOTES) && value.len() > 1
+        }
+        None => false,
+    };
+    let stands_alone =
+        line.starts_with(['#', '[']) || is_fence(line) || starts_with_scheme(unquote(line));
+    !(line.is_empty() || line.contains(char::is_whitespace) || is_setting || stands_alone)
+}
+
+/// A cap that was missed would raise a tier, so it is found in any case and any shell's or format's syntax.
+fn tiers_in(line: &str) -> Vec<Option<Tier>> {
+    let line = without_comment(line).to_ascii_uppercase();
+    let after_names = TIER_NAMES.iter().flat_map(|name| line.split(name).skip(1));
+    after_names
+        .filter(|rest| !rest.starts_with(|letter: char| letter == '_' || letter.is_alphanumeric()))
+        .map(|rest| {
+            rest.trim_matches(|letter: char| letter.is_whitespace() || "=:;,'\"`".contains(letter))
+        })
+        .filter(|word| !word.is_empty())
+        .map(|word| Tier::known(unquote(word)))
+        .collect()
 }
 
 #[cfg(test)]

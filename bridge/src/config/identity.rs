@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Env;
 use super::credential::ChannelFiles;
-use super::env_file::{EnvFile, unquote};
+use super::env_file::{EnvFile, plain};
 use crate::workspace::{Workspace, files};
 
 /// Where the agent's id is to be found.
@@ -28,7 +28,7 @@ impl Identity {
             .text("AGENT_MXID")
             .or_else(|| env.text("AGENT_ID").filter(|_| !pinned));
         if pinned || id.is_some() {
-            return Self::Fixed(id.map(|id| unquote(&id).to_owned()));
+            return Self::Fixed(id);
         }
         Self::InFiles {
             channel_files: channels.paths().cloned().collect(),
@@ -48,7 +48,7 @@ impl Identity {
                 .filter_map(|path| EnvFile::read(path).ok()?)
                 .find_map(|file| {
                     file.get(&["AGENT_MXID", "AGENT_ID", "AG2SPACE_USER_ID"])
-                        .map(str::to_owned)
+                        .map(|id| plain(id).to_owned())
                 })
                 .or_else(|| {
                     let record: serde_json::Value =

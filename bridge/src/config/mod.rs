@@ -1,9 +1,11 @@
 //! Settings and credentials, each with its origin. `docs/configuration.md` lists them.
 
 mod credential;
+mod default_tier;
 mod env;
 pub mod env_file;
 mod identity;
+mod proxy;
 pub mod token;
 mod unsupported;
 mod watching;
@@ -15,15 +17,16 @@ use std::time::Duration;
 pub use credential::{Credential, TokenFile};
 pub use env::{ConfigError, Env, Reading};
 pub use identity::Identity;
+pub(crate) use proxy::Proxy;
 use reqwest::header::HeaderValue;
 pub use watching::LogSettings;
 
 use self::credential::ChannelFiles;
+use crate::hook::{self, Hook};
 use crate::ids::Instance;
 use crate::link::Policy;
-use crate::message::hook::Hook;
 use crate::message::tier::Tier;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, modes};
 
 /// The gateway's CDN is known to admit the first name, and to refuse some others.
 const USER_AGENT: &str = concat!(
@@ -61,6 +64,8 @@ pub struct Settings {
     pub scan_every: Option<Duration>,
     /// What to run for each new task.
     pub hook: Option<Hook>,
+    /// The most hooks at once, apart from those that have run for long.
+    pub(crate) max_hooks: usize,
     /// Whether the hook is given the credential.
     pub credentials_injected: bool,
     /// Attachments.
@@ -84,6 +89,8 @@ pub struct HttpSettings {
     pub dns_timeout: Option<Duration>,
     /// Certificates to trust besides the system's.
     pub extra_roots: Option<PathBuf>,
+    /// The first hop.
+    pub(crate) proxy: Proxy,
     /// The most requests at once, the poll included.
     pub max_requests: usize,
 }
@@ -109,6 +116,7 @@ impl Settings {
             .paths()
             .next()
             .map(|file| file.with_file_name("access.json"));
+        let mut tier_sources: Vec<_> = channels.paths().cloned().collect();
         let credentials_injected = env.text("GATEWAY_CREDENTIALS_INJECTED").is_some();
         let channels = if credentials_injected {
             ChannelFiles::default()
@@ -116,12 +124,15 @@ impl Settings {
             channels
         };
         let (credential, token_file) = Credential::from_env(env, &channels)?;
+        tier_sources.extend(credential.file.iter().map(|file| file.path.clone()));
+        tier_sources.sort();
+        tier_sources.dedup();
 
         Ok(Self {
             identity: Identity::from_env(env, &channels, &workspace),
             link: link_policy(env, credential.file.is_some())?,
-            http: http_settings(env)?,
-            tier: tier(env),
+            http: http_settings(env, &credential.url)?,
+            tier: default_tier::from_env(env, tier_sources.iter()),
             tier_map,
             provider: env.text_or("REMOTE_TASK_PROVIDER", "remote"),
             ack_cooldown: env.seconds_or("REMOTE_ACK_RETRY_COOLDOWN", 300)?,
@@ -130,13 +141,14 @@ impl Settings {
                 .seconds("REMOTE_OUTBOUND_SCAN_S")?
                 .map(|period| period.max(SHORTEST_PERIOD)),
             hook: hook(env)?,
+            max_hooks: max_hooks(env)?,
             credentials_injected,
             media: MediaSettings {
                 marker: env.text_or(
                     "REMOTE_MEDIA_MARKER",
                     token_file
                         .get(&["REMOTE_MEDIA_MARKER"])
-                        .unwrap_or("remote-media"),
+                        .map_or("remote-media", env_file::plain),
                 ),
                 directory: env
                     .path("REMOTE_MEDIA_DIR")
@@ -170,7 +182,7 @@ pub fn workspace(env: &mut Env) -> Result<Workspace, ConfigError> {
         let home = env.home().ok_or_else(|| {
             ConfigError(format!("there is no home directory: set HOME or {name}"))
         })?;
-        let path = home.join(".ag2-sparrow").join(default);
+        let path = home.join(modes::DEFAULT_ROOT).join(default);
         env.note(name, path.display(), "default");
         Ok(path)
     };
@@ -223,7 +235,7 @@ fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigErro
     })
 }
 
-fn http_settings(env: &mut Env) -> Result<HttpSettings, ConfigError> {
+fn http_settings(env: &mut Env, gateway: &token::BaseUrl) -> Result<HttpSettings, ConfigError> {
     let user_agent = HeaderValue::try_from(env.text_or("REMOTE_BRIDGE_USER_AGENT", USER_AGENT))
         .map_err(|_| {
             ConfigError(
@@ -235,24 +247,21 @@ fn http_settings(env: &mut Env) -> Result<HttpSettings, ConfigError> {
         dns_timeout: Some(env.seconds_or("REMOTE_GATEWAY_DNS_TIMEOUT", 8)?)
             .filter(|limit| !limit.is_zero()),
         extra_roots: env.path("SSL_CERT_FILE"),
+        proxy: Proxy::from_env(env, gateway)?,
         // One for the poll, and one for the rest.
         max_requests: env.whole_or("REMOTE_BRIDGE_MAX_REQUESTS", 2, 32)? as usize,
     })
 }
 
-fn tier(env: &mut Env) -> Tier {
-    let Some(word) = env.peek_renamed("REMOTE_TASK_TIER", "AG2_REMOTE_TIER") else {
-        env.note("REMOTE_TASK_TIER", Tier::Owner.as_str(), "default");
-        return Tier::Owner;
-    };
-    let tier = Tier::parse(&word);
-    if ![tier.as_str(), "other"].contains(&word.to_lowercase().as_str()) {
+fn max_hooks(env: &mut Env) -> Result<usize, ConfigError> {
+    let most = env.whole_or("REMOTE_BRIDGE_MAX_HOOKS", 1, 16)? as usize;
+    if most > hook::CEILING {
         env.warnings.push(format!(
-            "REMOTE_TASK_TIER is {word:?}, not owner, team or guest: every sender is a guest"
+            "REMOTE_BRIDGE_MAX_HOOKS is {most}; the ceiling of {} applies",
+            hook::CEILING
         ));
     }
-    env.note("REMOTE_TASK_TIER", tier.as_str(), "environment");
-    tier
+    Ok(most.min(hook::CEILING))
 }
 
 fn hook(env: &mut Env) -> Result<Option<Hook>, ConfigError> {

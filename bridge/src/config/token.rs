@@ -18,7 +18,11 @@ pub fn split(token: &str) -> (Option<&str>, &str) {
             .map(|at| (&token[..at], &token[at + 3..]))
     };
     match token.split_once('|').or_else(encoded) {
-        Some((url, secret)) => (Some(url.trim()), secret.trim()),
+        // Each half may have brackets of its own, as in `<URL>|<secret>`, of which these are what is left.
+        Some((url, secret)) => match url.trim().strip_suffix('>') {
+            Some(url) => (Some(url), secret.trim().trim_start_matches('<')),
+            None => (Some(url.trim()), secret.trim()),
+        },
         None => (None, token),
     }
 }
@@ -36,6 +40,10 @@ pub fn secret(text: &str) -> Result<SecretString, &'static str> {
         Err("has no secret after its URL")
     } else if starts_with_scheme(text) {
         Err("is a URL with no `|` and secret after it")
+    } else if text.contains(['\n', '\r']) {
+        Err("is wrapped over more than one line")
+    } else if text.starts_with(['<', '`']) || text.ends_with('\\') {
+        Err("has a bracket, backtick or backslash round its secret")
     } else if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
         Err(
             "holds a space, a curly quote or another character that no token has (a comment needs its own line)",
@@ -50,7 +58,7 @@ pub fn secret(text: &str) -> Result<SecretString, &'static str> {
 pub struct BaseUrl(Url);
 
 /// All but the characters that RFC 3986 leaves unreserved.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')
@@ -62,12 +70,19 @@ impl BaseUrl {
         if !starts_with_scheme(text) {
             return Err("must start with http:// or https://");
         }
+        // A comment, or a fragment, which is never sent.
+        let text = text.split('#').next().unwrap_or(text).trim_end();
+        let is_stray = |letter: char| {
+            "<>\"`".contains(letter) || !(letter.is_ascii_graphic() || letter.is_alphanumeric())
+        };
+        if text.contains(is_stray) {
+            return Err("holds a space, a quote or another character that no URL has");
+        }
         let mut url = Url::parse(text).map_err(|_| "is not a valid URL")?;
         url.set_username("")
             .and(url.set_password(None))
             .map_err(|()| "has no host")?;
         url.set_query(None);
-        url.set_fragment(None);
         let path = url.path().trim_end_matches('/').to_owned();
         url.set_path(&path);
         Ok(Self(url))
@@ -105,32 +120,23 @@ impl BaseUrl {
 
     /// `text` as a URL, if an attachment may be fetched from it with the bearer.
     ///
-    /// Any sender can type such a URL, so it must not name a route that leases tasks or tells of the owner.
+    /// Any sender can type such a URL, so only the media routes are allowed.
     pub fn media(&self, text: &str) -> Option<Url> {
-        const OWN_ROUTES: [&str; 7] = [
-            "tasks",
-            "results",
-            "agents",
-            "heartbeat",
-            "events",
-            "setup",
-            "workers",
-        ];
         let url = Url::parse(text).ok()?;
-        let below = url
-            .path()
-            .strip_prefix(self.path())
-            .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-        // A server may decode before it routes.
-        let below = percent_decode_str(below).decode_utf8_lossy().to_lowercase();
-        let parts: Vec<_> = below
-            .split(['/', '\\', ';'])
-            .filter(|part| !["", "."].contains(part))
-            .collect();
-        let forbidden = parts.contains(&"..")
-            || matches!(parts[..], ["v1", route, ..] if OWN_ROUTES.contains(&route));
+        let below = url.path().strip_prefix(self.path())?;
+        let name = ["/v1/media/", "/media/"]
+            .iter()
+            .find_map(|route| below.strip_prefix(route))?;
+        // A server may decode before it routes, and a proxy before it may have decoded once already.
+        let name = percent_decode_str(name).decode_utf8_lossy().to_lowercase();
+        let climbs = name
+            .split(['/', '\\', ';', '?', '#'])
+            .any(|part| part.trim() == "..")
+            || ["%2e", "%2f", "%5c", "%25"]
+                .iter()
+                .any(|code| name.contains(code));
         let anonymous = url.username().is_empty() && url.password().is_none();
-        (url.origin() == self.0.origin() && anonymous && !forbidden).then_some(url)
+        (url.origin() == self.0.origin() && anonymous && !climbs).then_some(url)
     }
 
     fn path(&self) -> &str {
@@ -178,7 +184,7 @@ mod tests {
     }
 
     #[test]
-    fn media_comes_only_from_below_the_base_and_never_from_the_bridges_own_routes() {
+    fn media_comes_only_from_the_media_routes() {
         let base = BaseUrl::parse("https://gateway.example/relay").unwrap();
         assert!(
             base.media("https://gateway.example:443/relay/v1/media/a?room=b")
@@ -191,6 +197,9 @@ mod tests {
             "https://gateway.example/relay-other/a",
             "https://gateway.example/relay/../admin",
             "https://gateway.example/relay/v1/media/..%2F..%2F..%2Fadmin",
+            "https://gateway.example/relay/v1/media/%252e%252e/rooms",
+            "https://gateway.example/relay/v1/mediation/a",
+            "https://gateway.example/relay/v1/rooms/x/state",
             "https://gateway.example/relay/v1/tasks?wait=0",
             "https://gateway.example/relay//v1/%61gents",
         ] {

@@ -20,6 +20,7 @@ use crate::clock::Clock;
 use crate::config::Settings;
 use crate::context::{Context, Counters, DISK_RETRY};
 use crate::gateway::{Batch, Gateway};
+use crate::hook::Hooks;
 use crate::link::{Link, Memory};
 use crate::retry::Streak;
 use crate::sync::{Jobs, blocking};
@@ -220,6 +221,7 @@ impl Work {
         } = self;
         let (cues, noticed) = mpsc::unbounded_channel();
         let context = Arc::new(Context {
+            hooks: Hooks::new(settings.clone(), gateway.clone()).map(Arc::new),
             settings,
             gateway,
             flight,

@@ -10,11 +10,11 @@ use url::Url;
 
 use super::pool::Pool;
 use super::throttle::{Lane, Throttle};
-use super::{Access, Failure, Rejections, Reply};
+use super::{Access, Failure, Rejections, Reply, Secrets};
 use crate::clock::Clock;
 use crate::config::token::BaseUrl;
-use crate::config::{Credential, HttpSettings};
-use crate::sync::Shared;
+use crate::config::{Credential, HttpSettings, TokenFile};
+use crate::sync::{Shared, blocking};
 
 /// Ample for any reply but a poll's or a download's.
 const SMALL_REPLY: u64 = 1 << 20;
@@ -27,6 +27,8 @@ const SLOW_UPLINK: u64 = 32 << 10;
 pub struct Gateway {
     pub(super) base: BaseUrl,
     secret: Shared<SecretString>,
+    used: Shared<Secrets>,
+    token_file: Option<TokenFile>,
     pool: Pool,
     throttle: Throttle,
     pub(super) clock: Arc<dyn Clock>,
@@ -73,7 +75,11 @@ impl Gateway {
         settings: &HttpSettings,
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Self> {
+        let mut used = Secrets::default();
+        used.add(&credential.secret);
         Ok(Self {
+            used: Shared::new(used),
+            token_file: credential.file.clone(),
             base: credential.url.clone(),
             secret: Shared::new(credential.secret.clone()),
             pool: Pool::new(&credential.url, settings)?,
@@ -91,7 +97,24 @@ impl Gateway {
 
     /// Uses another bearer from now on.
     pub fn set_secret(&self, secret: SecretString) {
+        self.used.lock().add(&secret);
         *self.secret.lock() = secret;
+    }
+
+    /// Every bearer used since the start.
+    pub(crate) fn secrets_used(&self) -> Secrets {
+        self.used.lock().clone()
+    }
+
+    /// Those, and the one in the token file, which may be waiting for the present one to be revoked.
+    pub(super) async fn secrets(&self) -> Secrets {
+        let mut secrets = self.secrets_used();
+        if let Some(file) = self.token_file.clone()
+            && let Ok(Some(next)) = blocking(move || file.read()).await
+        {
+            secrets.add(&next);
+        }
+        secrets
     }
 
     /// Makes the next request on a new connection.

@@ -6,7 +6,9 @@ mod dns;
 mod failure;
 mod pool;
 mod reply;
+mod secrets;
 mod throttle;
+mod tls;
 
 use std::time::Duration;
 
@@ -16,6 +18,7 @@ pub use client::Gateway;
 pub use failure::Failure;
 pub use reply::{Ack, Batch, Claim, Posted, Reply};
 use secrecy::ExposeSecret;
+pub(crate) use secrets::Secrets;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -147,6 +150,7 @@ impl Gateway {
                 json!({"id": id, "status": "rejected", "error_code": "INVALID_TASK_SCHEMA"})
             }
         };
+        let body = self.without_secrets(body).await;
         let request = Request::post("result", self.base.route(&["v1", "results"]), 35, &body);
         drop(body);
         let reply = self.send(Lane::Result, rejections, request).await?;
@@ -191,8 +195,9 @@ impl Gateway {
         message: &Value,
         rejections: Rejections,
     ) -> Result<Posted, Failure> {
+        let message = self.without_secrets(message.clone()).await;
         // Well past the time allowed for connecting, so that a message that never left is known not to have.
-        let request = Request::post("message", self.base.route(&["v1", "room"]), 35, message);
+        let request = Request::post("message", self.base.route(&["v1", "room"]), 35, &message);
         let reply = self.send(Lane::Other, rejections, request).await?;
         match self.json(&reply) {
             Ok(body)
@@ -208,14 +213,20 @@ impl Gateway {
         }
     }
 
-    /// Posts a file in a room. Repeating it is not safe.
+    /// Posts a file in a room, unless it holds the bridge's secret. Repeating it is not safe.
     pub async fn upload(
         &self,
         room: &str,
         name: &str,
         bytes: &[u8],
         rejections: Rejections,
-    ) -> Result<(), Failure> {
+    ) -> Result<Posted, Failure> {
+        let secrets = self.secrets().await;
+        if secrets.are_in(name.as_bytes()) || secrets.are_in(bytes) {
+            return Ok(Posted::Refused(
+                "it holds the bridge's own secret".to_owned(),
+            ));
+        }
         let body = json!({"filename": name, "content_b64": base64::prelude::BASE64_STANDARD.encode(bytes)});
         let request = Request::post(
             "upload",
@@ -224,7 +235,8 @@ impl Gateway {
             &body,
         );
         drop(body);
-        self.check(&self.send(Lane::Upload, rejections, request).await?)
+        self.check(&self.send(Lane::Upload, rejections, request).await?)?;
+        Ok(Posted::Accepted)
     }
 
     /// Fetches an attachment from a URL that [`crate::config::token::BaseUrl::media`] allowed.
@@ -237,6 +249,17 @@ impl Gateway {
             .send(Lane::Download, Rejections::Ignore, request)
             .await?;
         self.check(&reply).map(|()| reply.body)
+    }
+
+    /// Applied last, to the fields that a worker's text fills, so that no marker or notice can go round it.
+    async fn without_secrets(&self, mut message: Value) -> Value {
+        let secrets = self.secrets().await;
+        for field in ["body", "thread_root", "dedupe_key"] {
+            if let Some(Value::String(text)) = message.get_mut(field) {
+                *text = secrets.hide(std::mem::take(text));
+            }
+        }
+        message
     }
 
     fn json(&self, reply: &Reply) -> Result<Value, Failure> {

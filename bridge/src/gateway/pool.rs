@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
+use reqwest::Client;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
-use reqwest::{Certificate, Client};
+use secrecy::ExposeSecret;
 
 use super::dns::Resolver;
-use crate::config::HttpSettings;
 use crate::config::token::BaseUrl;
+use crate::config::{HttpSettings, Proxy};
 use crate::sync::Shared;
 
 /// Beyond the name lookup. It ends before a poll's, result's or message's deadline, so that the cause is named.
@@ -44,7 +45,7 @@ impl Pool {
     }
 
     /// Abandons the connections of `suspect`, unless that has been done. After one has gone silent, its idle
-    /// siblings would each cost a whole deadline too. Certificates and proxy settings are read afresh.
+    /// siblings would each cost a whole deadline too. Certificates and the system's proxy are read afresh.
     pub fn renew(&self, suspect: &Arc<Client>) {
         let mut current = self.client.lock();
         if Arc::ptr_eq(&current, suspect) {
@@ -70,38 +71,21 @@ fn build(base: &BaseUrl, settings: &HttpSettings, resolver: &Resolver) -> anyhow
     if let Some(lookup) = settings.dns_timeout {
         builder = builder.connect_timeout(lookup + CONNECT_TIMEOUT);
     }
-    if base.is_loopback() {
-        builder = builder.no_proxy();
-    }
-    builder = match base.url().scheme() {
-        "https" => builder.tls_certs_merge(extra_roots(settings)?),
+    builder = match &settings.proxy {
+        Proxy::Direct => builder.no_proxy(),
+        Proxy::System => builder,
+        Proxy::Via { url, .. } => builder
+            .proxy(reqwest::Proxy::all(url.expose_secret()).map_err(reqwest::Error::without_url)?),
+    };
+    let uses_tls = base.url().scheme() == "https"
+        || matches!(settings.proxy, Proxy::Via { uses_tls: true, .. });
+    builder = match &settings.extra_roots {
         // Plain HTTP must work on a machine with no certificates at all.
-        _ => builder.tls_certs_only([]),
+        _ if !uses_tls => builder.tls_certs_only([]),
+        Some(file) => builder.tls_backend_preconfigured(super::tls::config(file)?),
+        None => builder,
     };
     builder.build().context(
         "no certificates to trust: install the ca-certificates package, or set SSL_CERT_FILE",
     )
-}
-
-/// With `SSL_CERT_FILE` set, the verifier reads only that file on Linux and ignores it on macOS. Both are wanted.
-fn extra_roots(settings: &HttpSettings) -> anyhow::Result<Vec<Certificate>> {
-    let Some(file) = &settings.extra_roots else {
-        return Ok(Vec::new());
-    };
-    let mut roots = rustls_native_certs::load_certs_from_paths(Some(file), None).certs;
-    ensure!(
-        !roots.is_empty(),
-        "SSL_CERT_FILE names {}, from which no PEM certificate can be read: correct or unset it",
-        file.display()
-    );
-    for directory in openssl_probe::candidate_cert_dirs() {
-        roots.extend(rustls_native_certs::load_certs_from_paths(None, Some(directory)).certs);
-    }
-    // One certificate that rustls cannot parse would fail the whole client.
-    let mut store = rustls::RootCertStore::empty();
-    roots.retain(|root| store.add(root.clone()).is_ok());
-    Ok(roots
-        .iter()
-        .filter_map(|root| Certificate::from_der(root).ok())
-        .collect())
 }

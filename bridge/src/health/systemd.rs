@@ -1,5 +1,9 @@
 //! Readiness, a status line and the watchdog, for a unit of `Type=notify`.
 
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
 use sd_notify::NotifyState;
@@ -23,7 +27,7 @@ pub async fn notify(observer: Observer) {
         }
     };
     let _ = tokio::time::timeout(RECOVERY_PATIENCE, recovered).await;
-    if let Err(error) = blocking(|| sd_notify::notify(false, &[NotifyState::Ready])).await {
+    if let Err(error) = blocking(|| send(&[NotifyState::Ready])).await {
         return tracing::warn!("cannot notify systemd through NOTIFY_SOCKET: {error}");
     }
 
@@ -38,11 +42,22 @@ pub async fn notify(observer: Observer) {
     loop {
         if let Some(Health { assessment, .. }) = Health::of(&observer).filter(Health::is_turning) {
             let line = format!("{} ({})", assessment.verdict, assessment.reason);
-            let _ = blocking(move || {
-                sd_notify::notify(false, &[NotifyState::Watchdog, NotifyState::Status(&line)])
-            })
-            .await;
+            let _ =
+                blocking(move || send(&[NotifyState::Watchdog, NotifyState::Status(&line)])).await;
         }
         let _ = tokio::time::timeout(feed_every, status.changed()).await;
     }
+}
+
+/// `sd_notify::notify` takes every address for a path, but one that starts with `@` is abstract.
+fn send(states: &[NotifyState]) -> io::Result<()> {
+    let socket = std::env::var_os("NOTIFY_SOCKET").unwrap_or_default();
+    let address = match socket.as_bytes().strip_prefix(b"@") {
+        Some(name) => SocketAddr::from_abstract_name(name)?,
+        None => SocketAddr::from_pathname(&socket)?,
+    };
+    let message: String = states.iter().map(|state| format!("{state}\n")).collect();
+    UnixDatagram::unbound()?
+        .send_to_addr(message.as_bytes(), &address)
+        .map(drop)
 }

@@ -16,6 +16,7 @@ use crate::context::{Context, DISK_RETRY};
 use crate::gateway::Batch;
 use crate::ids::LocalId;
 use crate::retry::Streak;
+use crate::trust::Trust;
 use crate::workspace::watch::Cue;
 
 /// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written. Each
@@ -41,7 +42,9 @@ pub async fn run(
     for (id, lease) in context.flight.owed_acks() {
         intake.acks.send(id, lease);
     }
-    let mut store = Store::new(&context.settings);
+    let mut trust = Trust::new(context.settings.clone(), context.gateway.clone());
+    // So that a broken map is logged at start, and not only when a task comes.
+    context.jobs.unless_stopping(trust.caps()).await;
     let mut waiting = context.on_disk(held::left_over).await;
     let mut failures = Streak::default();
 
@@ -63,11 +66,14 @@ pub async fn run(
         let round = waiting
             .len()
             .min(SMALLEST_ROUND.max(waiting.len() / SHARES));
+        let store = Store {
+            caps: trust.caps().await,
+        };
         let stored;
-        (store, waiting, stored) = context
+        (waiting, stored) = context
             .on_disk(move |context| {
                 let stored = store.store(context, &waiting[..round]);
-                (store, waiting, stored)
+                (waiting, stored)
             })
             .await;
         match stored {

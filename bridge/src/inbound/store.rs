@@ -5,19 +5,16 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use secrecy::ExposeSecret;
 use url::Url;
 
 use super::held;
-use crate::config::Settings;
 use crate::context::Context;
 use crate::ids::LocalId;
 use crate::message::facts::Facts;
-use crate::message::hook::Wake;
 use crate::message::media::{Download, MediaMarker};
 use crate::message::served::Served;
 use crate::message::task_file;
-use crate::message::tier_map::TierMap;
+use crate::message::tier_map::Caps;
 use crate::workspace::flight::NewTask;
 use crate::workspace::seen::{self, Traces};
 
@@ -75,22 +72,12 @@ impl Arrival {
 }
 
 pub struct Store {
-    tier_map: TierMap,
+    pub caps: Caps,
 }
 
 impl Store {
-    pub fn new(settings: &Settings) -> Self {
-        let backup = settings
-            .workspace
-            .state
-            .join("auth/ag2space-tiermap-backup.json");
-        Self {
-            tier_map: TierMap::new(settings.tier_map.clone(), backup, settings.tier),
-        }
-    }
-
     /// Gives each arrival's fate, once all of it is durable. After an error, call it again with the same ones.
-    pub fn store(&mut self, context: &Context, arrivals: &[Arrival]) -> io::Result<Vec<Fate>> {
+    pub fn store(&self, context: &Context, arrivals: &[Arrival]) -> io::Result<Vec<Fate>> {
         let (workspace, flight) = (context.workspace(), &context.flight);
         // Taken before the directories are read: a task leaves flight only once the archive has it.
         let in_flight: Vec<_> = arrivals
@@ -103,7 +90,6 @@ impl Store {
             .filter(|(arrival, facts)| facts.is_none() && may_be_known(context, arrival));
         let traces = seen::find(workspace, suspects.map(|(arrival, _)| &arrival.id))?;
 
-        self.tier_map.refresh();
         let agent_id = context.settings.identity.agent_id();
         let local_time =
             task_file::local_time(UNIX_EPOCH + Duration::from_secs_f64(context.clock.unix_now()));
@@ -173,7 +159,7 @@ impl Store {
             agent_id,
             local_time,
             provider: &context.settings.provider,
-            cap: self.tier_map.cap(arrival.task.user_id()),
+            cap: self.caps.cap(arrival.task.user_id()),
             results_dir: &context.workspace().results,
             download,
         };
@@ -213,22 +199,10 @@ fn fate_of_new(context: &Context, arrival: &Arrival) -> Fate {
 fn announce(context: &Context, task: &NewTask) {
     context.counters.tasks_published.bump();
     tracing::debug!("queued {} for tier {}", task.id, task.facts.tier.as_str());
-    let settings = &context.settings;
-    let Some(hook) = &settings.hook else { return };
-    let (secret, url) = (
-        context.gateway.secret(),
-        settings.credential.url.to_string(),
-    );
-    hook.wake(Wake {
-        id: task.id,
-        path: &context.workspace().task_file(task.id),
-        content: task.content.unwrap_or_default().to_owned(),
-        secrets: &[
-            secret.expose_secret(),
-            settings.credential.secret.expose_secret(),
-        ],
-        injected: settings
-            .credentials_injected
-            .then_some((secret.expose_secret(), &url)),
-    });
+    if let Some(hooks) = context.hooks.clone() {
+        let id = task.id.clone();
+        context
+            .jobs
+            .spawn(async move { drop(hooks.start(&id).await) });
+    }
 }

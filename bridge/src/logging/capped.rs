@@ -2,6 +2,7 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use crate::workspace::files;
@@ -21,6 +22,7 @@ impl Write for CappedFile {
             OpenOptions::new()
                 .append(true)
                 .create(true)
+                .mode(0o600)
                 .open(&self.path)
         };
         files::in_directory_of(&self.path, open)?

@@ -66,7 +66,7 @@ impl Facts {
 }
 
 /// Each line that has a colon, as a key and a trimmed value.
-pub(super) fn headers(task_file: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(crate) fn headers(task_file: &str) -> impl Iterator<Item = (&str, &str)> {
     task_file
         .split(is_line_break)
         .filter_map(|line| line.split_once(':'))

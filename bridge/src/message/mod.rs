@@ -1,12 +1,11 @@
 //! The steps that turn a served task into a task file, and a result file into a reply.
 //!
-//! Each takes time linear in its input. Only [`tier_map`], [`hook`] and [`attachment`] do I/O.
+//! Each takes time linear in its input. Only [`attachment`] does I/O.
 
 pub mod attachment;
 pub mod facts;
 pub mod flatten;
 pub mod guard;
-pub mod hook;
 mod json;
 pub mod markers;
 pub mod media;
@@ -15,4 +14,4 @@ pub mod redact;
 pub mod served;
 pub mod task_file;
 pub mod tier;
-pub mod tier_map;
+pub(crate) mod tier_map;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::{LazyLock, OnceLock};
 
-use regex::{Captures, Regex};
+use regex::Regex;
 
 /// The text without its secrets, and the kinds that were found.
 pub fn redact(text: &str) -> (Cow<'_, str>, Vec<&'static str>) {
@@ -147,13 +147,42 @@ fn redact_vault_values(text: &str) -> Cow<'_, str> {
     {
         return Cow::Borrowed(text);
     }
-    COMMAND.replace_all(text, |command: &Captures| {
-        let full_stop = if command[2].ends_with('.') { "." } else { "" };
-        format!(
+    let (mut redacted, mut copied, mut from) = (String::new(), 0, 0);
+    while let Some(command) = COMMAND.captures_at(text, from) {
+        let Some((key, value)) = command.get(1).zip(command.get(2)) else {
+            break;
+        };
+        if is_prose(key.as_str()) && !text[key.end()..value.start()].contains('=') {
+            // What was taken for a value may start a real command.
+            from = key.end();
+            continue;
+        }
+        let full_stop = if value.as_str().ends_with('.') {
+            "."
+        } else {
+            ""
+        };
+        redacted += &text[copied..command.get_match().start()];
+        redacted += &format!(
             "vault set {} [VAULT-SET-REDACTED: interceptor unavailable]{full_stop}",
-            &command[1]
-        )
-    })
+            key.as_str()
+        );
+        (copied, from) = (value.end(), value.end());
+    }
+    if copied == 0 {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(redacted + &text[copied..])
+}
+
+/// Whether the word after "vault set" carries on a sentence, and so names no key.
+fn is_prose(word: &str) -> bool {
+    const WORDS: &str = "to up as in into on at for with without by from of off so and or but the that if when \
+                         is was yet now already correctly properly right aside back";
+    let word = word.trim_end_matches(['.', ',', '?', '!', ':', ';']);
+    WORDS
+        .split(' ')
+        .any(|known| known.eq_ignore_ascii_case(word))
 }
 
 #[cfg(test)]
@@ -217,6 +246,20 @@ mod tests {
                 "vault set K [VAULT-SET-REDACTED: interceptor unavailable] next",
                 "{value}"
             );
+        }
+    }
+
+    #[test]
+    fn a_sentence_about_a_vault_is_no_command() {
+        for text in [
+            "Is my Obsidian vault set to sync every hour?",
+            "Is the vault set up? Thanks",
+            "Keep that Vault set AS default",
+        ] {
+            assert_eq!(redact(text).0, text);
+        }
+        for text in ["vault set to=hunter2", "vault set up vault set K hunter2"] {
+            assert!(!redact(text).0.contains("hunter2"), "{text}");
         }
     }
 

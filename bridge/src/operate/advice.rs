@@ -7,7 +7,7 @@ const DOCTOR: &str = "run `remote-gateway-bridge doctor` with the bridge's setti
 pub const NEW_TOKEN: &str = "Get a new token from the gateway and put it in the token file, where a running bridge \
                              finds it within a second. If the token is in REMOTE_TASK_TOKEN, restart with the new one.";
 pub const FREE_SPACE: &str = "Free some space on that disk, or make the directory writable.";
-pub const CHECK_PROXY: &str = "Check the address, user and password in HTTPS_PROXY or HTTP_PROXY, or name the gateway in NO_PROXY.";
+pub const CHECK_PROXY: &str = "Check the address, user and password in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or name the gateway in NO_PROXY.";
 
 /// What a status record adds to its reason.
 pub struct Particulars<'a> {
@@ -77,7 +77,7 @@ pub fn for_failure(cause: &str, error: &str) -> String {
             format!("The certificate is for another name. Check the host name in {URL}.")
         }
         ("tls", ..) if says(&["certificate"]) => "The certificate is not trusted. If your network or gateway has its \
-             own CA, set SSL_CERT_FILE to that CA's PEM file."
+             own CA, set SSL_CERT_FILE to that CA's PEM file, or to the gateway's certificate if it is self-signed."
             .to_owned(),
         ("tls", ..) => format!("That port may not speak HTTPS. Check the scheme and port in {URL}."),
         ("timeout" | "network", ..) => format!("Check this machine's network, and the scheme and port in {URL}."),

@@ -146,14 +146,15 @@ impl Item {
     /// `None` if it is no file, or has just gone.
     fn read(workspace: &Workspace, name: String) -> Option<Self> {
         let path = workspace.undelivered().join(&name);
-        let bytes = fs::metadata(&path)
+        let bytes = fs::symlink_metadata(&path)
             .ok()
-            .filter(fs::Metadata::is_file)?
+            .filter(|found| !found.is_dir())?
             .len();
         let (id, at, named_reason) = parse_name(&name);
-        let noted = files::read_text(&undelivered::reason_file(&path), files::SETTINGS_LIMIT)
-            .ok()
-            .flatten();
+        let noted =
+            files::read_text_no_follow(&undelivered::reason_file(&path), files::SETTINGS_LIMIT)
+                .ok()
+                .flatten();
         let reason = noted.unwrap_or_else(|| {
             named_reason
                 .unwrap_or("no reason was recorded; see the log")

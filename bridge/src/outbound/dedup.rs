@@ -26,7 +26,7 @@ pub fn cover(context: &Context, asker: &Facts, holder: &str) -> Cover {
     let answers_asker = |facts: &Facts, result: &std::path::Path| {
         let same_place = (&facts.source, &facts.room, &facts.sender)
             == (&asker.source, &asker.room, &asker.sender);
-        let text = files::read_text(result, RESULT_LIMIT)
+        let text = files::read_text_no_follow(result, RESULT_LIMIT)
             .ok()
             .flatten()
             .unwrap_or_default();

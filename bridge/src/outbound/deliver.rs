@@ -37,6 +37,9 @@ pub(super) async fn deliver(
     let mut uploads = Uploads::new(context, id.as_str());
     let (disposal, stamp) = loop {
         let file = ready::wait(outbound, &path, activity).await?;
+        if matches!(file.content, Content::NotAFile) {
+            break (Disposal::aside(ready::NOT_A_FILE.to_owned()), file.stamp);
+        }
         let Content::Text(text) = file.content else {
             break (
                 Disposal::aside(format!(

@@ -219,6 +219,9 @@ fn route(stem: &str, content: Content, instance: &Instance, agent: Option<&str>)
             TEXT_LIMIT >> 10
         )))
     };
+    if matches!(content, Content::NotAFile) {
+        return owner_is_ours.then(|| Route::Drop(Some(ready::NOT_A_FILE.to_owned())));
+    }
     let Content::Text(text) = content else {
         return owner_is_ours.then(too_long);
     };

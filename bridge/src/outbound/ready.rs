@@ -18,6 +18,9 @@ use crate::workspace::watch::Activity;
 /// The largest result, in bytes.
 pub const RESULT_LIMIT: u64 = 8 << 20;
 
+/// The reason for which [`Content::NotAFile`] is set aside.
+pub const NOT_A_FILE: &str = "it is a link or something else that is not a regular file";
+
 /// A script may append in several steps, closing the file between them.
 const SETTLE: Duration = Duration::from_millis(50);
 /// A closed file this old has settled, unobserved.
@@ -40,6 +43,8 @@ pub enum Content {
     /// Not blank.
     Text(String),
     TooLarge,
+    /// A link, a pipe or the like, which is never opened.
+    NotAFile,
 }
 
 /// What changes when a file is written to or replaced.
@@ -53,7 +58,9 @@ pub struct Stamp {
 impl Stamp {
     /// The stamp of the file at `path`, if there is one.
     pub fn at(path: &Path) -> io::Result<Option<Self>> {
-        Ok(files::if_present(path.metadata())?.as_ref().map(Self::of))
+        Ok(files::if_present(path.symlink_metadata())?
+            .as_ref()
+            .map(Self::of))
     }
 
     fn of(found: &Metadata) -> Self {
@@ -118,7 +125,12 @@ enum Look {
 }
 
 fn look(path: &Path, activity: Activity, before: Option<(Stamp, Duration)>) -> io::Result<Look> {
-    let Some(file) = files::if_present(files::open_regular(path))? else {
+    if let Some(found) = files::if_present(path.symlink_metadata())?
+        .filter(|found| !found.is_file() && !found.is_dir())
+    {
+        return Ok(Look::Finished(Content::NotAFile, Stamp::of(&found)));
+    }
+    let Some(file) = files::if_present(files::open_no_follow(path))? else {
         return Ok(Look::Nothing);
     };
     let open = is_open_for_writing(&file);

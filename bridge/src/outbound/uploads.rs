@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::Outbound;
 use crate::context::Context;
-use crate::gateway::{Failure, Rejections};
+use crate::gateway::{Failure, Posted, Rejections};
 use crate::message::attachment;
 use crate::sync::{acquire, blocking};
 use crate::workspace::files;
@@ -121,7 +121,8 @@ async fn send(
         .upload(room, &file.file_name, &file.bytes, rejections)
         .await
     {
-        Ok(()) => Ok(None),
+        Ok(Posted::Accepted) => Ok(None),
+        Ok(Posted::Refused(why)) => Ok(Some(why)),
         // These are about the file or the room, and would hold the text back for ever.
         Err(Failure::Rejected(status)) if rejections == Rejections::Ignore => {
             Ok(Some(format!("HTTP {status}")))

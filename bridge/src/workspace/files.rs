@@ -2,9 +2,9 @@
 //!
 //! A directory is made when a write finds it missing, since a clean-up can remove one at any time.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -22,9 +22,30 @@ const LONGEST_WRITE: Duration = Duration::from_secs(3600);
 
 /// Opens a regular file. A pipe in its place is refused, not waited for.
 pub fn open_regular(path: &Path) -> io::Result<File> {
+    open_with(path, 0)
+}
+
+/// Opens a file that a worker wrote. A link is refused too: the bridge may be able to read what the worker cannot.
+pub(crate) fn open_no_follow(path: &Path) -> io::Result<File> {
+    open_with(path, libc::O_NOFOLLOW)
+}
+
+/// Reads such a file as text. `None` if there is none.
+pub(crate) fn read_text_no_follow(path: &Path, limit: u64) -> io::Result<Option<String>> {
+    if_present(open_no_follow(path))?
+        .map(|file| {
+            Ok(encoding_rs::UTF_8
+                .decode(&read_within(&file, limit)?)
+                .0
+                .into_owned())
+        })
+        .transpose()
+}
+
+fn open_with(path: &Path, flags: libc::c_int) -> io::Result<File> {
     let file = OpenOptions::new()
         .read(true)
-        .custom_flags(libc::O_NONBLOCK)
+        .custom_flags(libc::O_NONBLOCK | flags)
         .open(path)?;
     if file.metadata()?.is_file() {
         Ok(file)
@@ -88,7 +109,7 @@ pub fn names_in(directory: &Path) -> io::Result<Vec<String>> {
 /// How long ago a file was last written. Zero if it is dated in the future.
 pub fn age(path: &Path) -> io::Result<Duration> {
     Ok(SystemTime::now()
-        .duration_since(fs::metadata(path)?.modified()?)
+        .duration_since(fs::symlink_metadata(path)?.modified()?)
         .unwrap_or_default())
 }
 
@@ -154,7 +175,7 @@ pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Moves a file over whatever is at `to`. False if there was none.
 pub fn move_if_present(from: &Path, to: &Path) -> io::Result<bool> {
-    if !from.exists() {
+    if from.symlink_metadata().is_err() {
         return Ok(false);
     }
     Ok(if_present(in_directory_of(to, || fs::rename(from, to)))?.is_some())
@@ -221,7 +242,17 @@ pub fn make_directory(directory: &Path) -> io::Result<()> {
     if directory.is_dir() {
         return Ok(());
     }
-    fs::create_dir_all(directory)?;
+    if let Some(above) = directory
+        .parent()
+        .filter(|above| !above.as_os_str().is_empty())
+    {
+        make_directory(above)?;
+    }
+    // Recursive only so that another thread may have made it first.
+    DirBuilder::new()
+        .recursive(true)
+        .mode(super::modes::for_directory(directory))
+        .create(directory)?;
     sync(parent(directory))
 }
 

@@ -5,10 +5,12 @@ pub mod flight;
 pub mod history;
 pub mod lease;
 pub mod locks;
+pub(crate) mod modes;
 pub mod names;
 pub mod process;
 pub mod seen;
 pub mod status_file;
+pub(crate) mod tier_file;
 pub mod undelivered;
 pub mod watch;
 

@@ -1,5 +1,6 @@
 //! Every cross-package and process test, in one binary to save link time.
 
+mod as_written;
 mod benchmark;
 mod changeover;
 mod credentials;

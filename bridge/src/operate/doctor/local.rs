@@ -9,8 +9,10 @@ use gateway_classifier::gateway::{self, Reason, Writer};
 use super::Check;
 use crate::clock::{Clock, SystemClock};
 use crate::config::Settings;
+use crate::message::tier_map::Reading;
 use crate::operate::advice;
 use crate::operate::standing::Standing;
+use crate::workspace::tier_file::TierFile;
 use crate::workspace::{Workspace, lease, locks};
 
 /// More than a file system keeps inside an inode, so that a full disk refuses it.
@@ -71,6 +73,30 @@ pub fn lock(settings: &Settings) -> Check {
         ),
         (_, None) => Check::pass("lock", "free"),
     }
+}
+
+/// `None` if there is no place for a map, and no copy of an earlier one.
+pub fn tier_map(settings: &Settings) -> Option<Check> {
+    let file = TierFile::open(
+        settings.tier_map.clone(),
+        &settings.workspace,
+        settings.tier,
+    );
+    let caps = file.look();
+    if let Some(fault) = file.fault(&caps) {
+        let fix = r#"Write it as {"tierMap": {"<user id>": "guest"}}, or with an empty map to list nobody. It applies to the next task."#;
+        return Some(Check::fail("tier_map", fault, fix));
+    }
+    let listed = match &caps.reading {
+        Reading::Good { entries, .. } => entries.len(),
+        _ => 0,
+    };
+    let detail = format!(
+        "{listed} listed in {}; anyone else is at most {}",
+        settings.tier_map.as_ref()?.display(),
+        settings.tier.as_str()
+    );
+    Some(Check::pass("tier_map", detail))
 }
 
 pub fn listener(address: SocketAddr, standing: &Standing) -> Check {

@@ -63,6 +63,7 @@ pub async fn examine(mut env: Env) -> Findings {
     match (&settings, &standing) {
         (Ok(settings), Some(standing)) => {
             checks.push(local::lock(settings));
+            checks.extend(local::tier_map(settings));
             checks.extend(
                 settings
                     .listen

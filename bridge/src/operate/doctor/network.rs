@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use gateway_classifier::gateway::Reason;
-use hyper_util::client::proxy::matcher::Matcher;
 use url::Host;
 
 use super::Check;
@@ -63,7 +62,11 @@ pub async fn checks(settings: &Settings, standing: &Standing) -> Vec<Check> {
         .err()
         .filter(|failure| !(failure.is_missing_route() && polls_vouch));
 
-    let mut checks = steps(url, proxy_for(url).as_deref(), failure.as_ref());
+    let mut checks = steps(
+        url,
+        settings.http.proxy.address(url).as_deref(),
+        failure.as_ref(),
+    );
     checks.push(match date {
         Some(date) => clock(SystemClock.unix_now() as i64 - date),
         None if failure.is_none() => {
@@ -145,15 +148,6 @@ fn steps(url: &BaseUrl, proxy: Option<&str>, failure: Option<&Failure>) -> Vec<C
     }
     rest.for_each(|check| *check = Check::skipped(check.name));
     checks
-}
-
-/// The proxy that the client picks, by the client's own rules, without its user and password.
-fn proxy_for(url: &BaseUrl) -> Option<String> {
-    let proxy = Matcher::from_system()
-        .intercept(&url.to_string().parse().ok()?)
-        .filter(|_| !url.is_loopback())?;
-    let (host, port) = (proxy.uri().host()?, proxy.uri().port());
-    Some(port.map_or(host.to_owned(), |port| format!("{host}:{port}")))
 }
 
 fn clock(ahead_s: i64) -> Check {

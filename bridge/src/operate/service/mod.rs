@@ -12,8 +12,9 @@ use secrecy::ExposeSecret;
 use super::doctor::holds_word;
 use crate::config::{Env, LogSettings, Settings};
 use crate::message::redact;
+use crate::message::tier::Tier;
 
-/// What the HTTP client reads for itself.
+/// What steers the HTTP client, and is not among the readings.
 const CLIENT_VARIABLES: [&str; 9] = [
     "ALL_PROXY",
     "HTTPS_PROXY",
@@ -58,6 +59,10 @@ impl Service {
         let mut variables: BTreeMap<_, _> = carried
             .map(|reading| (reading.name, reading.value.clone()))
             .collect();
+        // Whichever source gave it, since the service may not see them all.
+        if settings.tier < Tier::Owner {
+            variables.insert("REMOTE_TASK_TIER", settings.tier.as_str().to_owned());
+        }
 
         if env
             .readings
@@ -100,6 +105,11 @@ impl Service {
                 variables.insert(name, value);
             }
         }
+        // An empty one switches off its upper-case twin.
+        let blank = CLIENT_VARIABLES
+            .into_iter()
+            .filter(|name| name.ends_with("_proxy") && env.is_blank(name));
+        variables.extend(blank.map(|name| (name, String::new())));
         let mut directory = None;
         if let Some(hook) = env.peek("REMOTE_TASK_ON_TASK") {
             ensure!(

@@ -9,4 +9,5 @@ mod proactive;
 mod result_vectors;
 mod rig;
 mod task_vectors;
+mod trust;
 mod vectors;

@@ -1,21 +1,18 @@
-//! The wake hook: a command that is run for each new task.
+//! The hook's command line and environment.
 
 use std::env;
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
-use tokio::process::{Child, Command};
-use tracing::warn;
+use tokio::process::Command;
 
-use super::facts::headers;
-use super::flatten::printable;
+use crate::gateway::Secrets;
 use crate::ids::LocalId;
+use crate::message::facts::headers;
+use crate::message::flatten::printable;
 
-/// How long a hook that does not read its input may keep the task's text in memory.
-const INPUT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_VALUE: usize = 512;
 const HEADER_VARIABLES: [(&str, &str); 7] = [
     ("source", "SPARROW_SOURCE"),
@@ -35,15 +32,15 @@ pub struct Hook {
 }
 
 /// A task to announce.
-pub struct Wake<'a> {
+pub(super) struct Wake<'a> {
     /// Its id in the workspace.
     pub id: &'a LocalId,
     /// Its file.
     pub path: &'a Path,
     /// That file's text. A worker may already have moved the file.
-    pub content: String,
+    pub content: &'a str,
     /// The hook inherits no variable whose value holds one of these.
-    pub secrets: &'a [&'a str],
+    pub secrets: &'a Secrets,
     /// The token and URL to pass on, under `GATEWAY_CREDENTIALS_INJECTED`.
     pub injected: Option<(&'a str, &'a str)>,
 }
@@ -64,28 +61,17 @@ impl Hook {
         })
     }
 
-    /// Starts the hook and returns. It is never retried or killed. Needs a tokio runtime.
-    pub fn wake(&self, call: Wake) {
-        match self.command(&call).spawn() {
-            Ok(child) => drop(tokio::spawn(attend(child, call.id.clone(), call.content))),
-            Err(error) => warn!(
-                "cannot start the wake hook (REMOTE_TASK_ON_TASK) for {}: {error}",
-                call.id
-            ),
-        }
-    }
-
-    fn command(&self, call: &Wake) -> Command {
+    pub(super) fn command(&self, call: &Wake) -> Command {
         let mut command = Command::new(&self.program);
         command
             .args(&self.arguments)
             .arg(call.path)
-            .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        for (name, _) in env::vars_os().filter(|(name, value)| is_secret(name, value, call.secrets))
-        {
-            command.env_remove(name);
+        for (name, value) in env::vars_os() {
+            if is_secret(&name, &value, call.secrets) || is_for_the_service(&name) {
+                command.env_remove(name);
+            }
         }
         if let Some((token, url)) = call.injected {
             command
@@ -95,7 +81,7 @@ impl Hook {
         command
             .env("SPARROW_TASK_ID", call.id.as_str())
             .env("SPARROW_TASK_FILE", call.path);
-        let headers: Vec<_> = headers(&call.content).collect();
+        let headers: Vec<_> = headers(call.content).collect();
         for (header, variable) in HEADER_VARIABLES {
             match headers.iter().find(|(key, _)| *key == header) {
                 Some((_, value)) => command.env(variable, printable(value, LONGEST_VALUE)),
@@ -118,12 +104,15 @@ impl std::fmt::Debug for Hook {
     }
 }
 
-fn is_secret(name: &OsStr, value: &OsStr, secrets: &[&str]) -> bool {
-    let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+fn is_secret(name: &OsStr, value: &OsStr, secrets: &Secrets) -> bool {
+    let name = name.to_string_lossy();
     (name.starts_with("REMOTE_") || name.starts_with("AG2_")) && name.contains("TOKEN")
-        || secrets
-            .iter()
-            .any(|secret| !secret.is_empty() && value.contains(secret))
+        || secrets.are_in(value.as_bytes())
+}
+
+/// With these, a hook could tell systemd that the bridge is ready, alive or stopping.
+fn is_for_the_service(name: &OsStr) -> bool {
+    name == "NOTIFY_SOCKET" || name.as_bytes().starts_with(b"WATCHDOG_")
 }
 
 /// Keeps a signal to the bridge's group or terminal from ending the agent's work.
@@ -131,19 +120,6 @@ fn is_secret(name: &OsStr, value: &OsStr, secrets: &[&str]) -> bool {
 fn start_own_session(command: &mut Command) {
     // SAFETY: the closure makes one async-signal-safe system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-}
-
-async fn attend(mut child: Child, id: LocalId, content: String) {
-    if let Some(mut input) = child.stdin.take() {
-        // A hook is free to ignore its input.
-        let _ = tokio::time::timeout(INPUT_TIMEOUT, input.write_all(content.as_bytes())).await;
-    }
-    drop(content);
-    match child.wait().await {
-        Ok(status) if status.success() => {}
-        Ok(status) => warn!("the wake hook failed for {id}: {status}"),
-        Err(error) => warn!("lost track of the wake hook for {id}: {error}"),
-    }
 }
 
 #[cfg(test)]
@@ -168,8 +144,9 @@ mod tests {
 
     #[test]
     fn a_variable_is_secret_by_its_name_or_its_value() {
-        let secret =
-            |name: &str, value: &str| is_secret(name.as_ref(), value.as_ref(), &["", "s3cret"]);
+        let mut secrets = Secrets::default();
+        secrets.add(&"s3cret".into());
+        let secret = |name: &str, value: &str| is_secret(name.as_ref(), value.as_ref(), &secrets);
         assert!(
             secret("REMOTE_TASK_TOKEN_FILE", "x")
                 && secret("AG2_REMOTE_TOKEN", "x")

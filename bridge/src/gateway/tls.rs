@@ -1,0 +1,126 @@
+//! Trust in the certificates of `SSL_CERT_FILE`, besides the system's.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::verify_server_name;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use x509_cert::der::Decode;
+use x509_cert::der::oid::db::{rfc4519::CN, rfc5280::ID_KP_SERVER_AUTH};
+use x509_cert::ext::pkix::{ExtendedKeyUsage, SubjectAltName};
+use x509_cert::{Certificate, TbsCertificate};
+
+/// Left to itself, the platform's verifier reads only that file on Linux and ignores it on macOS.
+pub fn config(file: &Path) -> anyhow::Result<ClientConfig> {
+    let named = rustls_native_certs::load_certs_from_paths(Some(file), None).certs;
+    ensure!(
+        !named.is_empty(),
+        "SSL_CERT_FILE names {}, from which no PEM certificate can be read: correct or unset it",
+        file.display()
+    );
+    let mut roots = named.clone();
+    for directory in openssl_probe::candidate_cert_dirs() {
+        roots.extend(rustls_native_certs::load_certs_from_paths(None, Some(directory)).certs);
+    }
+    // One certificate that rustls cannot parse would fail the whole client.
+    let mut store = rustls::RootCertStore::empty();
+    roots.retain(|root| store.add(root.clone()).is_ok());
+
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let usual = rustls_platform_verifier::Verifier::new_with_extra_roots(roots, provider.clone())?;
+    Ok(ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier { usual, named }))
+        .with_no_client_auth())
+}
+
+/// `openssl req -x509` marks its certificate as a CA, and the usual rules refuse a CA as a server's own. Such a
+/// certificate passes here only if it is, byte for byte, one that the user named. The server must still hold its key.
+#[derive(Debug)]
+struct Verifier {
+    usual: rustls_platform_verifier::Verifier,
+    named: Vec<CertificateDer<'static>>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        presented: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self
+            .usual
+            .verify_server_cert(presented, intermediates, name, ocsp, now)
+        {
+            Err(_) if self.named.iter().any(|named| named == presented) => {
+                check_named(presented, name, now).map(|()| ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.usual
+            .verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.usual
+            .verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.usual.supported_verify_schemes()
+    }
+}
+
+/// Everything but the issuer: the dates, the purpose and the name.
+fn check_named(der: &CertificateDer, name: &ServerName, now: UnixTime) -> Result<(), Error> {
+    let malformed = |_| CertificateError::BadEncoding;
+    let fields = Certificate::from_der(der)
+        .map_err(malformed)?
+        .tbs_certificate;
+    if now.as_secs() < fields.validity.not_before.to_unix_duration().as_secs() {
+        return Err(CertificateError::NotValidYet.into());
+    }
+    if now.as_secs() > fields.validity.not_after.to_unix_duration().as_secs() {
+        return Err(CertificateError::Expired.into());
+    }
+    let purposes = fields.get::<ExtendedKeyUsage>().map_err(malformed)?;
+    if purposes.is_some_and(|(_, purposes)| !purposes.0.contains(&ID_KP_SERVER_AUTH)) {
+        return Err(CertificateError::InvalidPurpose.into());
+    }
+    if fields.get::<SubjectAltName>().map_err(malformed)?.is_some() {
+        verify_server_name(&ParsedCertificate::try_from(der)?, name)
+    } else if has_common_name(&fields, &name.to_str()) {
+        Ok(())
+    } else {
+        Err(CertificateError::NotValidForName.into())
+    }
+}
+
+/// Without `-addext`, that is the only name that `openssl req` writes.
+fn has_common_name(fields: &TbsCertificate, host: &str) -> bool {
+    let attributes = fields.subject.0.iter().flat_map(|part| part.0.iter());
+    attributes
+        .filter(|attribute| attribute.oid == CN)
+        .any(|name| name.value.value().eq_ignore_ascii_case(host.as_bytes()))
+}

@@ -1,0 +1,162 @@
+//! The wake hook: a command that is run for each new task, a bounded number at a time.
+
+mod command;
+mod places;
+
+use std::fs::File;
+use std::io::{self, Seek};
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use command::Hook;
+pub use places::CEILING;
+use secrecy::ExposeSecret;
+use tokio::process::{Child, Command};
+use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
+use tracing::warn;
+
+use self::command::Wake;
+use self::places::Places;
+use crate::config::Settings;
+use crate::gateway::{Gateway, POLL_LIMIT};
+use crate::ids::LocalId;
+use crate::sync::blocking;
+use crate::workspace::{Workspace, files, names};
+
+/// A hook that has run this long is the agent at work, and must not keep later tasks from waking it.
+const COUNTS_FOR: Duration = Duration::from_secs(60);
+/// A shortage of processes, descriptors or memory passes as other hooks end. So a start is tried for a minute.
+const SHORTAGES: [i32; 4] = [libc::EAGAIN, libc::EMFILE, libc::ENFILE, libc::ENOMEM];
+const TRIES: usize = 60;
+const BETWEEN_TRIES: Duration = Duration::from_secs(1);
+
+/// Runs the hook.
+pub struct Hooks {
+    hook: Hook,
+    settings: Arc<Settings>,
+    gateway: Arc<Gateway>,
+    /// Fair, and held until a hook has started, so that hooks start in order.
+    queue: Mutex<()>,
+    places: Places,
+}
+
+/// A hook's process, which is never killed. Await it for its exit status, or drop it: a failure is logged anyway.
+pub type Running = JoinHandle<io::Result<ExitStatus>>;
+
+/// Why no process was started. It has been logged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NotStarted {
+    /// A worker has deleted the task's file, so there is nobody to wake.
+    TaskGone,
+    Failed,
+}
+
+impl Hooks {
+    /// `None` if no hook is set.
+    pub fn new(settings: Arc<Settings>, gateway: Arc<Gateway>) -> Option<Self> {
+        Some(Self {
+            hook: settings.hook.clone()?,
+            places: Places::new(settings.max_hooks, COUNTS_FOR),
+            queue: Mutex::default(),
+            settings,
+            gateway,
+        })
+    }
+
+    /// Returns once the hook of a published task has started. Calls are served in the order in which they are first
+    /// polled, and one that is dropped starts nothing.
+    pub async fn start(&self, id: &LocalId) -> Result<Running, NotStarted> {
+        let _first_in_line = self.queue.lock().await;
+        let place = self.places.take().await;
+        // Boxed, so that the thousands of calls that may wait stay small.
+        let mut child = match Box::pin(self.spawn(id)).await {
+            Ok(Some(child)) => child,
+            Ok(None) => {
+                tracing::debug!("no wake hook for {id}: its file is gone");
+                return Err(NotStarted::TaskGone);
+            }
+            Err(error) => {
+                warn!("cannot start the wake hook (REMOTE_TASK_ON_TASK) for {id}: {error}");
+                return Err(NotStarted::Failed);
+            }
+        };
+        let id = id.clone();
+        Ok(tokio::spawn(async move {
+            let exit = place.hold_during(child.wait()).await;
+            match &exit {
+                Ok(status) if status.success() => {}
+                Ok(status) => warn!("the wake hook failed for {id}: {status}"),
+                Err(error) => warn!("lost track of the wake hook for {id}: {error}"),
+            }
+            exit
+        }))
+    }
+
+    async fn spawn(&self, id: &LocalId) -> io::Result<Option<Child>> {
+        let is_shortage = |error: &io::Error| {
+            error
+                .raw_os_error()
+                .is_some_and(|code| SHORTAGES.contains(&code))
+        };
+        for _ in 1..TRIES {
+            match self.try_spawn(id).await {
+                Err(error) if is_shortage(&error) => tokio::time::sleep(BETWEEN_TRIES).await,
+                outcome => return outcome,
+            }
+        }
+        self.try_spawn(id).await
+    }
+
+    async fn try_spawn(&self, id: &LocalId) -> io::Result<Option<Child>> {
+        let (hook, id) = (self.hook.clone(), id.clone());
+        let (settings, gateway) = (self.settings.clone(), self.gateway.clone());
+        blocking(move || prepare(&hook, &id, &settings, &gateway))
+            .await?
+            .map(|mut command| command.spawn())
+            .transpose()
+    }
+}
+
+/// Blocks. The file itself is the hook's input, so one that reads none of it costs no memory here.
+fn prepare(
+    hook: &Hook,
+    id: &LocalId,
+    settings: &Settings,
+    gateway: &Gateway,
+) -> io::Result<Option<Command>> {
+    let Some(mut file) = open_task(&settings.workspace, id)? else {
+        return Ok(None);
+    };
+    let content = files::read_within(&file, 2 * POLL_LIMIT)?;
+    file.rewind()?;
+    let (secret, url) = (gateway.secret(), settings.credential.url.to_string());
+    let mut command = hook.command(&Wake {
+        id,
+        path: &settings.workspace.task_file(id),
+        content: &String::from_utf8_lossy(&content),
+        secrets: &gateway.secrets_used(),
+        injected: settings
+            .credentials_injected
+            .then_some((secret.expose_secret(), &url)),
+    });
+    command.stdin(file);
+    Ok(Some(command))
+}
+
+/// Looks in the order in which a worker moves the file: queued, claimed, archived.
+fn open_task(workspace: &Workspace, id: &LocalId) -> io::Result<Option<File>> {
+    let open = |path: std::path::PathBuf| files::if_present(files::open_regular(&path));
+    if let Some(file) = open(workspace.task_file(id))? {
+        return Ok(Some(file));
+    }
+    for name in files::names_in(&workspace.tasks)? {
+        if names::live_task_ids(&name).any(|found| found == id.as_str())
+            && let Some(file) = open(workspace.tasks.join(&name))?
+        {
+            return Ok(Some(file));
+        }
+    }
+    open(workspace.archived_task_file(id))
+}
