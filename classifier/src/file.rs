@@ -50,3 +50,9 @@ pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
         .read_to_end(&mut bytes)?;
     Ok(bytes)
 }
+
+/// Adds what was being done, and to which file.
+pub fn cannot(verb: &str, path: &Path, error: &io::Error) -> io::Error {
+    let message = format!("cannot {verb} {}: {error}", path.display());
+    io::Error::new(error.kind(), message)
+}

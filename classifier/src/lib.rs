@@ -13,10 +13,12 @@
 //! | Which agents are alive, in tmux or outside it? | [`agents`] |
 //! | Should a worker's inbox watcher be re-armed? | [`watcher`] |
 //! | Is the core working, waiting for a person, or dead? | [`supervisor`] |
+//! | How does its owner hear that it waits? | [`cards`] |
 //!
 //! The default feature `cli` builds the `input-watch` binary. A library consumer can turn it off.
 
 pub mod agents;
+pub mod cards;
 pub mod gateway;
 pub mod heartbeat;
 pub mod spawn;
@@ -28,9 +30,12 @@ pub mod watcher;
 #[doc(hidden)]
 pub mod cli;
 
+mod atomic;
 mod file;
 mod json;
+mod lock;
 mod process;
+mod screen;
 
 pub use file::Mtime;
 

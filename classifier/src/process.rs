@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// Far more than the largest screen or pane list.
-const MAX_OUTPUT_BYTES: usize = 8 << 20;
+pub const MAX_OUTPUT_BYTES: usize = 8 << 20;
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 /// When to give up on a program.

@@ -1,8 +1,8 @@
 //! The `input-watch` command line. It is no part of the library's API.
 
 mod agents;
-mod atomic;
 mod bridge;
+mod core;
 mod gateway;
 mod heartbeat;
 mod options;
@@ -52,7 +52,7 @@ enum Command {
     Agents(agents::Args),
     /// Weigh one tick of evidence about an inbox watcher: nothing, rearm_watcher or escalate
     Watcher(watcher::Args),
-    /// Judge the core once, and write nothing
+    /// Judge the core or a saved screen once, and write nothing
     State(state::Args),
     /// Keep core-supervisor.json up to date
     Watch(watch::Args),

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::atomic;
 use super::options::{Seconds, Server};
 use super::reply::{self, Exit};
+use crate::atomic;
 use crate::file::{Mtime, read_small};
 use crate::tmux::SessionName;
 use crate::watcher::{self, Decision, Evidence, Observation};
@@ -50,7 +50,8 @@ pub fn run(args: &Args) -> io::Result<Exit> {
     let seen = Observation::new(session, watcher::beat(mtime, now), held).with_paused(args.paused);
     let step = watcher::tick(load(&args.state)?, seen, args.period.0, now);
     // Saved before it is printed: a re-arm that is not on record would be given twice.
-    atomic::replace(&args.state, &serde_json::to_string(&step.evidence)?)?;
+    let evidence = serde_json::to_string(&step.evidence)?;
+    atomic::replace(&args.state, &evidence, atomic::SHARED)?;
 
     let exit = match step.decision {
         Decision::Nothing if step.reason.keeps_evidence() => Exit::CannotTell,

@@ -1,12 +1,14 @@
 //! Is the bridge serving, and what should a supervisor do about it?
 //!
 //! [`check`] is the one call that most consumers need. [`classify`] and [`classify_with_writer`]
-//! are the pure rules behind it.
+//! are the pure rules behind it. Where several bridges run, [`status_file`] picks the file to check.
 
+mod lane;
 mod probe;
 mod record;
 mod rule;
 
+pub use lane::status_file;
 pub use probe::{check, probe_writer, read};
 pub use record::Record;
 pub use rule::{Action, Assessment, Reason, Verdict, Writer, classify, classify_with_writer};

@@ -1,44 +1,64 @@
 //! A dialog that flashes past should wake nobody.
 
-use super::{Report, State};
+use super::{Kind, Report, Rule, Runtime, State};
+use crate::screen::{Screen, Steady};
 
-/// Reports a blocked state only once the same screen has come on several ticks in a row.
+/// Reports a blocked state only once the same dialog has come on several ticks in a row.
+///
+/// Clocks, counters and spinners do not make it another dialog.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Debounce {
     stable: u32,
-    prompt: Option<String>,
-    count: u32,
+    run: Option<Run>,
+}
+
+/// The ticks in a row that have shown one dialog.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Run {
+    /// Readers alert once for each distinct `prompt`, so a clock in it must not reach them.
+    first: Report,
+    identity: Steady,
+    ticks: u32,
 }
 
 impl Debounce {
     /// The usual number of ticks.
     pub const DEFAULT_STABLE: u32 = 2;
 
-    /// Wants the same screen on `stable` ticks. With 1, nothing is held back.
+    /// Wants the same dialog on `stable` ticks. With 1, nothing is held back.
     pub fn new(stable: u32) -> Self {
-        Self {
-            stable,
-            prompt: None,
-            count: 0,
-        }
+        Self { stable, run: None }
     }
 
     /// Takes a tick's report, and gives the one to publish. Other states are never delayed.
     pub fn settle(&mut self, report: Report) -> Report {
+        let tail = Screen::parse(
+            report.prompt.as_deref().unwrap_or_default(),
+            Runtime::default(),
+        );
+        self.settled(report, &tail)
+            .unwrap_or_else(|| Report::new(Rule::Settling, None))
+    }
+
+    /// `None` while the report is held back.
+    pub(super) fn settled(&mut self, report: Report, screen: &Screen) -> Option<Report> {
         if !matches!(report.state, State::BlockedHuman | State::BlockedKnown) {
-            *self = Self::new(self.stable);
-            return report;
+            self.run = None;
+            return Some(report);
         }
-        self.count = if self.prompt == report.prompt {
-            self.count.saturating_add(1)
-        } else {
-            1
+        let identity = match report.kind {
+            // Each retry words a limit afresh, and it is still the same limit.
+            Some(kind) if kind.is_usage_limit() || kind == Kind::TurnRejected => Steady::default(),
+            _ => screen.dialog_identity(),
         };
-        self.prompt.clone_from(&report.prompt);
-        if self.count >= self.stable {
-            report
-        } else {
-            Report::plain(State::Running)
-        }
+        self.run
+            .take_if(|run| run.first.kind != report.kind || run.identity != identity);
+        let run = self.run.get_or_insert(Run {
+            first: report,
+            identity,
+            ticks: 0,
+        });
+        run.ticks = run.ticks.saturating_add(1);
+        (run.ticks >= self.stable).then(|| run.first.clone())
     }
 }

@@ -1,15 +1,27 @@
 //! Is the core working, waiting for a person, or dead?
 //!
 //! A core with no terminal attached can sit at a dialog for ever while its process looks healthy.
-//! [`classify`] is the pure rule for one tick, and [`Debounce`] holds back a dialog until it has
-//! settled. [`observe`] makes an [`Observation`] from tmux and the core's status file.
+//! [`observe`] makes an [`Observation`] from tmux and the core's status file. A [`Supervisor`]
+//! judges one on each tick, and says which rule decided.
+//!
+//! [`classify`] judges a single observation, and [`Debounce`] holds back its dialogs until they
+//! have settled. Those two cannot see motion, or that a banner has outlasted its limit.
 
 mod debounce;
+pub(crate) mod escalation;
+mod motion;
+mod observation;
 mod probe;
+mod report;
 mod rule;
-mod screen;
+mod status;
+mod ticks;
 
 pub use debounce::Debounce;
-pub use probe::observe;
-pub use rule::{CoreStatus, Observation, Report, State, classify};
-pub use screen::Kind;
+pub use observation::Observation;
+pub use probe::{observe, observe_session};
+pub use report::{Explanation, Finding, Report, Rule, State};
+pub use status::CoreStatus;
+pub use ticks::{Supervisor, classify};
+
+pub use crate::screen::{Kind, Runtime};

@@ -1,178 +1,127 @@
 //! The core's state on one tick.
 
-use serde::Serialize;
-
-use super::screen::{self, Kind};
-use crate::json::{Object, display_as_serialized};
+use super::escalation::Block;
+use super::{Observation, Report, Rule};
+use crate::screen::{Kind, Refusal, Row, Screen};
 use crate::tmux::Presence;
 
-/// The core writes its status at each step, so a longer step reads as hung. A future time is fresh.
-const MAX_STATUS_AGE_S: f64 = 90.0;
-
-/// What one tick saw of the core.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Observation {
-    /// The core's tmux session.
-    pub session: Presence,
-    /// The text on its screen. `None` if that could not be read.
-    pub pane: Option<String>,
-    /// What it last said of itself.
-    pub status: CoreStatus,
+/// The first rule that matched.
+pub struct Decision<'a> {
+    pub rule: Rule,
+    pub report: Report,
+    pub row: Option<&'a Row>,
+    /// What the core waits at, if it waits for a person.
+    pub block: Option<Block>,
 }
 
-/// The record in `state/core-status.json`. The default is a missing file.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct CoreStatus {
-    activity: Option<Activity>,
-    ts: Option<f64>,
+/// Everything that the rules read.
+pub struct Tick<'a> {
+    pub seen: &'a Observation,
+    pub screen: &'a Screen,
+    pub gateway_up: bool,
+    pub moving: bool,
+    pub now: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Activity {
-    Running,
-    Idle,
-}
-
-/// The core's state, and the screen behind it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Report {
-    /// The state.
-    pub state: State,
-    /// A line for people. It changes only with `state`.
-    pub detail: &'static str,
-    /// The last lines of the screen. This is raw text: keep it out of logs.
-    pub prompt: Option<String>,
-    /// The kind of dialog.
-    pub kind: Option<Kind>,
-}
-
-/// What the core is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum State {
-    /// Its session is absent.
-    Crashed,
-    /// It shows a dialog that needs a person.
-    BlockedHuman,
-    /// It shows a routine dialog. That does not make it safe to accept.
-    BlockedKnown,
-    /// It needs a person to sign in.
-    LoggedOut,
-    /// Messages cannot reach it.
-    GatewayDown,
-    /// It is working.
-    Running,
-    /// It waits for a task.
-    IdleReady,
-    /// tmux could not be asked. Never a reason to restart.
-    Unobserved,
-    /// It shows no sign of progress. One long step looks the same.
-    Hung,
-}
-
-display_as_serialized!(State);
-
-/// Judges one tick. On a host with no bridge, pass `gateway_up` as true.
-pub fn classify(seen: &Observation, gateway_up: bool, now: f64) -> Report {
-    if seen.session == Presence::Absent {
-        return Report::plain(State::Crashed);
+impl<'a> Tick<'a> {
+    pub fn decide(&self) -> Decision<'a> {
+        if self.seen.session == Presence::Absent {
+            Decision::plain(Rule::SessionAbsent, None)
+        } else if self.seen.pane_dead {
+            Decision::plain(Rule::PaneDead, None)
+        } else if let Some(blocked) = self.blocked() {
+            blocked
+        } else if !self.gateway_up {
+            Decision::plain(Rule::GatewayDown, None)
+        } else {
+            self.activity()
+        }
     }
-    let pane = seen.pane.as_deref().unwrap_or_default();
-    let tail = screen::tail(pane);
-    if let Some(kind) = screen::dialog(&tail) {
-        return Report::showing(
-            if kind.is_routine() {
-                State::BlockedKnown
-            } else {
-                State::BlockedHuman
+
+    fn blocked(&self) -> Option<Decision<'a>> {
+        let screen = self.screen;
+        if let Some((kind, row)) = screen.dialog() {
+            return Some(Decision {
+                block: Some(Block::at_dialog(screen, kind)),
+                ..self.showing_tail(Rule::Dialog, kind, Some(row))
+            });
+        }
+        if let Some(refusal) = screen.login_refusal() {
+            return Some(Decision::refused(Rule::LoginRefusal, Kind::Login, refusal));
+        }
+        if self.is_present()
+            && !self.seen.status.is_acting(self.now)
+            && let Some(row) = screen.login_marker()
+        {
+            return Some(Decision {
+                block: Some(Block::saying(&row.text, false)),
+                ..Decision::plain(Rule::LoginMarker, Some(row))
+            });
+        }
+        let refusal = screen.refused_turn()?;
+        Some(Decision::refused(
+            Rule::RefusedTurn,
+            Kind::TurnRejected,
+            refusal,
+        ))
+    }
+
+    fn activity(&self) -> Decision<'a> {
+        let (status, present) = (self.seen.status, self.is_present());
+        let (turn, footer) = (self.screen.turn_in_flight(), self.screen.footer());
+        if present && status.is_running(self.now) {
+            Decision::plain(Rule::StatusRunning, None)
+        } else if turn.is_some() && self.moving {
+            Decision::plain(Rule::TurnMoving, turn)
+        } else if present && status.is_idle() {
+            Decision::plain(Rule::StatusIdle, None)
+        } else if footer.is_some() && turn.is_none() {
+            Decision::plain(Rule::IdleFooter, footer)
+        } else if !present || self.seen.pane.is_none() {
+            self.showing_tail(Rule::CannotObserve, Kind::Unknown, None)
+        } else if footer.is_some() {
+            // A long silent step looks the same as a wedge, so this must not permit a restart.
+            self.showing_tail(Rule::TurnStill, Kind::Unknown, turn)
+        } else {
+            self.showing_tail(Rule::NoProgress, Kind::Unknown, None)
+        }
+    }
+
+    /// A status file outlives its writer, so it counts only beside a session that was seen.
+    fn is_present(&self) -> bool {
+        self.seen.session == Presence::Present
+    }
+
+    fn showing_tail(&self, rule: Rule, kind: Kind, row: Option<&'a Row>) -> Decision<'a> {
+        Decision {
+            report: Report {
+                prompt: self.screen.tail_text(),
+                ..Report::new(rule, Some(kind))
             },
-            kind,
-            tail,
-        );
-    }
-
-    let present = seen.session == Presence::Present;
-    let CoreStatus { activity, ts } = seen.status;
-    let fresh = ts.map(|ts| now - ts <= MAX_STATUS_AGE_S);
-    let acting = activity.is_some() && fresh == Some(true);
-    if present && !acting && screen::has_login_marker(pane) {
-        Report::plain(State::LoggedOut)
-    } else if !gateway_up {
-        Report::plain(State::GatewayDown)
-    } else if present && activity == Some(Activity::Running) && fresh != Some(false) {
-        Report::plain(State::Running)
-    } else if (present && activity == Some(Activity::Idle)) || screen::has_idle_footer(&tail) {
-        Report::plain(State::IdleReady)
-    } else if !present || seen.pane.is_none() {
-        Report::showing(State::Unobserved, Kind::Unknown, tail)
-    } else {
-        Report::showing(State::Hung, Kind::Unknown, tail)
-    }
-}
-
-impl Observation {
-    /// Gathers a tick's inputs.
-    pub fn new(session: Presence, pane: Option<String>, status: CoreStatus) -> Self {
-        Self {
-            session,
-            pane,
-            status,
+            ..Decision::plain(rule, row)
         }
     }
 }
 
-impl CoreStatus {
-    /// Reads the file's text. Whatever is malformed counts as missing.
-    pub fn parse(json: &[u8]) -> Self {
-        let Some(keys) = Object::parse(json) else {
-            return Self::default();
-        };
-        let activity = match keys.get::<String>("status").as_deref() {
-            Some("running") => Some(Activity::Running),
-            Some("idle") => Some(Activity::Idle),
-            _ => None,
-        };
+impl<'a> Decision<'a> {
+    fn plain(rule: Rule, row: Option<&'a Row>) -> Self {
         Self {
-            activity,
-            ts: keys.get("ts"),
-        }
-    }
-}
-
-impl Report {
-    pub(super) fn plain(state: State) -> Self {
-        Self {
-            state,
-            detail: state.detail(),
-            prompt: None,
-            kind: None,
+            rule,
+            report: Report::new(rule, None),
+            row,
+            block: None,
         }
     }
 
-    fn showing(state: State, kind: Kind, tail: String) -> Self {
+    fn refused(rule: Rule, kind: Kind, refusal: Refusal<'a>) -> Self {
         Self {
-            prompt: Some(tail).filter(|tail| !tail.is_empty()),
-            kind: Some(kind),
-            ..Self::plain(state)
-        }
-    }
-}
-
-impl State {
-    fn detail(self) -> &'static str {
-        match self {
-            Self::Crashed => "the core's tmux session is gone",
-            Self::BlockedHuman => "the core waits at a dialog that needs a person",
-            Self::BlockedKnown => "the core waits at a routine dialog",
-            Self::LoggedOut => "the core needs a person to sign in",
-            Self::GatewayDown => "the bridge is not serving, so messages cannot reach the core",
-            Self::Running => "the core is working",
-            Self::IdleReady => "the core is ready for a task",
-            Self::Unobserved => "tmux could not be asked about the core",
-            Self::Hung => "the core shows no recent progress and no known dialog",
+            rule,
+            row: Some(refusal.row),
+            block: Some(Block::saying(&refusal.text, refusal.is_usage_limit)),
+            report: Report {
+                prompt: Some(refusal.text),
+                ..Report::new(rule, Some(kind))
+            },
         }
     }
 }
@@ -180,6 +129,7 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::supervisor::{CoreStatus, State, classify};
 
     fn state(session: Presence, pane: &str, status: &str) -> State {
         let seen = Observation::new(

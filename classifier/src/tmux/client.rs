@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
 
-use super::{Panes, Probe, Reason, SessionName};
+use super::{CorePane, Panes, Probe, Reason, SessionName};
 use crate::process::{self, Patience};
 
 /// A service's `PATH` is often too short to find tmux.
@@ -77,13 +77,39 @@ impl Tmux {
         self.list_panes(&["-s", "-t", &name.target(":")])
     }
 
-    /// The text on the screen of the session's first window, if it can be read.
+    /// The text in the active pane of the session's first window, if it can be read.
+    ///
+    /// That may be its owner's shell. [`observe`](crate::supervisor::observe) finds the core's pane.
     pub fn capture(&self, name: &SessionName) -> Option<String> {
-        // `^` is the first window under any `base-index`. Even a blank screen has line ends, so no
-        // output at all is a client that got SIGTERM.
-        self.ask(&["capture-pane", "-p", "-t", &name.target(":^")])
-            .ok()
-            .filter(|screen| !screen.is_empty())
+        // `^` is the first window under any `base-index`.
+        self.read(&["capture-pane", "-p", "-t", &name.target(":^")])
+    }
+
+    /// The pane that the session's agent runs in, if the panes can be listed.
+    pub(crate) fn core_pane(&self, name: &SessionName) -> Option<CorePane> {
+        let session = name.target(":");
+        let listing = self.read(&["list-panes", "-s", "-t", &session, "-F", CorePane::FORMAT])?;
+        CorePane::choose(&listing, name)
+    }
+
+    /// A pane's screen with its colours and attributes, if it can be read.
+    pub(crate) fn capture_styled(&self, pane_id: &str) -> Option<String> {
+        self.read(&["capture-pane", "-e", "-p", "-t", pane_id])
+    }
+
+    /// A variable of the session, if tmux can be asked. One that is not set is empty.
+    pub(crate) fn variable(&self, name: &SessionName, variable: &str) -> Option<String> {
+        match self.ask(&["show-environment", "-t", &name.target(""), variable]) {
+            // A removed variable is shown as `-NAME`.
+            Ok(line) if line.starts_with('-') => Some(String::new()),
+            Ok(line) => Some(line.split_once('=')?.1.trim().to_owned()),
+            Err(probe) => probe.stderr.contains("unknown variable").then(String::new),
+        }
+    }
+
+    /// Even a blank screen has line ends, so no output at all is a client that got SIGTERM.
+    fn read(&self, args: &[&str]) -> Option<String> {
+        self.ask(args).ok().filter(|output| !output.is_empty())
     }
 
     fn list_panes(&self, scope: &[&str]) -> Panes {

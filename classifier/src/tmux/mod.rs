@@ -5,9 +5,11 @@
 //! them apart. [`Tmux`] asks a server.
 
 mod client;
+mod core_pane;
 mod name;
 mod rule;
 
 pub use client::Tmux;
+pub(crate) use core_pane::CorePane;
 pub use name::{BadSessionName, SessionName, is_pane_id};
 pub use rule::{Panes, Presence, Probe, Reason};

@@ -1,32 +1,36 @@
-//! Runs the shell example in the manual.
+//! Runs the shell examples in the manual.
 
 use std::process::Command;
 
 use super::BINARY;
 use super::rig::Scratch;
 
-fn block(language: &str) -> &'static str {
+fn blocks(language: &str) -> Vec<&'static str> {
     let manual = include_str!("../../../../docs/input-watch.md");
-    let (_, rest) = manual
-        .split_once(&format!("```{language}\n"))
-        .expect("such a block");
-    rest.split_once("```").expect("its end").0
+    let fence = format!("```{language}\n");
+    let starts = manual.split(&fence).skip(1);
+    starts
+        .map(|rest| rest.split_once("```").expect("its end").0)
+        .collect()
 }
 
 #[test]
-fn the_shell_example_prints_what_the_manual_says() {
+fn the_shell_examples_print_what_the_manual_says() {
+    let (scripts, outputs) = (blocks("sh"), blocks("text"));
+    assert_eq!((scripts.len(), outputs.len()), (2, 2));
     let scratch = Scratch::new();
     std::os::unix::fs::symlink(BINARY, scratch.path("input-watch")).unwrap();
-    let mut shell = Command::new("/bin/sh");
-    let output = shell
-        .args(["-c", block("sh")])
-        .current_dir(scratch.root())
-        .env("PATH", scratch.root())
-        .output()
-        .unwrap();
-    assert_eq!(
-        String::from_utf8_lossy(&output.stdout),
-        block("text"),
-        "{output:?}"
-    );
+    for (script, expected) in scripts.into_iter().zip(outputs) {
+        let output = Command::new("/bin/sh")
+            .args(["-c", script])
+            .current_dir(scratch.root())
+            .env("PATH", scratch.root())
+            .output()
+            .unwrap();
+        assert_eq!(
+            String::from_utf8_lossy(&output.stdout),
+            expected,
+            "{output:?}"
+        );
+    }
 }

@@ -1,11 +1,14 @@
 //! The classifier, and the `input-watch` binary as a script sees it.
 
+mod cards;
 mod chain;
 mod commands;
 mod gateway;
+mod lanes;
 mod manual;
 mod real_tmux;
 mod rig;
+mod screens;
 mod vectors;
 mod watch;
 
@@ -19,6 +22,7 @@ fn input_watch(args: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
     command.args(args);
     for name in [
+        "SUTANDO_APP_SUPPORT",
         "SUTANDO_TMUX_SOCKET",
         "SUTANDO_HOST_LABEL",
         "SUTANDO_HOST_OVERRIDE",

@@ -1,7 +1,10 @@
 //! The probes against a real tmux server, each on a socket of its own.
 
+use std::path::Path;
 use std::process::Command;
 
+use gateway_classifier::supervisor::{self, State};
+use gateway_classifier::tmux::Tmux;
 use serde_json::json;
 
 use super::rig::{Scratch, Server, stdin, wait_until};
@@ -194,5 +197,72 @@ fn a_dialog_is_read_from_the_first_window_of_the_exact_session() {
     assert_eq!(
         (&found()["state"], &found()["kind"]),
         (&json!("blocked-human"), &json!("login"))
+    );
+}
+
+const PERMISSION: &str = "printf 'Do you want to proceed?\\nEsc to cancel\\n'; exec cat";
+
+#[track_caller]
+fn wait_for_rule(server: &Server, rule: &str) {
+    let workspace = Scratch::new();
+    wait_until(rule, || {
+        answer(state(server, &workspace).arg("--explain")).1["explain"]["rule"] == rule
+    });
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_owners_shell_does_not_hide_the_core() {
+    let server = Server::start("core", PERMISSION);
+    // Above the core's pane and active, so neither its place nor the focus picks the core.
+    server.tmux(&["split-window", "-b", "-t", "=core:", LIVES]);
+    wait_for_rule(&server, "dialog");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_core_that_exits_has_crashed_though_its_screen_remains_and_a_new_one_is_found_by_name() {
+    let server = Server::start("core", "echo '? for shortcuts'; read -r line");
+    server.tmux(&["set-option", "-g", "remain-on-exit", "on"]);
+    server.tmux(&["split-window", "-d", "-t", "=core:", LIVES]);
+    wait_for_rule(&server, "idle-footer");
+    server.tmux(&["send-keys", "-t", "%0", "Enter"]);
+    wait_for_rule(&server, "pane-dead");
+    assert_eq!(
+        answer(&mut state(&server, &Scratch::new())).1["state"],
+        "crashed"
+    );
+
+    server.tmux(&[
+        "new-window",
+        "-d",
+        "-t",
+        "=core:",
+        "sh",
+        "-c",
+        PERMISSION,
+        "--name",
+        "core",
+    ]);
+    wait_for_rule(&server, "dialog");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_library_gives_a_plain_pane_and_keeps_its_escapes_apart() {
+    let server = Server::start(
+        "core",
+        r"printf '❯ \033[2mready to accept\033[0m'; exec cat",
+    );
+    let (tmux, name) = (Tmux::new(&server.socket), "core".parse().unwrap());
+    let observe = || supervisor::observe(&tmux, &name, Path::new(""));
+    wait_until("it is drawn", || observe().pane.unwrap().contains("accept"));
+    let mut seen = observe();
+    assert_eq!(seen.pane, tmux.capture(&name));
+    assert_eq!(supervisor::classify(&seen, true, 0.0).state, State::Hung);
+    seen.pane = Some("Esc to cancel".to_owned());
+    assert_eq!(
+        supervisor::classify(&seen, true, 0.0).state,
+        State::BlockedHuman
     );
 }

@@ -72,6 +72,19 @@ impl Scratch {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// The names in a directory, sorted. None if it is not there.
+    pub fn list(&self, directory: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(directory))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect();
+        names.sort();
+        names
+    }
+
     pub fn set_mtime(&self, name: &str, mtime: f64) {
         let time = UNIX_EPOCH + Duration::from_secs_f64(mtime);
         File::open(self.path(name))
@@ -90,6 +103,8 @@ impl Scratch {
     }
 
     pub fn script_screen(&self, screen: Option<&str>) {
+        self.write("list-panes.sh", "echo '%0 0 0 '");
+        self.write("show-environment.sh", "echo 'unknown variable' >&2; exit 1");
         self.write("screen", screen.unwrap_or_default());
         self.write(
             "capture-pane.sh",
@@ -235,7 +250,7 @@ impl Watch {
 
     /// Waits until a tick has both begun and ended after this call.
     pub fn wait_a_whole_tick(&self) {
-        let heartbeat = self.out.with_file_name("core-supervisor-heartbeat");
+        let heartbeat = PathBuf::from(self.out.to_string_lossy().replace(".json", "-heartbeat"));
         for _ in ["the tick in progress", "the next"] {
             let before = version(&heartbeat);
             wait_until("a tick ends", || version(&heartbeat) != before);
@@ -246,11 +261,16 @@ impl Watch {
     #[track_caller]
     pub fn stop(&mut self) {
         signal(self.child.id(), Signal::TERM);
+        assert_eq!(self.wait_for_exit(), Some(0));
+        assert_eq!(self.printed.metadata().expect("a file").len(), 0);
+    }
+
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> Option<i32> {
         wait_until("watch exits", || {
             self.child.try_wait().expect("a child").is_some()
         });
-        assert_eq!(self.child.wait().expect("a child").code(), Some(0));
-        assert_eq!(self.printed.metadata().expect("a file").len(), 0);
+        self.child.wait().expect("a child").code()
     }
 }
 

@@ -1,6 +1,5 @@
 //! `input-watch watch` and the files it keeps, against a scripted tmux.
 
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -55,7 +54,7 @@ fn the_python_watchers_launch_line_works_unchanged() {
         "--no-auto-answer",
         "--no-chat-escalation",
         "--seat",
-        "a",
+        "",
         "--now",
         "1000.5",
     ]);
@@ -64,6 +63,111 @@ fn the_python_watchers_launch_line_works_unchanged() {
         json!({"state": "running", "detail": "the core is working", "prompt": null, "kind": null, "session": "main"})
     );
     assert_eq!(scratch.read("state/core-supervisor-heartbeat"), "1000\n");
+}
+
+#[test]
+fn a_worker_has_its_own_heartbeat_and_borrows_nothing_from_the_core() {
+    let scratch = idle_core();
+    scratch.write("state/core-status.json", r#"{"status": "running"}"#);
+    let out = "state/core-supervisor.beds.json";
+    let output = scratch
+        .command(&["--session=beds", "--seat=Beds", "--no-gateway", "--once"])
+        .arg(format!("--out={}", scratch.path(out)))
+        .arg(format!(
+            "--retry-cmd=touch {}",
+            scratch.path("state/retried")
+        ))
+        .args(["--helper-receipt-dir", &scratch.path("state/receipts")])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--helper-receipt-dir is ignored"));
+    assert!(scratch.read(out).contains("idle-ready"));
+    assert_eq!(
+        scratch.list("state"),
+        [
+            "core-status.json",
+            "core-supervisor.beds-heartbeat",
+            "core-supervisor.beds.json"
+        ]
+    );
+}
+
+#[test]
+fn a_second_watcher_of_one_file_exits_0_until_the_first_has_gone() {
+    let scratch = idle_core();
+    let watcher =
+        |session| scratch.command(&["--no-gateway", "--interval", "3600", "--session", session]);
+    let first = Watch::start(&mut watcher("first"), scratch.path(OUT));
+    first.wait_for("idle-ready");
+
+    let mut second = Watch::start(&mut watcher("second"), scratch.path(OUT));
+    assert_eq!(second.wait_for_exit(), Some(0));
+    assert_eq!(first.record()["session"], "first");
+    Watch::start(&mut watcher("other"), scratch.path("state/other.json")).wait_for("idle-ready");
+    assert_eq!(once(&scratch, &mut watcher("once"))["session"], "once");
+
+    // SIGKILL, so only the end of the process frees the lock.
+    drop(first);
+    let third = Watch::start(&mut watcher("third"), scratch.path(OUT));
+    wait_until("the third takes over", || {
+        third.record()["session"] == "third"
+    });
+}
+
+#[test]
+fn a_failed_listing_is_a_failed_capture_and_a_failed_runtime_read_keeps_the_last() {
+    let scratch = idle_core();
+    scratch.script_screen(Some("›\n  gpt-5.5 · ~/orchard\n"));
+    let watch = Watch::start(
+        &mut scratch.command(&["--no-gateway", "--interval", "0.02"]),
+        scratch.path(OUT),
+    );
+    watch.wait_for("hung");
+    for (script, state) in [
+        ("echo SUTANDO_CORE_RUNTIME=codex", "idle-ready"),
+        (
+            "echo 'server exited unexpectedly' >&2; exit 1",
+            "idle-ready",
+        ),
+        ("exit 0", "idle-ready"),
+        ("echo -SUTANDO_CORE_RUNTIME", "hung"),
+        ("echo SUTANDO_CORE_RUNTIME=codex", "idle-ready"),
+        (
+            "echo 'unknown variable: SUTANDO_CORE_RUNTIME' >&2; exit 1",
+            "hung",
+        ),
+    ] {
+        scratch.write("show-environment.sh", script);
+        watch.wait_a_whole_tick();
+        assert_eq!(watch.record()["state"], state, "{script}");
+    }
+    scratch.write("list-panes.sh", "exit 1");
+    watch.wait_for("unobserved");
+}
+
+#[test]
+fn tmux_is_only_ever_asked_questions() {
+    let scratch = idle_core();
+    scratch.script_screen(Some("Press Enter to continue"));
+    assert_eq!(
+        once(&scratch, &mut scratch.command(&["--no-gateway"]))["state"],
+        "blocked-known"
+    );
+    let calls = scratch.read("calls");
+    let commands: Vec<_> = calls
+        .lines()
+        .filter_map(|call| call.split(' ').nth(3))
+        .collect();
+    assert_eq!(
+        commands,
+        [
+            "has-session",
+            "list-panes",
+            "capture-pane",
+            "show-environment"
+        ]
+    );
 }
 
 #[test]
@@ -112,7 +216,15 @@ fn the_record_is_replaced_only_on_change_and_the_heartbeat_on_every_tick() {
     scratch.script_session("absent");
     watch.wait_for("crashed");
     watch.stop();
-    assert_eq!(std::fs::read_dir(scratch.path("state")).unwrap().count(), 2);
+    assert_eq!(
+        scratch.list("state"),
+        [
+            "core-supervisor-heartbeat",
+            "core-supervisor.json",
+            "core-supervisor.json.lock",
+            "hitl"
+        ]
+    );
 }
 
 #[test]
@@ -153,7 +265,7 @@ fn sigterm_during_a_probe_ends_it_and_writes_nothing() {
     );
     wait_until("tmux is asked", || !scratch.read("calls").is_empty());
     watch.stop();
-    assert!(!Path::new(&scratch.path("state")).exists());
+    assert_eq!(scratch.list("state"), ["core-supervisor.json.lock"]);
 }
 
 #[test]

@@ -1,0 +1,127 @@
+//! The dialog that waits for input, if there is one.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::{Row, Screen, Shape, Steady, shown};
+use crate::json::display_as_serialized;
+
+/// The title, and a body that may wrap, come between the Fable text and its switch.
+const MAX_ROWS_TO_FABLE_SWITCH: usize = 3;
+
+/// The kind of dialog on the screen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// Usage has run out.
+    SessionLimit,
+    /// The first use of a folder.
+    FolderTrust,
+    /// The warning about the unrestricted mode.
+    BypassPermissions,
+    /// A sign-in step, or a turn that was refused for want of one.
+    Login,
+    /// A notice to dismiss.
+    PressEnter,
+    /// Any menu.
+    Selection,
+    /// A request to approve an action.
+    Permission,
+    /// None that is known.
+    Unknown,
+    /// The runtime waits for a usage limit to reset.
+    UsageLimit,
+    /// The Fable model's allowance is spent, and the caret is on the switch to another model.
+    FableLimit,
+    /// The same, with the caret elsewhere.
+    FableLimitUnfocused,
+    /// No dialog: the last turn was refused, and the next will be too.
+    TurnRejected,
+}
+
+display_as_serialized!(Kind);
+
+/// Where a kind's words start: the row, and the offset in it.
+type Place = (usize, usize);
+
+impl Kind {
+    pub(crate) fn is_routine(self) -> bool {
+        matches!(
+            self,
+            Self::FolderTrust | Self::BypassPermissions | Self::PressEnter | Self::FableLimit
+        )
+    }
+
+    pub(crate) fn is_usage_limit(self) -> bool {
+        matches!(self, Self::SessionLimit | Self::UsageLimit)
+    }
+}
+
+impl Screen {
+    /// The live dialog's kind, and the row that names it, or else its hint.
+    pub fn dialog(&self) -> Option<(Kind, &Row)> {
+        let live = self.live();
+        let is_hint = |row: &Row| row.is_caret || self.phrases.hint.is_match(&row.text);
+        let (_, hint) = live.iter().rfind(|(_, row)| is_hint(row))?;
+        // Older dialogs scroll up, so the lowest wins. The menu comes last among equals, which makes
+        // "Select login method" a sign-in.
+        let lowest = self
+            .named_kinds(&live)
+            .chain(self.menu_start(&live).map(|place| (place, Kind::Selection)))
+            .min_by_key(|(place, _)| Reverse(*place));
+        Some(lowest.map_or((Kind::Unknown, hint), |((at, _), kind)| {
+            (kind, &self.rows[at])
+        }))
+    }
+
+    /// What tells this dialog from the next.
+    pub fn dialog_identity(&self) -> Steady {
+        Steady::of(self.live().into_iter().map(|(_, row)| row))
+    }
+
+    /// The dialog, for a person to read.
+    pub fn dialog_text(&self) -> String {
+        let live = self.live().into_iter().map(|(_, row)| row);
+        shown(live.filter(|row| !matches!(row.shape, Shape::Rule | Shape::Spinner | Shape::Footer)))
+    }
+
+    /// Each kind whose words are in the live rows, where they last start.
+    fn named_kinds(&self, live: &[(usize, &Row)]) -> impl Iterator<Item = (Place, Kind)> {
+        self.phrases.dialogs.iter().filter_map(|(kind, words)| {
+            let last_in =
+                |&(at, row): &(usize, &Row)| Some((at, words.find_iter(&row.text).last()?.start()));
+            let place = live.iter().rev().find_map(last_in)?;
+            match kind {
+                // Beside a menu, Enter would choose something.
+                Kind::PressEnter if live.iter().any(|(_, row)| row.is_caret) => None,
+                Kind::FableLimit if !self.has_fable_text_above(place.0, live) => {
+                    Some((place, Kind::Unknown))
+                }
+                _ => Some((place, *kind)),
+            }
+        })
+    }
+
+    /// An answered Fable dialog further up must not vouch for some other "Switch to" row.
+    fn has_fable_text_above(&self, switch: usize, live: &[(usize, &Row)]) -> bool {
+        let near = switch.saturating_sub(MAX_ROWS_TO_FABLE_SWITCH)..switch;
+        live.iter()
+            .any(|(at, row)| near.contains(at) && self.names(row, Kind::FableLimitUnfocused))
+    }
+
+    /// Whether `row` has the words of `kind`.
+    pub(super) fn names(&self, row: &Row, kind: Kind) -> bool {
+        let mut dialogs = self.phrases.dialogs.iter();
+        dialogs.any(|(named, words)| *named == kind && words.is_match(&row.text))
+    }
+
+    /// A menu counts from its top, so that words inside it can name a more exact kind.
+    fn menu_start(&self, live: &[(usize, &Row)]) -> Option<Place> {
+        live.iter().find_map(|&(at, row)| {
+            let word = || Some(self.phrases.menu.find(&row.text)?.start());
+            Some((at, row.is_caret.then_some(0).or_else(word)?))
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! What one tick saw.
+
+use super::CoreStatus;
+use crate::screen::{self, Runtime};
+use crate::tmux::Presence;
+
+/// What one tick saw of the core.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Observation {
+    /// The core's tmux session.
+    pub session: Presence,
+    /// The text on its screen. `None` if that could not be read.
+    ///
+    /// It may hold the escapes of `capture-pane -e`, which tell a suggestion from typed text.
+    /// [`observe`](super::observe) leaves this plain, and keeps them in [`Observation::capture`].
+    pub pane: Option<String>,
+    /// What it last said of itself.
+    pub status: CoreStatus,
+    /// The program on its screen. `None` if that could not be read: the last one known is assumed,
+    /// and Claude Code at first.
+    pub runtime: Option<Runtime>,
+    /// The session remains, but the command in the core's pane has ended.
+    pub pane_dead: bool,
+    styled: Option<String>,
+}
+
+impl Observation {
+    /// Gathers a tick's inputs.
+    pub fn new(session: Presence, pane: Option<String>, status: CoreStatus) -> Self {
+        Self {
+            session,
+            pane,
+            status,
+            runtime: None,
+            pane_dead: false,
+            styled: None,
+        }
+    }
+
+    /// The screen as the rules read it, with its escapes. Save this to judge it again later.
+    pub fn capture(&self) -> Option<&str> {
+        let pane = self.pane.as_deref()?;
+        // A caller may have changed `pane` since.
+        let styled = self
+            .styled
+            .as_deref()
+            .filter(|styled| screen::plain(styled) == pane);
+        Some(styled.unwrap_or(pane))
+    }
+
+    pub(super) fn set_capture(&mut self, styled: String) {
+        self.pane = Some(screen::plain(&styled));
+        self.styled = Some(styled);
+    }
+}

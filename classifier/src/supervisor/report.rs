@@ -1,0 +1,152 @@
+//! The answer of one tick, and the reason for it.
+
+use serde::Serialize;
+
+use super::escalation::Escalation;
+use crate::json::display_as_serialized;
+use crate::screen::{Kind, Runtime};
+
+/// All that a [`Supervisor`](super::Supervisor) makes of one tick.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// What to publish.
+    pub report: Report,
+    /// Why.
+    pub explanation: Explanation,
+    pub(crate) escalation: Escalation,
+}
+
+/// The core's state, and the screen behind it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The state.
+    pub state: State,
+    /// A line for people. It holds nothing from the screen.
+    pub detail: &'static str,
+    /// The last lines of the screen, or a refusal's words. This is raw text: keep it out of logs.
+    pub prompt: Option<String>,
+    /// The kind of dialog.
+    pub kind: Option<Kind>,
+}
+
+/// What the core is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum State {
+    /// Its session is absent, or its pane is dead.
+    Crashed,
+    /// It shows a dialog that needs a person, or its last turn was refused.
+    BlockedHuman,
+    /// It shows a routine dialog. That does not make it safe to accept.
+    BlockedKnown,
+    /// It needs a person to sign in.
+    LoggedOut,
+    /// Messages cannot reach it.
+    GatewayDown,
+    /// It is working.
+    Running,
+    /// It waits for a task.
+    IdleReady,
+    /// tmux could not be asked, or a turn in flight shows no change. Never a reason to restart.
+    Unobserved,
+    /// It shows no sign of progress. One long step looks the same.
+    Hung,
+}
+
+display_as_serialized!(State);
+
+/// Which rule decided a state, and on which row of the screen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The first rule that matched.
+    pub rule: Rule,
+    /// Whose wording the screen was read in.
+    pub runtime: Runtime,
+    /// The row's line in the capture, from 1. `None` if no row decided.
+    pub line: Option<usize>,
+    /// The row. This is raw text: keep it out of logs.
+    pub row: Option<String>,
+}
+
+/// The rules, in the order in which they are tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Rule {
+    /// tmux has no such session.
+    SessionAbsent,
+    /// The command in the core's pane has ended.
+    PaneDead,
+    /// A dialog waits for input.
+    Dialog,
+    /// The runtime demands a sign-in.
+    LoginRefusal,
+    /// The screen has a login error, and the core has no fresh status.
+    LoginMarker,
+    /// The last turn was refused.
+    RefusedTurn,
+    /// The bridge is not serving.
+    GatewayDown,
+    /// The core says that it is running.
+    StatusRunning,
+    /// A turn is in flight, and the screen has changed lately.
+    TurnMoving,
+    /// The core says that it is idle.
+    StatusIdle,
+    /// A footer shows, and no turn is in flight.
+    IdleFooter,
+    /// tmux could not be asked.
+    CannotObserve,
+    /// A turn is in flight under a footer, and the screen has not changed lately.
+    TurnStill,
+    /// Nothing above matched.
+    NoProgress,
+    /// A dialog or a refused turn has not yet come on enough ticks.
+    Settling,
+}
+
+display_as_serialized!(Rule);
+
+impl Report {
+    /// The report of `rule`, with no `prompt`.
+    pub(super) fn new(rule: Rule, kind: Option<Kind>) -> Self {
+        use Rule::*;
+        let (state, detail) = match rule {
+            SessionAbsent => (State::Crashed, "the core's tmux session is gone"),
+            PaneDead => (State::Crashed, "the command in the core's pane has ended"),
+            Dialog if kind.is_some_and(Kind::is_routine) => {
+                (State::BlockedKnown, "the core waits at a routine dialog")
+            }
+            Dialog => (
+                State::BlockedHuman,
+                "the core waits at a dialog that needs a person",
+            ),
+            LoginRefusal | LoginMarker => (State::LoggedOut, "the core needs a person to sign in"),
+            RefusedTurn => (State::BlockedHuman, "the core's last turn was refused"),
+            GatewayDown => (
+                State::GatewayDown,
+                "the bridge is not serving, so messages cannot reach the core",
+            ),
+            StatusRunning | TurnMoving | Settling => (State::Running, "the core is working"),
+            StatusIdle | IdleFooter => (State::IdleReady, "the core is ready for a task"),
+            CannotObserve => (State::Unobserved, "tmux could not be asked about the core"),
+            TurnStill => (
+                State::Unobserved,
+                "a turn is in flight, and no progress has been seen",
+            ),
+            NoProgress => (
+                State::Hung,
+                "the core shows no recent progress and no known dialog",
+            ),
+        };
+        Self {
+            state,
+            detail,
+            prompt: None,
+            kind,
+        }
+    }
+}

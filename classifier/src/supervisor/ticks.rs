@@ -1,0 +1,96 @@
+//! What is remembered from one tick to the next.
+
+use super::escalation::Escalator;
+use super::motion::Motion;
+use super::rule::{Decision, Tick};
+use super::{Debounce, Explanation, Finding, Observation, Report, Rule, Runtime};
+use crate::screen::{BannerAge, Screen};
+use crate::tmux::Presence;
+
+/// Judges the core tick by tick. It reads no clock and no file.
+#[derive(Clone, Debug)]
+pub struct Supervisor {
+    runtime: Runtime,
+    motion: Motion,
+    banner: BannerAge,
+    debounce: Debounce,
+    escalator: Escalator,
+}
+
+/// Judges one tick, with no memory of others. On a host with no bridge, pass `gateway_up` as true.
+pub fn classify(seen: &Observation, gateway_up: bool, now: f64) -> Report {
+    Supervisor::new(1).tick(seen, gateway_up, now).report
+}
+
+impl Supervisor {
+    /// Wants a dialog on `stable` ticks in a row, usually [`Debounce::DEFAULT_STABLE`].
+    pub fn new(stable: u32) -> Self {
+        Self {
+            runtime: Runtime::default(),
+            motion: Motion::default(),
+            banner: BannerAge::default(),
+            debounce: Debounce::new(stable),
+            escalator: Escalator::new(stable),
+        }
+    }
+
+    /// Judges the next tick. On a host with no bridge, pass `gateway_up` as true.
+    pub fn tick(&mut self, seen: &Observation, gateway_up: bool, now: f64) -> Finding {
+        let screen = self.read_screen(seen, now);
+        let moving = self.motion.is_moving(now);
+        let tick = Tick {
+            seen,
+            screen: &screen,
+            gateway_up,
+            moving,
+            now,
+        };
+        let Decision {
+            rule,
+            report,
+            row,
+            block,
+        } = tick.decide();
+
+        let state = report.state;
+        let settled = self.debounce.settled(report, &screen);
+        let escalation = match block {
+            Some(block) => self
+                .escalator
+                .handle_block(state, block, settled.is_some(), now),
+            None => self.escalator.handle_no_block(&screen),
+        };
+        let rule = if settled.is_some() {
+            rule
+        } else {
+            Rule::Settling
+        };
+        Finding {
+            report: settled.unwrap_or_else(|| Report::new(rule, None)),
+            explanation: Explanation {
+                rule,
+                runtime: self.runtime,
+                line: row.map(|row| row.line),
+                row: row.map(|row| row.shown.clone()),
+            },
+            escalation,
+        }
+    }
+
+    /// Parses the tick's screen, and compares it with earlier ones. It is blank if there is none.
+    fn read_screen(&mut self, seen: &Observation, now: f64) -> Screen {
+        self.runtime = seen.runtime.unwrap_or(self.runtime);
+        if seen.session == Presence::Absent || seen.pane_dead {
+            // The next screen will be another process's.
+            (self.motion, self.banner) = Default::default();
+            return Screen::parse("", self.runtime);
+        }
+        let mut screen = Screen::parse(seen.capture().unwrap_or_default(), self.runtime);
+        // A screen is blank for a moment while it is redrawn, which changes nothing.
+        if !screen.is_blank() {
+            self.motion.see(screen.transcript(), now);
+            self.banner.apply(&mut screen);
+        }
+        screen
+    }
+}
