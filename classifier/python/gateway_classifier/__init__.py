@@ -6,6 +6,7 @@ reason to restart anything.
 """
 
 from ._native import (
+    Cards,
     Supervisor,
     Tmux,
     check_gateway,
@@ -14,6 +15,7 @@ from ._native import (
     classify_heartbeat,
     classify_tmux_exit,
     find_socket,
+    gateway_status_file,
     heartbeat_file,
     read_mtime,
     resolve_socket,
@@ -22,6 +24,7 @@ from ._native import (
 )
 
 __all__ = [
+    "Cards",
     "Supervisor",
     "Tmux",
     "check_gateway",
@@ -30,6 +33,7 @@ __all__ = [
     "classify_heartbeat",
     "classify_tmux_exit",
     "find_socket",
+    "gateway_status_file",
     "heartbeat_file",
     "read_mtime",
     "resolve_socket",

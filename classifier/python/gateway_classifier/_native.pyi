@@ -10,18 +10,22 @@ from .types import (
     Assessment,
     Beat,
     Evidence,
+    Explanation,
     Heartbeat,
     Mtime,
+    Observation,
     Presence,
     Probe,
     Report,
     Row,
+    Runtime,
     Socket,
     Spawn,
     WatcherStep,
 )
 
 __all__ = [
+    "Cards",
     "Supervisor",
     "Tmux",
     "check_gateway",
@@ -30,6 +34,7 @@ __all__ = [
     "classify_heartbeat",
     "classify_tmux_exit",
     "find_socket",
+    "gateway_status_file",
     "heartbeat_file",
     "read_mtime",
     "resolve_socket",
@@ -58,10 +63,25 @@ def watcher_tick(
 class Supervisor:
     def __new__(cls, stable: int = ...) -> Self: ...
     def tick(
-        self, *, session: Presence, pane: str | None, status: str | bytes | None, gateway_up: bool, now: float
+        self,
+        *,
+        session: Presence,
+        pane: str | None,
+        status: str | bytes | None,
+        gateway_up: bool,
+        now: float,
+        runtime: Runtime | None = None,
+        pane_dead: bool = False,
     ) -> Report: ...
+    def explain(self) -> Explanation | None: ...
+
+@final
+class Cards:
+    def __new__(cls, state_dir: StrPath, session: str, seat: str | None = None) -> Self: ...
+    def update(self, supervisor: Supervisor, now: float | None = None) -> None: ...
 
 def check_gateway(path: StrPath, now: float | None = None) -> Assessment: ...
+def gateway_status_file(state_dir: StrPath) -> Path: ...
 def read_mtime(path: StrPath) -> Mtime: ...
 def heartbeat_file(workspace: StrPath, host: str | None = None) -> Path: ...
 def find_socket(file: StrPath, now: float | None = None) -> Socket: ...
@@ -71,6 +91,7 @@ class Tmux:
     def __new__(cls, socket: StrPath, *, binary: StrPath | None = None, timeout: float | None = None) -> Self: ...
     def session(self, name: str) -> Probe: ...
     def pane(self, id: str) -> Probe: ...
+    def observe(self, name: str) -> Observation: ...
     def capture(self, name: str) -> str | None: ...
     def spawned(self, name: str, delay: float | None = None) -> Spawn: ...
     def agents(self, rows: Sequence[Row]) -> dict[str, Agent]: ...

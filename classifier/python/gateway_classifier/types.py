@@ -5,6 +5,7 @@ from typing import Any, Literal, Optional, TypedDict, Union
 Presence = Literal["present", "absent", "unknown"]
 Heartbeat = Literal["fresh", "stale", "absent", "unknown"]
 Beat = Literal["live", "stale", "absent", "unknown"]
+Runtime = Literal["claude", "codex"]
 Mtime = Union[float, Literal["unreadable"], None]
 """When a file was last written. None if there is no file."""
 Evidence = dict[str, Any]
@@ -75,3 +76,17 @@ class Report(TypedDict):
     detail: str
     prompt: Optional[str]
     kind: Optional[str]
+
+
+class Observation(TypedDict):
+    session: Presence
+    pane: Optional[str]
+    runtime: Optional[Runtime]
+    pane_dead: bool
+
+
+class Explanation(TypedDict):
+    rule: str
+    runtime: Runtime
+    line: Optional[int]
+    row: Optional[str]

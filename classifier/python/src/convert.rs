@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use gateway_classifier::heartbeat::Socket;
-use gateway_classifier::tmux::Probe;
+use gateway_classifier::tmux::{Probe, SessionName};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
@@ -50,6 +50,10 @@ pub fn socket_answer<'py>(py: Python<'py>, socket: &Socket) -> Answer<'py> {
 
 pub fn value_error(error: impl Display) -> PyErr {
     PyValueError::new_err(error.to_string())
+}
+
+pub fn session_name(name: &str) -> PyResult<SessionName> {
+    name.parse().map_err(value_error)
 }
 
 impl Time {

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use gateway_classifier::agents::{self, Row};
-use gateway_classifier::tmux::{self, SessionName};
-use gateway_classifier::{Mtime, gateway, heartbeat, spawn};
+use gateway_classifier::{Mtime, gateway, heartbeat, spawn, supervisor, tmux};
 use pyo3::prelude::*;
+use serde_json::json;
 
 use crate::convert::{
-    Answer, Plain, Seconds, Time, UNREADABLE, answer, probe_answer, socket_answer, value_error,
+    Answer, Plain, Seconds, Time, UNREADABLE, answer, probe_answer, session_name, socket_answer,
+    value_error,
 };
 
 /// Judge a gateway-status.json, as `input-watch gateway` does. A missing or damaged file is "unknown".
@@ -19,6 +20,12 @@ pub fn check_gateway(py: Python<'_>, path: PathBuf, now: Option<Time>) -> Answer
         py,
         &py.detach(|| gateway::check(&path, Time::or_clock(now))),
     )
+}
+
+/// The status file, in a workspace's state directory, of the bridge that serves the core.
+#[pyfunction]
+pub fn gateway_status_file(py: Python<'_>, state_dir: PathBuf) -> PathBuf {
+    py.detach(|| gateway::status_file(&state_dir))
 }
 
 /// A file's mtime as the rules take it: a time, None if there is no file, or "unreadable".
@@ -80,7 +87,20 @@ impl Tmux {
         probe_answer(py, probe.presence(), &probe)
     }
 
-    /// The text on the screen of the session's first window, or None if it cannot be read.
+    /// Look at the pane that the session's agent runs in. The keys are arguments of Supervisor.tick.
+    fn observe<'py>(&self, py: Python<'py>, name: &str) -> Answer<'py> {
+        let name = session_name(name)?;
+        let seen = py.detach(|| supervisor::observe_session(&self.0, &name));
+        let keys = json!({
+            "session": seen.session,
+            "pane": seen.capture(),
+            "runtime": seen.runtime,
+            "pane_dead": seen.pane_dead,
+        });
+        answer(py, &keys)
+    }
+
+    /// The text in the active pane of the session's first window, or None if it cannot be read.
     fn capture(&self, py: Python<'_>, name: &str) -> PyResult<Option<String>> {
         let name = session_name(name)?;
         Ok(py.detach(|| self.0.capture(&name)))
@@ -100,8 +120,4 @@ impl Tmux {
         py.detach(|| agents::probe_panes(&mut rows.0, &self.0));
         answer(py, &agents::classify(&rows.0))
     }
-}
-
-fn session_name(name: &str) -> PyResult<SessionName> {
-    name.parse().map_err(value_error)
 }

@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use gateway_classifier::agents::{self, Row};
 use gateway_classifier::gateway::{self, Record};
 use gateway_classifier::heartbeat;
-use gateway_classifier::supervisor::{self, CoreStatus, Debounce};
 use gateway_classifier::tmux::{Presence, Probe};
 use gateway_classifier::watcher::{self, Beat, Evidence};
 use pyo3::prelude::*;
@@ -103,42 +102,4 @@ pub fn watcher_tick(
         py,
         &json!({"verdict": decision, "reason": reason, "count": evidence.count(), "evidence": evidence}),
     )
-}
-
-/// The core's state, tick by tick. A dialog is reported once `stable` ticks in a row have shown it (default 2).
-#[pyclass(module = "gateway_classifier")]
-pub struct Supervisor(Debounce);
-
-#[pymethods]
-impl Supervisor {
-    #[new]
-    #[pyo3(signature = (stable = Debounce::DEFAULT_STABLE))]
-    fn new(stable: u32) -> Self {
-        Self(Debounce::new(stable))
-    }
-
-    /// Judge one tick. `pane` is the screen and `status` the text of core-status.json, or None if unread.
-    #[pyo3(signature = (*, session, pane, status, gateway_up, now))]
-    fn tick<'py>(
-        &mut self,
-        py: Python<'py>,
-        session: Plain<Presence>,
-        pane: Option<Text>,
-        status: Option<Text>,
-        gateway_up: bool,
-        now: Time,
-    ) -> Answer<'py> {
-        let pane = pane.map(|pane| String::from_utf8_lossy(&pane.0).into_owned());
-        let seen = supervisor::Observation::new(
-            session.0,
-            pane,
-            CoreStatus::parse(&status.unwrap_or_default().0),
-        );
-        answer(
-            py,
-            &self
-                .0
-                .settle(supervisor::classify(&seen, gateway_up, now.0)),
-        )
-    }
 }

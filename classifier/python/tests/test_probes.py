@@ -58,6 +58,49 @@ class Probes(unittest.TestCase):
         self.assertEqual(gc.Tmux(socket, binary=self.root / "none").session("core")["reason"], "cannot_run")
         self.assertIn("empty", gc.Tmux("", binary="false").session("core")["stderr"])
 
+    def test_a_codex_core_is_observed_until_its_pane_dies(self) -> None:
+        socket = str(self.root / "socket")
+
+        def tmux(*args: str) -> None:
+            subprocess.run(["tmux", "-u", "-S", socket, "-f", os.devnull, *args], check=True)
+
+        def wait_for(rule: str) -> None:
+            supervisor = gc.Supervisor()
+            for _ in range(3000):
+                supervisor.tick(**gc.Tmux(socket).observe("core"), status=None, gateway_up=True, now=0)
+                if (found := supervisor.explain()) and found["rule"] == rule:
+                    return
+                time.sleep(0.02)
+            self.fail(found)
+
+        # It is a refused turn only if the suggestion is seen to be dim.
+        tmux("new-session", "-d", "-s", "core", r"printf '■ /usage-credits\n› \033[2mhi\033[0m\no3 · x\n'; read x")
+        self.addCleanup(tmux, "kill-server")
+        tmux("set-option", "-g", "remain-on-exit", "on", ";", "set-environment", "SUTANDO_CORE_RUNTIME", "codex")
+        wait_for("refused-turn")
+        tmux("send-keys", "Enter")
+        wait_for("pane-dead")
+
+    def test_a_blocked_core_gets_a_card(self) -> None:
+        supervisor, cards = gc.Supervisor(1), gc.Cards(self.root, "core", seat="Beds")
+        self.assertIsNone(supervisor.explain())
+        for pane, status in [("Esc to cancel", "pending"), ("? for shortcuts", "resolved")]:
+            supervisor.tick(session="present", pane=pane, status=None, gateway_up=True, now=0)
+            cards.update(supervisor)
+            [file] = self.root.glob("hitl/requirements/*.json")
+            card = json.loads(file.read_text())["requirement"]
+            self.assertEqual((card["status"], card["device"]["name"]), (status, "Beds"))
+        self.assertEqual(set(supervisor.explain() or {}), set(get_type_hints(types.Explanation)))
+        supervisor.tick(session="present", pane="Esc to cancel", status=None, gateway_up=True, now=0)
+        self.assertRaisesRegex(OSError, "cannot lock", gc.Cards(file, "core").update, supervisor)
+
+    @mock.patch.dict(os.environ, SUTANDO_APP_SUPPORT="")
+    def test_the_primary_lane_has_the_status_file(self) -> None:
+        self.assertEqual(gc.gateway_status_file(self.root), self.root / "gateway-status.json")
+        lanes = {"schema_version": 1, "connections": [{"instance": "west", "primary": True}]}
+        (self.root / "connections.json").write_text(json.dumps(lanes))
+        self.assertEqual(gc.gateway_status_file(self.root), self.root / "gateway-status.west.json")
+
     def test_a_signal_is_never_absence(self) -> None:
         verdicts = [gc.classify_tmux_exit(code, b"no server running on /s")["verdict"] for code in (1, -9)]
         self.assertEqual(verdicts, ["absent", "unknown"])
@@ -81,6 +124,7 @@ class Probes(unittest.TestCase):
             (types.Socket, gc.resolve_socket(None, None, None, 0)),
             (types.Probe, gc.classify_tmux_exit(0, "")),
             (types.Spawn, gc.Tmux(self.root / "socket").spawned("core", 0)),
+            (types.Observation, gc.Tmux(self.root / "socket").observe("core")),
             (types.Agent, gc.classify_agents([{"id": "a", "pane_id": ""}])["a"]),
             (types.WatcherStep, gc.watcher_tick(None, session="present", beat="live", held=None, now=0)),
             (types.Report, gc.Supervisor().tick(session="absent", pane=None, status=None, gateway_up=True, now=0)),

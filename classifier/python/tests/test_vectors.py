@@ -54,6 +54,19 @@ class Vectors(unittest.TestCase):
             with self.subTest(case["name"]):
                 self.assertEqual(RULES[case["rule"]](case), case["expect"])
 
+    def test_screens(self) -> None:
+        all_cases = cases("screens.json")
+        self.assertEqual(len(all_cases), 52)
+        for case in all_cases:
+            with self.subTest(case["name"]):
+                said, supervisor = case["core_status"], gc.Supervisor()
+                status = said and json.dumps({"status": said["status"], "ts": 1000 - said["age_s"]})
+                for frame in case["frames"] * 2:
+                    report = supervisor.tick(
+                        session="present", pane=frame, status=status, gateway_up=True, now=1000, runtime=case["runtime"]
+                    )
+                self.assertEqual({"state": report["state"], "kind": report["kind"]}, case["expect"])
+
     def test_gateway_verdicts_are_the_recorded_ones_and_the_commands(self) -> None:
         differences = 0
         with tempfile.NamedTemporaryFile() as file:
