@@ -26,8 +26,8 @@ pub struct Args {
     /// Judge this saved `tmux capture-pane -e -p`, or stdin for -, and ask tmux nothing
     #[arg(long, value_name = "FILE")]
     screen: Option<PathBuf>,
-    /// The program that drew the saved screen [default: claude]
-    #[arg(long, requires = "screen")]
+    /// The program that drew the saved screen: claude or codex [default: claude]
+    #[arg(long, value_name = "NAME", requires = "screen", value_parser = runtime)]
     runtime: Option<Runtime>,
     /// Also print the rule and the row that decided
     #[arg(long)]
@@ -65,6 +65,10 @@ pub fn run(args: &Args) -> io::Result<Exit> {
         explain: args.explain.then_some(&finding.explanation),
     };
     reply::answer(report.state, report.detail, answer, exit)
+}
+
+fn runtime(name: &str) -> serde_json::Result<Runtime> {
+    serde_json::from_value(name.into())
 }
 
 fn saved(file: &Path, runtime: Option<Runtime>) -> io::Result<Observation> {
