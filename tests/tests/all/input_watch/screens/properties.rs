@@ -85,3 +85,18 @@ proptest! {
         prop_assert_eq!(tick(&mut supervisor, &screen, runtime).explanation.rule, rule(&screen, runtime));
     }
 }
+
+/// Each takes about a second. Work that grew with the square of the size would not finish.
+#[test]
+fn huge_screens_are_judged() {
+    for (start, repeated, end, expected) in [
+        ("", "⎿ OAuth\n", "⎿ Login expired", Rule::LoginRefusal),
+        ("⎿ OAuth\n", "  token\n", "  expired", Rule::LoginRefusal),
+        ("", "❯ 1.\n", "✻ Baked\n❯\n⏵⏵", Rule::IdleFooter),
+        ("", "1s 1.1s1", "Esc to cancel", Rule::Dialog),
+        ("❯ ", "\x1b[2mSelect", " to accept", Rule::NoProgress),
+    ] {
+        let screen = format!("{start}{}{end}", repeated.repeat(50_000));
+        assert_eq!(rule(&screen, Runtime::Claude), expected, "{repeated}");
+    }
+}
