@@ -46,6 +46,11 @@ enum Command {
     Completions(completions::Args),
 }
 
+/// The commands and their flags, from which the packages' man pages and completions are made.
+pub fn command() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     // A write past the file size limit should fail as on a full disk, not end the process. Unlike ignoring the

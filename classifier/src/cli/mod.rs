@@ -58,6 +58,11 @@ enum Command {
     Watch(watch::Args),
 }
 
+/// The commands and their flags, from which the packages' man pages and completions are made.
+pub fn command() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let mut args: Vec<OsString> = env::args_os().collect();
