@@ -26,6 +26,9 @@ impl Process {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         let mut keeper = keeper.process_group(0).spawn()?;
+        // Under qemu, `spawn` can return before the group exists. If this fails, the keeper has made it already.
+        let group = Some(Pid::from_child(&keeper));
+        let _ = rustix::process::setpgid(group, group);
         match command
             .stdin(Stdio::null())
             .process_group(keeper.id().cast_signed())
