@@ -2,25 +2,21 @@
 //!
 //! The command, its settings and its files are the product's interface. These modules are public
 //! for the project's own tests. To judge a status file, link `gateway-classifier`.
+//!
+//! Every decision is made in `gateway-bridge-core`. This crate does what that asks, and holds the commands.
 
 pub mod cli;
 pub mod clock;
 pub mod config;
-pub mod context;
 pub mod daemon;
 pub mod gateway;
 mod health;
 mod hook;
-pub mod ids;
-mod inbound;
-pub mod link;
+mod ledger;
 mod logging;
-pub mod message;
+mod moved;
 mod operate;
-pub mod outbound;
-mod retry;
-pub mod sandbox;
-mod sync;
-mod trust;
-pub mod witness;
+mod os;
 pub mod workspace;
+
+pub use moved::{context, ids, link, message, outbound, sandbox, witness};

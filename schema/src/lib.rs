@@ -48,6 +48,9 @@ pub struct Status {
     /// A lock that the writer holds for as long as it lives.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub writer_lock: Option<WriterLock>,
+    /// The format of the ledger that the writer keeps, if it keeps one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ledger_version: Option<u32>,
     /// When the record was written, with fractions.
     pub written_at: Option<f64>,
     /// The writer's process id. Ids are reused, so alone it proves nothing.

@@ -8,18 +8,26 @@
 #include <unistd.h>
 
 /* While the working directory has a file `disk-full`, no file but the log can start a new block. */
-ssize_t write(int fd, const void *bytes, size_t count) {
-    ssize_t (*real)(int, const void *, size_t) = dlsym(RTLD_NEXT, "write");
+static ssize_t what_fits(int fd, size_t count, off_t at) {
     struct stat file;
-    if (fd > 2 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && access("disk-full", F_OK) == 0) {
-        off_t room = (file.st_size + 4095) / 4096 * 4096 - lseek(fd, 0, SEEK_CUR);
-        if (room <= 0) {
-            errno = ENOSPC;
-            return -1;
-        }
-        count = count < (size_t)room ? count : (size_t)room;
-    }
-    return real(fd, bytes, count);
+    if (fd <= 2 || fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || access("disk-full", F_OK) != 0) return count;
+    off_t room = (file.st_size + 4095) / 4096 * 4096 - (at < 0 ? lseek(fd, 0, SEEK_CUR) : at);
+    if (room > 0) return count < (size_t)room ? count : (size_t)room;
+    errno = ENOSPC;
+    return -1;
+}
+
+ssize_t write(int fd, const void *bytes, size_t count) {
+    __typeof__(write) *real = dlsym(RTLD_NEXT, "write");
+    ssize_t fits = what_fits(fd, count, -1);
+    return fits < 0 ? -1 : real(fd, bytes, fits);
+}
+
+/* SQLite writes by this one. */
+ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t at) {
+    __typeof__(pwrite64) *real = dlsym(RTLD_NEXT, "pwrite64");
+    ssize_t fits = what_fits(fd, count, at);
+    return fits < 0 ? -1 : real(fd, bytes, fits, at);
 }
 
 /* `both.test` is ::1 and then 127.0.0.1, and `six.test` is ::1 alone. No other name exists. */

@@ -7,6 +7,7 @@ mod run;
 mod sandbox;
 mod service;
 mod status;
+mod tasks;
 mod witness;
 
 use std::io::{self, Write};
@@ -21,6 +22,7 @@ const EXAMPLES: &str = "\
 Examples:
   REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge    run the bridge
   remote-gateway-bridge status                            is it serving, and if not, why?
+  remote-gateway-bridge tasks                             what became of each message?
   remote-gateway-bridge doctor                            check the settings and the way to the gateway
   remote-gateway-bridge sandbox                           try it with no account
 
@@ -39,6 +41,7 @@ enum Command {
     Run(run::Args),
     Status(status::Args),
     Doctor(doctor::Args),
+    Tasks(tasks::Args),
     Outbox(outbox::Args),
     Service(service::Args),
     Sandbox(sandbox::Args),
@@ -63,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Status(args) => status::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Tasks(args) => tasks::run(args),
         Command::Outbox(args) => outbox::run(args),
         Command::Service(args) => service::run(args),
         Command::Sandbox(args) => sandbox::run(args),

@@ -9,8 +9,8 @@ use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env};
 use crate::operate::outbox::{self, Item};
 use crate::operate::terminal::{inert, json_line, local_time};
-use crate::outbound::RESULT_LIMIT;
-use crate::workspace::files;
+use crate::os::files;
+use gateway_bridge_core::disk::RESULT_LIMIT;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -11,7 +11,9 @@ use clap::value_parser;
 use serde_json::{Map, Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::sandbox::{self, Command, Options, Outcome, Overview, Rejection, Remote, Sandbox};
+use gateway_bridge_proof::sandbox::{
+    self, Command, Options, Outcome, Overview, Rejection, Remote, Sandbox,
+};
 
 const EXAMPLES: &str = "\
 Examples:

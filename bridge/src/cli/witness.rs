@@ -13,8 +13,8 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::env_file::EnvFile;
-use crate::config::token::{self, BaseUrl};
-use crate::witness::{self, Credential, Live, Outcome, Plan, Progress, Report};
+use gateway_bridge_core::wire::token::{self, BaseUrl};
+use gateway_bridge_proof::witness::{self, Credential, Live, Outcome, Plan, Progress, Report};
 
 const COULD_NOT_RUN: u8 = 3;
 

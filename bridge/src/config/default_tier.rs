@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Env;
 use super::env_file::{EnvFile, TIER_NAMES, plain};
-use crate::message::tier::Tier;
+use gateway_bridge_core::text::tier::Tier;
 
 const NAME: &str = TIER_NAMES[0];
 

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::token::starts_with_scheme;
-use crate::message::tier::Tier;
-use crate::workspace::files;
+use crate::os::files;
+use gateway_bridge_core::text::tier::Tier;
 
 const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
 pub(super) const TIER_NAMES: [&str; 2] = ["REMOTE_TASK_TIER", "AG2_REMOTE_TIER"];

@@ -4,9 +4,9 @@ mod credential;
 mod default_tier;
 mod env;
 pub mod env_file;
+mod hook;
 mod identity;
 mod proxy;
-pub mod token;
 mod unsupported;
 mod watching;
 
@@ -16,17 +16,20 @@ use std::time::Duration;
 
 pub use credential::{Credential, TokenFile};
 pub use env::{ConfigError, Env, Reading};
+pub use gateway_bridge_core::wire::token;
+pub use hook::Hook;
+pub(crate) use hook::MOST_HOOKS;
 pub use identity::Identity;
 pub(crate) use proxy::Proxy;
 use reqwest::header::HeaderValue;
 pub use watching::LogSettings;
 
 use self::credential::ChannelFiles;
-use crate::hook::{self, Hook};
-use crate::ids::Instance;
-use crate::link::Policy;
-use crate::message::tier::Tier;
-use crate::workspace::{Workspace, modes};
+use crate::os::modes;
+use crate::workspace::Workspace;
+use gateway_bridge_core::link::Policy;
+use gateway_bridge_core::text::tier::Tier;
+use gateway_bridge_core::wire::ids::Instance;
 
 /// The gateway's CDN is known to admit the first name, and to refuse some others.
 const USER_AGENT: &str = concat!(
@@ -48,7 +51,7 @@ pub struct Settings {
     pub identity: Identity,
     /// The link's timing.
     pub link: Policy,
-    /// The HTTP client's.
+    /// Timeouts, trust roots and concurrency.
     pub http: HttpSettings,
     /// The local cap on trust.
     pub tier: Tier,
@@ -65,7 +68,7 @@ pub struct Settings {
     /// What to run for each new task.
     pub hook: Option<Hook>,
     /// The most hooks at once, apart from those that have run for long.
-    pub(crate) max_hooks: usize,
+    pub max_hooks: usize,
     /// Whether the hook is given the credential.
     pub credentials_injected: bool,
     /// Attachments.
@@ -255,13 +258,13 @@ fn http_settings(env: &mut Env, gateway: &token::BaseUrl) -> Result<HttpSettings
 
 fn max_hooks(env: &mut Env) -> Result<usize, ConfigError> {
     let most = env.whole_or("REMOTE_BRIDGE_MAX_HOOKS", 1, 16)? as usize;
-    if most > hook::CEILING {
+    if most > MOST_HOOKS {
         env.warnings.push(format!(
             "REMOTE_BRIDGE_MAX_HOOKS is {most}; the ceiling of {} applies",
-            hook::CEILING
+            MOST_HOOKS
         ));
     }
-    Ok(most.min(hook::CEILING))
+    Ok(most.min(MOST_HOOKS))
 }
 
 fn hook(env: &mut Env) -> Result<Option<Hook>, ConfigError> {

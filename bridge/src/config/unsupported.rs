@@ -1,7 +1,7 @@
 //! Settings of the Python bridge that ask for a feature which this one lacks.
 
 use super::{ConfigError, Env};
-use crate::ids::Instance;
+use gateway_bridge_core::wire::ids::Instance;
 
 /// What a variable's name starts with, and what happens instead.
 const MISSING: [(&str, &str); 8] = [

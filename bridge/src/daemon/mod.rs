@@ -1,39 +1,40 @@
 //! Puts the parts together, runs them, and stops them in order.
 
+mod calls;
+mod counters;
+mod disk;
 mod driver;
-mod heartbeat;
+mod poller_locks;
 mod publisher;
-mod role;
+mod records;
+mod requests;
+mod scanner;
+mod work;
 
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::Context as _;
+pub use counters::{Counter, Counters};
+use gateway_bridge_core::bridge::{self, Bridge};
+use gateway_bridge_core::link::Memory;
 use gateway_status::Status;
 pub use publisher::report_refusal;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
+use self::calls::Calls;
 use self::driver::Driver;
+use self::poller_locks::PollerLocks;
 use self::publisher::Publisher;
-use self::role::Role;
-use crate::clock::Clock;
+use self::records::Records;
+use self::work::Work;
+use crate::clock::{Clock, Timeline};
 use crate::config::Settings;
-use crate::context::{Context, Counters, DISK_RETRY};
-use crate::gateway::{Batch, Gateway};
-use crate::hook::Hooks;
-use crate::link::{Link, Memory};
-use crate::retry::Streak;
-use crate::sync::{Jobs, blocking};
-use crate::workspace::flight::Flight;
+use crate::gateway::Gateway;
+use crate::ledger::{self, Ledger};
+use crate::os::files;
+use crate::os::threads::Shared;
 use crate::workspace::locks::LockError;
-use crate::workspace::{files, status_file};
-use crate::{inbound, outbound};
-
-/// How long requests under way may take to finish at a stop. The whole stop must fit in two seconds.
-const GRACE: Duration = Duration::from_secs(1);
-const LAST_TIDY: Duration = Duration::from_secs(5);
-/// How long removals from the in-flight record are gathered, so that a burst costs few writes.
-const GATHER: Duration = Duration::from_millis(250);
+use crate::workspace::status_file::{self, Writer};
 
 /// Why the daemon did not start.
 #[derive(Debug, thiserror::Error)]
@@ -62,8 +63,9 @@ pub struct Daemon {
     settings: Arc<Settings>,
     clock: Arc<dyn Clock>,
     gateway: Arc<Gateway>,
-    role: Arc<Role>,
+    locks: Arc<PollerLocks>,
     memory: Memory,
+    last_writer: Option<Writer>,
     observer: Observer,
 }
 
@@ -71,7 +73,7 @@ pub struct Daemon {
 #[derive(Clone)]
 pub struct Observer {
     status: watch::Sender<Option<Status>>,
-    context: Arc<OnceLock<Arc<Context>>>,
+    in_flight: Arc<Shared<Option<usize>>>,
     /// What has happened since the start.
     pub counters: Arc<Counters>,
 }
@@ -84,7 +86,7 @@ impl Observer {
 
     /// How many tasks are in flight. `None` until the workspace has been recovered.
     pub fn in_flight(&self) -> Option<usize> {
-        Some(self.context.get()?.flight.count())
+        *self.in_flight.lock()
     }
 }
 
@@ -109,21 +111,30 @@ impl Daemon {
                 )
             })?;
         }
-        let role = Role::take(&settings, clock.unix_now()).map_err(|error| match error {
-            LockError::Held(holder) => StartError::Held(holder),
-            LockError::Io(error) => anyhow::Error::from(error)
-                .context("cannot take the workspace's lock")
-                .into(),
-        })?;
+        let locks =
+            PollerLocks::take(&settings, clock.unix_now()).map_err(|error| match error {
+                LockError::Held(holder) => StartError::Held(holder),
+                LockError::Io(error) => anyhow::Error::from(error)
+                    .context("cannot take the workspace's lock")
+                    .into(),
+            })?;
+        // Any other fault of the ledger may pass, and is met again when it is loaded.
+        if let Err(error @ ledger::Error::Newer(_)) = Ledger::read(workspace) {
+            locks.release();
+            return Err(anyhow::Error::from(error)
+                .context(format!("cannot use {}", Ledger::path(workspace).display()))
+                .into());
+        }
         Ok(Self {
+            last_writer: Writer::at(&workspace.status_file()),
             memory: status_file::recall(&workspace.status_file()),
             observer: Observer {
                 status: watch::Sender::new(None),
-                context: Arc::default(),
+                in_flight: Arc::default(),
                 counters: Arc::default(),
             },
             settings: Arc::new(settings),
-            role: Arc::new(role),
+            locks: Arc::new(locks),
             clock,
             gateway,
         })
@@ -134,146 +145,54 @@ impl Daemon {
         self.observer.clone()
     }
 
-    /// Runs until `stop` completes, or the daemon must end.
+    /// Runs until `stop` completes, or the daemon must end. Dropping the future ends every part of it.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Exit {
         let Self {
             settings,
             clock,
             gateway,
-            role,
+            locks,
             memory,
+            last_writer,
             observer,
         } = self;
-        let jobs = Jobs::default();
-        // Two batches may wait to be stored. Past that, polling waits for the disk.
-        let (batches, arriving) = mpsc::channel(2);
-        let (storage_fault, storage) = watch::channel(None);
-        let work = Work {
-            settings: settings.clone(),
-            clock: clock.clone(),
-            gateway: gateway.clone(),
-            jobs: jobs.clone(),
-            observer: observer.clone(),
-        };
-        jobs.spawn(work.start(arriving, storage_fault));
-
-        let publisher = Publisher::start(
-            settings.clone(),
-            role.writer_lock(),
-            clock.now(),
-            observer.clone(),
-        );
-        let link = Link::new(settings.link.clone(), memory, clock.now());
+        let now = clock.now();
+        let timeline = Timeline::starting(now);
+        let fixed = publisher::fixed_fields(&settings.workspace, locks.writer_lock(), now);
+        let writer = Writer::of(&serde_json::to_value(&fixed).unwrap_or_default());
+        let records = Records::new(settings.clone(), writer.name, last_writer);
         let driver = Driver {
-            link,
-            settings,
+            bridge: Bridge::new(core_settings(&settings), memory, timeline.moment(now)),
+            calls: Calls::new(
+                settings.clone(),
+                gateway.clone(),
+                locks.clone(),
+                observer.counters.clone(),
+            ),
+            work: Work::new(settings.clone(), clock.clone(), gateway.clone(), records),
+            publisher: Publisher::start(settings, fixed, observer.clone()),
+            timeline,
             clock,
             gateway,
-            role: role.clone(),
-            publisher,
-            counters: observer.counters.clone(),
-            batches,
-            storage,
-        };
-        let exit = driver.run(stop).await;
-
-        jobs.stop(GRACE).await;
-        let (context, displaced) = (
-            observer.context.get().cloned(),
-            matches!(exit, Exit::Displaced(_)),
-        );
-        let tidy = blocking(move || {
-            if let Some(context) = context {
-                outbound::set_aside_abandoned(&context);
-                // Once displaced, the record may be another process's.
-                if !displaced && let Err(error) = context.flight.save() {
-                    tracing::warn!("cannot write the in-flight record: {error}");
-                }
-            }
-            role.release();
-        });
-        // The next start does without it, so a disk that hangs need not hold up the exit.
-        let _ = tokio::time::timeout(LAST_TIDY, tidy).await;
-        exit
-    }
-}
-
-/// What the inbound and outbound paths are made from, once the workspace is recovered. The link does not wait for it.
-struct Work {
-    settings: Arc<Settings>,
-    clock: Arc<dyn Clock>,
-    gateway: Arc<Gateway>,
-    jobs: Jobs,
-    observer: Observer,
-}
-
-impl Work {
-    async fn start(self, batches: mpsc::Receiver<Batch>, fault: watch::Sender<Option<String>>) {
-        let Some(flight) = self.recover(&fault).await else {
-            return;
-        };
-        let Self {
-            settings,
-            clock,
-            gateway,
-            jobs,
+            locks,
             observer,
-        } = self;
-        let (cues, noticed) = mpsc::unbounded_channel();
-        let context = Arc::new(Context {
-            hooks: Hooks::new(settings.clone(), gateway.clone()).map(Arc::new),
-            settings,
-            gateway,
-            flight,
-            clock,
-            jobs,
-            counters: observer.counters,
-            cues,
-        });
-        let _ = observer.context.set(context.clone());
-        context
-            .jobs
-            .spawn_until_stop(heartbeat::run(context.clone()));
-        context
-            .jobs
-            .spawn_until_stop(outbound::run(context.clone(), noticed));
-        context.jobs.spawn_until_stop(keep_record(context.clone()));
-        inbound::run(context, batches, fault).await;
-    }
-
-    async fn recover(&self, fault: &watch::Sender<Option<String>>) -> Option<Flight> {
-        let mut failures = Streak::default();
-        loop {
-            let (settings, now) = (self.settings.clone(), self.clock.now().seconds());
-            match blocking(move || Flight::recover(&settings.workspace, now)).await {
-                Ok(flight) => {
-                    fault.send_if_modified(|fault| fault.take().is_some());
-                    return Some(flight);
-                }
-                Err(error) => {
-                    if let Some(count) = failures.extend() {
-                        tracing::error!(
-                            "cannot take over the workspace: {error} (try {count}); trying again"
-                        );
-                    }
-                    fault.send_replace(Some(error.to_string()));
-                }
-            }
-            self.jobs
-                .unless_stopping(tokio::time::sleep(DISK_RETRY))
-                .await?;
-        }
+        };
+        driver.run(stop).await
     }
 }
 
-async fn keep_record(context: Arc<Context>) {
-    loop {
-        context.flight.changed().await;
-        tokio::time::sleep(GATHER).await;
-        context
-            .on_disk_until_done("write the in-flight record", |context| {
-                context.flight.save()
-            })
-            .await;
+fn core_settings(settings: &Settings) -> bridge::Settings {
+    bridge::Settings {
+        link: settings.link.clone(),
+        url: settings.credential.url.clone(),
+        instance: settings.workspace.instance.clone(),
+        results_dir: settings.workspace.results.clone(),
+        provider: settings.provider.clone(),
+        media_marker: settings.media.marker.clone(),
+        max_requests: settings.http.max_requests,
+        ack_cooldown: settings.ack_cooldown,
+        scan_every: settings.scan_every,
+        has_hook: settings.hook.is_some(),
+        pid: std::process::id(),
     }
 }

@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use gateway_status::{Runtime, SCHEMA_VERSION, State, Status, WriterLock, cause};
 use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Observer;
-use super::role::Role;
+use super::poller_locks::PollerLocks;
 use crate::clock::Moment;
 use crate::config::Settings;
-use crate::link::Report;
-use crate::retry::Streak;
-use crate::sync::blocking;
+use crate::ledger;
+use crate::os::threads::blocking;
 use crate::workspace::history::{self, Change};
 use crate::workspace::{Workspace, process, status_file};
+use gateway_bridge_core::link::Report;
+use gateway_bridge_core::retry::Streak;
 
 /// Just over an idle poll, which writes a record anyway. With the link's tick on top, none grows 30 s old.
 const REFRESH_S: f64 = 26.0;
@@ -30,18 +31,12 @@ pub struct Publisher {
     last: Option<(Report, f64)>,
     observer: Observer,
     records: mpsc::UnboundedSender<(Status, Option<Change>)>,
-    writer: JoinHandle<()>,
+    writer: AbortOnDropHandle<()>,
 }
 
 impl Publisher {
     /// Writing is a job of its own, so that a slow disk delays no poll.
-    pub fn start(
-        settings: Arc<Settings>,
-        lock: Option<WriterLock>,
-        now: Moment,
-        observer: Observer,
-    ) -> Self {
-        let mut fixed = fixed_fields(&settings.workspace, lock, now);
+    pub fn start(settings: Arc<Settings>, mut fixed: Status, observer: Observer) -> Self {
         fixed.gateway = Some(settings.credential.url.to_string());
         fixed.launched_via = Some(
             if settings.supervised {
@@ -57,12 +52,12 @@ impl Publisher {
             last: None,
             observer,
             records,
-            writer: tokio::spawn(write_records(settings, queue)),
+            writer: AbortOnDropHandle::new(tokio::spawn(write_records(settings, queue))),
         }
     }
 
     /// Publishes the report if it is news, or if the last record is growing old.
-    pub fn publish(&mut self, report: Report, now: Moment) {
+    pub fn publish(&mut self, report: Report, now: gateway_bridge_core::time::Moment) {
         let last = self.last.as_ref();
         if last
             .is_some_and(|(old, at)| *old == report && (0.0..REFRESH_S).contains(&(now.wall - at)))
@@ -113,14 +108,14 @@ impl Publisher {
     }
 
     /// Writes nothing more: the file is another process's.
-    pub fn abandon(self) {
+    pub fn abandon(&self) {
         self.writer.abort();
     }
 }
 
 /// Records that the process refused its settings, unless another bridge owns the status file. Blocks.
 pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
-    let Ok(role) = Role::of_workspace(workspace, now.wall) else {
+    let Ok(locks) = PollerLocks::of_workspace(workspace, now.wall) else {
         return;
     };
     let memory = status_file::recall(&workspace.status_file());
@@ -140,10 +135,10 @@ pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
         cause: report.cause.clone(),
         gap_from: None,
     };
-    let status = report.into_status(fixed_fields(workspace, role.writer_lock(), now), now);
+    let status = report.into_status(fixed_fields(workspace, locks.writer_lock(), now), now);
     // The refusal is on its way to the terminal, whatever happens here.
     let _ = write(workspace, &status, vec![change], &mut Vec::new());
-    role.release();
+    locks.release();
 }
 
 fn log(report: &Report) {
@@ -156,7 +151,8 @@ fn log(report: &Report) {
     }
 }
 
-fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment) -> Status {
+/// The fields that stay the same for as long as a process lives.
+pub fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment) -> Status {
     let real = |path: &Path| {
         Some(
             path.canonicalize()
@@ -177,6 +173,7 @@ fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment) ->
     status.tasks_dir = real(&workspace.tasks);
     status.results_dir = real(&workspace.results);
     status.writer_lock = lock;
+    status.ledger_version = Some(ledger::VERSION);
     status.runtime = Some(runtime);
     status
 }

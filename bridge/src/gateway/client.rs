@@ -1,4 +1,4 @@
-//! What every request has in common: the bearer, a deadline, a size limit, and word of a rejection.
+//! What every request has in common: the bearer, a deadline and a size limit.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +8,13 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
+use super::failure::failure_of;
 use super::pool::Pool;
-use super::throttle::{Lane, Throttle};
-use super::{Access, Failure, Rejections, Reply, Secrets};
+use super::{Failure, Reply, Secrets};
 use crate::clock::Clock;
-use crate::config::token::BaseUrl;
 use crate::config::{Credential, HttpSettings, TokenFile};
-use crate::sync::{Shared, blocking};
+use crate::os::threads::{Shared, blocking};
+use gateway_bridge_core::wire::token::BaseUrl;
 
 /// Ample for any reply but a poll's or a download's.
 const SMALL_REPLY: u64 = 1 << 20;
@@ -30,10 +30,7 @@ pub struct Gateway {
     used: Shared<Secrets>,
     token_file: Option<TokenFile>,
     pool: Pool,
-    throttle: Throttle,
     pub(super) clock: Arc<dyn Clock>,
-    /// Holds back the requests that carry work, and tells the link when one is rejected.
-    pub access: Access,
 }
 
 pub(super) struct Request {
@@ -83,10 +80,7 @@ impl Gateway {
             base: credential.url.clone(),
             secret: Shared::new(credential.secret.clone()),
             pool: Pool::new(&credential.url, settings)?,
-            // The link's own request never waits for a place.
-            throttle: Throttle::new(settings.max_requests - 1),
             clock,
-            access: Access::default(),
         })
     }
 
@@ -122,35 +116,12 @@ impl Gateway {
         self.pool.renew(&self.pool.client());
     }
 
-    /// Sends a request of the inbound or outbound path, once it has a place and no auth wait is on.
-    pub(super) async fn send(
-        &self,
-        lane: Lane,
-        rejections: Rejections,
-        request: Request,
-    ) -> Result<Reply, Failure> {
-        let _turn = self.throttle.turn(lane).await;
-        let era = self.access.open().await;
-        let reply = self.send_now(request).await?;
-        if let (Rejections::Count, Err(Failure::Rejected(status))) =
-            (rejections, self.check(&reply))
-        {
-            self.access.report_rejection(status, era);
-        }
-        Ok(reply)
-    }
-
-    pub(super) async fn send_now(&self, request: Request) -> Result<Reply, Failure> {
+    pub(super) async fn send(&self, request: Request) -> Result<Reply, Failure> {
         let _hold = self.clock.hold(request.route);
         let client = self.pool.client();
-        // Boxed, so that the thousands of requests that may wait for a place stay small.
-        let outcome = Box::pin(self.exchange(&client, request)).await;
-        match &outcome {
-            Ok(reply) => self
-                .throttle
-                .observe(reply.status, tokio::time::Instant::now()),
-            Err(Failure::Timeout | Failure::Tls(_)) => self.pool.renew(&client),
-            Err(_) => {}
+        let outcome = self.exchange(&client, request).await;
+        if matches!(outcome, Err(Failure::Timeout | Failure::Tls(_))) {
+            self.pool.renew(&client);
         }
         outcome
     }
@@ -180,7 +151,11 @@ impl Gateway {
         if request.signed {
             builder = builder.bearer_auth(self.secret().expose_secret());
         }
-        let mut response = builder.timeout(request.deadline).send().await?;
+        let mut response = builder
+            .timeout(request.deadline)
+            .send()
+            .await
+            .map_err(failure_of)?;
 
         let succeeded = response.status().is_success();
         let limit = if succeeded { request.limit } else { ERROR_PAGE };
@@ -195,7 +170,7 @@ impl Gateway {
         while body.len() as u64 <= limit {
             match response.chunk().await {
                 Ok(Some(chunk)) => body.extend_from_slice(&chunk),
-                Err(error) if succeeded => return Err(error.into()),
+                Err(error) if succeeded => return Err(failure_of(error)),
                 // An error's status stands even if its page is cut off.
                 Ok(None) | Err(_) => break,
             }

@@ -1,135 +1,27 @@
-//! The ways in which a request comes to nothing.
+//! Names what went wrong with a request.
 
 use std::error::Error;
 use std::io;
-use std::time::Duration;
 
-/// Why a request failed. The text holds no URL, no secret and nothing that the peer wrote.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
-    /// The gateway rejected the credential, with 401 or 403.
-    #[error("auth rejected HTTP {0}")]
-    Rejected(u16),
-    /// Any other unwelcome status.
-    #[error("HTTP {status}")]
-    Http {
-        /// The status.
-        status: u16,
-        /// How long the gateway asked to be left alone.
-        retry_after: Option<Duration>,
-    },
-    /// Something between here and the gateway answered in its place.
-    #[error("HTTP {0} from a CDN, proxy or firewall, not from the gateway")]
-    Intermediary(u16),
-    /// The name could not be looked up.
-    #[error("network: DNS lookup failed: {0}")]
-    Dns(String),
-    /// No connection was made.
-    #[error("network: cannot connect: {0}")]
-    Connect(String),
-    /// The handshake failed, or the certificate is not trusted.
-    #[error("network: TLS failed: {0}")]
-    Tls(String),
-    /// The deadline passed.
-    #[error("network: timed out")]
-    Timeout,
-    /// The connection broke.
-    #[error("network: {0}")]
-    Network(String),
-    /// A 2xx that is not the gateway's, as a captive portal gives.
-    #[error("unexpected: the reply is not the gateway's JSON")]
-    BadReply,
-    /// The reply is past its limit.
-    #[error("unexpected: the reply is larger than the limit of {0} bytes")]
-    TooLarge(u64),
-}
+use super::Failure;
 
-impl Failure {
-    /// The fixed code for the status file.
-    pub fn cause(&self) -> String {
-        match self {
-            Self::Rejected(status) => {
-                return format!("{}{status}", gateway_status::cause::AUTH_PREFIX);
-            }
-            Self::Http { status, .. } => return format!("http_{status}"),
-            Self::Intermediary(status) => return format!("intermediary_{status}"),
-            Self::Dns(_) => "dns",
-            Self::Connect(_) => "connect",
-            Self::Tls(_) => "tls",
-            Self::Timeout => "timeout",
-            Self::Network(_) => "network",
-            Self::BadReply => "bad_reply",
-            Self::TooLarge(_) => "too_large",
-        }
-        .to_owned()
-    }
-
-    /// How long the gateway asked to be left alone.
-    pub fn retry_after(&self) -> Option<Duration> {
-        match self {
-            Self::Http { retry_after, .. } => *retry_after,
-            _ => None,
-        }
-    }
-
-    /// Whether the gateway has no such route.
-    pub fn is_missing_route(&self) -> bool {
-        matches!(
-            self,
-            Self::Http {
-                status: 404 | 405,
-                ..
-            } | Self::Intermediary(404 | 405)
-        )
-    }
-
-    /// Whether the gateway refused the request itself, so that no retry can succeed.
-    pub fn is_final(&self) -> bool {
-        matches!(
-            self,
-            Self::Http {
-                status: 400..500,
-                ..
-            }
-        ) && !self.was_surely_not_acted_on()
-    }
-
-    /// Whether even a request that is unsafe to repeat can be made again.
-    pub fn was_surely_not_acted_on(&self) -> bool {
-        matches!(
-            self,
-            Self::Rejected(_)
-                | Self::Http {
-                    status: 408 | 425 | 429,
-                    ..
-                }
-                | Self::Intermediary(_)
-                | Self::Dns(_)
-                | Self::Connect(_)
-                | Self::Tls(_)
-        )
-    }
-}
-
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let causes: Vec<_> =
-            std::iter::successors(Some(&error as &dyn Error), |error| cause_of(*error)).collect();
-        let root = causes.last().map(ToString::to_string).unwrap_or_default();
-        if error.is_dns() {
-            Self::Dns(root)
-        } else if !error.is_connect() {
-            if error.is_timeout() {
-                Self::Timeout
-            } else {
-                Self::Network(root)
-            }
-        } else if causes.iter().any(|cause| cause.is::<rustls::Error>()) {
-            Self::Tls(root)
+pub fn failure_of(error: reqwest::Error) -> Failure {
+    let error = error.without_url();
+    let causes: Vec<_> =
+        std::iter::successors(Some(&error as &dyn Error), |error| cause_of(*error)).collect();
+    let root = causes.last().map(ToString::to_string).unwrap_or_default();
+    if error.is_dns() {
+        Failure::Dns(root)
+    } else if !error.is_connect() {
+        if error.is_timeout() {
+            Failure::Timeout
         } else {
-            Self::Connect(root)
+            Failure::Network(root)
         }
+    } else if causes.iter().any(|cause| cause.is::<rustls::Error>()) {
+        Failure::Tls(root)
+    } else {
+        Failure::Connect(root)
     }
 }
 

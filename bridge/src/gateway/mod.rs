@@ -1,51 +1,29 @@
 //! The HTTP client: one method a route, with replies turned into typed outcomes.
 
-mod access;
 mod client;
 mod dns;
 mod failure;
 mod pool;
 mod reply;
 mod secrets;
-mod throttle;
 mod tls;
 
 use std::time::Duration;
 
-pub use access::{Access, Rejections, Standing};
 use base64::Engine;
 pub use client::Gateway;
-pub use failure::Failure;
-pub use reply::{Ack, Batch, Claim, Posted, Reply};
+pub use gateway_bridge_core::wire::failure::Failure;
+pub use gateway_bridge_core::wire::request::{Batch, Claim, Outcome, POLL_LIMIT};
+use gateway_bridge_core::wire::request::{Refusal, Response, RoomMessage};
+pub use reply::Reply;
 use secrecy::ExposeSecret;
 pub(crate) use secrets::Secrets;
 use serde_json::{Value, json};
-use url::Url;
 
 use self::client::Request;
-use self::throttle::Lane;
-use crate::ids::GatewayId;
+use gateway_bridge_core::wire::ids::GatewayId;
 
-/// The largest poll reply, in bytes.
-pub const POLL_LIMIT: u64 = 32 << 20;
-
-/// What ends a lease.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// Text for the room.
-    Answer {
-        /// The text.
-        body: String,
-        /// Whether to start a thread on the asking message.
-        new_thread: bool,
-    },
-    /// Nothing is posted. The marker says why.
-    Silence(String),
-    /// The entry can never be a task.
-    Unusable,
-}
-
-/// The link's own requests. They go out at once, in an auth wait too.
+/// The link's own requests.
 impl Gateway {
     /// Leases tasks.
     pub async fn poll(&self, wait: Duration, deadline: Duration) -> Result<Batch, Failure> {
@@ -55,7 +33,7 @@ impl Gateway {
             limit: POLL_LIMIT,
             ..Request::get("poll", url, deadline.as_secs())
         };
-        let reply = self.send_now(request).await?;
+        let reply = self.send(request).await?;
         self.check(&reply)?;
         reply.batch()
     }
@@ -68,7 +46,7 @@ impl Gateway {
     /// The same, with the reply's date in Unix seconds.
     pub async fn probe_with_date(&self) -> (Result<(), Failure>, Option<i64>) {
         match self
-            .send_now(Request::get(
+            .send(Request::get(
                 "probe",
                 self.base.route(&["v1", "agents"]),
                 15,
@@ -87,7 +65,7 @@ impl Gateway {
             signed: false,
             ..Request::post("claim", self.base.reenroll(), 20, &body)
         };
-        let Ok(reply) = self.send_now(request).await else {
+        let Ok(reply) = self.send(request).await else {
             return Claim::NotParked;
         };
         if reply.status >= 400 {
@@ -100,88 +78,81 @@ impl Gateway {
     }
 }
 
-/// The requests that carry work. They wait while an auth wait is on.
+/// The requests that carry work. An error is a failure that may pass.
 impl Gateway {
     /// Says that a task is stored.
-    pub async fn ack(
-        &self,
-        id: &GatewayId,
-        lease: Option<&str>,
-        rejections: Rejections,
-    ) -> Result<Ack, Failure> {
+    pub async fn ack(&self, id: &GatewayId, lease: Option<&str>) -> Result<Response, Failure> {
         let body = match lease {
             Some(lease) => json!({"id": id.as_str(), "lease_id": lease, "durable": true}),
             None => json!({"id": id.as_str(), "durable": true}),
         };
-        let request = Request::post(
-            "ack",
-            self.base.route(&["v1", "tasks", id.as_str(), "ack"]),
-            10,
-            &body,
-        );
-        drop(body);
-        let reply = self.send(Lane::Ack, rejections, request).await?;
+        let url = self.base.route(&["v1", "tasks", id.as_str(), "ack"]);
+        let reply = self.send(Request::post("ack", url, 10, &body)).await?;
         match self.json(&reply) {
-            Ok(_) => Ok(Ack::Confirmed),
-            Err(_) if reply.is_not_leased() => Ok(Ack::NotLeased),
-            Err(failure) if failure.is_missing_route() => Ok(Ack::NoRoute),
+            Ok(_) => Ok(Response::Accepted),
+            Err(_) if reply.is_not_leased() => Ok(Response::NotLeased),
+            Err(failure) if failure.is_missing_route() => Ok(Response::NoRoute),
             Err(failure) => Err(failure),
         }
     }
 
-    /// Ends a lease. An error is one that can pass, and repeating the request is safe.
-    pub async fn post_result(
-        &self,
-        id: &str,
-        outcome: &Outcome,
-        rejections: Rejections,
-    ) -> Result<Posted, Failure> {
-        let body = match outcome {
-            Outcome::Answer {
-                body,
-                new_thread: false,
-            } => json!({"id": id, "body": body}),
-            Outcome::Answer {
-                body,
-                new_thread: true,
-            } => json!({"id": id, "body": body, "thread": "ask"}),
-            Outcome::Silence(marker) => json!({"id": id, "body": marker, "no_send": true}),
-            Outcome::Unusable => {
-                json!({"id": id, "status": "rejected", "error_code": "INVALID_TASK_SCHEMA"})
+    /// Ends a lease. Repeating it is safe.
+    pub async fn post_result(&self, id: &str, outcome: Outcome) -> Result<Response, Failure> {
+        let mut result = json!({"id": id});
+        match outcome {
+            Outcome::Answer { body, new_thread } => {
+                result["body"] = body.into();
+                if new_thread {
+                    result["thread"] = "ask".into();
+                }
             }
-        };
-        let body = self.without_secrets(body).await;
-        let request = Request::post("result", self.base.route(&["v1", "results"]), 35, &body);
-        drop(body);
-        let reply = self.send(Lane::Result, rejections, request).await?;
+            Outcome::Silence(marker) => {
+                (result["body"], result["no_send"]) = (marker.into(), true.into())
+            }
+            Outcome::Unusable => {
+                (result["status"], result["error_code"]) =
+                    ("rejected".into(), "INVALID_TASK_SCHEMA".into())
+            }
+        }
+        let request = Request::post(
+            "result",
+            self.base.route(&["v1", "results"]),
+            35,
+            &self.without_secrets(result).await,
+        );
+        let reply = self.send(request).await?;
         match self.json(&reply) {
-            Ok(body) if !Reply::declines(&body) => Ok(Posted::Accepted),
-            Err(failure) if !failure.is_final() => Err(failure),
-            _ => Ok(Posted::Refused(self.refusal(&reply))),
+            Ok(body) if Reply::declines(&body) => Ok(self.refusal(&reply)),
+            Ok(body) if body["duplicate"] == true => Ok(Response::Duplicate),
+            Ok(_) => Ok(Response::Accepted),
+            Err(failure) => self.unless_final(failure, &reply),
         }
     }
 
     /// Says that the bridge is here, and what it can do.
-    pub async fn heartbeat(&self, body: &Value, rejections: Rejections) -> Result<(), Failure> {
+    pub async fn heartbeat(&self, body: &Value) -> Result<(), Failure> {
         let request = Request::post("heartbeat", self.base.route(&["v1", "heartbeat"]), 10, body);
-        self.check(&self.send(Lane::Other, rejections, request).await?)
+        self.check(&self.send(request).await?)
     }
 
     /// The agents that the owner has.
-    pub async fn agents(&self, rejections: Rejections) -> Result<Value, Failure> {
-        let request = Request::get("agents", self.base.route(&["v1", "agents"]), 35);
-        self.json(&self.send(Lane::Other, rejections, request).await?)
+    pub async fn agents(&self) -> Result<Value, Failure> {
+        self.json(
+            &self
+                .send(Request::get(
+                    "agents",
+                    self.base.route(&["v1", "agents"]),
+                    35,
+                ))
+                .await?,
+        )
     }
 
     /// Who is in a room.
-    pub async fn members(
-        &self,
-        room: &str,
-        rejections: Rejections,
-    ) -> Result<Vec<String>, Failure> {
+    pub async fn members(&self, room: &str) -> Result<Vec<String>, Failure> {
         let body = json!({"op": "members", "room_id": room});
         let request = Request::post("members", self.base.route(&["v1", "room"]), 10, &body);
-        let reply = self.json(&self.send(Lane::Other, rejections, request).await?)?;
+        let reply = self.json(&self.send(request).await?)?;
         let members = reply["members"].as_array().ok_or(Failure::BadReply)?;
         Ok(members
             .iter()
@@ -190,40 +161,37 @@ impl Gateway {
     }
 
     /// Posts in a room. Repeating it is not safe, and only an event id confirms it.
-    pub async fn post_message(
-        &self,
-        message: &Value,
-        rejections: Rejections,
-    ) -> Result<Posted, Failure> {
-        let message = self.without_secrets(message.clone()).await;
+    pub async fn post_message(&self, message: RoomMessage) -> Result<Response, Failure> {
+        let mut body = json!({"op": "message", "room_id": message.room, "body": message.body, "dedupe_key": message.dedupe_key});
+        if let Some(root) = message.thread_root {
+            body["thread_root"] = root.into();
+        }
         // Well past the time allowed for connecting, so that a message that never left is known not to have.
-        let request = Request::post("message", self.base.route(&["v1", "room"]), 35, &message);
-        let reply = self.send(Lane::Other, rejections, request).await?;
+        let request = Request::post(
+            "message",
+            self.base.route(&["v1", "room"]),
+            35,
+            &self.without_secrets(body).await,
+        );
+        let reply = self.send(request).await?;
         match self.json(&reply) {
             Ok(body)
                 if body["event_id"]
                     .as_str()
                     .is_some_and(|id| id.starts_with('$')) =>
             {
-                Ok(Posted::Accepted)
+                Ok(Response::Accepted)
             }
             Ok(_) => Err(Failure::BadReply),
-            Err(failure) if failure.is_final() => Ok(Posted::Refused(self.refusal(&reply))),
-            Err(failure) => Err(failure),
+            Err(failure) => self.unless_final(failure, &reply),
         }
     }
 
     /// Posts a file in a room, unless it holds the bridge's secret. Repeating it is not safe.
-    pub async fn upload(
-        &self,
-        room: &str,
-        name: &str,
-        bytes: &[u8],
-        rejections: Rejections,
-    ) -> Result<Posted, Failure> {
+    pub async fn upload(&self, room: &str, name: &str, bytes: &[u8]) -> Result<Response, Failure> {
         let secrets = self.secrets().await;
         if secrets.are_in(name.as_bytes()) || secrets.are_in(bytes) {
-            return Ok(Posted::Refused(
+            return Ok(Response::BadFile(
                 "it holds the bridge's own secret".to_owned(),
             ));
         }
@@ -235,18 +203,25 @@ impl Gateway {
             &body,
         );
         drop(body);
-        self.check(&self.send(Lane::Upload, rejections, request).await?)?;
-        Ok(Posted::Accepted)
+        let reply = self.send(request).await?;
+        self.check(&reply).map_or_else(
+            |failure| self.unless_final(failure, &reply),
+            |()| Ok(Response::Accepted),
+        )
     }
 
-    /// Fetches an attachment from a URL that [`crate::config::token::BaseUrl::media`] allowed.
-    pub async fn download(&self, url: Url, limit: u64) -> Result<Vec<u8>, Failure> {
-        let request = Request {
-            limit,
-            ..Request::get("download", url, 30)
-        };
+    /// Fetches an attachment, if its URL is one that may be given the bearer.
+    pub async fn download(&self, url: &str, limit: u64) -> Result<Vec<u8>, Failure> {
+        // It was allowed when the task came, but the bridge may have been moved to another gateway since.
+        let url = self.base.media(url).ok_or(Failure::Http {
+            status: 404,
+            retry_after: None,
+        })?;
         let reply = self
-            .send(Lane::Download, Rejections::Ignore, request)
+            .send(Request {
+                limit,
+                ..Request::get("download", url, 30)
+            })
             .await?;
         self.check(&reply).map(|()| reply.body)
     }
@@ -267,13 +242,21 @@ impl Gateway {
         reply.json()
     }
 
-    fn refusal(&self, reply: &Reply) -> String {
-        match ["error", "errcode", "reason"]
-            .iter()
-            .find_map(|key| self.name_in(reply, key))
-        {
-            Some(name) => format!("HTTP {}, {name}", reply.status),
-            None => format!("HTTP {}", reply.status),
+    fn unless_final(&self, failure: Failure, reply: &Reply) -> Result<Response, Failure> {
+        if failure.is_final() {
+            Ok(self.refusal(reply))
+        } else {
+            Err(failure)
         }
+    }
+
+    fn refusal(&self, reply: &Reply) -> Response {
+        let name = ["error", "errcode", "reason"]
+            .iter()
+            .find_map(|key| self.name_in(reply, key));
+        Response::Refused(Refusal {
+            status: reply.status,
+            name,
+        })
     }
 }

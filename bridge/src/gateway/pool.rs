@@ -9,9 +9,9 @@ use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
 use secrecy::ExposeSecret;
 
 use super::dns::Resolver;
-use crate::config::token::BaseUrl;
 use crate::config::{HttpSettings, Proxy};
-use crate::sync::Shared;
+use crate::os::threads::Shared;
+use gateway_bridge_core::wire::token::BaseUrl;
 
 /// Beyond the name lookup. It ends before a poll's, result's or message's deadline, so that the cause is named.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);

@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Failure;
-use crate::message::served::{Served, Unusable};
+use super::{Batch, Failure};
+use gateway_bridge_core::wire::served::{Served, Unusable};
 
 /// A whole reply.
 pub struct Reply {
@@ -18,50 +18,6 @@ pub struct Reply {
     pub headers: HeaderMap,
     /// Its body. That of an error is cut short.
     pub body: Vec<u8>,
-}
-
-/// The entries of a poll reply.
-#[derive(Default)]
-pub struct Batch {
-    /// The tasks.
-    pub tasks: Vec<Served>,
-    /// The ids, as served, of entries that can never be tasks.
-    pub unusable: Vec<String>,
-    /// How many entries had no id to answer to.
-    pub skipped: usize,
-}
-
-/// What came of an ack.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Ack {
-    /// The gateway knows that the task is stored.
-    Confirmed,
-    /// The lease is gone. The task is kept.
-    NotLeased,
-    /// The gateway takes no acks.
-    NoRoute,
-}
-
-/// What came of a result.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Posted {
-    /// The gateway has recorded it.
-    Accepted,
-    /// The gateway will never take it, for this reason.
-    Refused(String),
-}
-
-/// What came of a re-link claim.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Claim {
-    /// It waits for the owner to approve this code.
-    Parked(String),
-    /// The gateway said no, with this status and perhaps a name for why.
-    Refused(u16, Option<String>),
-    /// No answer, or one without a code.
-    NotParked,
-    /// The agent's id is not known, so none was made.
-    NoIdentity,
 }
 
 impl Reply {

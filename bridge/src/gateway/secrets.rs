@@ -4,7 +4,7 @@ use memchr::memmem;
 use percent_encoding::utf8_percent_encode;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::config::token::RESERVED;
+use gateway_bridge_core::wire::token::RESERVED;
 
 const STAND_IN: &str = "[REDACTED-Remote Task Token]";
 /// A shorter secret is hidden only as a whole word, or it would eat into ordinary ones.

@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use super::{Health, metrics};
 use crate::daemon::Observer;
 use crate::operate::outbox;
-use crate::sync::blocking;
+use crate::os::threads::blocking;
 use crate::workspace::Workspace;
 
 /// Clients that connect and say nothing must not use up the descriptors that tasks need.

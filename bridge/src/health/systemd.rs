@@ -10,7 +10,7 @@ use sd_notify::NotifyState;
 
 use super::Health;
 use crate::daemon::Observer;
-use crate::sync::blocking;
+use crate::os::threads::blocking;
 
 /// Recovery waits for a full disk. Staying unready for that long would only have systemd restart the bridge in a loop.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(10);

@@ -8,10 +8,11 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
+use crate::config::Hook;
 use crate::gateway::Secrets;
-use crate::ids::LocalId;
-use crate::message::facts::headers;
-use crate::message::flatten::printable;
+use gateway_bridge_core::text::flatten::printable;
+use gateway_bridge_core::text::trust::headers;
+use gateway_bridge_core::wire::ids::LocalId;
 
 const LONGEST_VALUE: usize = 512;
 const HEADER_VARIABLES: [(&str, &str); 7] = [
@@ -23,13 +24,6 @@ const HEADER_VARIABLES: [(&str, &str); 7] = [
     ("sender_name", "SPARROW_SENDER_NAME"),
     ("access_tier", "SPARROW_ACCESS_TIER"),
 ];
-
-/// A program and its first arguments. No shell is involved.
-#[derive(Clone)]
-pub struct Hook {
-    program: String,
-    arguments: Vec<String>,
-}
 
 /// A task to announce.
 pub(super) struct Wake<'a> {
@@ -46,21 +40,6 @@ pub(super) struct Wake<'a> {
 }
 
 impl Hook {
-    /// Splits a command by the shell's quoting rules. The error does not quote it.
-    pub fn parse(command: &str) -> Result<Self, String> {
-        let mut words = shell_words::split(command)
-            .map_err(|error| error.to_string())?
-            .into_iter();
-        let program = words
-            .next()
-            .filter(|program| !program.is_empty())
-            .ok_or("it names no program")?;
-        Ok(Self {
-            program,
-            arguments: words.collect(),
-        })
-    }
-
     pub(super) fn command(&self, call: &Wake) -> Command {
         let mut command = Command::new(&self.program);
         command
@@ -94,16 +73,6 @@ impl Hook {
     }
 }
 
-/// Leaves out the arguments, which may hold a secret.
-impl std::fmt::Debug for Hook {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter
-            .debug_struct("Hook")
-            .field("program", &self.program)
-            .finish_non_exhaustive()
-    }
-}
-
 fn is_secret(name: &OsStr, value: &OsStr, secrets: &Secrets) -> bool {
     let name = name.to_string_lossy();
     (name.starts_with("REMOTE_") || name.starts_with("AG2_")) && name.contains("TOKEN")
@@ -125,22 +94,6 @@ fn start_own_session(command: &mut Command) {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_command_is_split_but_not_expanded() {
-        let hook = Hook::parse(r#"'/my tools/wake' --to "$HOME; x" a\ b"#).unwrap();
-        assert_eq!(hook.program, "/my tools/wake");
-        assert_eq!(hook.arguments, ["--to", "$HOME; x", "a b"]);
-    }
-
-    #[test]
-    fn a_bad_command_is_refused_with_the_cause() {
-        assert_eq!(
-            Hook::parse("wake 'oops").unwrap_err(),
-            "missing closing quote"
-        );
-        assert_eq!(Hook::parse(" ").unwrap_err(), "it names no program");
-    }
 
     #[test]
     fn a_variable_is_secret_by_its_name_or_its_value() {

@@ -9,8 +9,6 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use command::Hook;
-pub use places::CEILING;
 use secrecy::ExposeSecret;
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
@@ -19,11 +17,11 @@ use tracing::warn;
 
 use self::command::Wake;
 use self::places::Places;
-use crate::config::Settings;
+use crate::config::{Hook, Settings};
 use crate::gateway::{Gateway, POLL_LIMIT};
-use crate::ids::LocalId;
-use crate::sync::blocking;
+use crate::os::threads::blocking;
 use crate::workspace::{Workspace, files, names};
+use gateway_bridge_core::wire::ids::LocalId;
 
 /// A hook that has run this long is the agent at work, and must not keep later tasks from waking it.
 const COUNTS_FOR: Duration = Duration::from_secs(60);

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// The most at once, however old. Each costs a descriptor, and macOS allows a process 256.
-pub const CEILING: usize = 128;
+use crate::config::MOST_HOOKS;
 
 pub struct Places {
     young: Arc<Semaphore>,
@@ -27,7 +26,7 @@ impl Places {
     pub fn new(limit: usize, counts_for: Duration) -> Self {
         Self {
             young: Arc::new(Semaphore::new(limit)),
-            all: Arc::new(Semaphore::new(CEILING)),
+            all: Arc::new(Semaphore::new(MOST_HOOKS)),
             counts_for,
         }
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use crate::workspace::files;
+use crate::os::files;
 
 /// It is opened for each line, so that it may be deleted or moved at any time.
 pub struct CappedFile {

@@ -5,5 +5,6 @@ pub mod doctor;
 pub mod outbox;
 pub mod service;
 pub mod standing;
+pub mod tasks;
 pub mod terminal;
 pub mod timeline;

@@ -11,9 +11,12 @@ use gateway_classifier::gateway::Verdict;
 use serde::Serialize;
 
 use super::standing::Standing;
-use crate::ids::{Instance, LocalId};
-use crate::outbound::{RESULT_LIMIT, SECOND_RESULT, WITHHELD_RESULT, is_message};
-use crate::workspace::{Workspace, files, seen, undelivered};
+use crate::ledger::{self, Ledger};
+use crate::workspace::{Workspace, files, undelivered};
+use gateway_bridge_core::disk::RESULT_LIMIT;
+use gateway_bridge_core::tasks::{Phase, Task};
+use gateway_bridge_core::text::proactive::is_message;
+use gateway_bridge_core::wire::ids::{Instance, LocalId};
 
 /// A file in `undelivered/`.
 #[derive(Serialize)]
@@ -124,17 +127,30 @@ fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow:
         .with_context(|| {
             format!("it is neither a task's result nor a message that this bridge sends. {BY_HAND}")
         })?;
-    ensure!(
-        !item.reason.starts_with(WITHHELD_RESULT),
-        "it would be withheld again, and its task is closed. {BY_HAND}"
-    );
-    let archived = seen::find(workspace, [&id])?
-        .get(&id)
-        .is_some_and(|traces| traces.archived_result.is_some());
-    ensure!(
-        !archived && item.reason != SECOND_RESULT,
-        "its task has been answered, and the gateway posts only one answer. {BY_HAND}"
-    );
+    // A ledger that cannot be read is about to be rebuilt from the same files that are looked at here.
+    let ledger = Ledger::read(workspace).ok().flatten();
+    let known = ledger::look_up(ledger.as_ref(), false, workspace, std::slice::from_ref(&id))?
+        .pop()
+        .unwrap_or_default();
+    match Task::from_files(
+        &id,
+        known.task,
+        &known.files,
+        &workspace.instance,
+        None,
+        0.0,
+    )
+    .filter(|task| !task.may_be_resent())
+    {
+        Some(Task {
+            phase: Phase::SetAside(_),
+            ..
+        }) => bail!("it would be withheld again, and its task is closed. {BY_HAND}"),
+        Some(_) => {
+            bail!("its task has been answered, and the gateway posts only one answer. {BY_HAND}")
+        }
+        None => {}
+    }
     ensure!(
         !(standing.is_running() && standing.state.is_none()),
         "the Python bridge is running here, and would not send it: use its `ag2-sparrow-outbox`"
@@ -150,7 +166,7 @@ impl Item {
             .ok()
             .filter(|found| !found.is_dir())?
             .len();
-        let (id, at, named_reason) = parse_name(&name);
+        let (id, at, named_reason) = undelivered::parse_name(&name);
         let noted =
             files::read_text_no_follow(&undelivered::reason_file(&path), files::SETTINGS_LIMIT)
                 .ok()
@@ -180,33 +196,4 @@ fn names(workspace: &Workspace) -> io::Result<Vec<String>> {
 fn instance_of(name: &str) -> Instance {
     let named = || Instance::named(name.strip_prefix("task-")?.split_once('~')?.0);
     named().unwrap_or_default()
-}
-
-/// Reads `<id>-<nanoseconds or seconds>.txt`, and the Python bridge's `<id>.<why>.<seconds>.txt`.
-fn parse_name(name: &str) -> (&str, Option<u64>, Option<&'static str>) {
-    const SECONDS_DIGITS: usize = 10;
-    let stem = name.strip_suffix(".txt").unwrap_or(name);
-    let seconds = |digits: &str| {
-        digits
-            .get(..SECONDS_DIGITS)?
-            .parse()
-            .ok()
-            .filter(|_| digits.bytes().all(|byte| byte.is_ascii_digit()))
-    };
-    let forms = [
-        (".no-task.", Some("no task was found for it")),
-        (
-            ".too-old.",
-            Some("it was found more than a day after it was written"),
-        ),
-        ("-", None),
-    ];
-    let parse = |(mark, reason)| {
-        stem.rsplit_once(mark)
-            .and_then(|(id, stamp)| Some((id, Some(seconds(stamp)?), reason)))
-    };
-    forms
-        .into_iter()
-        .find_map(parse)
-        .unwrap_or((stem, None, None))
 }

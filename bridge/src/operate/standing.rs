@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::advice::{self, Particulars};
 use super::outbox;
 use super::terminal::{Palette, Tone, inert, span};
-use crate::ids::Instance;
-use crate::workspace::{Workspace, files, flight};
+use crate::workspace::{Workspace, files, lists};
+use gateway_bridge_core::wire::ids::Instance;
 
 /// A healthy link with a task this old in the queue points at the worker.
 const SLOW_WORKER_S: u64 = 60;
@@ -114,7 +114,7 @@ impl Standing {
                 format!("{step} The bridge has since stopped reporting, so see that it still runs.")
             });
         }
-        let in_flight = flight::recorded(workspace);
+        let in_flight = lists::in_flight(workspace);
         let queued = in_flight
             .iter()
             .filter_map(|id| workspace.instance.parse_local(id));

@@ -1,9 +1,10 @@
 //! Text for a person's screen.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
 /// Whether to use colour.
 #[derive(Clone, Copy)]
@@ -71,6 +72,15 @@ pub fn span(seconds: u64) -> String {
         "{:#}",
         SignedDuration::from_secs(shown.try_into().unwrap_or(i64::MAX))
     )
+}
+
+/// Reads a span of time as people write one, such as `90m`, `2d` or `1 week`.
+pub fn parse_span(text: &str) -> Result<Duration, String> {
+    let span = text
+        .parse::<Span>()
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    span.map(SignedDuration::unsigned_abs)
+        .map_err(|_| "give a number and a unit up to weeks, such as 90m, 12h or 30d".to_owned())
 }
 
 /// Unix seconds as local time.

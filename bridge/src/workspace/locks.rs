@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use super::{Workspace, files, lease};
-use crate::config::token::BaseUrl;
+use gateway_bridge_core::wire::token::BaseUrl;
 
 /// A reader holds a free lock for a moment, and a killed process takes a moment to let go.
 const PATIENCE: Duration = Duration::from_millis(400);

@@ -1,15 +1,14 @@
-//! The files that other programs rely on: paths, atomic writes, locks, the in-flight record and watching.
+//! The files that other programs rely on: paths, locks, the lists of tasks in flight, and watching.
 
-pub mod files;
-pub mod flight;
+pub(crate) mod attachment;
 pub mod history;
 pub mod lease;
+pub(crate) mod lists;
 pub mod locks;
-pub(crate) mod modes;
-pub mod names;
-pub mod process;
-pub mod seen;
+pub(crate) mod moves;
+pub(crate) mod results;
 pub mod status_file;
+pub(crate) mod task_files;
 pub(crate) mod tier_file;
 pub mod undelivered;
 pub mod watch;
@@ -17,7 +16,11 @@ pub mod watch;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::ids::{Instance, LocalId};
+use gateway_bridge_core::wire::ids::{Instance, LocalId};
+
+pub use gateway_bridge_core::text::names;
+
+pub use crate::os::{files, process};
 
 /// The three directories, and which of their bridges this is.
 #[derive(Clone, Debug)]
@@ -67,7 +70,11 @@ impl Workspace {
 
     /// Where a task goes once it is answered.
     pub fn archived_task_file(&self, id: &LocalId) -> PathBuf {
-        self.tasks.join("archive").join(id.file_name())
+        self.task_archive().join(id.file_name())
+    }
+
+    pub(crate) fn task_archive(&self) -> PathBuf {
+        self.tasks.join("archive")
     }
 
     /// Where a task's answer appears.
@@ -87,16 +94,22 @@ impl Workspace {
 
     /// Moves a task, under whichever name a consumer gave it, to the archive. It may be there already, or deleted.
     pub fn archive_task(&self, id: &LocalId) -> io::Result<()> {
-        let archived = self.archived_task_file(id);
-        if files::move_if_present(&self.task_file(id), &archived)? || archived.exists() {
-            return Ok(());
-        }
-        for name in files::names_in(&self.tasks)? {
-            if names::live_task_ids(&name).any(|found| found == id.as_str()) {
-                files::move_if_present(&self.tasks.join(name), &archived)?;
+        moves::Mover::new(self).archive_task(id)
+    }
+
+    /// Removes what processes that were killed left half written.
+    pub(crate) fn remove_temporary_files(&self) {
+        let reasons = self.undelivered().join(undelivered::REASONS);
+        for directory in [
+            &self.state,
+            &self.results,
+            &lease::directory(self),
+            &reasons,
+        ] {
+            if let Err(error) = files::remove_abandoned(directory) {
+                tracing::debug!("cannot tidy {}: {error}", directory.display());
             }
         }
-        Ok(())
     }
 
     /// Gives a sent file a free name in the result archive, by calling `place` until one is not taken.

@@ -8,7 +8,7 @@ use gateway_status::Status;
 use serde_json::Value;
 
 use super::files;
-use crate::link::Memory;
+use gateway_bridge_core::link::Memory;
 
 /// What the last writer, ours or the Python bridge, left at `path`.
 pub fn recall(path: &Path) -> Memory {
@@ -34,6 +34,37 @@ pub fn recall(path: &Path) -> Memory {
             .as_u64()
             .and_then(|status| status.try_into().ok())
             .or_else(in_words),
+    }
+}
+
+/// The process that wrote a record.
+#[derive(Clone)]
+pub(crate) struct Writer {
+    /// It tells this process from every other.
+    pub name: String,
+    pub had_ledger: bool,
+    /// It was the release of this bridge that had no ledger.
+    pub is_first_release: bool,
+}
+
+impl Writer {
+    pub fn of(record: &Value) -> Self {
+        let had_ledger = !record["ledger_version"].is_null();
+        Self {
+            name: format!(
+                "{} {} {}",
+                record["pid"], record["start"], record["proc_start"]
+            ),
+            had_ledger,
+            is_first_release: !had_ledger && !record["state"].is_null(),
+        }
+    }
+
+    /// Whoever wrote the file at `path`, if there is one.
+    pub fn at(path: &Path) -> Option<Self> {
+        Some(Self::of(
+            &files::read_json(path, files::SETTINGS_LIMIT).ok()??,
+        ))
     }
 }
 

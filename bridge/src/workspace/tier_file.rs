@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Workspace, files};
-use crate::message::tier::Tier;
-use crate::message::tier_map::{Caps, Entries, Reading};
+use gateway_bridge_core::text::tier::Tier;
+use gateway_bridge_core::text::tier_map::{Caps, Entries, Reading};
 
 const LIMIT: u64 = 1 << 20;
 

@@ -1,12 +1,13 @@
 //! Results that were set aside, each with a note of why.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use gateway_bridge_core::tasks::{Reason, WITHHELD_RESULT};
+
 use super::{Workspace, files};
-use crate::ids::LocalId;
+use gateway_bridge_core::wire::ids::LocalId;
 
 /// The directory in `undelivered/` that holds the notes.
 pub(super) const REASONS: &str = ".reasons";
@@ -55,10 +56,56 @@ pub fn requested_resends(workspace: &Workspace) -> io::Result<Vec<LocalId>> {
         .collect())
 }
 
-/// Removes a request that has been acted on.
+/// Whether that is asked for this task.
+pub(crate) fn is_resend_asked(workspace: &Workspace, id: &LocalId) -> bool {
+    resend_requests(workspace).join(id.as_str()).exists()
+}
+
+/// Removes a request that has been acted on, so that no power cut brings it back.
 pub fn clear_resend(workspace: &Workspace, id: &LocalId) -> io::Result<()> {
-    files::if_present(fs::remove_file(
-        resend_requests(workspace).join(id.as_str()),
-    ))
-    .map(drop)
+    let directory = resend_requests(workspace);
+    files::remove_if_present(&directory.join(id.as_str()))?;
+    files::sync_together(&[directory])
+}
+
+/// The reason for a file of which the ledger knows nothing. Words are all that the first release kept of it.
+pub(crate) fn imported_reason(set_aside: &Path) -> Reason {
+    let words = files::read_text(&reason_file(set_aside), files::SETTINGS_LIMIT)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
+    words
+        .strip_prefix(WITHHELD_RESULT)
+        .map_or(Reason::Imported, |why| {
+            Reason::Withheld(why.trim().to_owned())
+        })
+}
+
+/// Reads `<id>-<nanoseconds or seconds>.txt`, and the Python bridge's `<id>.<why>.<seconds>.txt`.
+pub(crate) fn parse_name(name: &str) -> (&str, Option<u64>, Option<&'static str>) {
+    const SECONDS_DIGITS: usize = 10;
+    let stem = name.strip_suffix(".txt").unwrap_or(name);
+    let seconds = |digits: &str| {
+        digits
+            .get(..SECONDS_DIGITS)?
+            .parse()
+            .ok()
+            .filter(|_| digits.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    let forms = [
+        (".no-task.", Some("no task was found for it")),
+        (
+            ".too-old.",
+            Some("it was found more than a day after it was written"),
+        ),
+        ("-", None),
+    ];
+    let parse = |(mark, reason)| {
+        stem.rsplit_once(mark)
+            .and_then(|(id, stamp)| Some((id, Some(seconds(stamp)?), reason)))
+    };
+    forms
+        .into_iter()
+        .find_map(parse)
+        .unwrap_or((stem, None, None))
 }

@@ -9,42 +9,20 @@ use notify::event::{AccessKind, ModifyKind, RenameMode};
 use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::mpsc::UnboundedSender;
 
-/// What was last seen to happen to a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity {
-    /// It was renamed into place.
-    Renamed,
-    /// It was written to, and the system will report when it is closed.
-    Writing,
-    /// Its writer closed it.
-    Closed,
-    /// It is there, and that is all that is known.
-    Present,
-}
+pub use gateway_bridge_core::disk::Activity;
 
-impl Activity {
-    /// Takes in the next sign of a file. False if it tells nothing new, and so is no reason to look.
-    pub fn advance(&mut self, next: Self) -> bool {
-        // That it is there does not say that its writer has finished.
-        let is_news = *self != Self::Writing || !matches!(next, Self::Writing | Self::Present);
-        if is_news {
-            *self = next;
-        }
-        is_news
-    }
-}
+/// The name that [`WatchEvent`] first had.
+pub type Cue = WatchEvent;
 
 /// A reason to look at the results directory.
 #[derive(Debug)]
-pub enum Cue {
+pub enum WatchEvent {
     /// Something happened to the file of this name.
     File(String, Activity),
     /// Events were lost.
     Rescan,
     /// The directory was removed or renamed, which ends the watch.
     WatchEnded,
-    /// Tasks were queued, so results are to come.
-    Expect,
 }
 
 /// A watch on one directory.
@@ -56,8 +34,8 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// Sends cues until it is dropped.
-    pub fn start(directory: &Path, cues: UnboundedSender<Cue>) -> notify::Result<Self> {
+    /// Sends events until it is dropped.
+    pub fn start(directory: &Path, events: UnboundedSender<WatchEvent>) -> notify::Result<Self> {
         // Not opens, or our own reads would wake us.
         let kinds = EventKindMask::CREATE
             | EventKindMask::MODIFY_DATA
@@ -67,9 +45,11 @@ impl Watcher {
         let ended = Arc::new(AtomicBool::new(false));
         let (watched, has_ended) = (directory.to_owned(), ended.clone());
         let handler = move |event: notify::Result<notify::Event>| {
-            if let Some(cue) = event.map_or(Some(Cue::Rescan), |event| cue_for(event, &watched)) {
-                has_ended.fetch_or(matches!(cue, Cue::WatchEnded), Ordering::Relaxed);
-                let _ = cues.send(cue);
+            if let Some(event) = event.map_or(Some(WatchEvent::Rescan), |event| {
+                meaning_of(event, &watched)
+            }) {
+                has_ended.fetch_or(matches!(event, WatchEvent::WatchEnded), Ordering::Relaxed);
+                let _ = events.send(event);
             }
         };
         let inode = directory.metadata()?.ino();
@@ -92,14 +72,14 @@ impl Watcher {
     }
 }
 
-fn cue_for(event: notify::Event, directory: &Path) -> Option<Cue> {
+fn meaning_of(event: notify::Event, directory: &Path) -> Option<WatchEvent> {
     if event.need_rescan() {
-        return Some(Cue::Rescan);
+        return Some(WatchEvent::Rescan);
     }
     let is_directory = event.paths.iter().any(|path| path == directory);
     let activity = match event.kind {
         EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)) if is_directory => {
-            return Some(Cue::WatchEnded);
+            return Some(WatchEvent::WatchEnded);
         }
         EventKind::Remove(_) => return None,
         EventKind::Modify(ModifyKind::Name(RenameMode::From | RenameMode::Both)) => return None,
@@ -109,17 +89,6 @@ fn cue_for(event: notify::Event, directory: &Path) -> Option<Cue> {
         _ => Activity::Present,
     };
     let name = event.paths.first()?.file_name()?.to_str()?;
-    (name.ends_with(".txt") && !name.starts_with('.')).then(|| Cue::File(name.to_owned(), activity))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_close_or_a_rename_ends_a_write() {
-        let mut activity = Activity::Writing;
-        assert!(!activity.advance(Activity::Present) && activity == Activity::Writing);
-        assert!(activity.advance(Activity::Closed) && activity == Activity::Closed);
-    }
+    (name.ends_with(".txt") && !name.starts_with('.'))
+        .then(|| WatchEvent::File(name.to_owned(), activity))
 }

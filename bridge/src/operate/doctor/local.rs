@@ -9,11 +9,11 @@ use gateway_classifier::gateway::{self, Reason, Writer};
 use super::Check;
 use crate::clock::{Clock, SystemClock};
 use crate::config::Settings;
-use crate::message::tier_map::Reading;
 use crate::operate::advice;
 use crate::operate::standing::Standing;
 use crate::workspace::tier_file::TierFile;
 use crate::workspace::{Workspace, lease, locks};
+use gateway_bridge_core::text::tier_map::Reading;
 
 /// More than a file system keeps inside an inode, so that a full disk refuses it.
 const TRIAL_BYTES: usize = 16 << 10;

@@ -11,11 +11,11 @@ use url::Host;
 use super::Check;
 use crate::clock::{Clock, SystemClock};
 use crate::config::Settings;
-use crate::config::token::BaseUrl;
 use crate::gateway::{Failure, Gateway};
 use crate::operate::advice;
 use crate::operate::standing::Standing;
 use crate::operate::terminal::span;
+use gateway_bridge_core::wire::token::BaseUrl;
 
 /// The steps of a request, in order, and then the clock.
 pub const NAMES: [&str; 7] = [

@@ -11,8 +11,8 @@ use secrecy::ExposeSecret;
 
 use super::doctor::holds_word;
 use crate::config::{Env, LogSettings, Settings};
-use crate::message::redact;
-use crate::message::tier::Tier;
+use gateway_bridge_core::text::redact;
+use gateway_bridge_core::text::tier::Tier;
 
 /// What steers the HTTP client, and is not among the readings.
 const CLIENT_VARIABLES: [&str; 9] = [

@@ -20,7 +20,7 @@ fn keeps_marker(rig: &Rig, id: &str, url: &str) -> bool {
 }
 
 #[tokio::test]
-async fn a_download_is_private_and_whole_before_the_ack() {
+async fn a_download_is_private_and_whole_before_the_agent_sees_its_task() {
     let mut rig = Rig::new().await;
     rig.start();
     rig.queue(&task(
@@ -28,6 +28,7 @@ async fn a_download_is_private_and_whole_before_the_ack() {
         &marker(&format!("{}/v1/media/ok", rig.gateway.url())),
     ))
     .await;
+    rig.until_task("task-1").await;
     let saved = rig.path(&format!(
         "state/remote-media/{}",
         rig.tree("state/remote-media")[0]
@@ -91,7 +92,12 @@ async fn the_bearer_goes_only_to_the_gateways_own_origin_and_path() {
 }
 
 #[tokio::test]
-async fn slow_downloads_delay_no_poll_task_or_answer() {
+async fn slow_downloads_delay_no_poll_task_or_answer_of_another_room() {
+    let elsewhere = |id| {
+        let mut task = task(id, "hello");
+        task["channel_id"] = "!other:example.org".into();
+        task
+    };
     let mut rig = Rig::new().await;
     rig.gateway.reply_always(
         Route::Download,
@@ -105,12 +111,12 @@ async fn slow_downloads_delay_no_poll_task_or_answer() {
     rig.gateway.serve(format!(
         "{},{}",
         slow.join(","),
-        task("task-same-poll", "hello")
+        elsewhere("task-same-poll")
     ));
     rig.start();
     rig.requests(Route::Download, 1).await;
     rig.request(Route::Ack, "task-same-poll").await;
-    rig.queue(&task("task-next-poll", "hello")).await;
+    rig.queue(&elsewhere("task-next-poll")).await;
     rig.write("results/task-next-poll.txt", "answer");
     rig.request(Route::Result, "task-next-poll").await;
 

@@ -165,7 +165,7 @@ async fn a_senders_text_stays_text() {
     rig.start();
     rig.queue(&entry).await;
 
-    let file = rig.read("tasks/task-1.txt").unwrap();
+    let file = rig.until_task("task-1").await;
     let tiers: Vec<_> = file
         .split(['\n', '\u{2028}'])
         .filter(|line| line.starts_with("access_tier"))

@@ -224,6 +224,7 @@ async fn only_the_media_routes_are_fetched_for_a_sender() {
     for (number, route) in routes.iter().enumerate() {
         let marker = format!("[ag2space-media: {}/{route}]", rig.gateway.url());
         rig.queue(&task(&format!("task-{number}"), &marker)).await;
+        rig.until_task(&format!("task-{number}")).await;
     }
     let fetched = rig.gateway.seen(&[Route::Download]);
     let paths: Vec<_> = fetched.iter().map(|seen| &seen.path).collect();

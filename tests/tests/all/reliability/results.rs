@@ -92,7 +92,9 @@ async fn a_stray_is_sent_only_if_it_is_ours_and_neither_fresh_nor_stale() {
         rig.serve(id).await;
     }
     bridge.stop().await;
-    fs::remove_file(rig.site.path("state/remote-task-inflight.json")).unwrap();
+    for record in ["remote-task-inflight.json", "gateway-ledger.sqlite3"] {
+        fs::remove_file(rig.site.path("state").join(record)).unwrap();
+    }
     rig.site.write(
         "tasks/task-foreign.txt",
         "id: task-foreign\nsource: discord\naccess_tier: owner\ntask: hello\n",

@@ -1,0 +1,471 @@
+//! Carries an answer or a message to the gateway, one request at a time, and ends it.
+//!
+//! Each try reads the file afresh. A request that is not safe to repeat is recorded before it starts.
+
+use std::time::Duration;
+
+use super::files::{Cover, File, Kind, Stage};
+use super::plan::{Next, Purpose, Try};
+use super::{Bridge, Life, News};
+use crate::disk::{FileMove, MessageRecord, PutAway, Stamp, Step};
+use crate::retry::Ladder;
+use crate::sends::{FileId, OnAuthError, Rest, Subject};
+use crate::tasks::{
+    Attempts, End, Ending, Happening, Leftovers, Note, Occasion, Phase, Reason, Save, Upload,
+};
+use crate::text::proactive;
+use crate::time::{Instant, Moment};
+use crate::wire::failure::Failure;
+use crate::wire::ids::LocalId;
+use crate::wire::request::Response;
+
+/// How long a file waits for something that is about to be settled.
+const A_MOMENT: Duration = Duration::from_millis(250);
+
+impl Bridge {
+    pub(super) fn handle_text(&mut self, id: FileId, stamp: Stamp, text: String, now: Moment) {
+        let Some(file) = self.files.get(id) else {
+            return;
+        };
+        let subject = Subject::File(id);
+        let next = self.plan(file, stamp, text);
+        self.owner.forget(id);
+        match next {
+            Next::Try(next) => {
+                let has_place = self.sends.place_of(&subject) == Some(next.send.lane)
+                    && self.sends.is_in_room(&subject, &next.send.room);
+                if has_place {
+                    self.launch(id, next, now);
+                } else {
+                    self.sends.queue(&subject, next.send.clone());
+                    self.files.load(id, *next);
+                }
+            }
+            Next::End(ending) => self.end_file(id, ending, None, now),
+            Next::AwaitOwner(send) => {
+                self.sends.remove(&subject);
+                self.owner.wait(id, send);
+            }
+            Next::AskAbout(holder) => {
+                self.set_cover(id, Cover::Undecided);
+                self.sends.remove(&subject);
+                self.questions.ask_about_holder(id, holder);
+            }
+            Next::AwaitHolder => {
+                self.set_cover(id, Cover::Undecided);
+                self.look_later(id, A_MOMENT, now);
+            }
+            Next::Later => self.look_later(id, A_MOMENT, now),
+            Next::AnotherBridges => self.leave_to_another(id, now),
+        }
+    }
+
+    pub(super) fn set_cover(&mut self, id: FileId, new: Cover) {
+        if let Some(File {
+            kind: Kind::Answer(_, cover),
+            ..
+        }) = self.files.get_mut(id)
+        {
+            *cover = new;
+        }
+    }
+
+    /// Takes up a file that the scheduler has given a place.
+    pub(super) fn start_try(&mut self, id: FileId, now: Moment) {
+        match self
+            .files
+            .get_mut(id)
+            .map(|file| std::mem::take(&mut file.stage))
+        {
+            Some(Stage::Loaded(next)) => self.launch(id, next, now),
+            Some(_) => self.files.look_at(id, Some(Instant::ORIGIN)),
+            None => self.sends.remove(&Subject::File(id)),
+        }
+    }
+
+    fn launch(&mut self, id: FileId, next: Box<Try>, now: Moment) {
+        if next.is_for_owner
+            && !self
+                .owner
+                .vouches_for(next.send.room.as_deref(), now.steady)
+        {
+            self.sends.pause(&Subject::File(id), now.steady);
+            return self.owner.wait(id, next.send);
+        }
+        if matches!(
+            next.purpose,
+            Purpose::Result {
+                is_resend: false,
+                ..
+            }
+        ) {
+            return self.post(id, *next, now);
+        }
+        self.set_started(id, &next.purpose, true, now);
+        self.backlog.await_record(id);
+        if let Some(file) = self.files.get_mut(id) {
+            file.stage = Stage::Recording(next);
+        }
+    }
+
+    /// Sends a request once its record is written, or has it wait until `retry_at` if that failed.
+    pub(super) fn handle_record_of_try(
+        &mut self,
+        id: FileId,
+        retry_at: Option<Instant>,
+        now: Moment,
+    ) {
+        let Some(Stage::Recording(next)) = self
+            .files
+            .get_mut(id)
+            .map(|file| std::mem::take(&mut file.stage))
+        else {
+            return;
+        };
+        let subject = Subject::File(id);
+        // The one try is not to be spent on an outage or a stop that began meanwhile.
+        if retry_at.is_none()
+            && self.life == Life::Running
+            && self.sends.is_open(next.send.lane, now.steady)
+        {
+            return self.post(id, *next, now);
+        }
+        self.set_started(id, &next.purpose, false, now);
+        match retry_at {
+            Some(until) => self.sends.rest(&subject, until, Rest::InFull),
+            None => self.sends.queue(&subject, next.send),
+        }
+    }
+
+    fn post(&mut self, id: FileId, next: Try, now: Moment) {
+        if let Some(file) = self.files.get_mut(id) {
+            file.stage = Stage::Posting(Box::new(next.purpose));
+            self.sends.handle_progress(&Subject::File(id), now.steady);
+            self.request(Subject::File(id), next.request);
+        }
+    }
+
+    /// Records that a request is about to go out, or that it surely did not after all.
+    fn set_started(&mut self, id: FileId, purpose: &Purpose, is_started: bool, now: Moment) {
+        match purpose {
+            Purpose::Upload(path) if is_started => self.change_attempts(id, now, |attempts| {
+                _ = attempts.uploads.insert(path.clone(), Upload::Started)
+            }),
+            Purpose::Upload(path) => {
+                self.change_attempts(id, now, |attempts| _ = attempts.uploads.remove(path))
+            }
+            Purpose::Message => {
+                self.change_attempts(id, now, |attempts| attempts.message_started = is_started)
+            }
+            Purpose::Result {
+                is_resend: true, ..
+            } => {
+                if let Some(task) = self
+                    .task_of(id)
+                    .and_then(|task| self.tasks.change(&task, Save::Now))
+                {
+                    task.phase = Phase::Sending(if is_started {
+                        Occasion::Answer
+                    } else {
+                        Occasion::Resend
+                    });
+                }
+            }
+            Purpose::Result { .. } => {}
+        }
+    }
+
+    fn change_attempts(&mut self, id: FileId, now: Moment, change: impl FnOnce(&mut Attempts)) {
+        match self.files.get_mut(id).map(|file| &mut file.kind) {
+            Some(Kind::Answer(task, _)) => self
+                .tasks
+                .change(task, Save::Now)
+                .into_iter()
+                .next()
+                .map_or((), |task| change(&mut task.attempts)),
+            Some(Kind::Message { stem, record }) => {
+                let record = record
+                    .get_or_insert_with(|| MessageRecord::new(stem, self.settings.pid, id, now));
+                change(&mut record.attempts);
+                self.backlog.save_message(record);
+            }
+            Some(Kind::Second(_)) | None => {}
+        }
+    }
+
+    fn task_of(&self, id: FileId) -> Option<LocalId> {
+        match &self.files.get(id)?.kind {
+            Kind::Answer(task, _) => Some(task.clone()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn handle_try(
+        &mut self,
+        id: FileId,
+        outcome: Result<Response, Failure>,
+        on_auth_error: OnAuthError,
+        now: Moment,
+    ) {
+        let Some(Stage::Posting(purpose)) = self
+            .files
+            .get_mut(id)
+            .map(|file| std::mem::take(&mut file.stage))
+        else {
+            return self.sends.remove(&Subject::File(id));
+        };
+        // These are about the file or the room, and would hold the text back for ever.
+        let is_barred = |failure: &Failure| match failure {
+            Failure::Rejected(_) => on_auth_error == OnAuthError::FailRequest,
+            _ => matches!(failure, Failure::Intermediary(_)),
+        };
+        match (*purpose, outcome) {
+            (
+                Purpose::Upload(path),
+                Err(failure @ (Failure::Rejected(status) | Failure::Intermediary(status))),
+            ) if is_barred(&failure) => {
+                self.handle_upload(id, path, Upload::Failed(format!("HTTP {status}")), now);
+            }
+            (purpose, Err(failure)) if failure.was_surely_not_acted_on() => {
+                self.set_started(id, &purpose, false, now);
+                self.retry_file(id, &failure, now);
+            }
+            (Purpose::Result { .. }, Err(failure)) => self.retry_file(id, &failure, now),
+            (Purpose::Upload(path), Err(failure)) => {
+                self.sends.handle_unknown_outcome(now.steady);
+                self.handle_upload(id, path, Upload::Failed(failure.to_string()), now);
+            }
+            (Purpose::Message, Err(failure)) => {
+                self.sends.handle_unknown_outcome(now.steady);
+                self.end_message(
+                    id,
+                    Ending::SetAside(Reason::PerhapsPosted(failure.to_string())),
+                    now,
+                );
+            }
+            (Purpose::Upload(path), Ok(Response::BadFile(why))) => {
+                self.handle_upload(id, path, Upload::Failed(why), now)
+            }
+            (Purpose::Upload(path), Ok(Response::Refused(refusal))) => {
+                self.handle_upload(id, path, Upload::Failed(refusal.to_string()), now)
+            }
+            (Purpose::Upload(path), Ok(_)) => {
+                self.sends.handle_known_outcome();
+                self.handle_upload(id, path, Upload::Sent, now);
+            }
+            (Purpose::Message, Ok(Response::Refused(refusal))) => {
+                self.end_message(id, Ending::SetAside(Reason::Refused(refusal)), now)
+            }
+            (Purpose::Message, Ok(_)) => {
+                self.sends.handle_known_outcome();
+                self.end_message(id, Ending::Closed(End::Answered), now);
+            }
+            (purpose @ Purpose::Result { .. }, Ok(response)) => {
+                self.handle_result(id, purpose, response, now)
+            }
+        }
+    }
+
+    fn retry_file(&mut self, id: FileId, failure: &Failure, now: Moment) {
+        let what = format!(
+            "send {:?}",
+            self.files.get(id).map_or("", |file| &file.name)
+        );
+        self.retry(&Subject::File(id), Ladder::RESULT, &what, failure, now);
+        if let Some(task) = self.task_of(id) {
+            self.tasks
+                .note(&task, Happening::SendFailed(failure.to_string()), now.wall);
+        }
+    }
+
+    fn handle_upload(&mut self, id: FileId, path: String, upload: Upload, now: Moment) {
+        if let Some(task) = self.task_of(id).filter(|_| upload == Upload::Sent) {
+            self.tasks.note(&task, Happening::Uploaded, now.wall);
+        }
+        self.change_attempts(id, now, |attempts| {
+            _ = attempts.uploads.insert(path, upload)
+        });
+        self.go_on(id, now);
+    }
+
+    /// Has a file go on to its next request, in the same turn.
+    fn go_on(&mut self, id: FileId, now: Moment) {
+        self.sends.pause(&Subject::File(id), now.steady);
+        self.files.look_at(id, Some(Instant::ORIGIN));
+    }
+
+    fn handle_result(&mut self, id: FileId, purpose: Purpose, response: Response, now: Moment) {
+        let Purpose::Result {
+            mut ending,
+            note,
+            serves,
+            is_resend,
+            text,
+        } = purpose
+        else {
+            return;
+        };
+        let Some(task) = self
+            .task_of(id)
+            .and_then(|task| self.tasks.change(&task, Save::Now))
+        else {
+            return;
+        };
+        let task_id = task.id.clone();
+        // After a try whose reply was lost, the result that the gateway has is this one.
+        let has_another =
+            ending == Ending::Closed(End::Answered) && (is_resend || task.lease.spent);
+        task.chores.note = note;
+        task.lease.spent |= !matches!(response, Response::Refused(_));
+        match response {
+            Response::Duplicate if has_another && task.room().is_some() => {
+                return self.go_on(id, now);
+            }
+            Response::Duplicate if has_another => ending = Ending::SetAside(Reason::NowhereToPost),
+            Response::Refused(_) if matches!(ending, Ending::SetAside(_)) => {}
+            Response::Refused(refusal) => ending = Ending::SetAside(Reason::Refused(refusal)),
+            _ => {
+                task.lease.owes_close = serves != task.lease.serves;
+                self.tell(News::ResultAccepted(task_id));
+            }
+        }
+        self.end_file(id, ending, Some(text), now);
+    }
+
+    /// Ends a file whose text went as a message, which leaves any lease as it was.
+    fn end_message(&mut self, id: FileId, ending: Ending, now: Moment) {
+        if let Some(task) = self
+            .task_of(id)
+            .and_then(|task| self.tasks.change(&task, Save::Now))
+        {
+            task.lease.owes_close = true;
+        }
+        self.end_file(id, ending, None, now);
+    }
+
+    /// Stops following a file.
+    pub(super) fn drop_file(&mut self, id: FileId) -> Option<File> {
+        self.sends.remove(&Subject::File(id));
+        self.owner.forget(id);
+        self.files.remove(id)
+    }
+
+    pub(super) fn end_file(
+        &mut self,
+        id: FileId,
+        ending: Ending,
+        sent: Option<String>,
+        now: Moment,
+    ) {
+        let Some(file) = self.drop_file(id) else {
+            return;
+        };
+        if matches!(ending, Ending::SetAside(_)) {
+            self.tell(News::SettingAside);
+        }
+        let stem = match file.kind {
+            Kind::Answer(task, _) => {
+                self.end_task(&task, ending, file.finished.map(|stamp| (stamp, sent)), now);
+                // What was written since it was read is a second result.
+                self.backlog.is_moving(&file.name, file.is_touched);
+                return;
+            }
+            Kind::Second(task) => task.to_string(),
+            Kind::Message { stem, record } => {
+                if let Some(record) = record {
+                    self.backlog.forget_message(record.claimed.clone());
+                    if proactive::parse_claim(&file.name).is_some() {
+                        self.backlog.save_message(&MessageRecord {
+                            claimed: file.name.clone(),
+                            ending: Some(ending.clone()),
+                            ..record
+                        });
+                    }
+                }
+                stem
+            }
+        };
+        let file = FileMove {
+            name: file.name,
+            stem,
+            stamp: file.finished,
+            ending,
+            sent: None,
+        };
+        self.backlog.add(Step::PutAway(PutAway {
+            task: None,
+            file: Some(file),
+        }));
+    }
+
+    /// Ends a task. `result` is the file that ended it, and the text that was sent.
+    pub(super) fn end_task(
+        &mut self,
+        id: &LocalId,
+        ending: Ending,
+        result: Option<(Stamp, Option<String>)>,
+        now: Moment,
+    ) {
+        let Some(task) = self.tasks.change(id, Save::Now) else {
+            return;
+        };
+        let (phase, happening) = match ending {
+            Ending::Closed(end) => (Phase::Closed(end), Happening::Closed(end)),
+            Ending::SetAside(reason) => {
+                (Phase::SetAside(reason.clone()), Happening::SetAside(reason))
+            }
+        };
+        if matches!(phase, Phase::Closed(_)) {
+            task.attempts = Attempts::default();
+        }
+        let (stamp, sent) = result.unzip();
+        task.story.add(happening, now.wall);
+        let has_files = !matches!(task.phase, Phase::Fetching(_));
+        (task.phase, task.chores.wake) = (phase, false);
+        task.chores.leftovers = has_files.then_some(Leftovers { result: stamp });
+        let state = task.phase.state();
+        self.tell(News::Ended(id.clone(), state));
+        self.take_up_chores(id, sent.flatten());
+    }
+
+    /// Has the disk do what is still owed for a task that has ended.
+    pub(super) fn take_up_chores(&mut self, id: &LocalId, sent: Option<String>) {
+        let Some(task) = self.tasks.get(id.as_str()) else {
+            return;
+        };
+        let ending = match &task.phase {
+            Phase::Closed(end) => Ending::Closed(*end),
+            Phase::SetAside(reason) => Ending::SetAside(reason.clone()),
+            _ => return,
+        };
+        let note: Option<Note> = task.chores.note.clone();
+        self.backlog
+            .extend(note.map(|note| Step::LeaveNote(id.clone(), note)));
+        self.backlog
+            .extend(task.chores.leftovers.map(|Leftovers { result }| {
+                let file = result.map(|stamp| FileMove {
+                    name: id.file_name(),
+                    stem: id.to_string(),
+                    stamp: Some(stamp),
+                    ending,
+                    sent,
+                });
+                Step::PutAway(PutAway {
+                    task: Some(id.clone()),
+                    file,
+                })
+            }));
+    }
+}
+
+impl MessageRecord {
+    /// The record of a message that is about to be claimed.
+    pub(super) fn new(stem: &str, pid: u32, id: FileId, now: Moment) -> Self {
+        // The id keeps apart two of one name, should the clock stand still.
+        Self {
+            claimed: proactive::claimed_name(stem, pid, now.nanoseconds() + id.0),
+            attempts: Attempts::default(),
+            ending: None,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What the machine is told, and what it asks for.
+
+use super::News;
+use crate::disk::{
+    Activity, Fault, Findings, Listing, Look, Lookup, Scan, Sight, Step, StepResult, Survey,
+};
+use crate::link;
+use crate::sends::Subject;
+use crate::wire::failure::Failure;
+use crate::wire::ids::LocalId;
+use crate::wire::request::{Batch, Request, Response};
+
+/// Something that happened.
+#[derive(Debug)]
+pub enum Event {
+    /// One of the link's calls other than a poll ended.
+    Link(link::Event),
+    /// The poll ended.
+    Polled(Result<Batch, Failure>),
+    /// [`Action::Load`] ended.
+    Loaded(Result<Survey, Fault>),
+    /// [`Action::LookUp`] ended.
+    LookedUp(Result<Findings, Fault>),
+    /// [`Action::Write`] ended.
+    Wrote(Vec<(Step, StepResult)>),
+    /// Something happened to the file of this name in the results directory.
+    Noticed(String, Activity),
+    /// Some such events were lost.
+    EventsLost,
+    /// The results directory was removed or renamed, so no more will come until it is scanned.
+    WatchEnded,
+    /// [`Action::Scan`] ended.
+    Scanned(Result<Listing, Fault>),
+    /// [`Action::Look`] ended.
+    Looked {
+        /// One for each look, in order.
+        sights: Vec<Sight>,
+        /// The agent's id.
+        agent_id: Option<String>,
+    },
+    /// More of a request's body has gone out, or of its reply has come.
+    Progress(Subject),
+    /// [`Action::Send`] ended.
+    Replied(Subject, Result<Response, Failure>),
+    /// [`Action::Wake`] ended, and a process was started or not.
+    Woke(LocalId, bool),
+    /// Time passed.
+    Tick,
+    /// The process is to exit.
+    Stop,
+    /// The process is to exit, and to leave the workspace to another that has taken it.
+    Displaced,
+}
+
+/// Something for the driver to do. All but [`Action::Link`] and [`Action::Tell`] end in exactly one event.
+#[derive(Debug)]
+pub enum Action {
+    /// Do as the link asks, and abandon each call for which [`link::Link::awaits`] turns false.
+    Link(link::Action),
+    /// Find out what the last process left.
+    Load,
+    /// Find out what is known of some tasks.
+    LookUp(Lookup),
+    /// Do these with [`crate::disk::perform`].
+    Write(Vec<Step>),
+    /// List the results directory, with a watch on it first so that nothing falls between the two.
+    Scan(Scan),
+    /// Look at these files, and read those that are whole.
+    Look(Vec<Look>),
+    /// Make a request.
+    Send(Subject, Request),
+    /// Start the wake hook for a task.
+    Wake(LocalId),
+    /// Log and count this.
+    Tell(News),
+}

@@ -1,0 +1,235 @@
+//! The files in the results directory that are on their way out. Their text stays on disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::plan::{Purpose, Try};
+use crate::disk::{Activity, Look, MessageRecord, Stamp};
+use crate::sends::FileId;
+use crate::time::Instant;
+use crate::wire::ids::LocalId;
+
+/// The most files in one look.
+const LOOKS_AT_ONCE: usize = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Files {
+    by_id: BTreeMap<FileId, File>,
+    by_name: BTreeMap<String, FileId>,
+    looks: BTreeSet<(Instant, FileId)>,
+    /// Those that are being looked at.
+    looking: Option<Vec<FileId>>,
+    /// Those that are about to be sent, by when they may have been written. Later ones wait for them.
+    holding: BTreeSet<(u64, FileId)>,
+    loaded: Vec<FileId>,
+    pub unreadable: BTreeSet<FileId>,
+    last_id: FileId,
+}
+
+#[derive(Debug)]
+pub(super) struct File {
+    pub name: String,
+    pub kind: Kind,
+    pub stage: Stage,
+    pub activity: Activity,
+    /// Something has happened to it since the last look began.
+    pub is_touched: bool,
+    /// How it was at the last look, and since when.
+    pub unchanged: Option<(Stamp, Instant)>,
+    /// How it was when it was last found whole.
+    pub finished: Option<Stamp>,
+    look_at: Option<Instant>,
+    holds_from: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(super) enum Kind {
+    Answer(LocalId, Cover),
+    /// A result for a task that has ended. Sending it would reach nobody.
+    Second(LocalId),
+    /// It has a record from when it is about to be claimed.
+    Message {
+        stem: String,
+        record: Option<MessageRecord>,
+    },
+}
+
+/// What is known of an answer's claim that another task's answer covers it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) enum Cover {
+    #[default]
+    NotClaimed,
+    Undecided,
+    /// Whether the task of this name does.
+    Decided(LocalId, bool),
+}
+
+#[derive(Debug, Default)]
+pub(super) enum Stage {
+    /// It waits for a look, for its turn, or for something to be found out.
+    #[default]
+    Waiting,
+    /// It has just been read. Unless it can go at once, it is read again when it can.
+    Loaded(Box<Try>),
+    /// It has a place, and waits for the ledger to know that it is about to go.
+    Recording(Box<Try>),
+    /// Its request is out.
+    Posting(Box<Purpose>),
+}
+
+impl Files {
+    pub fn add(&mut self, name: String, kind: Kind, activity: Activity) -> FileId {
+        self.last_id.0 += 1;
+        self.by_name.insert(name.clone(), self.last_id);
+        let file = File {
+            name,
+            kind,
+            stage: Stage::Waiting,
+            activity,
+            is_touched: false,
+            unchanged: None,
+            finished: None,
+            look_at: None,
+            holds_from: None,
+        };
+        self.by_id.insert(self.last_id, file);
+        self.last_id
+    }
+
+    pub fn remove(&mut self, id: FileId) -> Option<File> {
+        self.look_at(id, None);
+        self.hold(id, None);
+        self.unreadable.remove(&id);
+        let file = self.by_id.remove(&id)?;
+        self.by_name.remove(&file.name);
+        Some(file)
+    }
+
+    pub fn get(&self, id: FileId) -> Option<&File> {
+        self.by_id.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: FileId) -> Option<&mut File> {
+        self.by_id.get_mut(&id)
+    }
+
+    pub fn find(&self, name: &str) -> Option<FileId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (FileId, &File)> {
+        self.by_id.iter().map(|(id, file)| (*id, file))
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &MessageRecord> {
+        self.by_id.values().filter_map(File::record)
+    }
+
+    pub fn rename(&mut self, id: FileId, name: String) {
+        if let Some(file) = self.by_id.get_mut(&id) {
+            self.by_name
+                .remove(&std::mem::replace(&mut file.name, name.clone()));
+            self.by_name.insert(name, id);
+        }
+    }
+
+    /// Sets the time of a file's next look.
+    pub fn look_at(&mut self, id: FileId, time: Option<Instant>) {
+        if let Some(file) = self.by_id.get_mut(&id) {
+            reindex(&mut self.looks, id, &mut file.look_at, time);
+        }
+    }
+
+    /// Has all that was written from this time on wait for a file.
+    pub fn hold(&mut self, id: FileId, from: Option<u64>) {
+        if let Some(file) = self.by_id.get_mut(&id) {
+            reindex(&mut self.holding, id, &mut file.holds_from, from);
+        }
+    }
+
+    pub fn hold_from(&self) -> Option<u64> {
+        self.holding.first().map(|(from, _)| *from)
+    }
+
+    pub fn load(&mut self, id: FileId, next: Try) {
+        if let Some(file) = self.by_id.get_mut(&id) {
+            file.stage = Stage::Loaded(Box::new(next));
+            self.loaded.push(id);
+        }
+    }
+
+    /// Drops the text of each file that was read and could not go.
+    pub fn unload(&mut self) {
+        for id in std::mem::take(&mut self.loaded) {
+            if let Some(
+                file @ File {
+                    stage: Stage::Loaded(_),
+                    ..
+                },
+            ) = self.by_id.get_mut(&id)
+            {
+                file.stage = Stage::Waiting;
+            }
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.looks
+            .first()
+            .filter(|_| self.looking.is_none())
+            .map(|(at, _)| *at)
+    }
+
+    /// The looks that are due, unless some are under way. Their end is reported to [`Self::end_looks`].
+    pub fn begin_looks(&mut self, now: Instant) -> Option<Vec<Look>> {
+        self.next_deadline().filter(|due| *due <= now)?;
+        let due = self
+            .looks
+            .iter()
+            .take_while(|(at, _)| *at <= now)
+            .take(LOOKS_AT_ONCE);
+        let ids: Vec<_> = due.map(|(_, id)| *id).collect();
+        let mut looks = Vec::new();
+        for id in &ids {
+            self.look_at(*id, None);
+            looks.extend(self.by_id.get_mut(id).map(|file| file.begin_look(now)));
+        }
+        self.looking = Some(ids);
+        Some(looks)
+    }
+
+    pub fn end_looks(&mut self) -> Vec<FileId> {
+        self.looking.take().unwrap_or_default()
+    }
+}
+
+impl File {
+    pub fn record(&self) -> Option<&MessageRecord> {
+        match &self.kind {
+            Kind::Message { record, .. } => record.as_ref(),
+            _ => None,
+        }
+    }
+
+    fn begin_look(&mut self, now: Instant) -> Look {
+        self.is_touched = false;
+        Look {
+            name: self.name.clone(),
+            activity: self.activity,
+            unchanged: self.unchanged.map(|(stamp, since)| (stamp, now - since)),
+            finished: self.finished,
+        }
+    }
+}
+
+/// Changes a file's key in an index.
+fn reindex<K: Copy + Ord>(
+    index: &mut BTreeSet<(K, FileId)>,
+    id: FileId,
+    key: &mut Option<K>,
+    new: Option<K>,
+) {
+    if let Some(old) = std::mem::replace(key, new) {
+        index.remove(&(old, id));
+    }
+    index.extend(new.map(|new| (new, id)));
+}

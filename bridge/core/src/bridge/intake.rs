@@ -1,0 +1,499 @@
+//! From a poll reply to a durable task file, in an order that survives a crash or a power cut at any step.
+//!
+//! 1. Each task is written under its staged name and synced, with the directory.
+//! 2. The ledger and the lists gain the tasks. Any earlier, a crash would leave a record with nothing to show that it
+//!    was never published; any later, an agent could be working on a task that no record knows.
+//! 3. Each task is renamed into place.
+//! 4. Both directories are synced. Only then may the gateway be told.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::{Action, Bridge, Job, Life, News};
+use crate::conditions::Code;
+use crate::disk::{Fault, Findings, Known, Lists, Lookup, Place, Step, StepResult};
+use crate::link::PollYield;
+use crate::retry::Streak;
+use crate::tasks::{End, Ending, Happening, Hold, Phase, Save, Task};
+use crate::text::media::Download;
+use crate::text::task_file;
+use crate::text::tier::Tier;
+use crate::text::trust::Origin;
+use crate::time::{Instant, Moment};
+use crate::wire::ids::LocalId;
+use crate::wire::request::Batch;
+use crate::wire::served::Served;
+
+/// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written. Each
+/// round rewrites the lists, so each takes a share of what is left, which keeps the rounds few.
+const SMALLEST_ROUND: usize = 128;
+const SHARES: usize = 32;
+/// Past this many, polling waits for the disk.
+const WAITING_BATCHES: usize = 2;
+/// Ids remembered in order to notice a gateway that serves the same tasks over and over.
+const RECENT_IDS: usize = 1024;
+
+#[derive(Debug, Default)]
+pub(super) struct Intake {
+    waiting: VecDeque<Arrival>,
+    batches: usize,
+    /// Those that the job under way is about.
+    round: Vec<Arrival>,
+    not_before: Instant,
+    /// Tasks that must not be acknowledged yet.
+    unsynced: BTreeSet<LocalId>,
+    /// Until it is synced, the ledger must not hear that a task is published.
+    is_queue_unsynced: bool,
+    /// A task that the Python bridge asked again, and the id under which it did.
+    pub aliases: Vec<(LocalId, LocalId)>,
+    recent_ids: BTreeSet<LocalId>,
+    skips: Streak,
+}
+
+#[derive(Debug)]
+enum Arrival {
+    Served(LocalId, Served),
+    /// One that was held, and is to be published now.
+    Released(LocalId),
+}
+
+/// What a round is to write.
+#[derive(Default)]
+struct Round {
+    files: Vec<(LocalId, String)>,
+    texts: Vec<(LocalId, String)>,
+}
+
+impl Arrival {
+    fn id(&self) -> &LocalId {
+        match self {
+            Self::Served(id, _) | Self::Released(id) => id,
+        }
+    }
+}
+
+impl Intake {
+    pub fn has_room(&self) -> bool {
+        self.batches < WAITING_BATCHES
+    }
+
+    pub fn may_acknowledge(&self, id: &LocalId) -> bool {
+        !self.unsynced.contains(id)
+    }
+
+    pub fn is_queue_unsynced(&self) -> bool {
+        self.is_queue_unsynced
+    }
+
+    pub fn doubt_queue(&mut self) {
+        self.is_queue_unsynced = true;
+    }
+
+    pub fn release(&mut self, id: LocalId) {
+        self.waiting.push_back(Arrival::Released(id));
+    }
+
+    pub fn hasten(&mut self, now: Instant) {
+        self.not_before = self.not_before.min(now);
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        (!self.waiting.is_empty()).then_some(self.not_before)
+    }
+
+    fn put_round_back(&mut self, not_before: Instant) {
+        self.round
+            .drain(..)
+            .rev()
+            .for_each(|arrival| self.waiting.push_front(arrival));
+        self.not_before = not_before;
+    }
+}
+
+impl Bridge {
+    pub(super) fn handle_batch(&mut self, batch: Batch, now: Moment) -> PollYield {
+        if batch.skipped > 0
+            && let Some(count) = self.intake.skips.extend()
+        {
+            self.tell(News::Skipped(batch.skipped, count));
+        }
+        batch
+            .unusable
+            .into_iter()
+            .for_each(|id| self.reject(id, now));
+        if self.intake.recent_ids.len() > RECENT_IDS {
+            self.intake.recent_ids.clear();
+        }
+        let mut is_new = false;
+        self.intake.batches += usize::from(!batch.tasks.is_empty());
+        for served in batch.tasks {
+            let id = self.settings.instance.local_id(&served.id);
+            is_new |= self.intake.recent_ids.insert(id.clone());
+            self.intake.waiting.push_back(Arrival::Served(id, served));
+        }
+        if is_new {
+            PollYield::New
+        } else {
+            PollYield::Nothing
+        }
+    }
+
+    pub(super) fn start_recognition(&mut self, now: Moment) {
+        let intake = &mut self.intake;
+        if intake.next_deadline().is_some_and(|due| due <= now.steady) {
+            let size = intake
+                .waiting
+                .len()
+                .min(SMALLEST_ROUND.max(intake.waiting.len() / SHARES));
+            intake.round = intake.waiting.drain(..size).collect();
+            let ids = intake
+                .round
+                .iter()
+                .map(|arrival| arrival.id().clone())
+                .collect();
+            self.start_job(Job::Recognise, Action::LookUp(Lookup(ids)));
+        }
+    }
+
+    pub(super) fn handle_recognition(&mut self, outcome: Result<Findings, Fault>, now: Moment) {
+        let mut findings = match outcome {
+            _ if self.life == Life::Leaving => return,
+            Ok(findings) => findings,
+            Err(fault) => return self.fail_round(&fault, now),
+        };
+        self.agent_id = findings.agent_id.clone();
+        if findings.caps.trusts_only_owner() {
+            if let Some(until) = self.wait_for_owner(now) {
+                return self.intake.put_round_back(until);
+            }
+            findings.caps.owner = self.owner.id().map(str::to_owned);
+        }
+
+        let (arrivals, mut round) = (std::mem::take(&mut self.intake.round), Round::default());
+        for (arrival, known) in arrivals.iter().zip(std::mem::take(&mut findings.known)) {
+            match arrival {
+                Arrival::Served(id, served) => {
+                    self.admit(id, served, known, &findings, &mut round, now)
+                }
+                Arrival::Released(id) => self.admit_released(id, known, &findings, &mut round, now),
+            }
+        }
+        self.intake.round = arrivals;
+
+        let ids: Vec<_> = round.files.iter().map(|(id, _)| id.clone()).collect();
+        let mut changes = self.begin_commit();
+        changes.texts = round.texts;
+        let mut steps: Vec<_> = round
+            .files
+            .into_iter()
+            .map(|(id, file)| Step::Stage(id, file))
+            .collect();
+        steps.extend([
+            Step::StageLists(Lists::of(self.tasks.iter())),
+            Step::Sync(
+                ids.iter()
+                    .cloned()
+                    .map(Place::Staged)
+                    .chain([Place::StagedLists, Place::Tasks])
+                    .collect(),
+            ),
+            Step::Commit(changes),
+            Step::ReplaceLists,
+        ]);
+        steps.extend(ids.into_iter().map(Step::Publish));
+        self.start_job(Job::Store, Action::Write(steps));
+    }
+
+    fn admit(
+        &mut self,
+        id: &LocalId,
+        served: &Served,
+        known: Known,
+        findings: &Findings,
+        round: &mut Round,
+        now: Moment,
+    ) {
+        let is_open = |(first, again): &&(LocalId, LocalId)| {
+            first == id && self.tasks.get(again.as_str()).is_some()
+        };
+        let id = &self
+            .intake
+            .aliases
+            .iter()
+            .find(is_open)
+            .map_or(id, |(_, again)| again)
+            .clone();
+        if self.tasks.get(id.as_str()).is_none() {
+            self.recall(id, known, now);
+        }
+        let is_unsynced = !self.intake.unsynced.insert(id.clone());
+        match self
+            .tasks
+            .get(id.as_str())
+            .filter(|task| task.phase != Phase::Closed(End::Withdrawn))
+        {
+            None => self.admit_new(id, served, findings, round, now),
+            // Its round failed, and is being done again.
+            Some(task) if is_unsynced && task.lease.id == served.lease_id => {}
+            Some(_) => self.admit_repeat(id, served, findings, now),
+        }
+    }
+
+    /// Brings a task that was served before back into memory.
+    fn recall(&mut self, id: &LocalId, known: Known, now: Moment) {
+        let Some(mut task) = self.known_task(id, &known, now) else {
+            return;
+        };
+        if task.phase == Phase::Closed(End::Unknown)
+            && (known.files.is_queued || known.files.result.is_some())
+        {
+            task.phase = Phase::QUEUED;
+            task.origin = task.origin.or(known.files.origin);
+        }
+        self.tasks.insert(task);
+    }
+
+    /// The task behind an id that is not in memory.
+    pub(super) fn known_task(&self, id: &LocalId, known: &Known, now: Moment) -> Option<Task> {
+        let recorded = known.task.clone().filter(|_| !self.tasks.is_withdrawn(id));
+        Task::from_files(
+            id,
+            recorded,
+            &known.files,
+            &self.settings.instance,
+            self.agent_id.as_deref(),
+            now.wall,
+        )
+    }
+
+    fn admit_repeat(&mut self, id: &LocalId, served: &Served, findings: &Findings, now: Moment) {
+        // The cap that it first came under is lost, so the lowest stands in.
+        let as_guest = self.origin_of(served, Tier::Guest, findings);
+        let Some(task) = self.tasks.change(id, Save::Now) else {
+            return;
+        };
+        task.handle_serve(served.lease_id.clone());
+        task.story.add(Happening::ServedAgain, now.wall);
+        task.origin.get_or_insert(as_guest);
+        if matches!(task.phase, Phase::Queued { .. }) {
+            self.expect_result(id, now);
+            self.notice(id.file_name(), None, now);
+        }
+        self.tell(News::Repeated(id.clone()));
+    }
+
+    fn admit_new(
+        &mut self,
+        id: &LocalId,
+        served: &Served,
+        findings: &Findings,
+        round: &mut Round,
+        now: Moment,
+    ) {
+        let cap = findings.caps.cap(served.user_id());
+        let origin = self.origin_of(served, cap, findings);
+        let phase = match self.hold_for(id, served, origin.trust.room.as_deref(), now) {
+            Some(hold) => {
+                round.texts.push((id.clone(), served.raw().to_owned()));
+                Phase::Fetching(hold)
+            }
+            None => {
+                round
+                    .files
+                    .push((id.clone(), self.render(id, served, cap, None, findings)));
+                Phase::Publishing(None)
+            }
+        };
+        let mut task = Task::new(
+            id.clone(),
+            served.id.clone(),
+            phase,
+            Happening::Served,
+            now.wall,
+        );
+        task.origin = Some(origin);
+        task.chores.wake = self.settings.has_hook;
+        task.handle_serve(served.lease_id.clone());
+        self.tasks.insert(task);
+    }
+
+    fn admit_released(
+        &mut self,
+        id: &LocalId,
+        known: Known,
+        findings: &Findings,
+        round: &mut Round,
+        now: Moment,
+    ) {
+        let Some(
+            task @ Task {
+                phase: Phase::Fetching(hold),
+                ..
+            },
+        ) = self.tasks.get(id.as_str())
+        else {
+            return;
+        };
+        let Some(served) = known.text.and_then(|text| Served::parse(&text).ok()) else {
+            // Its text went with a ledger that was lost.
+            return self.give_up(id, now);
+        };
+        // The map may have changed while it waited, and only a lower cap counts.
+        let first_tier = task
+            .origin
+            .as_ref()
+            .map_or(Tier::Guest, |origin| origin.trust.tier);
+        let cap = findings.caps.cap(served.user_id()).min(first_tier);
+        let download = self.download_of(&served, hold);
+        round.files.push((
+            id.clone(),
+            self.render(id, &served, cap, download.as_ref(), findings),
+        ));
+        let (origin, hold) = (self.origin_of(&served, cap, findings), hold.clone());
+        if let Some(task) = self.tasks.change(id, Save::Now) {
+            (task.phase, task.origin) = (Phase::Publishing(Some(hold)), Some(origin));
+        }
+    }
+
+    pub(super) fn origin_of(&self, served: &Served, cap: Tier, findings: &Findings) -> Origin {
+        Origin::of(
+            served,
+            cap,
+            &self.settings.provider,
+            findings.agent_id.as_deref(),
+        )
+    }
+
+    fn render(
+        &self,
+        id: &LocalId,
+        served: &Served,
+        cap: Tier,
+        download: Option<&Download>,
+        findings: &Findings,
+    ) -> String {
+        let context = task_file::Context {
+            id,
+            agent_id: findings.agent_id.as_deref(),
+            local_time: &findings.local_time,
+            provider: &self.settings.provider,
+            cap,
+            results_dir: &self.settings.results_dir,
+            download,
+        };
+        task_file::render(served, &context)
+    }
+
+    pub(super) fn handle_stored(&mut self, results: Vec<(Step, StepResult)>, now: Moment) {
+        let mut first_fault = None;
+        for (step, result) in results {
+            let is_done = result == StepResult::Done;
+            match step {
+                Step::Commit(changes) => {
+                    self.handle_commit(&changes, is_done, now);
+                    for (id, _) in changes.texts {
+                        if is_done {
+                            self.tell_of_arrival(&id)
+                        } else {
+                            self.tasks.withdraw(&id)
+                        }
+                    }
+                }
+                Step::Publish(id) if is_done => self.handle_published(&id, now),
+                Step::Publish(id) => self.unpublish(&id),
+                _ => {}
+            }
+            if let StepResult::Failed(fault) = result {
+                first_fault.get_or_insert(fault);
+            }
+        }
+        match first_fault {
+            Some(fault) => self.fail_round(&fault, now),
+            None => self.start_job(
+                Job::SyncQueue,
+                Action::Write(vec![Step::Sync(vec![Place::Tasks, Place::State])]),
+            ),
+        }
+    }
+
+    fn handle_published(&mut self, id: &LocalId, now: Moment) {
+        self.intake.is_queue_unsynced = true;
+        let Some(task) = self.tasks.change(id, Save::Soon) else {
+            return;
+        };
+        let was_held = std::mem::replace(&mut task.phase, Phase::QUEUED) != Phase::Publishing(None);
+        task.story.add(Happening::Published, now.wall);
+        if task.chores.wake {
+            self.actions.push_back(Action::Wake(id.clone()));
+        }
+        if !was_held {
+            self.tell_of_arrival(id);
+        }
+        self.tell(News::Published(id.clone()));
+        self.expect_result(id, now);
+    }
+
+    fn tell_of_arrival(&mut self, id: &LocalId) {
+        if let Some(origin) = self
+            .tasks
+            .get(id.as_str())
+            .and_then(|task| task.origin.as_ref())
+        {
+            self.tell(News::Came(id.clone(), origin.trust.tier));
+        }
+    }
+
+    /// Undoes a publication that did not reach its rename. The staged file shows that, so it goes last.
+    pub(super) fn unpublish(&mut self, id: &LocalId) {
+        let Some(task) = self.tasks.change(id, Save::Now) else {
+            return;
+        };
+        match std::mem::replace(&mut task.phase, Phase::Fetching(Hold::default())) {
+            Phase::Publishing(Some(hold)) => task.phase = Phase::Fetching(hold),
+            _ => self.tasks.withdraw(id),
+        }
+        self.backlog.add(Step::RemoveStaged(id.clone()));
+    }
+
+    pub(super) fn handle_queue_synced(&mut self, results: &[(Step, StepResult)], now: Moment) {
+        if let [(_, StepResult::Failed(fault))] = results {
+            return self.fail_round(fault, now);
+        }
+        self.intake.is_queue_unsynced = false;
+        self.intake.round = Vec::new();
+        if self.intake.waiting.is_empty() {
+            (self.intake.waiting, self.intake.batches) = (VecDeque::new(), 0);
+        }
+        for id in std::mem::take(&mut self.intake.unsynced) {
+            self.queue_lease_request(&id, now);
+            self.pursue_hold(&id, now);
+        }
+        self.clear(Code::Storage, now);
+    }
+
+    fn fail_round(&mut self, fault: &Fault, now: Moment) {
+        let what = format!(
+            "store {} tasks",
+            self.intake.round.len() + self.intake.waiting.len()
+        );
+        let not_before = self.retry_disk_work(Code::Storage, &what, fault, now);
+        self.intake.put_round_back(not_before);
+    }
+
+    /// Ends a task that can get no answer.
+    pub(super) fn give_up(&mut self, id: &LocalId, now: Moment) {
+        self.end_task(id, Ending::Closed(End::Failed), None, now);
+        if let Some(task) = self.tasks.change(id, Save::Now) {
+            task.lease.owes_close = true;
+        }
+    }
+
+    pub(super) fn handle_wake(&mut self, id: &LocalId, was_started: bool, now: Moment) {
+        // At once, since a restart before then runs the hook again.
+        if let Some(task) = self.tasks.change(id, Save::Now) {
+            task.chores.wake = false;
+            if was_started {
+                task.story.add(Happening::HookStarted, now.wall);
+            }
+        }
+    }
+}

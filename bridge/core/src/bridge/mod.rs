@@ -1,0 +1,493 @@
+//! The whole bridge, as one state machine.
+//!
+//! Its driver reports what happened with [`Bridge::handle`], starts whatever [`Bridge::next_action`] gives until that
+//! is `None`, and sends [`Event::Tick`] at [`Bridge::next_deadline`].
+//!
+//! The parts that it is made of each own their facts: the link, the tasks, the sends and the conditions. Each file
+//! here moves tasks and files through one stretch of their way.
+
+mod deliver;
+mod events;
+mod files;
+mod holds;
+mod intake;
+mod leases;
+mod news;
+mod noticing;
+mod owner;
+mod plan;
+mod record;
+mod recover;
+mod strays;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use gateway_status::State;
+
+pub use self::events::{Action, Event};
+use self::files::Files;
+use self::holds::Holds;
+use self::intake::Intake;
+use self::leases::LeaseRequest;
+pub use self::news::{Level, News};
+use self::noticing::Scans;
+use self::owner::Owner;
+use self::record::Backlog;
+use self::strays::Questions;
+use crate::conditions::{Code, Conditions};
+use crate::disk::Fault;
+use crate::link::{self, Link, Memory, Policy};
+use crate::retry::Ladder;
+use crate::sends::{Lane, LinkState, OnAuthError, Rest, Sends, Subject};
+use crate::tasks::Tasks;
+use crate::time::{Instant, Moment};
+use crate::wire::failure::Failure;
+use crate::wire::ids::{Instance, LocalId};
+use crate::wire::request::{Request, Response};
+use crate::wire::token::BaseUrl;
+
+/// A disk that is full now may not be in a moment, and trying costs the gateway nothing.
+pub const DISK_RETRY: Duration = Duration::from_secs(1);
+/// A lost ledger is replaced at once, so the work needs only to be done again.
+const LEDGER_RETRY: Duration = Duration::from_millis(50);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(60);
+
+/// What the machine is told at start.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The link's timing.
+    pub link: Policy,
+    /// The gateway.
+    pub url: BaseUrl,
+    /// Which of the workspace's bridges this is.
+    pub instance: Instance,
+    /// Where the agent is told to answer.
+    pub results_dir: PathBuf,
+    /// The source of a task that names none.
+    pub provider: String,
+    /// The tag of an attachment's marker.
+    pub media_marker: String,
+    /// The most requests at once, the poll included.
+    pub max_requests: usize,
+    /// How long acks pause when the gateway has no route for them.
+    pub ack_cooldown: Duration,
+    /// The time between scans of the results directory, if the user chose one.
+    pub scan_every: Option<Duration>,
+    /// Whether there is a wake hook.
+    pub has_hook: bool,
+    /// This process's id, for the names of the messages that it claims.
+    pub pid: u32,
+}
+
+/// The bridge.
+#[derive(Debug)]
+pub struct Bridge {
+    settings: Settings,
+    life: Life,
+    link: Link,
+    tasks: Tasks,
+    sends: Sends,
+    conditions: Conditions,
+    intake: Intake,
+    holds: Holds,
+    files: Files,
+    scans: Scans,
+    questions: Questions,
+    backlog: Backlog,
+    owner: Owner,
+    /// The work on the ledger and the queue that is under way. One at a time, so each sees all that came before.
+    job: Option<Job>,
+    last_job: Job,
+    /// A poll that the link has asked for, and that waits for the disk to catch up.
+    held_poll: Option<link::Action>,
+    lease_requests: BTreeMap<LocalId, LeaseRequest>,
+    /// Until when the gateway is taken to have no ack route.
+    acks_paused_until: Option<Instant>,
+    requests_out: usize,
+    agent_id: Option<String>,
+    actions: VecDeque<Action>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Life {
+    /// What the last process left is not known yet. The link does not wait for that.
+    Loading {
+        not_before: Instant,
+    },
+    Running,
+    /// What has been received is stored and acknowledged. Nothing else starts.
+    Stopping,
+    /// Nothing is to be written: it was never loaded, or the workspace is another process's now.
+    Leaving,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Job {
+    Load,
+    /// Asks what is known of the tasks that have arrived.
+    Recognise,
+    /// Records and publishes them.
+    Store,
+    /// Makes that survive a power cut.
+    SyncQueue,
+    /// Asks what is known of tasks that results name.
+    Ask,
+    /// Records everything else, and moves files.
+    Record,
+}
+
+impl Bridge {
+    /// A bridge that is about to poll.
+    pub fn new(settings: Settings, memory: Memory, now: Moment) -> Self {
+        let mut bridge = Self {
+            life: Life::Loading {
+                not_before: now.steady,
+            },
+            link: Link::new(settings.link.clone(), memory, now),
+            tasks: Tasks::default(),
+            // The link's own request never waits for a place.
+            sends: Sends::new(settings.max_requests - 1, now.steady),
+            conditions: Conditions::default(),
+            intake: Intake::default(),
+            holds: Holds::default(),
+            files: Files::default(),
+            scans: Scans::default(),
+            questions: Questions::default(),
+            backlog: Backlog::default(),
+            owner: Owner::default(),
+            job: None,
+            last_job: Job::Load,
+            held_poll: None,
+            lease_requests: BTreeMap::new(),
+            acks_paused_until: None,
+            requests_out: 0,
+            agent_id: None,
+            actions: VecDeque::new(),
+            settings,
+        };
+        bridge.follow_link(now);
+        bridge
+    }
+
+    /// Takes in an event.
+    pub fn handle(&mut self, event: Event, now: Moment) {
+        match event {
+            Event::Link(event) => self.tell_link(event, now),
+            Event::Polled(outcome) => {
+                self.sends.observe(outcome.as_ref().err(), now.steady);
+                let outcome = outcome.map(|batch| self.handle_batch(batch, now));
+                self.tell_link(link::Event::Polled(outcome), now);
+            }
+            Event::Loaded(outcome) => self.handle_survey(outcome, now),
+            Event::LookedUp(outcome) => match self.job.take() {
+                Some(Job::Recognise) => self.handle_recognition(outcome, now),
+                _ => self.handle_answers(outcome, now),
+            },
+            Event::Wrote(results) => match self.job.take() {
+                Some(Job::Store) => self.handle_stored(results, now),
+                Some(Job::SyncQueue) => self.handle_queue_synced(&results, now),
+                _ => self.handle_recorded(results, now),
+            },
+            Event::Noticed(name, activity) => self.notice(name, Some(activity), now),
+            Event::EventsLost => self.scans.hasten(now.steady),
+            // Whoever removed the directory may be about to make it again.
+            Event::WatchEnded => self.scans.hasten(now.steady + noticing::SCAN),
+            Event::Scanned(outcome) => self.handle_listing(outcome, now),
+            Event::Looked { sights, agent_id } => {
+                self.agent_id = agent_id;
+                self.handle_sights(sights, now);
+            }
+            Event::Progress(subject) => self.sends.handle_progress(&subject, now.steady),
+            Event::Replied(subject, outcome) => self.handle_reply(subject, outcome, now),
+            Event::Woke(id, started) => self.handle_wake(&id, started, now),
+            // Whatever is due is done before the next action, so no flood of other events can put it off.
+            Event::Tick => {}
+            Event::Stop => self.stop(Life::Stopping, now),
+            Event::Displaced => self.stop(Life::Leaving, now),
+        }
+    }
+
+    /// The next thing to do now.
+    pub fn next_action(&mut self, now: Moment) -> Option<Action> {
+        if self.actions.is_empty() {
+            self.start_link_calls(now);
+            match self.life {
+                Life::Loading { not_before } if self.job.is_none() && not_before <= now.steady => {
+                    self.start_job(Job::Load, Action::Load);
+                }
+                Life::Loading { .. } | Life::Leaving => {}
+                Life::Running | Life::Stopping => self.start_work(now),
+            }
+        }
+        self.actions.pop_front()
+    }
+
+    /// When to send [`Event::Tick`] if nothing else happens. `None` once it is stopping, when it waits for no timer.
+    pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        let is_idle = self.job.is_none();
+        let own = match self.life {
+            Life::Loading { not_before } => is_idle.then_some(not_before),
+            Life::Running => {
+                let jobs = [
+                    self.intake.next_deadline(),
+                    self.questions.next_deadline(),
+                    self.backlog.next_deadline(self.tasks.is_urgent()),
+                ];
+                let others = [
+                    self.sends.next_deadline(now),
+                    self.files.next_deadline(),
+                    self.scans.next_deadline(),
+                    self.holds.next_deadline(),
+                    self.owner.next_deadline(now),
+                ];
+                jobs.into_iter()
+                    .filter(|_| is_idle)
+                    .chain(others)
+                    .flatten()
+                    .min()
+            }
+            Life::Stopping | Life::Leaving => return None,
+        };
+        own.into_iter().chain([self.link.next_deadline()]).min()
+    }
+
+    /// Whether it was told to stop and has nothing left to do. Ask once [`Self::next_action`] has given `None`.
+    pub fn has_stopped(&self) -> bool {
+        matches!(self.life, Life::Stopping | Life::Leaving)
+            && self.job.is_none()
+            && self.requests_out == 0
+    }
+
+    /// The connection.
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// What is wrong.
+    pub fn conditions(&self) -> &Conditions {
+        &self.conditions
+    }
+
+    /// How many tasks wait for an answer. `None` until that is known.
+    pub fn in_flight(&self) -> Option<usize> {
+        let count = || self.tasks.iter().filter(|task| task.is_in_flight()).count();
+        (!matches!(self.life, Life::Loading { .. })).then(count)
+    }
+
+    fn start_link_calls(&mut self, now: Moment) {
+        if matches!(self.life, Life::Stopping | Life::Leaving) {
+            return;
+        }
+        if self.link.next_deadline() <= now.steady {
+            self.tell_link(link::Event::Tick, now);
+        }
+        while let Some(action) = self.link.next_action(now.steady) {
+            match action {
+                link::Action::Poll { .. } => self.held_poll = Some(action),
+                link::Action::ExitStalled => return self.actions.push_back(Action::Link(action)),
+                _ => self.actions.push_back(Action::Link(action)),
+            }
+        }
+        self.held_poll
+            .take_if(|_| !self.link.awaits(link::Call::Poll));
+        // There is no point in leasing tasks that have nowhere to go.
+        self.actions.extend(
+            self.held_poll
+                .take_if(|_| self.intake.has_room())
+                .map(Action::Link),
+        );
+    }
+
+    fn start_work(&mut self, now: Moment) {
+        let is_running = self.life == Life::Running;
+        if is_running {
+            self.release_overdue_holds(now);
+            self.check_owner_if_due(now);
+        }
+        let lanes: &[Lane] = if is_running { &Lane::ALL } else { &[Lane::Ack] };
+        loop {
+            let hold_from = [self.files.hold_from(), self.owner.hold_from(now.steady)]
+                .into_iter()
+                .flatten()
+                .min();
+            let Some(subject) = self.sends.next_start(lanes, hold_from, now.steady) else {
+                break;
+            };
+            self.start_send(subject, now);
+        }
+        self.files.unload();
+        if is_running {
+            self.start_looks(now);
+            self.start_scan(now);
+        }
+        self.gather_changes(now);
+        // They take turns, so that a flood of either kind starves no other.
+        let order = match self.last_job {
+            Job::Recognise | Job::Store | Job::SyncQueue => [Job::Record, Job::Ask, Job::Recognise],
+            Job::Record => [Job::Ask, Job::Recognise, Job::Record],
+            Job::Ask | Job::Load => [Job::Recognise, Job::Record, Job::Ask],
+        };
+        for job in order {
+            match job {
+                _ if self.job.is_some() => break,
+                Job::Recognise => self.start_recognition(now),
+                Job::Ask if is_running => self.start_asking(now),
+                Job::Record => self.start_record(now),
+                _ => {}
+            }
+        }
+    }
+
+    fn start_job(&mut self, job: Job, action: Action) {
+        (self.job, self.last_job) = (Some(job), job);
+        self.actions.push_back(action);
+    }
+
+    fn start_send(&mut self, subject: Subject, now: Moment) {
+        match &subject {
+            Subject::Lease(id) => self.start_lease_request(id, now),
+            Subject::Unusable(id) => self.start_rejection(id),
+            Subject::Attachment(id, index) => self.start_download(id, *index),
+            Subject::File(id) => self.start_try(*id, now),
+            Subject::Owner => self.request(subject, self.owner.next_request()),
+            Subject::Heartbeat => self.request(
+                subject,
+                Request::Heartbeat {
+                    in_flight: self.in_flight().unwrap_or(0),
+                },
+            ),
+        }
+    }
+
+    fn request(&mut self, subject: Subject, request: Request) {
+        self.requests_out += 1;
+        self.actions.push_back(Action::Send(subject, request));
+    }
+
+    fn handle_reply(&mut self, subject: Subject, outcome: Result<Response, Failure>, now: Moment) {
+        self.requests_out -= 1;
+        self.sends.observe(outcome.as_ref().err(), now.steady);
+        let on_auth_error = self.sends.on_auth_error(&subject);
+        match &outcome {
+            Err(Failure::Rejected(status)) if on_auth_error == OnAuthError::EnterAuthWait => {
+                self.tell_link(link::Event::Rejected(*status), now);
+            }
+            Err(_) => {}
+            Ok(_) => self.sends.forgive(&subject),
+        }
+        match &subject {
+            Subject::Lease(id) => self.handle_lease_reply(id, outcome, now),
+            Subject::Unusable(id) => self.handle_rejection_reply(id, outcome, now),
+            Subject::Attachment(id, index) => self.handle_download(id, *index, outcome, now),
+            Subject::File(id) => self.handle_try(*id, outcome, on_auth_error, now),
+            Subject::Owner => self.handle_owner_reply(outcome, now),
+            Subject::Heartbeat => self.handle_heartbeat(outcome, now),
+        }
+        if !self.sends.is_failing() {
+            self.clear(Code::SendsFailing, now);
+        }
+    }
+
+    fn handle_heartbeat(&mut self, outcome: Result<Response, Failure>, now: Moment) {
+        let (mut delay, mut rest) = (HEARTBEAT_EVERY, Rest::InFull);
+        if let Err(failure) = outcome {
+            let count = self.sends.count_failure(&Subject::Heartbeat, &failure);
+            if failure.is_missing_route() {
+                delay = Ladder::MISSING_HEARTBEAT.delay(count, None);
+            } else if count == 1 {
+                rest = Rest::UntilRecovery;
+            }
+            if count.is_power_of_two() {
+                self.tell(News::HeartbeatFailed(failure, count));
+            }
+        }
+        self.sends
+            .rest(&Subject::Heartbeat, now.steady + delay, rest);
+    }
+
+    /// The one way in which a request that failed is tried again. `what` completes "cannot".
+    fn retry(
+        &mut self,
+        subject: &Subject,
+        ladder: Ladder,
+        what: &str,
+        failure: &Failure,
+        now: Moment,
+    ) {
+        self.sends.retry(subject, ladder, failure, now.steady);
+        self.tell(News::Retrying);
+        self.raise(Code::SendsFailing, format!("cannot {what}: {failure}"), now);
+    }
+
+    /// The one way in which disk work that failed is tried again. Gives the time for that.
+    fn retry_disk_work(&mut self, code: Code, what: &str, fault: &Fault, now: Moment) -> Instant {
+        if *fault == Fault::LedgerLost {
+            self.tasks.mark_all_unsaved();
+            self.files
+                .records()
+                .for_each(|record| self.backlog.save_message(record));
+            return now.steady + LEDGER_RETRY;
+        }
+        self.raise(code, format!("cannot {what}: {fault}"), now);
+        if code == Code::Storage {
+            self.tell_link(link::Event::Storage(Some(fault.to_string())), now);
+        }
+        now.steady + DISK_RETRY
+    }
+
+    fn raise(&mut self, code: Code, detail: String, now: Moment) {
+        if let Some(count) = self.conditions.raise(code, detail.clone(), now.seconds()) {
+            self.tell(News::Raised {
+                code,
+                detail,
+                count,
+            });
+        }
+    }
+
+    fn clear(&mut self, code: Code, now: Moment) {
+        if self.conditions.clear(code) {
+            self.tell(News::Cleared(code));
+            if code == Code::Storage {
+                self.tell_link(link::Event::Storage(None), now);
+            }
+        }
+    }
+
+    fn tell(&mut self, news: News) {
+        self.actions.push_back(Action::Tell(news));
+    }
+
+    fn tell_link(&mut self, event: link::Event, now: Moment) {
+        self.link.handle(event, now);
+        self.follow_link(now);
+    }
+
+    fn follow_link(&mut self, now: Moment) {
+        let state = match self.link.report().state {
+            State::Serving => LinkState::Serving,
+            State::AuthWait => LinkState::Rejected,
+            State::Stopped => return,
+            _ => LinkState::Unproven,
+        };
+        if self.sends.handle_link(state, now.steady) {
+            self.owner.handle_recovery();
+        }
+    }
+
+    fn stop(&mut self, life: Life, now: Moment) {
+        self.tell_link(link::Event::Stop, now);
+        self.life = match (self.life, life) {
+            // Tasks that came with the first poll are not acknowledged, so they are served again.
+            (Life::Loading { .. } | Life::Leaving, _) => Life::Leaving,
+            _ => life,
+        };
+        if self.life == Life::Stopping {
+            self.release_all_holds(now);
+            self.backlog.hasten(now.steady);
+            self.intake.hasten(now.steady);
+        }
+    }
+}

@@ -1,0 +1,385 @@
+//! Finds the files that are ours to send, and waits until their writers have finished.
+//!
+//! An event from the watch is only a cue to look. A periodic scan stands behind it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::files::{Cover, Kind, Stage};
+use super::{Action, Bridge, DISK_RETRY, Life};
+use crate::conditions::Code;
+use crate::disk::{Activity, Fault, Listing, Presence, SETTLE, Scan, Sight, Stamp, Step};
+use crate::sends::{FileId, Subject};
+use crate::tasks::{Ending, Happening, Occasion, Phase, Reason, Save, Task};
+use crate::text::proactive;
+use crate::time::{Instant, Moment};
+use crate::wire::ids::LocalId;
+
+/// A watch misses what is written from another host or through some mounts, so the scan is quick while an answer is
+/// expected. Otherwise an idle bridge can sleep.
+pub(super) const SCAN: Duration = Duration::from_secs(1);
+const SCAN_WHILE_IDLE: Duration = Duration::from_secs(30);
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+pub(super) const ROLL_CALL_EVERY: Duration = Duration::from_secs(60);
+/// An agent may archive a task and answer it minutes later.
+const ARCHIVED_GRACE: Duration = Duration::from_secs(30 * 60);
+/// How long a task that has lost its file can still be answered.
+const MISSING_FOR_S: u64 = 7 * 24 * 3600;
+
+#[derive(Debug, Default)]
+pub(super) struct Scans {
+    next: Instant,
+    next_roll_call: Instant,
+    is_under_way: bool,
+    /// Files that are not ours, or not yet, and when to ask again.
+    passed_over: BTreeMap<String, Instant>,
+    /// Results that came before the word that their task was published.
+    early: BTreeMap<LocalId, Activity>,
+}
+
+impl Scans {
+    pub fn hasten(&mut self, at: Instant) {
+        self.next = self.next.min(at);
+    }
+
+    pub fn pass_over(&mut self, name: String, until: Instant) {
+        self.passed_over.insert(name, until);
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        (!self.is_under_way).then_some(self.next.min(self.next_roll_call))
+    }
+}
+
+impl Bridge {
+    /// Takes note of a name in the results directory. `activity` is `None` for one that a scan found.
+    pub(super) fn notice(&mut self, name: String, activity: Option<Activity>, now: Moment) {
+        if self.life != Life::Running || self.backlog.is_moving(&name, activity.is_some()) {
+            return;
+        }
+        if let Some(id) = self.files.find(&name) {
+            return activity
+                .into_iter()
+                .for_each(|activity| self.handle_activity(id, activity, now));
+        }
+        if activity.is_none()
+            && self
+                .scans
+                .passed_over
+                .get(&name)
+                .is_some_and(|until| now.steady < *until)
+        {
+            return;
+        }
+        self.scans.passed_over.remove(&name);
+        // Other bridges and local jobs share the directory, so most names are nobody's business here.
+        let Some(stem) = name.strip_suffix(".txt") else {
+            return;
+        };
+        let kind = match self
+            .tasks
+            .get(stem)
+            .map(|task| (task.id.clone(), &task.phase))
+        {
+            Some((id, Phase::Queued { .. } | Phase::Sending(_))) => {
+                Kind::Answer(id, Cover::NotClaimed)
+            }
+            Some((id, Phase::Publishing(_))) => {
+                return self
+                    .scans
+                    .early
+                    .extend(activity.map(|activity| (id, activity)));
+            }
+            Some((_, Phase::Fetching(_))) => return,
+            _ if proactive::is_message(&name) => Kind::Message {
+                stem: stem.to_owned(),
+                record: None,
+            },
+            _ => {
+                return self
+                    .settings
+                    .instance
+                    .parse_local(stem)
+                    .into_iter()
+                    .for_each(|id| self.questions.ask_about_stray(id, activity));
+            }
+        };
+        self.follow(name, kind, activity, now);
+    }
+
+    /// Starts to follow a file.
+    pub(super) fn follow(
+        &mut self,
+        name: String,
+        kind: Kind,
+        activity: Option<Activity>,
+        now: Moment,
+    ) {
+        let id = self
+            .files
+            .add(name, kind, activity.unwrap_or(Activity::Present));
+        self.files.look_at(id, Some(now.steady));
+        // Events come in the order of writing, but a scan's names in any.
+        self.files.hold(id, activity.is_none().then_some(0));
+    }
+
+    fn handle_activity(&mut self, id: FileId, activity: Activity, now: Moment) {
+        let Some(file) = self.files.get_mut(id) else {
+            return;
+        };
+        let is_news = file.activity.advance(activity);
+        file.is_touched |= is_news;
+        // One that waits for its turn is read afresh then.
+        if is_news
+            && matches!(file.stage, Stage::Waiting)
+            && !self.sends.contains(&Subject::File(id))
+        {
+            self.files.look_at(id, Some(now.steady));
+        }
+    }
+
+    /// Takes note that a task is published, so that its result is to come.
+    pub(super) fn expect_result(&mut self, id: &LocalId, now: Moment) {
+        self.scans
+            .hasten(now.steady + self.settings.scan_every.unwrap_or(SCAN));
+        self.scans.passed_over.remove(&id.file_name());
+        if let Some(activity) = self.scans.early.remove(id) {
+            self.notice(id.file_name(), Some(activity), now);
+        }
+    }
+
+    pub(super) fn start_scan(&mut self, now: Moment) {
+        if self
+            .scans
+            .next_deadline()
+            .is_none_or(|due| now.steady < due)
+        {
+            return;
+        }
+        let mut roll_call = Vec::new();
+        if self.scans.next_roll_call <= now.steady {
+            self.scans.next_roll_call = now.steady + ROLL_CALL_EVERY;
+            let queued = self
+                .tasks
+                .iter()
+                .filter(|task| matches!(task.phase, Phase::Queued { .. }));
+            roll_call = queued.map(|task| task.id.clone()).collect();
+            // A clean-up may have removed the lists.
+            if !self.tasks.is_empty() {
+                self.backlog.hasten(now.steady);
+            }
+        }
+        self.scans.next = now.steady + self.settings.scan_every.unwrap_or(SCAN_WHILE_IDLE);
+        self.scans.is_under_way = true;
+        self.actions.push_back(Action::Scan(Scan { roll_call }));
+    }
+
+    pub(super) fn handle_listing(&mut self, outcome: Result<Listing, Fault>, now: Moment) {
+        self.scans.is_under_way = false;
+        let mut listing = match outcome {
+            Ok(listing) => listing,
+            Err(fault) => {
+                let again =
+                    self.retry_disk_work(Code::ResultsDirectory, "look for results", &fault, now);
+                return self.scans.hasten(again);
+            }
+        };
+        self.clear(Code::ResultsDirectory, now);
+        for id in listing.resends {
+            self.scans.passed_over.remove(&id.file_name());
+            if self
+                .tasks
+                .get(id.as_str())
+                .is_some_and(|task| !task.phase.has_ended())
+            {
+                self.backlog.add(Step::ClearResend(id));
+            }
+        }
+        // Files written within one tick of the clock are most likely numbered.
+        listing
+            .names
+            .sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+        let names: BTreeSet<_> = listing.names.iter().collect();
+        self.scans
+            .passed_over
+            .retain(|name, _| names.contains(name));
+        listing
+            .names
+            .into_iter()
+            .for_each(|name| self.notice(name, None, now));
+        listing
+            .presence
+            .into_iter()
+            .for_each(|(id, presence)| self.handle_presence(&id, presence, now));
+        if !listing.is_watched || self.tasks.iter().any(Task::is_in_flight) {
+            self.scans
+                .hasten(now.steady + self.settings.scan_every.unwrap_or(SCAN));
+        }
+    }
+
+    fn handle_presence(&mut self, id: &LocalId, presence: Presence, now: Moment) {
+        let Some(&Phase::Queued { missing_since }) =
+            self.tasks.get(id.as_str()).map(|task| &task.phase)
+        else {
+            return;
+        };
+        let is_present = match presence {
+            _ if self.files.find(&id.file_name()).is_some() => true,
+            Presence::Queued => true,
+            Presence::Archived(age) => age < ARCHIVED_GRACE,
+            Presence::Gone => false,
+        };
+        let missing_since = match (missing_since, is_present) {
+            (None, false) => Some(now.seconds()),
+            (Some(_), true) => None,
+            (Some(since), false) if now.seconds().saturating_sub(since) > MISSING_FOR_S => {
+                return self.give_up(id, now);
+            }
+            _ => return,
+        };
+        if let Some(task) = self.tasks.change(id, Save::Soon) {
+            task.phase = Phase::Queued { missing_since };
+        }
+    }
+
+    pub(super) fn start_looks(&mut self, now: Moment) {
+        self.actions
+            .extend(self.files.begin_looks(now.steady).map(Action::Look));
+    }
+
+    pub(super) fn handle_sights(&mut self, sights: Vec<Sight>, now: Moment) {
+        for (id, sight) in self.files.end_looks().into_iter().zip(sights) {
+            if self.life == Life::Running
+                && self
+                    .files
+                    .get(id)
+                    .is_some_and(|file| matches!(file.stage, Stage::Waiting))
+            {
+                self.handle_sight(id, sight, now);
+            }
+        }
+        if self.files.unreadable.is_empty() {
+            self.clear(Code::UnreadableResult, now);
+        }
+    }
+
+    fn handle_sight(&mut self, id: FileId, sight: Sight, now: Moment) {
+        if matches!(sight, Sight::Skipped) {
+            return self.files.look_at(id, Some(Instant::ORIGIN));
+        }
+        self.files.hold(id, None);
+        self.files.unreadable.remove(&id);
+        match sight {
+            Sight::Text(stamp, text) if !text.trim().is_empty() => {
+                self.handle_whole(id, stamp, now);
+                self.handle_text(id, stamp, text, now);
+            }
+            Sight::TooLarge(stamp) => self.refuse(id, stamp, Reason::TooLarge, now),
+            Sight::NotAFile(stamp) => self.refuse(id, stamp, Reason::NotAFile, now),
+            Sight::Unfinished(stamp, wait) => {
+                self.look_later(id, wait.min(LOOK_AGAIN), now);
+                self.files
+                    .hold(id, (wait <= SETTLE).then_some(stamp.modified));
+                if let Some(file) = self.files.get_mut(id) {
+                    file.unchanged = file
+                        .unchanged
+                        .filter(|(old, _)| *old == stamp)
+                        .or(Some((stamp, now.steady)));
+                }
+            }
+            Sight::Unreadable(fault) => {
+                self.files.unreadable.insert(id);
+                self.retry_disk_work(Code::UnreadableResult, "read a result", &fault, now);
+                self.look_later(id, DISK_RETRY, now);
+            }
+            Sight::Text(..) | Sight::Absent | Sight::Skipped => self.handle_nothing(id, now),
+        }
+    }
+
+    /// Takes a file out of the scheduler until another look.
+    pub(super) fn look_later(&mut self, id: FileId, wait: Duration, now: Moment) {
+        self.sends.remove(&Subject::File(id));
+        self.owner.forget(id);
+        let is_touched = self.files.get(id).is_some_and(|file| file.is_touched);
+        self.files.look_at(
+            id,
+            Some(if is_touched {
+                now.steady
+            } else {
+                now.steady + wait
+            }),
+        );
+    }
+
+    fn handle_whole(&mut self, id: FileId, stamp: Stamp, now: Moment) {
+        self.files.look_at(id, None);
+        let Some(file) = self.files.get_mut(id) else {
+            return;
+        };
+        if !file.is_touched {
+            // What was seen of this content says nothing of the next.
+            file.activity = Activity::Present;
+        }
+        if file.finished.replace(stamp) != Some(stamp) {
+            self.backlog.preserve_later(id, now.steady);
+        }
+        if let Kind::Answer(id, _) = &file.kind
+            && self
+                .tasks
+                .get(id.as_str())
+                .is_some_and(|task| matches!(task.phase, Phase::Queued { .. }))
+            && let Some(task) = self.tasks.change(id, Save::Soon)
+        {
+            task.phase = Phase::Sending(Occasion::Answer);
+            task.story.add(Happening::AnswerFound, now.wall);
+        }
+    }
+
+    /// The file is gone or blank.
+    fn handle_nothing(&mut self, id: FileId, now: Moment) {
+        if self.files.get(id).is_some_and(|file| file.is_touched) {
+            return self.look_later(id, Duration::ZERO, now);
+        }
+        let Some(file) = self.drop_file(id) else {
+            return;
+        };
+        match file.kind {
+            Kind::Answer(id, _)
+                if self
+                    .tasks
+                    .get(id.as_str())
+                    .is_some_and(|task| matches!(task.phase, Phase::Sending(_))) =>
+            {
+                self.tasks
+                    .change(&id, Save::Soon)
+                    .into_iter()
+                    .for_each(|task| task.phase = Phase::QUEUED);
+            }
+            Kind::Message {
+                record: Some(record),
+                ..
+            } => self.backlog.forget_message(record.claimed),
+            _ => {}
+        }
+    }
+
+    /// Sets aside a file that cannot be sent whatever it says.
+    fn refuse(&mut self, id: FileId, stamp: Stamp, reason: Reason, now: Moment) {
+        self.handle_whole(id, stamp, now);
+        match self.files.get(id).map(|file| &file.kind) {
+            Some(Kind::Message { stem, .. })
+                if !proactive::is_for_our_owner(stem, &self.settings.instance) =>
+            {
+                self.leave_to_another(id, now)
+            }
+            _ => self.end_file(id, Ending::SetAside(reason), None, now),
+        }
+    }
+
+    pub(super) fn leave_to_another(&mut self, id: FileId, now: Moment) {
+        if let Some(file) = self.drop_file(id) {
+            self.scans
+                .pass_over(file.name, now.steady + ROLL_CALL_EVERY);
+        }
+    }
+}

@@ -1,0 +1,355 @@
+//! Decides, from a file's text and what has been sent of it so far, what happens to it next.
+
+use super::Bridge;
+use super::files::{Cover, File, Kind};
+use crate::disk::Stamp;
+use crate::sends::{Lane, Send};
+use crate::tasks::{Attempts, End, Ending, Note, Occasion, Phase, Reason, Task, Upload};
+use crate::text::answer::{self, Plan};
+use crate::text::markers::{Skip, Text};
+use crate::text::proactive::{self, NoteKind, Route, TEXT_LIMIT};
+use crate::wire::ids::LocalId;
+use crate::wire::request::{Outcome, Request};
+
+/// Each is recorded before it goes, so their number needs a bound.
+const MOST_UPLOADS: usize = 100;
+
+/// What is next for a file.
+pub(super) enum Next {
+    Try(Box<Try>),
+    End(Ending),
+    /// It is for the owner's DM, which is not known.
+    AwaitOwner(Send),
+    /// It says that this task's answer covers it, and only the ledger knows.
+    AskAbout(LocalId),
+    /// It says so of a task whose answer is being sent.
+    AwaitHolder,
+    /// It depends on something that will be settled in a moment.
+    Later,
+    AnotherBridges,
+}
+
+/// A request that is ready to go.
+#[derive(Debug)]
+pub(super) struct Try {
+    pub send: Send,
+    pub request: Request,
+    pub purpose: Purpose,
+    /// Its room must still be private.
+    pub is_for_owner: bool,
+}
+
+/// What a request is for, and so what its reply means.
+#[derive(Debug)]
+pub(super) enum Purpose {
+    /// The file that has this path in its marker.
+    Upload(String),
+    Message,
+    Result {
+        /// What becomes of the task once the gateway has it.
+        ending: Ending,
+        note: Option<Note>,
+        /// How often the task had been served when it was planned.
+        serves: u32,
+        /// It is the first try at a resend, so a result that the gateway already has is some other.
+        is_resend: bool,
+        /// The file's whole text.
+        text: String,
+    },
+}
+
+/// How a text with attachments travels.
+enum Way<'a> {
+    Result(&'a Task, String),
+    Message {
+        stem: &'a str,
+        thread_root: Option<String>,
+    },
+}
+
+impl Bridge {
+    pub(super) fn plan(&self, file: &File, stamp: Stamp, content: String) -> Next {
+        match &file.kind {
+            Kind::Second(_) => Next::End(Ending::SetAside(Reason::Second)),
+            Kind::Message { stem, record } => {
+                let attempts = record
+                    .as_ref()
+                    .map(|record| record.attempts.clone())
+                    .unwrap_or_default();
+                self.plan_message(stem, &attempts, stamp, &content)
+            }
+            Kind::Answer(id, cover) => match self.tasks.get(id.as_str()) {
+                Some(
+                    task @ Task {
+                        phase: Phase::Sending(_),
+                        ..
+                    },
+                ) => self.plan_answer(task, cover, stamp, content),
+                _ => Next::AnotherBridges,
+            },
+        }
+    }
+
+    fn plan_message(&self, stem: &str, attempts: &Attempts, stamp: Stamp, content: &str) -> Next {
+        // Until the ledger knows that a note was left, a restart would leave it again.
+        let task = proactive::task_of_note(stem).and_then(|id| self.tasks.get(id));
+        if task.is_some_and(|task| task.chores.note.is_some() || !self.tasks.is_saved(&task.id)) {
+            return Next::Later;
+        }
+        let (room, text) = match proactive::route(
+            stem,
+            content,
+            &self.settings.instance,
+            self.agent_id.as_deref(),
+        ) {
+            Route::AnotherBridges => return Next::AnotherBridges,
+            Route::Nowhere => return Next::End(Ending::Closed(End::Silenced)),
+            Route::Room(room, text) => (Some(room), text),
+            Route::Owner(text) => (None, text),
+        };
+        let is_for_owner = room.is_none();
+        let room = room.as_deref().or(self.owner.dm());
+        let way = Way::Message {
+            stem,
+            thread_root: text.thread_root.clone(),
+        };
+        match plan_post(&text, room, way, attempts, stamp) {
+            Next::Try(next) if room.is_none() => Next::AwaitOwner(next.send),
+            Next::Try(next) => Next::Try(Box::new(Try {
+                is_for_owner,
+                ..*next
+            })),
+            other => other,
+        }
+    }
+
+    fn plan_answer(&self, task: &Task, cover: &Cover, stamp: Stamp, content: String) -> Next {
+        let Some(origin) = &task.origin else {
+            return Next::End(Ending::SetAside(Reason::UnknownSender));
+        };
+        if task.lease.owes_close {
+            // Whether the lease can still carry an answer is not known until that has gone.
+            return Next::Later;
+        }
+        let silence = |skip: Skip| Outcome::Silence(skip.marker());
+        let (outcome, ending, note) = match answer::plan(&content, &origin.trust) {
+            Plan::Silence(Skip::Replied) => {
+                (silence(Skip::Replied), Ending::Closed(End::Replied), None)
+            }
+            Plan::Silence(skip) => (silence(skip), Ending::Closed(End::Silenced), None),
+            Plan::TellOwner(summary) => {
+                let note =
+                    (!summary.is_empty()).then(|| NoteKind::Mention.note(&task.id, &summary));
+                (silence(Skip::NoSend), Ending::Closed(End::Silenced), note)
+            }
+            Plan::Withhold(why) => {
+                let (id, why) = (
+                    &task.id,
+                    format!("from a {} sender: {why}", origin.trust.tier.as_str()),
+                );
+                let words = format!(
+                    "I did not post my answer to {id}, {why}. To read it, run `remote-gateway-bridge outbox` on my machine."
+                );
+                (
+                    silence(Skip::NoSend),
+                    Ending::SetAside(Reason::Withheld(why)),
+                    Some(NoteKind::Withheld.note(id, &words)),
+                )
+            }
+            Plan::CheckDedup(holder) => match self.is_covered(task, &holder, cover) {
+                Ok(true) => (
+                    silence(Skip::Deduped(holder)),
+                    Ending::Closed(End::Silenced),
+                    None,
+                ),
+                Ok(false) => {
+                    let notice = Outcome::Answer {
+                        body: answer::NOT_COVERED.to_owned(),
+                        new_thread: false,
+                    };
+                    (notice, Ending::Closed(End::Failed), None)
+                }
+                Err(next) => return next,
+            },
+            Plan::Post(text) => {
+                let room = text.redirect.as_deref().or(task.room());
+                let way = match room {
+                    Some(_) if task.lease.spent => {
+                        let thread_root = origin
+                            .thread_root
+                            .clone()
+                            .filter(|_| text.redirect.is_none());
+                        Way::Message {
+                            stem: task.id.as_str(),
+                            thread_root,
+                        }
+                    }
+                    _ => Way::Result(task, content),
+                };
+                return plan_post(&text, room, way, &task.attempts, stamp);
+            }
+        };
+        result(task, outcome, ending, note, task.room(), stamp, content)
+    }
+
+    /// Checks a claim that another task's answer covers this one. A wrong claim would leave a question unanswered.
+    fn is_covered(&self, asker: &Task, holder: &str, cover: &Cover) -> Result<bool, Next> {
+        let Some(holder) = self
+            .settings
+            .instance
+            .parse_local(holder)
+            .filter(|holder| *holder != asker.id)
+        else {
+            return Ok(false);
+        };
+        let is_being_sent = || {
+            let file = self
+                .files
+                .find(&holder.file_name())
+                .and_then(|id| self.files.get(id));
+            // Two answers that each name the other must not wait for ever.
+            matches!(
+                file,
+                Some(File {
+                    kind: Kind::Answer(_, Cover::NotClaimed),
+                    ..
+                })
+            )
+        };
+        match (self.tasks.get(holder.as_str()), cover) {
+            (Some(task), _) if !task.phase.has_ended() && is_being_sent() => Err(Next::AwaitHolder),
+            (Some(task), _) => Ok(covers(task, asker)),
+            (None, Cover::Decided(decided, is_covered)) if *decided == holder => Ok(*is_covered),
+            (None, _) => Err(Next::AskAbout(holder)),
+        }
+    }
+}
+
+/// Whether `holder` gave the same sender a real answer in the same room.
+pub(super) fn covers(holder: &Task, asker: &Task) -> bool {
+    let place = |task: &Task| {
+        task.origin
+            .clone()
+            .map(|origin| (origin.trust.source, origin.trust.room, origin.trust.sender))
+    };
+    matches!(holder.phase, Phase::Closed(End::Answered | End::Replied))
+        && place(holder) == place(asker)
+}
+
+/// Each attachment goes in turn, and then the text, with a line for each that did not.
+fn plan_post(text: &Text, room: Option<&str>, way: Way, attempts: &Attempts, stamp: Stamp) -> Next {
+    let send = |lane| Send {
+        lane,
+        bytes: stamp.size,
+        room: room.map(str::to_owned),
+        written: stamp.modified,
+    };
+    if attempts.message_started {
+        return Next::End(Ending::SetAside(Reason::PerhapsPosted(
+            "the bridge ended while posting it".to_owned(),
+        )));
+    }
+    if matches!(way, Way::Message { .. }) && text.body.len() > TEXT_LIMIT {
+        return Next::End(Ending::SetAside(Reason::TooLong));
+    }
+    let mut not_sent = Vec::new();
+    for path in text.files.iter().take(MOST_UPLOADS) {
+        let why = match (attempts.uploads.get(path), room) {
+            (Some(Upload::Sent), _) => continue,
+            (Some(Upload::Started), _) => "the upload was interrupted",
+            (Some(Upload::Failed(why)), _) => why,
+            (None, None) => "the task names no room",
+            (None, Some(room)) => {
+                let request = Request::Upload {
+                    room: room.to_owned(),
+                    path: path.clone(),
+                };
+                return attempt(send(Lane::Upload), request, Purpose::Upload(path.clone()));
+            }
+        };
+        not_sent.push(answer::not_sent_line(path, why));
+    }
+    if let Some(first) = text.files.get(MOST_UPLOADS) {
+        not_sent.push(answer::not_sent_line(
+            first,
+            &format!("it and those after it are past the limit of {MOST_UPLOADS} files"),
+        ));
+    }
+    match way {
+        Way::Message { stem, thread_root } => {
+            let message = proactive::room_message(
+                stem,
+                room.unwrap_or_default().to_owned(),
+                answer::body(text, &not_sent),
+                thread_root,
+            );
+            attempt(
+                send(Lane::Message),
+                Request::Message(message),
+                Purpose::Message,
+            )
+        }
+        Way::Result(task, content) => {
+            let outcome = answer::outcome(
+                text,
+                &not_sent,
+                task.phase == Phase::Sending(Occasion::Recovered),
+            );
+            result(
+                task,
+                outcome,
+                Ending::Closed(End::Answered),
+                None,
+                room,
+                stamp,
+                content,
+            )
+        }
+    }
+}
+
+fn result(
+    task: &Task,
+    outcome: Outcome,
+    ending: Ending,
+    note: Option<Note>,
+    room: Option<&str>,
+    stamp: Stamp,
+    text: String,
+) -> Next {
+    // Only what people will read needs its turn.
+    let room = room
+        .filter(|_| matches!(outcome, Outcome::Answer { .. }))
+        .map(str::to_owned);
+    let send = Send {
+        lane: Lane::for_result(stamp.size),
+        bytes: stamp.size,
+        room,
+        written: stamp.modified,
+    };
+    let is_resend = task.phase == Phase::Sending(Occasion::Resend);
+    let purpose = Purpose::Result {
+        ending,
+        note,
+        serves: task.lease.serves,
+        is_resend,
+        text,
+    };
+    attempt(
+        send,
+        Request::Result {
+            id: task.wire_id.to_string(),
+            outcome,
+        },
+        purpose,
+    )
+}
+
+fn attempt(send: Send, request: Request, purpose: Purpose) -> Next {
+    Next::Try(Box::new(Try {
+        send,
+        request,
+        purpose,
+        is_for_owner: false,
+    }))
+}

@@ -1,0 +1,438 @@
+//! Writes down what has happened, and then moves the files that it finished.
+//!
+//! The ledger comes first. Until it has an ending, the result stays at its name, so that a crash only means that it is
+//! posted again, which the gateway ignores. Once it has, a restart finishes whatever was left.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::files::Stage;
+use super::{Action, Bridge, Job, Life};
+use crate::conditions::Code;
+use crate::disk::{
+    Activity, Changes, Fault, Lists, MessageRecord, Place, PutAway, RESULT_LIMIT, Step, StepResult,
+};
+use crate::sends::FileId;
+use crate::tasks::{Ending, Save};
+use crate::text::proactive;
+use crate::time::{Instant, Moment};
+
+/// How long changes that nothing waits for are gathered, so that a burst costs few writes.
+const GATHER: Duration = Duration::from_millis(250);
+/// A worker seldom syncs its answer, and a power cut would empty one that is still here after this long.
+const PRESERVE_AFTER: Duration = Duration::from_millis(250);
+/// New tasks wait for the job under way, so none may be long.
+const ERRANDS_AT_ONCE: usize = 256;
+
+/// What is to be written, apart from the changes to tasks.
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    /// Steps that follow the next commit.
+    errands: VecDeque<Step>,
+    /// Those that failed, and when they are tried again.
+    failed: Option<(Instant, Vec<Step>)>,
+    /// The names of files that are being put away, and whether each has been touched since.
+    moving: BTreeMap<String, bool>,
+    /// The bytes of sent text that errands hold.
+    sent_bytes: usize,
+    /// By claimed name. `None` is for a record to be removed.
+    messages: BTreeMap<String, Option<MessageRecord>>,
+    has_urgent_message: bool,
+    /// Files whose next request waits for a commit.
+    unrecorded: Vec<FileId>,
+    recording: Vec<FileId>,
+    unpreserved: VecDeque<(Instant, FileId)>,
+    /// When the gathered changes and the lists are written.
+    gathered_until: Option<Instant>,
+    not_before: Instant,
+}
+
+impl Backlog {
+    pub fn add(&mut self, mut step: Step) {
+        if let Step::PutAway(PutAway {
+            file: Some(file), ..
+        }) = &mut step
+        {
+            self.moving.entry(file.name.clone()).or_default();
+            file.sent
+                .take_if(|sent| (self.sent_bytes + sent.len()) as u64 > RESULT_LIMIT);
+            self.sent_bytes += file.sent.as_ref().map_or(0, String::len);
+        }
+        let is_queued = |step: &Step| match step {
+            Step::RemoveStaged(id) => self
+                .errands
+                .iter()
+                .any(|other| matches!(other, Step::RemoveStaged(same) if same == id)),
+            Step::ClearResend(id) => self
+                .errands
+                .iter()
+                .any(|other| matches!(other, Step::ClearResend(same) if same == id)),
+            _ => false,
+        };
+        // A disk that keeps failing would add these again each second.
+        if !is_queued(&step) {
+            self.errands.push_back(step);
+        }
+    }
+
+    pub fn extend(&mut self, steps: impl IntoIterator<Item = Step>) {
+        steps.into_iter().for_each(|step| self.add(step));
+    }
+
+    /// Whether the file of this name is being put away. If it was touched, it is noticed again afterwards.
+    pub fn is_moving(&mut self, name: &str, is_touched: bool) -> bool {
+        self.moving
+            .get_mut(name)
+            .map(|touched| *touched |= is_touched)
+            .is_some()
+    }
+
+    pub fn save_message(&mut self, record: &MessageRecord) {
+        self.messages
+            .insert(record.claimed.clone(), Some(record.clone()));
+        self.has_urgent_message = true;
+    }
+
+    pub fn forget_message(&mut self, claimed: String) {
+        self.messages.insert(claimed, None);
+    }
+
+    pub fn await_record(&mut self, file: FileId) {
+        self.unrecorded.push(file);
+    }
+
+    pub fn preserve_later(&mut self, file: FileId, now: Instant) {
+        self.unpreserved.push_back((now + PRESERVE_AFTER, file));
+    }
+
+    /// Has everything written now that would have waited.
+    pub fn hasten(&mut self, now: Instant) {
+        self.gathered_until = Some(now);
+    }
+
+    pub fn next_deadline(&self, has_urgent_task: bool) -> Option<Instant> {
+        let is_urgent = has_urgent_task
+            || self.has_urgent_message
+            || !self.errands.is_empty()
+            || !self.unrecorded.is_empty();
+        let timers = [
+            is_urgent.then_some(Instant::ORIGIN),
+            self.gathered_until,
+            self.unpreserved.front().map(|(due, _)| *due),
+            self.failed.as_ref().map(|(due, _)| *due),
+        ];
+        Some(timers.into_iter().flatten().min()?.max(self.not_before))
+    }
+}
+
+impl Bridge {
+    pub(super) fn gather_changes(&mut self, now: Moment) {
+        let is_stopping = self.life == Life::Stopping;
+        if is_stopping {
+            self.hand_back_messages();
+            self.backlog
+                .unpreserved
+                .iter_mut()
+                .for_each(|(due, _)| *due = now.steady);
+        }
+        if self.tasks.take_has_changed() || !self.backlog.messages.is_empty() {
+            self.backlog
+                .gathered_until
+                .get_or_insert(now.steady + if is_stopping { Duration::ZERO } else { GATHER });
+        }
+        while self
+            .backlog
+            .unpreserved
+            .front()
+            .is_some_and(|(_, file)| self.files.get(*file).is_none())
+        {
+            self.backlog.unpreserved.pop_front();
+        }
+    }
+
+    /// The Python bridge may be the next to run, and it knows a message only by its own name.
+    fn hand_back_messages(&mut self) {
+        let is_untouched = |record: &MessageRecord| record.attempts == Default::default();
+        let waiting = self.files.iter().filter(|(_, file)| {
+            matches!(file.stage, Stage::Waiting) && file.record().is_some_and(is_untouched)
+        });
+        for id in waiting.map(|(id, _)| id).collect::<Vec<_>>() {
+            if let Some(file) = self.drop_file(id)
+                && let Some((stem, _)) = proactive::parse_claim(&file.name)
+            {
+                self.backlog.add(Step::HandBack {
+                    name: format!("{stem}.txt"),
+                    claimed: file.name,
+                });
+            }
+        }
+    }
+
+    pub(super) fn begin_commit(&mut self) -> Changes {
+        let mut changes = self.tasks.begin_commit();
+        self.backlog.has_urgent_message = false;
+        for (claimed, record) in std::mem::take(&mut self.backlog.messages) {
+            match record {
+                Some(record) => changes.messages.push(record),
+                None => changes.finished_messages.push(claimed),
+            }
+        }
+        changes
+    }
+
+    pub(super) fn handle_commit(&mut self, changes: &Changes, is_done: bool, now: Moment) {
+        for id in self.tasks.handle_commit(is_done) {
+            self.queue_lease_request(&id, now);
+        }
+        if !is_done {
+            let records = changes
+                .messages
+                .iter()
+                .map(|record| (&record.claimed, Some(record)));
+            for (claimed, record) in records.chain(
+                changes
+                    .finished_messages
+                    .iter()
+                    .map(|claimed| (claimed, None)),
+            ) {
+                self.backlog
+                    .messages
+                    .entry(claimed.clone())
+                    .or_insert(record.cloned());
+            }
+        }
+    }
+
+    pub(super) fn start_record(&mut self, now: Moment) {
+        if self
+            .backlog
+            .next_deadline(self.tasks.is_urgent())
+            .is_none_or(|due| now.steady < due)
+        {
+            return;
+        }
+        let mut steps = Vec::from_iter(self.preserve_step(now.steady));
+        if self.intake.is_queue_unsynced() {
+            steps.push(Step::Sync(vec![Place::Tasks]));
+        }
+        steps.push(Step::Commit(self.begin_commit()));
+
+        self.backlog.recording = std::mem::take(&mut self.backlog.unrecorded);
+        let mut errands: Vec<_> = self
+            .backlog
+            .recording
+            .iter()
+            .filter_map(|id| self.claim_step(*id))
+            .collect();
+        let retried = self.backlog.failed.take_if(|(due, _)| *due <= now.steady);
+        self.backlog
+            .errands
+            .extend(retried.into_iter().flat_map(|(_, steps)| steps));
+        errands.extend(
+            self.backlog
+                .errands
+                .drain(..self.backlog.errands.len().min(ERRANDS_AT_ONCE)),
+        );
+        let mut places = Vec::new();
+        for place in errands.iter().flat_map(places_changed_by) {
+            if !places.contains(&place) {
+                places.push(place);
+            }
+        }
+        steps.extend(errands);
+        steps.push(Step::Sync(places));
+
+        if self
+            .backlog
+            .gathered_until
+            .take_if(|until| *until <= now.steady)
+            .is_some()
+        {
+            let lists = Lists::of(self.tasks.iter());
+            steps.extend([
+                Step::StageLists(lists),
+                Step::Sync(vec![Place::StagedLists]),
+                Step::ReplaceLists,
+            ]);
+        }
+        self.start_job(Job::Record, Action::Write(steps));
+    }
+
+    fn preserve_step(&mut self, now: Instant) -> Option<Step> {
+        let due = self
+            .backlog
+            .unpreserved
+            .iter()
+            .take_while(|(due, _)| *due <= now)
+            .take(ERRANDS_AT_ONCE)
+            .count();
+        let files = self
+            .backlog
+            .unpreserved
+            .drain(..due)
+            .filter_map(|(_, id)| self.files.get(id));
+        Some(files.map(|file| file.name.clone()).collect::<Vec<_>>())
+            .filter(|names| !names.is_empty())
+            .map(Step::Preserve)
+    }
+
+    fn claim_step(&self, id: FileId) -> Option<Step> {
+        let file = self.files.get(id)?;
+        let claimed = file
+            .record()
+            .filter(|record| record.claimed != file.name)?
+            .claimed
+            .clone();
+        Some(Step::Claim {
+            name: file.name.clone(),
+            claimed,
+            stamp: file.finished?,
+        })
+    }
+
+    pub(super) fn handle_recorded(&mut self, results: Vec<(Step, StepResult)>, now: Moment) {
+        let commit = results
+            .iter()
+            .position(|(step, _)| matches!(step, Step::Commit(_)))
+            .unwrap_or(0);
+        let is_synced = results[commit..]
+            .iter()
+            .find(|(step, _)| matches!(step, Step::Sync(_)))
+            .is_some_and(|(_, result)| *result == StepResult::Done);
+        let (mut record_fault, mut errand_fault, mut failed) = (None, None, Vec::new());
+        for (mut step, result) in results {
+            if let Step::PutAway(PutAway {
+                file: Some(file), ..
+            }) = &mut step
+            {
+                self.backlog.sent_bytes -= file.sent.take().map_or(0, |sent| sent.len());
+            }
+            match (step, result) {
+                (Step::Commit(changes), result) => {
+                    self.handle_commit(&changes, result == StepResult::Done, now);
+                    record_fault = record_fault.or(result.into_fault());
+                }
+                (Step::Sync(_) | Step::StageLists(_) | Step::ReplaceLists, result) => {
+                    record_fault = record_fault.or(result.into_fault())
+                }
+                (Step::Preserve(_), _) => {}
+                (Step::Claim { name, claimed, .. }, result) => {
+                    errand_fault = self
+                        .handle_claim(&name, claimed, result, now)
+                        .or(errand_fault)
+                }
+                (step, StepResult::Done) if is_synced => self.handle_errand(step, now),
+                (step, result) => {
+                    match step {
+                        Step::ClearResend(_) => record_fault = record_fault.or(result.into_fault()),
+                        _ => errand_fault = errand_fault.or(result.into_fault()),
+                    }
+                    failed.push(step);
+                }
+            }
+        }
+
+        let mut retry_at = now.steady;
+        match &record_fault {
+            Some(fault) => {
+                retry_at = self.retry_disk_work(Code::Record, "write the records", fault, now);
+                (self.backlog.not_before, self.backlog.gathered_until) = (retry_at, Some(retry_at));
+            }
+            None if self.backlog.gathered_until.is_none() => self.clear(Code::Record, now),
+            None => {}
+        }
+        match &errand_fault {
+            Some(fault) => {
+                retry_at = self.retry_disk_work(Code::PutAway, "put away a file", fault, now)
+            }
+            None if failed.is_empty() && self.backlog.failed.is_none() => {
+                self.clear(Code::PutAway, now)
+            }
+            None => {}
+        }
+        if !failed.is_empty() {
+            self.backlog
+                .failed
+                .get_or_insert((retry_at, Vec::new()))
+                .1
+                .extend(failed);
+        }
+        for id in std::mem::take(&mut self.backlog.recording) {
+            let is_recorded = is_synced && self.claim_step(id).is_none();
+            self.handle_record_of_try(id, (!is_recorded).then_some(retry_at), now);
+        }
+    }
+
+    /// Gives the fault, if it is one of the disk.
+    fn handle_claim(
+        &mut self,
+        name: &str,
+        claimed: String,
+        result: StepResult,
+        now: Moment,
+    ) -> Option<Fault> {
+        let id = self.files.find(name)?;
+        let is_touched = self.files.get(id)?.is_touched;
+        match result {
+            StepResult::Done => {
+                self.files.rename(id, claimed);
+                if proactive::parse_claim(name).is_some() {
+                    self.backlog.forget_message(name.to_owned());
+                }
+                if is_touched {
+                    self.notice(name.to_owned(), None, now);
+                }
+            }
+            // Another bridge took it, or it has been written again.
+            StepResult::Failed(Fault::Changed) => {
+                self.drop_file(id);
+                self.backlog.forget_message(claimed);
+                self.scans.hasten(now.steady);
+            }
+            other => return other.into_fault(),
+        }
+        None
+    }
+
+    fn handle_errand(&mut self, step: Step, now: Moment) {
+        match step {
+            Step::LeaveNote(id, note) => {
+                if let Some(task) = self.tasks.change(&id, Save::Now) {
+                    task.chores.note = None;
+                }
+                self.notice(note.name, Some(Activity::Renamed), now);
+            }
+            Step::HandBack { claimed, .. } => self.backlog.forget_message(claimed),
+            Step::PutAway(PutAway { task, file }) => {
+                if let Some(task) = task.and_then(|id| self.tasks.change(&id, Save::Soon)) {
+                    task.chores.leftovers = None;
+                }
+                let Some(file) = file else { return };
+                let is_touched = self.backlog.moving.remove(&file.name) == Some(true);
+                if proactive::parse_claim(&file.name).is_some() {
+                    self.backlog.forget_message(file.name);
+                } else if is_touched {
+                    self.notice(file.name, None, now);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn places_changed_by(step: &Step) -> Vec<Place> {
+    match step {
+        // If it is set aside after a power cut, it must be with its text.
+        Step::Claim { claimed, .. } => vec![Place::Result(claimed.clone()), Place::Results],
+        Step::HandBack { .. } => vec![Place::Results],
+        Step::PutAway(PutAway { task, file }) => {
+            let of_task = task.iter().flat_map(|_| [Place::TaskArchive, Place::Tasks]);
+            let of_file = file.iter().flat_map(|file| match file.ending {
+                Ending::Closed(_) => [Place::ResultArchive, Place::Results],
+                Ending::SetAside(_) => [Place::Undelivered, Place::Results],
+            });
+            of_task.chain(of_file).collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,83 @@
+//! The lists of tasks in flight that the Python bridge reads, so that a user can change back to it at any time.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::tasks::{Ack, Phase, Task};
+
+/// The JSON of each list, in the order of [`Lists::NAMES`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lists(pub [Vec<u8>; 6]);
+
+impl Lists {
+    /// How each file's name starts and ends, around the instance's suffix.
+    ///
+    /// The list of ids comes last, so that what it names is already in the others. The Python bridge ignores the
+    /// dormant tasks and the mentions, which are for rebuilding a lost ledger.
+    pub const NAMES: [(&str, &str); 6] = [
+        ("remote-task-rooms", ".json"),
+        ("remote-task-dormant", ".json"),
+        ("remote-task-mentions", ".json"),
+        ("remote-task-acks", "-leases.json"),
+        ("remote-task-acks", ".json"),
+        ("remote-task-inflight", ".json"),
+    ];
+
+    /// The lists of no task.
+    pub fn empty() -> Self {
+        Self::of(std::iter::empty())
+    }
+
+    /// A task stays listed until its files are put away: it must not be in the queue and in no list.
+    pub(crate) fn of<'a>(tasks: impl Iterator<Item = &'a Task>) -> Self {
+        let is_listed = |task: &&Task| match task.phase {
+            Phase::Fetching(_) => false,
+            _ => !task.phase.has_ended() || task.chores.leftovers.is_some(),
+        };
+        let missing_since = |task: &Task| match task.phase {
+            Phase::Queued { missing_since } => missing_since,
+            _ => None,
+        };
+        let tasks: Vec<_> = tasks.filter(is_listed).collect();
+        let ids = |wanted: &dyn Fn(&Task) -> bool| {
+            json(
+                &tasks
+                    .iter()
+                    .filter(|task| wanted(task))
+                    .map(|task| &task.id)
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let unacked: Vec<_> = tasks
+            .iter()
+            .copied()
+            .filter(|task| task.lease.ack == Ack::Failed)
+            .collect();
+        Self([
+            by_id(&tasks, Task::room),
+            by_id(&tasks, missing_since),
+            ids(&|task| {
+                task.origin
+                    .as_ref()
+                    .is_some_and(|origin| origin.trust.owner_mentioned)
+            }),
+            by_id(&unacked, |task| task.lease.id.as_deref()),
+            by_id(&unacked, |_| Some(true)),
+            ids(&|task| missing_since(task).is_none()),
+        ])
+    }
+}
+
+fn by_id<'a, V: Serialize>(tasks: &[&'a Task], value: impl Fn(&'a Task) -> Option<V>) -> Vec<u8> {
+    json(
+        &tasks
+            .iter()
+            .filter_map(|task| Some((&task.id, value(task)?)))
+            .collect::<BTreeMap<_, _>>(),
+    )
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("ids, text and numbers are all JSON")
+}

@@ -1,0 +1,86 @@
+//! What the core asks to know of the disk.
+
+use std::time::Duration;
+
+use super::MessageRecord;
+use crate::tasks::{Import, Task, TaskFiles};
+use crate::text::tier_map::Caps;
+use crate::wire::ids::LocalId;
+
+/// What the last process left.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// The ledger's tasks that are not settled, unless they come with `import`.
+    pub tasks: Vec<Task>,
+    /// Given if the ledger is new, or another bridge has run since it was written.
+    pub import: Option<Import>,
+    /// The ledger's messages.
+    pub messages: Vec<MessageRecord>,
+    /// The tasks that have a staged file.
+    pub staged: Vec<LocalId>,
+    /// The names of the messages that are claimed by a process that has gone.
+    pub abandoned: Vec<String>,
+    /// The agent's id.
+    pub agent_id: Option<String>,
+}
+
+/// A question about some tasks.
+#[derive(Clone, Debug)]
+pub struct Lookup(pub Vec<LocalId>);
+
+/// The answer to a [`Lookup`].
+#[derive(Debug)]
+pub struct Findings {
+    /// One for each id, in order.
+    pub known: Vec<Known>,
+    /// The agent's id.
+    pub agent_id: Option<String>,
+    /// The time, as a task file gives it.
+    pub local_time: String,
+    /// The tier map as it now stands.
+    pub caps: Caps,
+}
+
+/// What is known of one id.
+#[derive(Clone, Debug, Default)]
+pub struct Known {
+    /// The ledger's record.
+    pub task: Option<Task>,
+    /// The task as it was served, if only the ledger has it.
+    pub text: Option<String>,
+    /// Its files. Only the result that waits is looked for if the record says how the task stands.
+    pub files: TaskFiles,
+    /// A person has asked for its result to be sent again.
+    pub is_resend_asked: bool,
+}
+
+/// A look over the results directory.
+#[derive(Clone, Debug)]
+pub struct Scan {
+    /// The tasks whose files are to be looked for too.
+    pub roll_call: Vec<LocalId>,
+}
+
+/// The answer to a [`Scan`].
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// The names in the results directory.
+    pub names: Vec<String>,
+    /// The tasks whose result a person has put back, to be sent again.
+    pub resends: Vec<LocalId>,
+    /// Whether changes to the directory are being reported.
+    pub is_watched: bool,
+    /// The answer to the roll call.
+    pub presence: Vec<(LocalId, Presence)>,
+}
+
+/// Where a task's file is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// In the queue, perhaps claimed.
+    Queued,
+    /// In the archive, written this long ago.
+    Archived(Duration),
+    /// Nowhere.
+    Gone,
+}

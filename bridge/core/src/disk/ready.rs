@@ -1,0 +1,194 @@
+//! Whether a file's writer has finished. Workers write in place, so a file can exist before it is whole.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Fault;
+
+/// The largest result, in bytes.
+pub const RESULT_LIMIT: u64 = 8 << 20;
+
+/// A script may append in several steps, closing the file between them.
+pub(crate) const SETTLE: Duration = Duration::from_millis(50);
+/// Where the system cannot say whether a file is open, a pause this long is taken for the end.
+const QUIET: Duration = Duration::from_secs(5);
+/// An agent can leave a server running that inherited its output, and so never closes it.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+/// What was last seen to happen to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// It was renamed into place.
+    Renamed,
+    /// It was written to, and the system will report when it is closed.
+    Writing,
+    /// Its writer closed it.
+    Closed,
+    /// It is there, and that is all that is known.
+    Present,
+}
+
+impl Activity {
+    /// Takes in the next sign of a file. False if it tells nothing new, and so is no reason to look.
+    pub fn advance(&mut self, next: Self) -> bool {
+        // That it is there does not say that its writer has finished.
+        let is_news = *self != Self::Writing || !matches!(next, Self::Writing | Self::Present);
+        // macOS reports a file's earlier events again after its rename.
+        let undoes_rename = *self == Self::Renamed && matches!(next, Self::Closed | Self::Present);
+        if is_news && !undoes_rename {
+            *self = next;
+        }
+        is_news
+    }
+}
+
+/// What changes when a file is written to or replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// Its inode.
+    pub inode: u64,
+    /// Its length in bytes.
+    pub size: u64,
+    /// When it was last written, in Unix nanoseconds.
+    pub modified: u64,
+}
+
+impl Stamp {
+    /// Whether `found` is the file that had this stamp. A power cut may have emptied it.
+    pub fn describes(self, found: Self) -> bool {
+        found == self || (found.inode == self.inode && found.size == 0)
+    }
+}
+
+/// A file in the results directory to look at, and what is known of it so far.
+#[derive(Clone, Debug)]
+pub struct Look {
+    /// Its name.
+    pub name: String,
+    pub(crate) activity: Activity,
+    /// How it was at the last look, and for how long it has been so.
+    pub(crate) unchanged: Option<(Stamp, Duration)>,
+    /// How it was when its writer was last taken to have finished.
+    pub(crate) finished: Option<Stamp>,
+}
+
+impl Look {
+    /// How much longer the file must stay unchanged before it is read.
+    ///
+    /// `is_open` is whether any process has it open for writing, where the system can say.
+    pub fn time_to_wait(&self, stamp: Stamp, age: Duration, is_open: Option<bool>) -> Duration {
+        let needed = match (is_open, self.activity) {
+            _ if self.finished == Some(stamp) => Duration::ZERO,
+            (Some(true), _) | (None, Activity::Writing) => ABANDONED,
+            (_, Activity::Renamed) => Duration::ZERO,
+            (None, Activity::Present) => QUIET,
+            _ => SETTLE,
+        };
+        let watched = self
+            .unchanged
+            .filter(|(old, _)| *old == stamp)
+            .map_or(Duration::ZERO, |(_, time)| time);
+        needed.saturating_sub(age.max(watched))
+    }
+}
+
+/// What a look found.
+#[derive(Clone, Debug)]
+pub enum Sight {
+    /// There is no such file.
+    Absent,
+    /// It must stay so for this much longer.
+    Unfinished(Stamp, Duration),
+    /// It is whole.
+    Text(Stamp, String),
+    /// It is whole, and past [`RESULT_LIMIT`].
+    TooLarge(Stamp),
+    /// It is a link, a pipe or the like.
+    NotAFile(Stamp),
+    /// It cannot be read.
+    Unreadable(Fault),
+    /// Enough was read for one go, so it was not looked at.
+    Skipped,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STAMP: Stamp = Stamp {
+        inode: 1,
+        size: 1,
+        modified: 1,
+    };
+
+    fn look(activity: Activity) -> Look {
+        Look {
+            name: String::new(),
+            activity,
+            unchanged: None,
+            finished: None,
+        }
+    }
+
+    fn wait_for(is_open: Option<bool>, activity: Activity, age_s: u64) -> Duration {
+        look(activity).time_to_wait(STAMP, Duration::from_secs(age_s), is_open)
+    }
+
+    #[test]
+    fn an_open_file_is_unfinished_for_an_hour_however_it_came() {
+        let rest = Duration::from_secs(3000);
+        assert_eq!(wait_for(Some(true), Activity::Renamed, 600), rest);
+        assert_eq!(wait_for(Some(true), Activity::Closed, 600), rest);
+        assert_eq!(wait_for(None, Activity::Writing, 600), rest);
+    }
+
+    #[test]
+    fn a_closed_file_settles_unless_it_was_renamed_or_is_old() {
+        assert_eq!(wait_for(Some(false), Activity::Closed, 0), SETTLE);
+        assert_eq!(wait_for(Some(false), Activity::Present, 1), Duration::ZERO);
+        assert_eq!(wait_for(Some(false), Activity::Renamed, 0), Duration::ZERO);
+    }
+
+    #[test]
+    fn where_the_system_cannot_say_a_quiet_spell_stands_in_and_age_counts() {
+        assert_eq!(wait_for(None, Activity::Present, 0), QUIET);
+        assert_eq!(wait_for(None, Activity::Present, 3), Duration::from_secs(2));
+        assert_eq!(wait_for(None, Activity::Renamed, 0), Duration::ZERO);
+        let watched = Look {
+            unchanged: Some((STAMP, QUIET)),
+            ..look(Activity::Present)
+        };
+        assert_eq!(
+            watched.time_to_wait(STAMP, Duration::ZERO, None),
+            Duration::ZERO
+        );
+    }
+
+    #[test]
+    fn the_same_content_is_never_waited_for_twice() {
+        let again = Look {
+            finished: Some(STAMP),
+            ..look(Activity::Present)
+        };
+        assert_eq!(
+            again.time_to_wait(STAMP, Duration::ZERO, None),
+            Duration::ZERO
+        );
+        assert_eq!(
+            again.time_to_wait(Stamp { size: 2, ..STAMP }, Duration::ZERO, None),
+            QUIET
+        );
+    }
+
+    #[test]
+    fn only_a_close_or_a_rename_ends_a_write_and_only_a_write_undoes_a_rename() {
+        let mut activity = Activity::Writing;
+        assert!(!activity.advance(Activity::Present) && activity == Activity::Writing);
+        assert!(activity.advance(Activity::Closed) && activity == Activity::Closed);
+        for next in [Activity::Renamed, Activity::Present, Activity::Closed] {
+            assert!(activity.advance(next) && activity == Activity::Renamed);
+        }
+        assert!(activity.advance(Activity::Writing) && activity == Activity::Writing);
+    }
+}

@@ -1,0 +1,146 @@
+use super::*;
+
+fn at(seconds: u64) -> Instant {
+    Instant::ORIGIN + Duration::from_secs(seconds)
+}
+
+fn file(number: u64) -> Subject {
+    Subject::File(FileId(number))
+}
+
+/// Each send is given as its time of writing, which is also its id, its lane and its room.
+fn serving(sends: &[(u64, Lane, &str)]) -> Sends {
+    let mut scheduler = Sends::new(31, at(0));
+    scheduler.handle_link(LinkState::Serving, at(0));
+    for &(written, lane, room) in sends {
+        scheduler.queue(
+            &file(written),
+            Send {
+                lane,
+                bytes: 0,
+                room: Some(room.to_owned()),
+                written,
+            },
+        );
+    }
+    scheduler
+}
+
+fn starts(sends: &mut Sends, second: u64) -> Vec<Subject> {
+    std::iter::from_fn(|| sends.next_start(&Lane::ALL, None, at(second))).collect()
+}
+
+#[test]
+fn a_room_goes_in_the_order_written_and_waits_for_no_other() {
+    let mut sends = serving(&[
+        (3, Lane::Result, "a"),
+        (1, Lane::Message, "a"),
+        (2, Lane::Result, "a"),
+        (4, Lane::Result, "b"),
+    ]);
+    assert_eq!(starts(&mut sends, 0), [file(4), file(1)]);
+    for number in 1..3 {
+        sends.remove(&file(number));
+        assert_eq!(starts(&mut sends, 0), [file(number + 1)]);
+    }
+}
+
+#[test]
+fn a_send_keeps_its_turn_from_one_request_to_the_next() {
+    let mut sends = serving(&[(1, Lane::Upload, "a"), (2, Lane::Result, "a")]);
+    assert_eq!(starts(&mut sends, 0), [file(1)]);
+    sends.queue(
+        &file(1),
+        Send {
+            lane: Lane::Result,
+            bytes: 0,
+            room: Some("a".to_owned()),
+            written: 1,
+        },
+    );
+    assert_eq!(starts(&mut sends, 0), [file(1)]);
+}
+
+#[test]
+fn only_a_send_that_fails_or_stalls_is_overtaken() {
+    let mut sends = serving(&[
+        (1, Lane::Result, "a"),
+        (2, Lane::Result, "a"),
+        (3, Lane::Result, "a"),
+    ]);
+    assert_eq!(starts(&mut sends, 0), [file(1)]);
+    sends.handle_progress(&file(1), at(1));
+    assert_eq!(
+        (starts(&mut sends, 2), sends.next_deadline(at(2))),
+        (vec![], Some(at(3)))
+    );
+    assert_eq!(starts(&mut sends, 3), [file(2)]);
+    sends.retry(&file(2), Ladder::RESULT, &Failure::Timeout, at(3));
+    assert_eq!(starts(&mut sends, 3), [file(3)]);
+    assert_eq!(starts(&mut sends, 5), [file(2)]);
+}
+
+#[test]
+fn sends_that_failed_in_an_outage_take_their_turns_again_after_it() {
+    let mut sends = serving(&[
+        (1, Lane::Result, "a"),
+        (2, Lane::Message, "a"),
+        (3, Lane::Result, "a"),
+    ]);
+    sends.handle_link(LinkState::Unproven, at(0));
+    for (second, number) in [(9, 1), (9, 3)] {
+        assert_eq!(starts(&mut sends, second), [file(number)]);
+        sends.retry(&file(number), Ladder::RESULT, &Failure::Timeout, at(second));
+    }
+    assert!(sends.handle_link(LinkState::Serving, at(10)) && sends.is_failing());
+    for number in 1..=3 {
+        assert_eq!(starts(&mut sends, 10), [file(number)]);
+        sends.remove(&file(number));
+    }
+    assert!(!sends.is_failing());
+}
+
+#[test]
+fn after_an_unknown_outcome_messages_back_off_and_answers_go_on() {
+    let mut sends = serving(&[
+        (1, Lane::Message, "a"),
+        (2, Lane::Message, "a"),
+        (3, Lane::Result, "a"),
+    ]);
+    sends.handle_unknown_outcome(at(0));
+    assert_eq!(starts(&mut sends, 0), [file(3)]);
+    sends.remove(&file(3));
+    assert_eq!(
+        (starts(&mut sends, 1), starts(&mut sends, 2)),
+        (vec![], vec![file(1)])
+    );
+    sends.remove(&file(1));
+    sends.handle_unknown_outcome(at(2));
+    assert_eq!(
+        (starts(&mut sends, 5), starts(&mut sends, 6)),
+        (vec![], vec![file(2)])
+    );
+}
+
+#[test]
+fn nothing_written_after_a_file_that_is_on_its_way_goes_before_it() {
+    let mut sends = serving(&[(5, Lane::Result, "a")]);
+    assert_eq!(sends.next_start(&Lane::ALL, Some(5), at(0)), None);
+    assert_eq!(sends.next_start(&Lane::ALL, Some(6), at(0)), Some(file(5)));
+}
+
+#[test]
+fn a_rejection_speaks_for_the_credential_only_once() {
+    let mut sends = serving(&[(1, Lane::Result, "a"), (2, Lane::Result, "b")]);
+    starts(&mut sends, 0);
+    assert_eq!(sends.on_auth_error(&file(1)), OnAuthError::EnterAuthWait);
+    sends.retry(&file(1), Ladder::RESULT, &Failure::Rejected(401), at(0));
+    sends.handle_link(LinkState::Rejected, at(0));
+    assert_eq!(starts(&mut sends, 60), []);
+    sends.handle_link(LinkState::Serving, at(60));
+    assert_eq!(starts(&mut sends, 60), [file(1)]);
+    assert_eq!(
+        [1, 2].map(|number| sends.on_auth_error(&file(number))),
+        [OnAuthError::FailRequest, OnAuthError::AlreadyKnown]
+    );
+}

@@ -1,0 +1,100 @@
+//! How a task or a message ends.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::disk::RESULT_LIMIT;
+use crate::text::proactive::TEXT_LIMIT;
+use crate::wire::request::Refusal;
+
+/// What became of a result or a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// It did its work, and goes to the archive.
+    Closed(End),
+    /// It did not, and goes to `undelivered/`.
+    SetAside(Reason),
+}
+
+/// How a task came to be over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    /// The gateway accepted its answer.
+    Answered,
+    /// The agent says that it answered by other means.
+    Replied,
+    /// The agent had nothing to say to the room.
+    Silenced,
+    /// The bridge gave up on an answer.
+    Failed,
+    /// The gateway took it back before the agent saw it.
+    Withdrawn,
+    /// Only a file shows that it existed.
+    Unknown,
+}
+
+impl End {
+    pub(super) fn state(self) -> &'static str {
+        match self {
+            Self::Answered => "answered",
+            Self::Replied | Self::Silenced => "silenced",
+            Self::Failed => "failed",
+            Self::Withdrawn => "withdrawn",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// Why a file was set aside. Its text is for people, and nothing branches on that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// The gateway will not take it.
+    Refused(Refusal),
+    /// It is past [`RESULT_LIMIT`].
+    TooLarge,
+    /// It is past the limit for a message.
+    TooLong,
+    /// The guard kept it from its sender, as these words explain.
+    Withheld(String),
+    /// Its task had already ended.
+    Second,
+    /// It was found too long after it was written.
+    Stale,
+    /// It is a link or some other thing that is not a file of its own.
+    NotAFile,
+    /// It may have been posted, as these words explain, and a second try could post it twice.
+    PerhapsPosted(String),
+    /// Nothing says who asked, so nothing says who may read it.
+    UnknownSender,
+    /// The gateway takes no other result for its task, and no room is known.
+    NowhereToPost,
+    /// Another bridge, or an earlier release, set it aside.
+    Imported,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(refusal) => write!(formatter, "the gateway refused it ({refusal})"),
+            Self::TooLarge => write!(formatter, "it is larger than the limit of {} MiB", RESULT_LIMIT >> 20),
+            Self::TooLong => write!(formatter, "it is longer than the limit of {} KiB", TEXT_LIMIT >> 10),
+            Self::Withheld(why) => write!(formatter, "{WITHHELD_RESULT} {why}"),
+            Self::Second => formatter.write_str(SECOND_RESULT),
+            Self::Stale => formatter.write_str("it was found more than a day after it was written"),
+            Self::NotAFile => formatter.write_str("it is a link or a special file, and those are never followed"),
+            Self::PerhapsPosted(why) => write!(formatter, "it may have been posted ({why})"),
+            Self::UnknownSender => formatter.write_str("its task's headers are lost, so it may be meant for the owner alone: read it before you resend it"),
+            Self::NowhereToPost => formatter.write_str("its task is closed at the gateway, and names no room"),
+            Self::Imported => formatter.write_str("another bridge or an earlier release set it aside"),
+        }
+    }
+}
+
+/// The words of [`Reason::Second`].
+pub const SECOND_RESULT: &str = "its task had already been answered";
+/// What the words of [`Reason::Withheld`] start with.
+pub const WITHHELD_RESULT: &str = "withheld";

@@ -1,0 +1,260 @@
+//! Works out tasks from a workspace's files, for a ledger that has missed something.
+//!
+//! This serves an upgrade, a change-over from the Python bridge, and a ledger that was lost. It is the only place
+//! where a file's name or headers decide a task's state.
+
+use std::time::Duration;
+
+use super::ending::{End, Reason};
+use super::story::Happening;
+use super::task::{Ack, Attempts, Leftovers, Phase, Task};
+use crate::disk::Stamp;
+use crate::text::trust::{Origin, Trust};
+use crate::wire::ids::{Instance, LocalId};
+use crate::wire::served::Served;
+
+/// What the workspace's lists say is in flight, and what the ledger has open.
+#[derive(Debug, Default)]
+pub struct Import {
+    /// Who ran here last.
+    pub predecessor: Predecessor,
+    /// Each such task.
+    pub listed: Vec<Listed>,
+    /// Tasks that the first release kept out of sight until their ack was accepted.
+    pub held: Vec<Served>,
+}
+
+/// Who last ran in a workspace, if it was not the process that last wrote the ledger.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Predecessor {
+    /// The release of this bridge that had no ledger. Its lists say which tasks mention the owner.
+    FirstRelease,
+    /// The Python bridge, or one whose ledger is lost.
+    #[default]
+    Other,
+}
+
+/// All that is known of a task that may be in flight.
+#[derive(Debug)]
+pub struct Listed {
+    /// Its id.
+    pub id: LocalId,
+    /// The ledger's record.
+    pub recorded: Option<Task>,
+    /// Its files.
+    pub files: TaskFiles,
+    /// Since when it has had no file.
+    pub missing_since: Option<u64>,
+    /// Its room.
+    pub room: Option<String>,
+    /// It mentions the owner.
+    pub owner_mentioned: bool,
+    /// Its ack is owed.
+    pub owes_ack: bool,
+    /// The lease to name in that ack.
+    pub lease: Option<String>,
+    /// The gateway accepted its result, which was not archived yet.
+    pub was_sent: bool,
+    /// The task that it asks again.
+    pub first_id: Option<LocalId>,
+    /// The uploads that were tried for it.
+    pub attempts: Attempts,
+}
+
+/// The files that bear one task's id.
+#[derive(Clone, Debug, Default)]
+pub struct TaskFiles {
+    /// Its task file is in the queue, perhaps claimed.
+    pub is_queued: bool,
+    /// Its task file is in an archive.
+    pub is_archived: bool,
+    /// What that file's headers say, if it has any.
+    pub origin: Option<Origin>,
+    /// When that file was written, in Unix seconds.
+    pub written_at: Option<f64>,
+    /// What the result in the archive did.
+    pub archived_result: Option<End>,
+    /// Why a result is in `undelivered/`.
+    pub set_aside: Option<Reason>,
+    /// The result that waits at its name, and that file's age.
+    pub result: Option<(Stamp, Duration)>,
+}
+
+impl TaskFiles {
+    /// Whether any shows that the agent was given the task.
+    pub(crate) fn show_publication(&self) -> bool {
+        self.is_queued
+            || self.is_archived
+            || self.archived_result.is_some()
+            || self.set_aside.is_some()
+    }
+
+    /// The phase that they prove, for a task that was in flight.
+    fn proven_end(&self) -> Option<Phase> {
+        let is_set_aside = !self.is_queued && self.result.is_none();
+        let set_aside = self.set_aside.clone().filter(|_| is_set_aside);
+        self.archived_result
+            .map(Phase::Closed)
+            .or(set_aside.map(Phase::SetAside))
+    }
+}
+
+impl Task {
+    /// The record of a task that nothing lists as in flight, given what the ledger has and what the files show.
+    ///
+    /// Other programs' tasks share the directories. Their ids are remembered, without an origin.
+    pub fn from_files(
+        id: &LocalId,
+        recorded: Option<Self>,
+        files: &TaskFiles,
+        instance: &Instance,
+        agent: Option<&str>,
+        now: f64,
+    ) -> Option<Self> {
+        let was_imported = |task: &Self| {
+            task.story
+                .steps()
+                .iter()
+                .all(|step| step.what == Happening::Imported)
+        };
+        let mut task = match recorded {
+            Some(task)
+                if !task.is_settled()
+                    || !(was_imported(&task) || task.phase == Phase::Closed(End::Unknown)) =>
+            {
+                return Some(task);
+            }
+            Some(task) => task,
+            None if !files.show_publication() => return None,
+            None => Self::imported(id, Phase::Closed(End::Unknown), files, instance, now),
+        };
+        if let Some(end) = files.archived_result {
+            task.phase = Phase::Closed(end);
+        } else if let Some(reason) = files
+            .set_aside
+            .clone()
+            .filter(|_| task.phase == Phase::Closed(End::Unknown))
+        {
+            task.phase = Phase::SetAside(reason);
+        }
+        // Whoever ended it may have closed its lease.
+        task.lease.spent |= task.phase != Phase::Closed(End::Unknown);
+        if task.origin.is_none() {
+            task.origin = files
+                .origin
+                .clone()
+                .filter(|origin| origin.trust.is_for(agent));
+        }
+        Some(task)
+    }
+
+    fn imported(
+        id: &LocalId,
+        phase: Phase,
+        files: &TaskFiles,
+        instance: &Instance,
+        now: f64,
+    ) -> Self {
+        Self::new(
+            id.clone(),
+            instance.gateway_id(id),
+            phase,
+            Happening::Imported,
+            files.written_at.unwrap_or(now),
+        )
+    }
+}
+
+impl Listed {
+    /// A task of which the lists say nothing more.
+    pub fn new(id: LocalId, recorded: Option<Task>, files: TaskFiles) -> Self {
+        Self {
+            id,
+            recorded,
+            files,
+            missing_since: None,
+            room: None,
+            owner_mentioned: false,
+            owes_ack: false,
+            lease: None,
+            was_sent: false,
+            first_id: None,
+            attempts: Attempts::default(),
+        }
+    }
+
+    /// The task as it now stands. What the ledger knows of its trust is never replaced.
+    pub(crate) fn into_task(
+        mut self,
+        predecessor: Predecessor,
+        instance: &Instance,
+        now: f64,
+    ) -> Task {
+        let mut task = match self
+            .recorded
+            .take()
+            .filter(|task| task.phase != Phase::Closed(End::Unknown))
+        {
+            Some(task) if task.phase.has_ended() => return task,
+            Some(task) => task,
+            None => self.unrecorded_task(predecessor, instance, now),
+        };
+        if matches!(task.phase, Phase::Fetching(_) | Phase::Publishing(_))
+            && self.files.show_publication()
+        {
+            task.phase = Phase::QUEUED;
+            task.chores.wake = false;
+        }
+        if let Some(end) = self
+            .files
+            .proven_end()
+            .or(self.was_sent.then_some(Phase::Closed(End::Answered)))
+        {
+            let is_unarchived = self.was_sent && self.files.archived_result.is_none();
+            let result = self
+                .files
+                .result
+                .map(|(stamp, _)| stamp)
+                .filter(|_| is_unarchived);
+            task.chores.leftovers =
+                (self.files.is_queued || result.is_some()).then_some(Leftovers { result });
+            (task.phase, task.chores.wake) = (end, false);
+            (task.lease.spent, task.lease.ack) = (true, Ack::Settled);
+        }
+        task
+    }
+
+    fn unrecorded_task(&mut self, predecessor: Predecessor, instance: &Instance, now: f64) -> Task {
+        let phase = Phase::Queued {
+            missing_since: self.missing_since,
+        };
+        let mut task = Task::imported(&self.id, phase, &self.files, instance, now);
+        task.wire_id = instance.gateway_id(self.first_id.as_ref().unwrap_or(&self.id));
+        task.attempts = std::mem::take(&mut self.attempts);
+        task.lease.id = self.lease.take();
+        task.lease.ack = if self.owes_ack {
+            Ack::Failed
+        } else {
+            Ack::Settled
+        };
+        // That it is in the undelivered directory too means that a person has asked for it to go again.
+        task.lease.spent = self.files.set_aside.is_some();
+        let lists_are_enough = self.owner_mentioned || predecessor == Predecessor::FirstRelease;
+        let guest = || Origin {
+            trust: Trust {
+                room: self.room.take(),
+                ..Trust::default()
+            },
+            ..Origin::default()
+        };
+        task.origin = self
+            .files
+            .origin
+            .take()
+            .or_else(|| lists_are_enough.then(guest));
+        if let Some(origin) = &mut task.origin {
+            origin.trust.owner_mentioned |= self.owner_mentioned;
+        }
+        task
+    }
+}

@@ -1,0 +1,153 @@
+//! Each task's life.
+//!
+//! The ledger has every task. Only those with something still to be done are also in memory.
+
+mod ending;
+mod import;
+mod story;
+mod task;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::ending::{End, Ending, Reason, SECOND_RESULT, WITHHELD_RESULT};
+pub use self::import::{Import, Listed, Predecessor, TaskFiles};
+pub use self::story::{Happening, Step, Story};
+pub use self::task::{
+    Ack, Attachment, Attempts, Chores, Hold, Lease, Leftovers, Note, Occasion, Phase, Task, Upload,
+};
+use crate::disk::Changes;
+use crate::wire::ids::LocalId;
+
+/// How soon a change must reach the ledger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Save {
+    /// A crash would lose nothing by it, so it can wait for company.
+    Soon,
+    /// Something waits for it.
+    Now,
+}
+
+/// The tasks in memory, and how they differ from the ledger.
+#[derive(Debug, Default)]
+pub(crate) struct Tasks {
+    open: BTreeMap<LocalId, Task>,
+    unsaved: BTreeMap<LocalId, Save>,
+    is_urgent: bool,
+    /// Those in the commit that is under way.
+    saving: BTreeMap<LocalId, Save>,
+    /// Tasks that the ledger may list although they were never published.
+    withdrawn: BTreeSet<LocalId>,
+    has_changed: bool,
+}
+
+impl Tasks {
+    pub fn get(&self, id: &str) -> Option<&Task> {
+        self.open.get(id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Task> + Clone {
+        self.open.values()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// Takes in a task just as the ledger has it.
+    pub fn load(&mut self, task: Task) {
+        self.open.insert(task.id.clone(), task);
+    }
+
+    pub fn insert(&mut self, task: Task) {
+        let id = task.id.clone();
+        self.withdrawn.remove(&id);
+        self.load(task);
+        self.change(&id, Save::Now);
+    }
+
+    pub fn change(&mut self, id: &LocalId, save: Save) -> Option<&mut Task> {
+        let task = self.open.get_mut(id)?;
+        let wanted = self.unsaved.entry(id.clone()).or_insert(save);
+        *wanted = save.max(*wanted);
+        self.is_urgent |= save == Save::Now;
+        self.has_changed = true;
+        Some(task)
+    }
+
+    /// Adds a step to a task's story.
+    pub fn note(&mut self, id: &LocalId, what: Happening, at: f64) {
+        if let Some(task) = self.change(id, Save::Soon) {
+            task.story.add(what, at);
+        }
+    }
+
+    /// Forgets a task that was never published or acknowledged. The gateway serves it again.
+    pub fn withdraw(&mut self, id: &LocalId) {
+        self.open.remove(id);
+        self.unsaved.remove(id);
+        self.withdrawn.insert(id.clone());
+        self.has_changed = true;
+    }
+
+    /// Whether the ledger's record of this id is to be ignored.
+    pub fn is_withdrawn(&self, id: &LocalId) -> bool {
+        self.withdrawn.contains(id)
+    }
+
+    /// Whether the ledger has every change to it that something waits for.
+    pub fn is_saved(&self, id: &LocalId) -> bool {
+        [&self.unsaved, &self.saving]
+            .iter()
+            .all(|changes| changes.get(id) != Some(&Save::Now))
+    }
+
+    pub fn is_urgent(&self) -> bool {
+        self.is_urgent
+    }
+
+    /// Whether anything has changed since the last call.
+    pub fn take_has_changed(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
+    }
+
+    /// Counts every task as changed, for a ledger that has lost them.
+    pub fn mark_all_unsaved(&mut self) {
+        self.unsaved = self.open.keys().map(|id| (id.clone(), Save::Now)).collect();
+        (self.is_urgent, self.has_changed) = (true, true);
+    }
+
+    /// Gives what the next commit must hold. Its end is reported to [`Self::handle_commit`].
+    pub fn begin_commit(&mut self) -> Changes {
+        self.saving = std::mem::take(&mut self.unsaved);
+        self.is_urgent = false;
+        Changes {
+            tasks: self
+                .saving
+                .keys()
+                .filter_map(|id| self.open.get(id).cloned())
+                .collect(),
+            withdrawn: self.withdrawn.iter().cloned().collect(),
+            ..Changes::default()
+        }
+    }
+
+    /// Gives the tasks that are now saved and still in memory. Those that are settled leave it.
+    pub fn handle_commit(&mut self, succeeded: bool) -> Vec<LocalId> {
+        let mut saved = Vec::new();
+        if succeeded {
+            self.withdrawn.clear();
+        }
+        for (id, save) in std::mem::take(&mut self.saving) {
+            if !succeeded {
+                self.change(&id, save);
+            } else if !self.unsaved.contains_key(&id)
+                && self.open.get(&id).is_some_and(Task::is_settled)
+            {
+                self.open.remove(&id);
+            } else {
+                saved.push(id);
+            }
+        }
+        saved
+    }
+}

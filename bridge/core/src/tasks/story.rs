@@ -1,0 +1,156 @@
+//! The steps in a task's life, for `tasks ID`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::ending::{End, Reason};
+
+/// Past this, steps drop out of the middle.
+const LONGEST: usize = 32;
+
+/// What has happened to a task, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Story(Vec<Step>);
+
+/// One thing that happened, perhaps several times in a row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// When it first did, in Unix seconds.
+    pub at: f64,
+    /// What.
+    pub what: Happening,
+    /// How many more times.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub repeats: u32,
+}
+
+/// Something that can happen to a task. None holds a sender's text or an answer's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each has its words in `Display`")]
+pub enum Happening {
+    Served,
+    ServedAgain,
+    Imported,
+    AttachmentSaved,
+    AttachmentLost(String),
+    Published,
+    Acknowledged,
+    HookStarted,
+    AnswerFound,
+    Uploaded,
+    SendFailed(String),
+    ResendAsked,
+    SetAside(Reason),
+    Closed(End),
+}
+
+impl Story {
+    /// The steps.
+    pub fn steps(&self) -> &[Step] {
+        &self.0
+    }
+
+    /// When the bridge first knew of the task, in Unix seconds.
+    pub fn began(&self) -> f64 {
+        self.0.first().map_or(0.0, |step| step.at)
+    }
+
+    pub(crate) fn add(&mut self, what: Happening, at: f64) {
+        match self.0.last_mut() {
+            Some(last) if last.what == what => last.repeats = last.repeats.saturating_add(1),
+            _ => {
+                if self.0.len() == LONGEST {
+                    self.0.remove(LONGEST / 2);
+                }
+                // Thousands of tasks may be in memory, each with only a few steps.
+                self.0.reserve_exact(1);
+                self.0.push(Step {
+                    at: (at * 1e3).round() / 1e3,
+                    what,
+                    repeats: 0,
+                });
+            }
+        }
+    }
+}
+
+impl Happening {
+    /// The word for it in JSON.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Served => "served",
+            Self::ServedAgain => "served_again",
+            Self::Imported => "imported",
+            Self::AttachmentSaved => "attachment_saved",
+            Self::AttachmentLost(_) => "attachment_lost",
+            Self::Published => "published",
+            Self::Acknowledged => "acknowledged",
+            Self::HookStarted => "hook_started",
+            Self::AnswerFound => "answer_found",
+            Self::Uploaded => "uploaded",
+            Self::SendFailed(_) => "send_failed",
+            Self::ResendAsked => "resend_asked",
+            Self::SetAside(_) => "set_aside",
+            Self::Closed(end) => end.state(),
+        }
+    }
+}
+
+impl fmt::Display for Happening {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Served => "the gateway served it",
+            Self::ServedAgain => "the gateway served it again",
+            Self::Imported => "it was found in the workspace's files",
+            Self::AttachmentSaved => "an attachment was fetched",
+            Self::AttachmentLost(why) => {
+                return write!(formatter, "an attachment could not be fetched: {why}");
+            }
+            Self::Published => "it was put in the agent's queue",
+            Self::Acknowledged => "the gateway was told that it is stored",
+            Self::HookStarted => "the wake hook was started",
+            Self::AnswerFound => "the agent's result was found",
+            Self::Uploaded => "a file was uploaded",
+            Self::SendFailed(why) => {
+                return write!(formatter, "a request failed, to be tried again: {why}");
+            }
+            Self::ResendAsked => "a person asked for its result to be sent again",
+            Self::SetAside(reason) => {
+                return write!(formatter, "its result was set aside: {reason}");
+            }
+            Self::Closed(End::Answered) => "the gateway accepted the answer",
+            Self::Closed(End::Replied) => "the agent said that it had replied by other means",
+            Self::Closed(End::Silenced) => "it was closed with nothing posted in its room",
+            Self::Closed(End::Failed) => "it was closed without an answer",
+            Self::Closed(End::Withdrawn) => "the gateway withdrew it",
+            Self::Closed(End::Unknown) => "nothing shows how it ended",
+        })
+    }
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_story_keeps_its_start_and_its_end_however_long_it_goes_on() {
+        let mut story = Story::default();
+        story.add(Happening::Served, 1.0);
+        for round in 0..1000 {
+            story.add(Happening::ServedAgain, 2.0);
+            story.add(Happening::Acknowledged, f64::from(round));
+        }
+        story.add(Happening::Acknowledged, 5000.0);
+        let last = &story.steps()[LONGEST - 1];
+        assert_eq!(
+            (story.began(), story.steps().len(), last.at, last.repeats),
+            (1.0, LONGEST, 999.0, 1)
+        );
+    }
+}

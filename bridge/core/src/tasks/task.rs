@@ -1,0 +1,305 @@
+//! One task: who sent it, the trust that it came with, its lease and its phase.
+//!
+//! This is also the ledger's record, as JSON. A new field needs a default, and no name may change.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::ending::{End, Reason};
+use super::story::{Happening, Story};
+use crate::disk::Stamp;
+use crate::text::trust::Origin;
+use crate::wire::ids::{GatewayId, LocalId};
+
+/// A task, from when it is served until its files are put away, and in the ledger ever after.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    /// Its id in the workspace.
+    pub id: LocalId,
+    /// The id under which it is answered. The Python bridge asks some tasks again under a new local id.
+    pub wire_id: GatewayId,
+    /// As it was at intake, whatever has happened to its file. `None` if it was imported without its headers.
+    pub origin: Option<Origin>,
+    /// Where it stands.
+    pub phase: Phase,
+    /// What the gateway is owed for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lease: Lease,
+    /// What has been sent for it that is not safe to repeat.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempts: Attempts,
+    /// What is still to be done for it on this machine.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chores: Chores,
+    /// What has happened to it.
+    pub story: Story,
+}
+
+/// Where a task stands. Nothing else works that out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Only the ledger has it, with its text.
+    Fetching(Hold),
+    /// Its file is staged. After a crash it counts as published only if the staged file is gone.
+    Publishing(Option<Hold>),
+    /// The agent has it.
+    Queued {
+        /// Since when no file has shown that anyone works on it. A late answer is still sent.
+        missing_since: Option<u64>,
+    },
+    /// Its answer is on its way.
+    Sending(Occasion),
+    /// Its answer was not delivered, and is kept.
+    SetAside(Reason),
+    /// It is over.
+    Closed(End),
+}
+
+impl Phase {
+    /// The agent has it, as far as is known.
+    pub const QUEUED: Self = Self::Queued {
+        missing_since: None,
+    };
+
+    /// Every word that [`Self::state`] gives.
+    pub const STATES: [&str; 9] = [
+        "fetching",
+        "waiting",
+        "sending",
+        "set_aside",
+        "answered",
+        "silenced",
+        "failed",
+        "withdrawn",
+        "unknown",
+    ];
+
+    /// The word for it in `tasks`.
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self::Fetching(_) => "fetching",
+            Self::Publishing(_) | Self::Queued { .. } => "waiting",
+            Self::Sending(_) => "sending",
+            Self::SetAside(_) => "set_aside",
+            Self::Closed(end) => end.state(),
+        }
+    }
+
+    /// Whether the ledger must keep the task's text, since no file has it.
+    pub fn needs_text(&self) -> bool {
+        matches!(self, Self::Fetching(_) | Self::Publishing(Some(_)))
+    }
+
+    /// Whether no answer is expected any more.
+    pub fn has_ended(&self) -> bool {
+        matches!(self, Self::SetAside(_) | Self::Closed(_))
+    }
+}
+
+/// Why an answer is being sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Occasion {
+    /// The agent wrote it.
+    Answer,
+    /// It was found long after it was written, for a task that no record listed.
+    Recovered,
+    /// A person asked for it, and it has not been tried since.
+    Resend,
+}
+
+/// What a task waits for before the agent may see it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    /// Its place among the tasks that wait, in the order served.
+    pub turn: u64,
+    /// The gateway may yet withdraw it, until its ack is accepted.
+    pub awaits_consent: bool,
+    /// Its attachments, in the order of their markers.
+    pub attachments: Vec<Attachment>,
+}
+
+impl Hold {
+    /// Whether only its turn keeps it waiting.
+    pub(crate) fn is_complete(&self) -> bool {
+        !self.awaits_consent
+            && self
+                .attachments
+                .iter()
+                .all(|file| !matches!(file, Attachment::Wanted { .. }))
+    }
+}
+
+/// A file that a sender attached.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Attachment {
+    /// It is still to be fetched.
+    Wanted {
+        /// Where from.
+        url: String,
+        /// How its name is to start.
+        stem: String,
+        /// How it is to end.
+        extension: String,
+    },
+    /// It is on disk.
+    Saved {
+        /// Where.
+        path: PathBuf,
+        /// Its length in bytes.
+        size: u64,
+    },
+    /// It cannot be had, for this reason.
+    Lost(String),
+}
+
+/// The gateway's lease on a task, as far as the bridge knows it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lease {
+    /// Its id, from the latest serve.
+    pub id: Option<String>,
+    /// Whether that serve has been acknowledged.
+    pub ack: Ack,
+    /// No answer is coming to end it, so the bridge must.
+    pub owes_close: bool,
+    /// The gateway may have recorded a result already, and would then post no other.
+    pub spent: bool,
+    /// How often it has been served. A result ends only the leases from before it was sent.
+    pub serves: u32,
+}
+
+/// Whether a serve has been acknowledged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ack {
+    /// It has, or there is no point.
+    #[default]
+    Settled,
+    /// Not yet. A restart forgets this, since it has most likely gone out; if not, the task is served again.
+    Due,
+    /// An ack failed, so a later process owes it too.
+    Failed,
+}
+
+/// The requests for one answer or message that are not safe to repeat. Each is recorded before it starts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attempts {
+    /// Each file, by the path in its marker.
+    pub uploads: BTreeMap<String, Upload>,
+    /// The text has gone out as a message, or may have.
+    pub message_started: bool,
+}
+
+/// What came of an upload.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Upload {
+    /// It went out, and nothing more is known.
+    Started,
+    /// The gateway has it.
+    Sent,
+    /// It is given up, for a reason that is fit for the room.
+    Failed(String),
+}
+
+/// What is still to be done for a task on this machine. A restart takes each up again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Chores {
+    /// The wake hook has not been started.
+    pub wake: bool,
+    /// A message for the owner has not been left in the results directory.
+    pub note: Option<Note>,
+    /// Its files have not been put away.
+    pub leftovers: Option<Leftovers>,
+}
+
+/// A message for the owner about a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// The name of its file.
+    pub name: String,
+    /// That file's text.
+    pub text: String,
+}
+
+/// The files of a task that has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leftovers {
+    /// The result that ended it. Any other file of that name is a second one.
+    pub result: Option<Stamp>,
+}
+
+impl Task {
+    /// A task of which nothing is known but this, and what first happened to it.
+    pub(crate) fn new(
+        id: LocalId,
+        wire_id: GatewayId,
+        phase: Phase,
+        first: Happening,
+        at: f64,
+    ) -> Self {
+        let mut story = Story::default();
+        story.add(first, at);
+        Self {
+            id,
+            wire_id,
+            origin: None,
+            phase,
+            lease: Lease::default(),
+            attempts: Attempts::default(),
+            chores: Chores::default(),
+            story,
+        }
+    }
+
+    /// Whether nothing more is to be done for it.
+    pub fn is_settled(&self) -> bool {
+        self.phase.has_ended()
+            && self.chores == Chores::default()
+            && self.lease.ack == Ack::Settled
+            && !self.lease.owes_close
+    }
+
+    /// Whether it counts as taken and not yet answered.
+    pub fn is_in_flight(&self) -> bool {
+        !self.phase.has_ended()
+            && !matches!(
+                self.phase,
+                Phase::Queued {
+                    missing_since: Some(_)
+                }
+            )
+    }
+
+    /// Whether a result of its own, put back by a person, could reach whoever asked and tell them something new.
+    pub fn may_be_resent(&self) -> bool {
+        !matches!(
+            self.phase,
+            Phase::Closed(End::Answered) | Phase::SetAside(Reason::Withheld(_))
+        )
+    }
+
+    /// The room that it came from.
+    pub fn room(&self) -> Option<&str> {
+        self.origin.as_ref()?.trust.room.as_deref()
+    }
+
+    /// Takes note of a serve. No answer is coming for a task that has ended, so its new lease is to be closed.
+    pub(crate) fn handle_serve(&mut self, lease_id: Option<String>) {
+        self.lease.id = lease_id;
+        self.lease.ack = Ack::Due;
+        self.lease.owes_close |= self.phase.has_ended();
+        self.lease.serves = self.lease.serves.saturating_add(1);
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,96 @@
+//! Decides what a result's text asks for, and what its task allows.
+
+use std::path::Path;
+
+use super::flatten::printable;
+use super::guard;
+use super::markers::{Answer, Skip, Text};
+use super::trust::Trust;
+use crate::wire::request::Outcome;
+
+/// What the asker reads when the claim that another answer covers theirs does not hold.
+pub const NOT_COVERED: &str = "This message was taken for a repeat of another, but no answer to that one reached you \
+                               here. It still needs a reply: please send it again.";
+
+/// What to do with a result.
+pub enum Plan {
+    /// Close the task without a word.
+    Silence(Skip),
+    /// Another task's answer is said to cover this one.
+    CheckDedup(String),
+    /// Close the task without a word, and send this to the owner, who was the one addressed.
+    TellOwner(String),
+    /// Close the task without a word, and keep the text, for this reason.
+    Withhold(&'static str),
+    /// Post it.
+    Post(Text),
+}
+
+pub fn plan(result: &str, trust: &Trust) -> Plan {
+    match Answer::parse(result) {
+        Answer::Skip(Skip::Deduped(_)) if trust.owner_mentioned => Plan::Silence(Skip::NoSend),
+        Answer::Skip(Skip::Deduped(holder)) => Plan::CheckDedup(holder),
+        Answer::Skip(skip) => Plan::Silence(skip),
+        Answer::Text(text) if trust.owner_mentioned => Plan::TellOwner(text.body),
+        Answer::Text(text) => {
+            guard::withhold(&text, trust).map_or(Plan::Post(text), Plan::Withhold)
+        }
+    }
+}
+
+/// The text for a room, with a line for each attachment that was not sent.
+pub fn body(text: &Text, not_sent: &[String]) -> String {
+    let lines: Vec<_> = [&text.body]
+        .into_iter()
+        .chain(not_sent)
+        .map(String::as_str)
+        .filter(|line| !line.is_empty())
+        .collect();
+    if lines.is_empty() {
+        "(file attached)".to_owned()
+    } else {
+        lines.join("\n")
+    }
+}
+
+/// The result to post. The gateway takes a first line that names a room as a redirect.
+pub fn outcome(text: &Text, not_sent: &[String], is_recovered: bool) -> Outcome {
+    let redirect = text
+        .redirect
+        .as_ref()
+        .map(|room| format!("[channel: {room}]\n"))
+        .unwrap_or_default();
+    let note = if is_recovered {
+        "(This answer was recovered after a delay.)\n"
+    } else {
+        ""
+    };
+    Outcome::Answer {
+        body: format!("{redirect}{note}{}", body(text, not_sent)),
+        new_thread: text.new_thread && text.redirect.is_none(),
+    }
+}
+
+/// The line that tells the room of a failure. It gives the file's name, and keeps its directories private.
+pub fn not_sent_line(written_path: &str, reason: &str) -> String {
+    let name = Path::new(written_path)
+        .file_name()
+        .map_or("file".into(), |name| name.to_string_lossy());
+    format!(
+        "[attachment not sent: {} ({reason})]",
+        printable(&name, 255)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_room_is_told_the_name_alone() {
+        assert_eq!(
+            not_sent_line("/home/me/a\x1b.txt", "HTTP 503"),
+            "[attachment not sent: a .txt (HTTP 503)]"
+        );
+    }
+}

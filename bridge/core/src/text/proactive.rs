@@ -1,0 +1,148 @@
+//! Messages that nobody asked for, `results/proactive-*.txt`: whose each is, and where it goes.
+
+use sha2::{Digest, Sha256};
+
+use super::markers::{Answer, Text};
+use crate::tasks::Note;
+use crate::wire::ids::{Instance, LocalId};
+use crate::wire::request::RoomMessage;
+
+/// The longest message, in bytes.
+pub const TEXT_LIMIT: usize = 48 << 10;
+
+/// What a stem ends with when the message is for this kind of channel.
+const FOR_GATEWAY: &str = ".to-ag2space";
+const CLAIM: &str = ".sending.";
+
+/// What the bridge itself tells the owner about a task.
+#[derive(Clone, Copy)]
+pub(crate) enum NoteKind {
+    /// The agent's summary of a message that mentions them.
+    Mention,
+    /// That an answer was withheld.
+    Withheld,
+}
+
+impl NoteKind {
+    const ALL: [Self; 2] = [Self::Mention, Self::Withheld];
+
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Mention => "proactive-owner-mention-",
+            Self::Withheld => "proactive-withheld-",
+        }
+    }
+
+    /// The marker keeps it in the owner's DM even if the Python bridge sends it.
+    pub fn note(self, id: &LocalId, text: &str) -> Note {
+        const REST: &str = "\n(The rest is in the archive of results.)";
+        let (kept, rest) = match text.len() {
+            ..=TEXT_LIMIT => (text, ""),
+            _ => (
+                &text[..text.floor_char_boundary(TEXT_LIMIT - REST.len())],
+                REST,
+            ),
+        };
+        Note {
+            name: format!("{}{id}{FOR_GATEWAY}.txt", self.prefix()),
+            text: format!("[dm-only]\n{kept}{rest}\n"),
+        }
+    }
+}
+
+/// Where a message goes.
+pub(crate) enum Route {
+    Owner(Text),
+    Room(String, Text),
+    /// It says that nothing is to be sent.
+    Nowhere,
+    AnotherBridges,
+}
+
+/// Whether a file of this name may be ours to send. Those about a task need a lock that this bridge does not take.
+pub fn is_message(name: &str) -> bool {
+    let Some(stem) = name.strip_suffix(".txt") else {
+        return false;
+    };
+    let for_another_channel = stem.contains(".to-") && !stem.ends_with(FOR_GATEWAY);
+    stem.starts_with("proactive-") && !stem.starts_with("proactive-about-") && !for_another_channel
+}
+
+/// The name under which a process holds a message while it sends it.
+pub(crate) fn claimed_name(stem: &str, pid: u32, nanoseconds: u64) -> String {
+    format!("{stem}{CLAIM}{pid}.{nanoseconds}")
+}
+
+/// The stem of a claimed message, and the process that claimed it.
+pub fn parse_claim(name: &str) -> Option<(&str, u32)> {
+    let (stem, claim) = name
+        .rsplit_once(CLAIM)
+        .filter(|_| name.starts_with("proactive-"))?;
+    Some((stem, claim.split('.').next()?.parse().ok()?))
+}
+
+/// The task that one of the bridge's own notes is about.
+pub(crate) fn task_of_note(stem: &str) -> Option<&str> {
+    NoteKind::ALL
+        .iter()
+        .find_map(|kind| stem.strip_prefix(kind.prefix())?.strip_suffix(FOR_GATEWAY))
+}
+
+/// Whether this instance takes the message if it names no room.
+pub(crate) fn is_for_our_owner(stem: &str, instance: &Instance) -> bool {
+    task_of_note(stem).map_or(instance.name().is_none(), |id| {
+        instance.parse_local(id).is_some()
+    })
+}
+
+pub(crate) fn route(stem: &str, content: &str, instance: &Instance, agent: Option<&str>) -> Route {
+    let if_ours = |route| {
+        if is_for_our_owner(stem, instance) {
+            route
+        } else {
+            Route::AnotherBridges
+        }
+    };
+    let Answer::Text(mut text) = Answer::parse(content) else {
+        return if_ours(Route::Nowhere);
+    };
+    if task_of_note(stem).is_some() {
+        // A stranger's task shaped this text, so it chooses no room and attaches nothing.
+        text = Text {
+            redirect: None,
+            thread_root: None,
+            files: Vec::new(),
+            ..text
+        };
+    }
+    let Some(room) = text.redirect.clone() else {
+        return if_ours(Route::Owner(text));
+    };
+    match (
+        server(&room).filter(|_| room.starts_with('!')),
+        agent.and_then(server),
+    ) {
+        (Some(named), home) if home.is_none_or(|home| home == named) => Route::Room(room, text),
+        _ => Route::AnotherBridges,
+    }
+}
+
+pub(crate) fn room_message(
+    stem: &str,
+    room: String,
+    body: String,
+    thread_root: Option<String>,
+) -> RoomMessage {
+    let dedupe_key = format!("{stem}~{}#0", hex::encode(&Sha256::digest(&body)[..8]));
+    RoomMessage {
+        room,
+        body,
+        dedupe_key,
+        thread_root,
+    }
+}
+
+/// The server of a Matrix id.
+pub(crate) fn server(id: &str) -> Option<&str> {
+    Some(id.split_once(':')?.1)
+}

@@ -1,0 +1,132 @@
+//! Task ids and instance names. Only text that passed an allow-list here becomes part of a path.
+
+use std::borrow::Borrow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A task's id on the wire.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct GatewayId(String);
+
+impl GatewayId {
+    /// Accepts `[A-Za-z0-9._-]{1,64}` after trimming. A leading dot would hide the file from readers.
+    pub fn parse(text: &str) -> Option<Self> {
+        let id = text.trim();
+        (is_made_of(id, 64, b"._-") && !id.starts_with('.')).then(|| Self(id.to_owned()))
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A task's id in the workspace, which bridges share.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct LocalId(String);
+
+impl LocalId {
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The name of its task file and of its result file.
+    pub fn file_name(&self) -> String {
+        format!("{self}.txt")
+    }
+}
+
+/// One of the bridges in a workspace. The default has no name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instance(Option<String>);
+
+impl Instance {
+    /// Accepts `[A-Za-z0-9_-]{1,32}`.
+    pub fn named(name: &str) -> Option<Self> {
+        is_made_of(name, 32, b"_-").then(|| Self(Some(name.to_owned())))
+    }
+
+    /// Its name, unless it is the default.
+    pub fn name(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+
+    /// What sets this instance's state files apart: `.dev`, or nothing.
+    pub fn suffix(&self) -> String {
+        self.name()
+            .map(|name| format!(".{name}"))
+            .unwrap_or_default()
+    }
+
+    /// The id under which this instance files a task.
+    pub fn local_id(&self, id: &GatewayId) -> LocalId {
+        LocalId(format!("{}{id}", self.prefix()))
+    }
+
+    /// Reads a local id back from a file name or a record. `None` if it is not this instance's.
+    pub fn parse_local(&self, text: &str) -> Option<LocalId> {
+        let id = self.local_id(&GatewayId::parse(text.strip_prefix(&self.prefix())?)?);
+        (id.as_str() == text).then_some(id)
+    }
+
+    /// The wire id behind one of this instance's local ids.
+    pub fn gateway_id(&self, id: &LocalId) -> GatewayId {
+        GatewayId(
+            id.0.strip_prefix(&self.prefix())
+                .unwrap_or(&id.0)
+                .to_owned(),
+        )
+    }
+
+    fn prefix(&self) -> String {
+        self.name()
+            .map(|name| format!("task-{name}~"))
+            .unwrap_or_default()
+    }
+}
+
+fn is_made_of(text: &str, longest: usize, punctuation: &[u8]) -> bool {
+    (1..=longest).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
+}
+
+impl TryFrom<String> for GatewayId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text).ok_or("not a task's id")
+    }
+}
+
+impl TryFrom<String> for LocalId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_safe = is_made_of(&text, 128, b"._-~") && !text.starts_with('.');
+        is_safe.then_some(Self(text)).ok_or("not a task's id")
+    }
+}
+
+impl Borrow<str> for LocalId {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for GatewayId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for LocalId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}

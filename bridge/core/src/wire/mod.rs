@@ -1,0 +1,8 @@
+//! The gateway's protocol: tokens, ids, served tasks, requests and the ways in which those fail.
+
+pub mod failure;
+pub mod ids;
+pub(crate) mod json;
+pub mod request;
+pub mod served;
+pub mod token;

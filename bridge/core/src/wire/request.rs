@@ -1,0 +1,158 @@
+//! What is asked of the gateway apart from the link's own calls, and what it answers.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ids::GatewayId;
+use super::served::Served;
+
+/// The largest poll reply, in bytes.
+pub const POLL_LIMIT: u64 = 32 << 20;
+
+/// A request that carries work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Says that a task is stored.
+    Ack {
+        /// The task.
+        id: GatewayId,
+        /// The lease under which it was last served.
+        lease: Option<String>,
+    },
+    /// Ends a lease. Repeating it is safe.
+    Result {
+        /// The task, as it was served.
+        id: String,
+        /// What ends it.
+        outcome: Outcome,
+    },
+    /// Posts in a room. Repeating it is not safe.
+    Message(RoomMessage),
+    /// Posts a file in a room. Repeating it is not safe.
+    Upload {
+        /// The room.
+        room: String,
+        /// The file, as a marker names it. It has not been checked against the allow-list.
+        path: String,
+    },
+    /// Fetches an attachment and stores it durably.
+    Download {
+        /// A URL that may be given the bearer.
+        url: String,
+        /// How the file's name starts.
+        stem: String,
+        /// How it ends.
+        extension: String,
+    },
+    /// Lists the agents that the owner has.
+    Agents,
+    /// Lists who is in a room.
+    Members(String),
+    /// Says that the bridge is here.
+    Heartbeat {
+        /// How many tasks wait for an answer.
+        in_flight: usize,
+    },
+}
+
+/// What ends a lease.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Text for the room.
+    Answer {
+        /// The text.
+        body: String,
+        /// Whether to start a thread on the asking message.
+        new_thread: bool,
+    },
+    /// Nothing is posted. The marker says why.
+    Silence(String),
+    /// The entry can never be a task.
+    Unusable,
+}
+
+/// A message for a room.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RoomMessage {
+    /// The room.
+    pub room: String,
+    /// The text.
+    pub body: String,
+    /// The same for each try at the same text.
+    pub dedupe_key: String,
+    /// The thread to post in.
+    pub thread_root: Option<String>,
+}
+
+/// What came of a [`Request`] that needs no further try.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Response {
+    /// The gateway has it.
+    Accepted,
+    /// The gateway already had a result for that task, and posts no other.
+    Duplicate,
+    /// The gateway will never take it.
+    Refused(Refusal),
+    /// To an ack: the lease is gone.
+    NotLeased,
+    /// To an ack: the gateway takes none.
+    NoRoute,
+    /// To an upload or a download: the file cannot be used on this machine, for a reason that is fit for the room.
+    BadFile(String),
+    /// To a download.
+    Saved {
+        /// Where the file is.
+        path: PathBuf,
+        /// Its length in bytes.
+        size: u64,
+    },
+    /// To [`Request::Agents`].
+    Agents(Value),
+    /// To [`Request::Members`].
+    Members(Vec<String>),
+}
+
+/// The gateway's final no.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// The HTTP status.
+    pub status: u16,
+    /// The gateway's name for it, if that is safe to show.
+    pub name: Option<String>,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "HTTP {}", self.status)?;
+        self.name
+            .iter()
+            .try_for_each(|name| write!(formatter, ", {name}"))
+    }
+}
+
+/// The entries of a poll reply.
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// The tasks.
+    pub tasks: Vec<Served>,
+    /// The ids, as served, of entries that can never be tasks.
+    pub unusable: Vec<String>,
+    /// How many entries had no id to answer to.
+    pub skipped: usize,
+}
+
+/// What came of a re-link claim.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// It waits for the owner to approve this code.
+    Parked(String),
+    /// The gateway said no, with this status and perhaps a name for why.
+    Refused(u16, Option<String>),
+    /// No answer, or one without a code.
+    NotParked,
+    /// The agent's id is not known, so none was made.
+    NoIdentity,
+}

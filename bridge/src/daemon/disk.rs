@@ -1,0 +1,141 @@
+//! Does the core's work on the ledger and the workspace. All of it blocks, and one job runs at a time.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use gateway_bridge_core::disk::{
+    Fault, Findings, Lookup, Place, Step, StepResult, Survey, perform,
+};
+use gateway_bridge_core::text::tier_map::Caps;
+
+use super::records::Records;
+use crate::clock;
+use crate::config::Settings;
+use crate::os::files;
+use crate::workspace::moves::Mover;
+use crate::workspace::tier_file::TierFile;
+use crate::workspace::{Workspace, lists, undelivered};
+
+pub struct Disk {
+    settings: Arc<Settings>,
+    pub records: Records,
+    lists: Option<lists::Writer>,
+    tier_file: Option<TierFile>,
+    /// Kept open until the next job ends, when nothing waits for their blocks to be freed.
+    replaced: Vec<File>,
+}
+
+impl Disk {
+    pub fn new(settings: Arc<Settings>, records: Records) -> Self {
+        Self {
+            settings,
+            records,
+            lists: None,
+            tier_file: None,
+            replaced: Vec::new(),
+        }
+    }
+
+    pub fn load(&mut self) -> Result<Survey, Fault> {
+        let survey = self.records.survey()?;
+        self.settings.workspace.remove_temporary_files();
+        // So that a broken map is logged at start, and not only when a task comes.
+        self.caps();
+        Ok(Survey {
+            agent_id: self.settings.identity.agent_id(),
+            ..survey
+        })
+    }
+
+    pub fn look_up(&mut self, Lookup(ids): &Lookup, now: f64) -> Result<Findings, Fault> {
+        Ok(Findings {
+            known: self.records.look_up(ids)?,
+            agent_id: self.settings.identity.agent_id(),
+            local_time: clock::local_time(UNIX_EPOCH + Duration::from_secs_f64(now)),
+            caps: self.caps(),
+        })
+    }
+
+    fn caps(&mut self) -> Caps {
+        let settings = &self.settings;
+        let open = || {
+            TierFile::open(
+                settings.tier_map.clone(),
+                &settings.workspace,
+                settings.tier,
+            )
+        };
+        self.tier_file.get_or_insert_with(open).refresh()
+    }
+
+    pub fn write(&mut self, steps: Vec<Step>, now: u64) -> Vec<(Step, StepResult)> {
+        let (workspace, _replaced_before) =
+            (&self.settings.workspace, std::mem::take(&mut self.replaced));
+        let lists = self
+            .lists
+            .get_or_insert_with(|| lists::Writer::new(workspace));
+        let mut mover = Mover::new(workspace);
+        let results = perform(steps, |step| {
+            let outcome = match step {
+                Step::Commit(changes) => return self.records.commit(changes),
+                Step::Claim {
+                    name,
+                    claimed,
+                    stamp,
+                } => match mover.claim(name, claimed, *stamp) {
+                    Ok(false) => return Err(Fault::Changed),
+                    outcome => outcome.map(drop).map_err(files::at(&workspace.results)),
+                },
+                Step::Stage(id, text) => files::make_directory(&workspace.tasks)
+                    .and_then(|()| fs::write(workspace.staged_task_file(id), text))
+                    .map_err(files::at(&workspace.tasks)),
+                Step::StageLists(new) => lists.stage(new),
+                Step::Sync(places) => sync(workspace, places, lists),
+                Step::Preserve(names) => {
+                    names
+                        .iter()
+                        .for_each(|name| files::sync_content(&workspace.results.join(name)));
+                    sync(workspace, &[Place::Results], lists)
+                }
+                Step::ReplaceLists => lists.replace().map(|replaced| self.replaced = replaced),
+                Step::Publish(id) => {
+                    fs::rename(workspace.staged_task_file(id), workspace.task_file(id))
+                        .map_err(files::at(&workspace.task_file(id)))
+                }
+                Step::RemoveStaged(id) => files::remove_if_present(&workspace.staged_task_file(id)),
+                Step::ClearResend(id) => undelivered::clear_resend(workspace, id),
+                Step::LeaveNote(_, note) => files::replace_durably(
+                    &workspace.results.join(&note.name),
+                    note.text.as_bytes(),
+                )
+                .map_err(files::at(&workspace.results)),
+                Step::HandBack { claimed, name } => mover.hand_back(claimed, name),
+                Step::PutAway(files) => mover.put_away(files, now),
+            };
+            outcome.map_err(|error| Fault::Io(error.to_string()))
+        });
+        lists.discard_staged();
+        results
+    }
+}
+
+fn sync(workspace: &Workspace, places: &[Place], lists: &lists::Writer) -> io::Result<()> {
+    let mut paths = Vec::<PathBuf>::new();
+    for place in places {
+        match place {
+            Place::Staged(id) => paths.push(workspace.staged_task_file(id)),
+            Place::StagedLists => paths.extend(lists.staged().map(PathBuf::from)),
+            Place::Result(name) => files::sync_content(&workspace.results.join(name)),
+            Place::Tasks => paths.push(workspace.tasks.clone()),
+            Place::TaskArchive => paths.push(workspace.task_archive()),
+            Place::Results => paths.push(workspace.results.clone()),
+            Place::ResultArchive => paths.push(workspace.result_archive()),
+            Place::Undelivered => paths.push(workspace.undelivered()),
+            Place::State => paths.push(workspace.state.clone()),
+        }
+    }
+    files::sync_together(&paths)
+}

@@ -1,0 +1,93 @@
+//! Lists the results directory, and keeps a watch on it. All of it blocks.
+
+use std::collections::HashSet;
+use std::io;
+
+use gateway_bridge_core::disk::{Fault, Listing, Presence, Scan};
+use gateway_bridge_core::retry::Streak;
+use gateway_bridge_core::text::names;
+use gateway_bridge_core::wire::ids::LocalId;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::config::Settings;
+use crate::os::files;
+use crate::workspace::watch::{WatchEvent, Watcher};
+use crate::workspace::{Workspace, undelivered};
+
+pub struct Scanner {
+    events: UnboundedSender<WatchEvent>,
+    watcher: Option<Watcher>,
+    watch_failures: Streak,
+}
+
+impl Scanner {
+    pub fn new(events: UnboundedSender<WatchEvent>) -> Self {
+        Self {
+            events,
+            watcher: None,
+            watch_failures: Streak::default(),
+        }
+    }
+
+    pub fn scan(
+        &mut self,
+        settings: &Settings,
+        Scan { roll_call }: Scan,
+    ) -> Result<Listing, Fault> {
+        let (workspace, directory) = (&settings.workspace, &settings.workspace.results);
+        let listed = files::make_directory(directory).and_then(|()| {
+            self.keep_watching(settings);
+            files::names_in(directory)
+        });
+        Ok(Listing {
+            names: listed.map_err(|error| Fault::Io(files::at(directory)(error).to_string()))?,
+            resends: undelivered::requested_resends(workspace).unwrap_or_default(),
+            is_watched: self.watcher.is_some(),
+            // A queue that cannot be listed says nothing of any task.
+            presence: call_roll(workspace, roll_call).unwrap_or_default(),
+        })
+    }
+
+    fn keep_watching(&mut self, settings: &Settings) {
+        let directory = &settings.workspace.results;
+        if !settings.watch_results
+            || self
+                .watcher
+                .as_ref()
+                .is_some_and(|watcher| watcher.is_watching(directory))
+        {
+            return;
+        }
+        let started = Watcher::start(directory, self.events.clone());
+        if let Err(error) = &started
+            && self.watch_failures.extend().is_some()
+        {
+            tracing::warn!(
+                "cannot watch {}: {error}; scanning it instead",
+                directory.display()
+            );
+        }
+        self.watcher = started.ok();
+    }
+}
+
+fn call_roll(workspace: &Workspace, ids: Vec<LocalId>) -> io::Result<Vec<(LocalId, Presence)>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let queue = files::names_in(&workspace.tasks)?;
+    let queued: HashSet<_> = queue
+        .iter()
+        .flat_map(|name| names::live_task_ids(name))
+        .collect();
+    let presence = |id: &LocalId| {
+        if queued.contains(id.as_str()) {
+            return Presence::Queued;
+        }
+        files::age(&workspace.archived_task_file(id)).map_or(Presence::Gone, Presence::Archived)
+    };
+    Ok(ids
+        .into_iter()
+        .map(|id| (id.clone(), presence(&id)))
+        .collect())
+}

@@ -1,0 +1,236 @@
+//! Does what the core asks on a message's way, and gives back what happened. Dropping it ends all of that.
+
+use std::sync::Arc;
+
+use gateway_bridge_core::bridge::{Action, DISK_RETRY, Event};
+use gateway_bridge_core::disk::Fault;
+use gateway_bridge_core::retry::Streak;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::disk::Disk;
+use super::records::Records;
+use super::requests;
+use super::scanner::Scanner;
+use crate::clock::Clock;
+use crate::config::Settings;
+use crate::gateway::{Failure, Gateway};
+use crate::hook::Hooks;
+use crate::ledger::History;
+use crate::os::threads::{Shared, blocking, or_panic};
+use crate::workspace::results;
+use crate::workspace::watch::WatchEvent;
+
+/// How many files of the history are imported between two lines in the log.
+const PROGRESS_EVERY: usize = 50_000;
+
+pub struct Work {
+    settings: Arc<Settings>,
+    clock: Arc<dyn Clock>,
+    gateway: Arc<Gateway>,
+    hooks: Option<Arc<Hooks>>,
+    disk: Arc<Shared<Disk>>,
+    scanner: Arc<Shared<Scanner>>,
+    watched: UnboundedReceiver<WatchEvent>,
+    jobs: JoinSet<Done>,
+    out_of_time: CancellationToken,
+    /// The number of the ledger whose history was last begun.
+    history_of: Option<u32>,
+}
+
+enum Done {
+    Event(Event),
+    /// With the number of a ledger that lacks its history.
+    Wrote(Event, Option<u32>),
+    History,
+}
+
+impl Work {
+    pub fn new(
+        settings: Arc<Settings>,
+        clock: Arc<dyn Clock>,
+        gateway: Arc<Gateway>,
+        records: Records,
+    ) -> Self {
+        let (events, watched) = mpsc::unbounded_channel();
+        Self {
+            hooks: Hooks::new(settings.clone(), gateway.clone()).map(Arc::new),
+            disk: Arc::new(Shared::new(Disk::new(settings.clone(), records))),
+            scanner: Arc::new(Shared::new(Scanner::new(events))),
+            watched,
+            jobs: JoinSet::new(),
+            out_of_time: CancellationToken::new(),
+            history_of: None,
+            settings,
+            clock,
+            gateway,
+        }
+    }
+
+    pub fn start(&mut self, action: Action) {
+        let (settings, disk, now) = (self.settings.clone(), self.disk.clone(), self.clock.now());
+        match action {
+            Action::Load => self.on_disk(move || Event::Loaded(disk.lock().load())),
+            Action::LookUp(lookup) => {
+                self.on_disk(move || Event::LookedUp(disk.lock().look_up(&lookup, now.wall)))
+            }
+            Action::Write(steps) => {
+                self.jobs.spawn_blocking(move || {
+                    let mut disk = disk.lock();
+                    Done::Wrote(
+                        Event::Wrote(disk.write(steps, now.seconds())),
+                        disk.records.wants_history(),
+                    )
+                });
+            }
+            Action::Scan(scan) => {
+                let scanner = self.scanner.clone();
+                self.on_disk(move || Event::Scanned(scanner.lock().scan(&settings, scan)));
+            }
+            Action::Look(looks) => self.on_disk(move || Event::Looked {
+                sights: results::look_at(&settings.workspace.results, &looks),
+                agent_id: settings.identity.agent_id(),
+            }),
+            Action::Send(subject, request) => {
+                let (gateway, out_of_time) = (self.gateway.clone(), self.out_of_time.clone());
+                self.jobs.spawn(async move {
+                    let outcome = out_of_time
+                        .run_until_cancelled(requests::make(request, &gateway, settings))
+                        .await;
+                    let interrupted = || Err(Failure::Network("interrupted by a stop".to_owned()));
+                    Done::Event(Event::Replied(subject, outcome.unwrap_or_else(interrupted)))
+                });
+            }
+            Action::Wake(id) => {
+                let Some(hooks) = self.hooks.clone() else {
+                    return;
+                };
+                self.jobs.spawn(async move {
+                    let was_started = hooks.start(&id).await.is_ok();
+                    Done::Event(Event::Woke(id, was_started))
+                });
+            }
+            Action::Link(_) | Action::Tell(_) => {}
+        }
+    }
+
+    pub async fn next_event(&mut self) -> Event {
+        loop {
+            let done = tokio::select! {
+                biased;
+                Some(done) = self.jobs.join_next() => or_panic(done).await,
+                Some(event) = self.watched.recv() => return event.into(),
+                else => std::future::pending().await,
+            };
+            if let Some(event) = self.take_in(done) {
+                return event;
+            }
+        }
+    }
+
+    /// An event that is there already.
+    pub fn ready_event(&mut self) -> Option<Event> {
+        let done = self.jobs.try_join_next()?.ok()?;
+        self.take_in(done)
+    }
+
+    /// Gives up on the requests that are out. Each still ends in its event.
+    pub fn interrupt_requests(&self) {
+        self.out_of_time.cancel();
+    }
+
+    pub async fn finish(mut self) {
+        self.jobs.abort_all();
+        let disk = self.disk.clone();
+        blocking(move || disk.lock().records.close()).await;
+    }
+
+    fn on_disk(&mut self, job: impl FnOnce() -> Event + Send + 'static) {
+        self.jobs.spawn_blocking(move || Done::Event(job()));
+    }
+
+    fn take_in(&mut self, done: Done) -> Option<Event> {
+        match done {
+            Done::Wrote(event, Some(number)) if self.history_of.replace(number) != Some(number) => {
+                self.jobs.spawn(import_history(
+                    number,
+                    self.disk.clone(),
+                    self.settings.clone(),
+                    self.clock.clone(),
+                ));
+                Some(event)
+            }
+            Done::Event(event) | Done::Wrote(event, _) => Some(event),
+            Done::History => None,
+        }
+    }
+}
+
+/// Reads the archives into the ledger of this number. After a fault it starts again, which adds nothing twice.
+async fn import_history(
+    number: u32,
+    disk: Arc<Shared<Disk>>,
+    settings: Arc<Settings>,
+    clock: Arc<dyn Clock>,
+) -> Done {
+    let (mut history, mut failures) = (History::new(&settings.workspace), Streak::default());
+    loop {
+        let (disk, shared, now, before) = (
+            disk.clone(),
+            settings.clone(),
+            clock.unix_now(),
+            history.files,
+        );
+        let has_more;
+        (history, has_more) = blocking(move || {
+            let piece = history
+                .next_piece(&shared.workspace)
+                .map_err(|error| Fault::Io(error.to_string()));
+            let added = piece.and_then(|piece| {
+                disk.lock()
+                    .records
+                    .add_history(number, piece.as_ref(), now)
+                    .map(|()| piece.is_some())
+            });
+            (history, added)
+        })
+        .await;
+        match has_more {
+            Ok(true) if history.files / PROGRESS_EVERY > before / PROGRESS_EVERY => {
+                tracing::info!(
+                    "importing the archives into the ledger: {} files so far",
+                    history.files
+                );
+            }
+            Ok(true) => {}
+            Ok(false) if history.files > 0 => {
+                break tracing::info!(
+                    "the ledger has the {} files in the workspace",
+                    history.files
+                );
+            }
+            Ok(false) | Err(Fault::LedgerLost) => break,
+            Err(fault) => {
+                if let Some(count) = failures.extend() {
+                    tracing::warn!(
+                        "cannot import the archives: {fault} (try {count}); new tasks are checked against them meanwhile"
+                    );
+                }
+                tokio::time::sleep(DISK_RETRY * failures.count().min(600)).await;
+                history = History::new(&settings.workspace);
+            }
+        }
+    }
+    Done::History
+}
+
+impl From<WatchEvent> for Event {
+    fn from(event: WatchEvent) -> Self {
+        match event {
+            WatchEvent::File(name, activity) => Self::Noticed(name, activity),
+            WatchEvent::Rescan => Self::EventsLost,
+            WatchEvent::WatchEnded => Self::WatchEnded,
+        }
+    }
+}

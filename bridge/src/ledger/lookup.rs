@@ -1,0 +1,55 @@
+//! What is known of an id. The ledger answers, and the directories only where it cannot.
+
+use gateway_bridge_core::disk::Known;
+use gateway_bridge_core::tasks::{End, Phase};
+use gateway_bridge_core::wire::ids::LocalId;
+
+use super::{Error, Ledger};
+use crate::workspace::task_files::{self, Reach};
+use crate::workspace::{Workspace, results, undelivered};
+
+/// One for each id, in order. Until the ledger has the history, a new id is checked against the archives.
+pub fn look_up(
+    ledger: Option<&Ledger>,
+    has_history: bool,
+    workspace: &Workspace,
+    ids: &[LocalId],
+) -> Result<Vec<Known>, Error> {
+    let (mut known, mut unsure, mut reach) = (Vec::new(), Vec::new(), Reach::Names);
+    for id in ids {
+        let task = ledger.map_or(Ok(None), |ledger| ledger.task(id))?;
+        let phase = task.as_ref().map(|task| &task.phase);
+        if matches!(phase, None | Some(Phase::Closed(End::Unknown))) {
+            unsure.push(id);
+            reach = reach.max(if phase.is_some() {
+                Reach::Queue
+            } else {
+                Reach::Names
+            });
+        }
+        let text = ledger
+            .filter(|_| phase.is_some_and(Phase::needs_text))
+            .map_or(Ok(None), |ledger| ledger.text(id))?;
+        known.push(Known {
+            task,
+            text,
+            ..Known::default()
+        });
+    }
+    let found = task_files::find(
+        workspace,
+        unsure,
+        if has_history {
+            reach
+        } else {
+            Reach::Everywhere
+        },
+    )?;
+    for (id, known) in ids.iter().zip(&mut known) {
+        known.files = found.get(id).cloned().unwrap_or_default();
+        known.files.result = results::stamp_and_age(&workspace.result_file(id));
+        known.is_resend_asked =
+            known.files.result.is_some() && undelivered::is_resend_asked(workspace, id);
+    }
+    Ok(known)
+}

@@ -1,0 +1,186 @@
+//! Gathers what the last process left, for the core to take over.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gateway_bridge_core::disk::Survey;
+use gateway_bridge_core::tasks::{Attempts, Import, Listed, Predecessor, Task, Upload};
+use gateway_bridge_core::text::{names, proactive};
+use gateway_bridge_core::wire::ids::LocalId;
+use gateway_bridge_core::wire::request::POLL_LIMIT;
+use gateway_bridge_core::wire::served::Served;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Error, Ledger};
+use crate::os::{files, process};
+use crate::workspace::task_files::{self, Reach};
+use crate::workspace::{Workspace, lists, results};
+
+/// `predecessor` is given if the ledger may have missed something, so that the files must be imported.
+pub fn survey(
+    ledger: Option<&Ledger>,
+    workspace: &Workspace,
+    predecessor: Option<Predecessor>,
+) -> Result<Survey, Error> {
+    let mut survey = Survey::default();
+    if let Some(ledger) = ledger {
+        (survey.tasks, survey.messages) = (ledger.open_tasks()?, ledger.messages()?);
+    }
+    if let Some(predecessor) = predecessor {
+        survey.import = Some(import(
+            ledger,
+            workspace,
+            std::mem::take(&mut survey.tasks),
+            predecessor,
+        )?);
+    }
+    for name in files::names_in(&workspace.tasks).map_err(files::at(&workspace.tasks))? {
+        let id = name
+            .strip_prefix('.')
+            .and_then(|name| name.strip_suffix(names::STAGED));
+        survey
+            .staged
+            .extend(id.and_then(|id| workspace.instance.parse_local(id)));
+    }
+    for name in files::names_in(&workspace.results).unwrap_or_default() {
+        // In a container, each process has the id of the one before it.
+        if proactive::parse_claim(&name)
+            .is_some_and(|(_, pid)| pid == std::process::id() || !process::is_running(pid))
+        {
+            survey.abandoned.push(name);
+        } else if name.starts_with('.') && name.contains(".disposing-") {
+            let path = workspace.results.join(name);
+            tracing::warn!(
+                "{path:?} is a result that the Python bridge was moving when it ended; it is left alone"
+            );
+        }
+    }
+    Ok(survey)
+}
+
+/// Removes what must not be imported twice, once the ledger has it.
+pub fn forget_imported(workspace: &Workspace) -> io::Result<()> {
+    let settling = settling_file(workspace);
+    if !sent_ids(workspace).is_empty() {
+        files::replace_json(&settling, &json!({"ids": []}))?;
+    }
+    Ok(())
+}
+
+fn import(
+    ledger: Option<&Ledger>,
+    workspace: &Workspace,
+    open: Vec<Task>,
+    predecessor: Predecessor,
+) -> Result<Import, Error> {
+    let [rooms, dormant, mentions, leases, acks, in_flight] = lists::paths(workspace);
+    let [rooms, leases, acks]: [BTreeMap<String, Value>; 3] =
+        [rooms, leases, acks].map(|path| read(&path));
+    let [mentions, in_flight]: [BTreeSet<String>; 2] =
+        [mentions, in_flight].map(|path| read(&path));
+    let dormant: BTreeMap<String, u64> = read(&dormant);
+    let aliases: BTreeMap<String, String> =
+        read(&workspace.state_file("remote-dedup-alias", ".json"));
+    let sent = sent_ids(workspace);
+
+    let own = |text: &String| workspace.instance.parse_local(text);
+    let listed = in_flight
+        .iter()
+        .chain(dormant.keys())
+        .chain(&sent)
+        .filter_map(own);
+    let ids: BTreeSet<LocalId> = listed.chain(open.into_iter().map(|task| task.id)).collect();
+    let mut found = task_files::find(workspace, &ids, Reach::Everywhere)?;
+    let mut import = Import {
+        predecessor,
+        held: held_tasks(workspace),
+        listed: Vec::new(),
+    };
+    for id in ids {
+        let text_in =
+            |list: &BTreeMap<String, Value>| Some(list.get(id.as_str())?.as_str()?.to_owned());
+        let mut files = found.remove(&id).unwrap_or_default();
+        files.result = results::stamp_and_age(&workspace.result_file(&id));
+        import.listed.push(Listed {
+            missing_since: dormant
+                .get(id.as_str())
+                .copied()
+                .filter(|_| !in_flight.contains(id.as_str())),
+            room: text_in(&rooms),
+            owner_mentioned: mentions.contains(id.as_str()),
+            owes_ack: acks.contains_key(id.as_str()),
+            lease: text_in(&leases),
+            was_sent: sent.contains(id.as_str()),
+            first_id: aliases.get(id.as_str()).and_then(own),
+            attempts: tried_uploads(workspace, &id),
+            ..Listed::new(
+                id.clone(),
+                ledger.map_or(Ok(None), |ledger| ledger.task(&id))?,
+                files,
+            )
+        });
+    }
+
+    let manifest = workspace.state_file("remote-task-ack-first-manifest", ".json");
+    let voice_asks = read::<BTreeMap<String, Value>>(&manifest).len();
+    if voice_asks > 0 {
+        tracing::warn!(
+            "{} lists {voice_asks} voice asks that only the Python bridge can finish",
+            manifest.display()
+        );
+    }
+    Ok(import)
+}
+
+fn settling_file(workspace: &Workspace) -> PathBuf {
+    workspace.state_file("remote-task-settle-pending", ".json")
+}
+
+/// The tasks whose result the Python bridge sent and did not get to archive.
+fn sent_ids(workspace: &Workspace) -> BTreeSet<String> {
+    let settling: Value = read(&settling_file(workspace));
+    settling["ids"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|id| Some(id.as_str()?.to_owned()))
+        .collect()
+}
+
+/// The first release kept each such task in a file of its own. One that is imported twice counts as served again.
+fn held_tasks(workspace: &Workspace) -> Vec<Served> {
+    let directory = workspace.state_file("remote-task-held", "");
+    let names = files::names_in(&directory).unwrap_or_default();
+    let texts = names
+        .iter()
+        .filter_map(|name| files::read_text(&directory.join(name), 4 * POLL_LIMIT).ok()?);
+    texts.filter_map(|text| Served::parse(&text).ok()).collect()
+}
+
+/// The first release noted each path that it had tried, with why it was not sent if it was not.
+fn tried_uploads(workspace: &Workspace, id: &LocalId) -> Attempts {
+    let tried: BTreeMap<String, Option<String>> = read(
+        &workspace
+            .state_file("remote-task-uploads", "")
+            .join(id.as_str()),
+    );
+    let uploads = tried
+        .into_iter()
+        .map(|(path, fault)| (path, fault.map_or(Upload::Sent, Upload::Failed)));
+    Attempts {
+        uploads: uploads.collect(),
+        ..Attempts::default()
+    }
+}
+
+/// A damaged file counts as empty: refusing to start would strand every task, not only these.
+fn read<T: DeserializeOwned + Default>(path: &Path) -> T {
+    files::read_json(path, lists::LIMIT)
+        .map(Option::unwrap_or_default)
+        .unwrap_or_else(|error| {
+            tracing::warn!("ignoring {}, which is damaged: {error}", path.display());
+            T::default()
+        })
+}

@@ -1,0 +1,187 @@
+//! What became of each task, from the ledger. It only reads, so it is safe beside a running daemon.
+
+use gateway_bridge_core::tasks::{Happening, Phase, Task};
+use serde::Serialize;
+
+use super::terminal::{inert, local_time, span};
+
+/// Which tasks to show.
+pub struct Filter {
+    /// Part of the sender's id or name, or of the room's id, in lower case.
+    pub from: Option<String>,
+    pub state: Option<String>,
+}
+
+/// One task. Times are Unix seconds.
+#[derive(Serialize)]
+pub struct Entry {
+    id: String,
+    state: &'static str,
+    /// How it ended, or what last happened to it, in words.
+    outcome: String,
+    sender: Option<String>,
+    sender_name: Option<String>,
+    room: Option<String>,
+    tier: Option<&'static str>,
+    received_at: f64,
+    ended_at: Option<f64>,
+    steps: Vec<Step>,
+    #[serde(skip)]
+    phase: Phase,
+}
+
+#[derive(Serialize)]
+struct Step {
+    at: f64,
+    step: &'static str,
+    detail: String,
+    times: u32,
+}
+
+impl Filter {
+    pub fn admits(&self, entry: &Entry) -> bool {
+        let names = || {
+            [&entry.sender, &entry.sender_name, &entry.room]
+                .into_iter()
+                .flatten()
+        };
+        self.state.as_ref().is_none_or(|state| state == entry.state)
+            && self
+                .from
+                .as_ref()
+                .is_none_or(|from| names().any(|name| name.to_lowercase().contains(from)))
+    }
+}
+
+impl From<Task> for Entry {
+    fn from(task: Task) -> Self {
+        let steps = task.story.steps();
+        let ending = steps
+            .iter()
+            .rfind(|step| matches!(step.what, Happening::Closed(_) | Happening::SetAside(_)));
+        let outcome = match &task.phase {
+            Phase::Closed(end) => Happening::Closed(*end).to_string(),
+            Phase::SetAside(reason) => Happening::SetAside(reason.clone()).to_string(),
+            Phase::Fetching(_) => {
+                "it waits for an attachment, or for an earlier message in its room".to_owned()
+            }
+            Phase::Queued {
+                missing_since: Some(_),
+            } => "its file is gone, and no answer has come".to_owned(),
+            Phase::Publishing(_) | Phase::Queued { .. } => {
+                "the agent has not answered yet".to_owned()
+            }
+            Phase::Sending(_) => steps
+                .last()
+                .map(|step| step.what.to_string())
+                .unwrap_or_default(),
+        };
+        let origin = task.origin.as_ref();
+        Self {
+            id: task.id.to_string(),
+            state: task.phase.state(),
+            outcome,
+            sender: origin.and_then(|origin| origin.trust.sender.clone()),
+            sender_name: origin.and_then(|origin| origin.sender_name.clone()),
+            room: task.room().map(str::to_owned),
+            tier: origin.map(|origin| origin.trust.tier.as_str()),
+            received_at: task.story.began(),
+            ended_at: ending
+                .filter(|_| task.phase.has_ended())
+                .map(|step| step.at),
+            steps: steps
+                .iter()
+                .map(|step| Step {
+                    at: step.at,
+                    step: step.what.code(),
+                    detail: step.what.to_string(),
+                    times: step.repeats.saturating_add(1),
+                })
+                .collect(),
+            phase: task.phase,
+        }
+    }
+}
+
+/// A line for each task, in columns.
+pub fn table(entries: &[Entry], now: f64) -> String {
+    let heading = ["ID", "CAME", "FROM", "ROOM", "TIER", "STATE", "TOOK"].map(str::to_owned);
+    let rows: Vec<_> = [heading]
+        .into_iter()
+        .chain(entries.iter().map(|entry| entry.cells(now)))
+        .collect();
+    let widths: [usize; 7] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    let line = |row: &[String; 7]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+    };
+    rows.iter()
+        .map(|row| line(row).trim_end().to_owned() + "\n")
+        .collect()
+}
+
+impl Entry {
+    /// All that is known, with each step.
+    pub fn render(&self) -> String {
+        let mut text = format!("{}: {}, {}\n", self.id, self.state, inert(&self.outcome));
+        let name = self
+            .sender_name
+            .as_ref()
+            .map(|name| format!(" ({name})"))
+            .unwrap_or_default();
+        let sender = self.sender.as_ref().map(|sender| format!("{sender}{name}"));
+        for (label, value) in [
+            ("from", sender.as_deref()),
+            ("room", self.room.as_deref()),
+            ("tier", self.tier),
+        ] {
+            text.extend(value.map(|value| format!("  {label}  {}\n", inert(value))));
+        }
+        for Step {
+            at, detail, times, ..
+        } in &self.steps
+        {
+            let again = if *times > 1 {
+                format!(" ({times} times)")
+            } else {
+                String::new()
+            };
+            text += &format!("  {}  {}{again}\n", local_time(*at as u64), inert(detail));
+        }
+        if matches!(self.phase, Phase::SetAside(_)) {
+            text += &format!(
+                "To read the result, run `remote-gateway-bridge outbox show {}`.\n",
+                self.id
+            );
+        }
+        text
+    }
+
+    fn cells(&self, now: f64) -> [String; 7] {
+        /// A sender chooses some of these, and must not push the other columns off the screen.
+        const WIDEST: usize = 48;
+        let cell = |value: Option<&str>| inert(value.unwrap_or("-")).chars().take(WIDEST).collect();
+        let took = |until: f64| span((until - self.received_at) as u64);
+        let took = match self.ended_at {
+            Some(at) => took(at),
+            None if !self.phase.has_ended() => format!("{} so far", took(now)),
+            None => "-".to_owned(),
+        };
+        [
+            self.id.clone(),
+            local_time(self.received_at as u64),
+            cell(self.sender.as_deref()),
+            cell(self.room.as_deref()),
+            cell(self.tier),
+            self.state.to_owned(),
+            took,
+        ]
+    }
+}

@@ -1,0 +1,383 @@
+//! Reading within limits, and writing so that no reader sees half a file. All of it blocks.
+//!
+//! A directory is made when a write finds it missing, since a clean-up can remove one at any time.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{CWD, RenameFlags};
+use rustix::io::Errno;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::{NamedTempFile, PersistError};
+
+/// The largest settings or status file, in bytes.
+pub const SETTINGS_LIMIT: u64 = gateway_status::MAX_FILE_BYTES;
+/// How the name of a temporary file starts. The writer's process id follows.
+const STAGED_BY: &str = ".gateway-bridge-";
+const LONGEST_WRITE: Duration = Duration::from_secs(3600);
+
+/// Opens a regular file. A pipe in its place is refused, not waited for.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    open_with(path, 0)
+}
+
+/// Opens a file that a worker wrote. A link is refused too: the bridge may be able to read what the worker cannot.
+pub(crate) fn open_no_follow(path: &Path) -> io::Result<File> {
+    open_with(path, libc::O_NOFOLLOW)
+}
+
+/// Reads such a file as text. `None` if there is none.
+pub(crate) fn read_text_no_follow(path: &Path, limit: u64) -> io::Result<Option<String>> {
+    if_present(open_no_follow(path))?
+        .map(|file| {
+            Ok(encoding_rs::UTF_8
+                .decode(&read_within(&file, limit)?)
+                .0
+                .into_owned())
+        })
+        .transpose()
+}
+
+fn open_with(path: &Path, flags: libc::c_int) -> io::Result<File> {
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK | flags)
+        .open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a regular file"))
+    }
+}
+
+/// Reads an open file, unless it has more than `limit` bytes.
+pub fn read_within(file: &File, limit: u64) -> io::Result<Vec<u8>> {
+    let too_large = || {
+        io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it is larger than the limit of {limit} bytes"),
+        )
+    };
+    let size = file.metadata()?.len();
+    if size > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
+}
+
+/// Reads a regular file of at most `limit` bytes. `None` if there is none.
+pub fn read_if_present(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    if_present(open_regular(path))?
+        .map(|file| read_within(&file, limit))
+        .transpose()
+}
+
+/// Reads such a file as text.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
+    Ok(read_if_present(path, limit)?.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+}
+
+/// Reads such a file as JSON.
+pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> io::Result<Option<T>> {
+    Ok(read_text(path, limit)?
+        .map(|text| serde_json::from_str(&text))
+        .transpose()?)
+}
+
+/// The names in a directory that are text. A missing directory has none.
+pub fn names_in(directory: &Path) -> io::Result<Vec<String>> {
+    let entries = if_present(fs::read_dir(directory))?.into_iter().flatten();
+    entries
+        .filter_map(|entry| {
+            entry
+                .map(|entry| entry.file_name().into_string().ok())
+                .transpose()
+        })
+        .collect()
+}
+
+/// How long ago a file was last written. Zero if it is dated in the future.
+pub fn age(path: &Path) -> io::Result<Duration> {
+    Ok(SystemTime::now()
+        .duration_since(fs::symlink_metadata(path)?.modified()?)
+        .unwrap_or_default())
+}
+
+/// Writes `bytes` under a hidden name beside `path`, to be renamed to it. Dropping it removes it.
+pub fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    // The umask applies, as for any file. The default of 0600 would shut out readers.
+    let create = |name: &Path| OpenOptions::new().write(true).create_new(true).open(name);
+    let prefix = format!("{STAGED_BY}{}-", std::process::id());
+    let mut file = in_directory_of(path, || {
+        tempfile::Builder::new()
+            .prefix(&prefix)
+            .suffix(".tmp")
+            .make_in(parent(path), create)
+    })?;
+    file.as_file_mut().write_all(bytes)?;
+    Ok(file)
+}
+
+/// Removes what [`stage`] wrote in a directory for processes that were killed before the rename.
+pub fn remove_abandoned(directory: &Path) -> io::Result<()> {
+    for name in names_in(directory)? {
+        let writer = name
+            .strip_prefix(STAGED_BY)
+            .and_then(|rest| rest.strip_suffix(".tmp")?.split_once('-'));
+        let Some(pid) = writer.and_then(|(pid, _)| pid.parse().ok()) else {
+            continue;
+        };
+        let path = directory.join(name);
+        // In a container, each process has the id of the one before it.
+        if !super::process::is_running(pid) || age(&path).is_ok_and(|age| age > LONGEST_WRITE) {
+            if_present(fs::remove_file(path))?;
+        }
+    }
+    Ok(())
+}
+
+/// Replaces a file by rename, without syncing: for what is soon written again.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    stage(path, bytes)?.persist(path)?;
+    Ok(())
+}
+
+/// Replaces a file by rename, so that it survives a power cut.
+pub fn replace_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let file = stage(path, bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    sync(parent(path))
+}
+
+/// The same, for a value as JSON.
+pub fn replace_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    replace_durably(path, &serde_json::to_vec(value)?)
+}
+
+/// Publishes a synced file, unless its name is taken.
+pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let file = stage(path, bytes)?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    Ok(())
+}
+
+/// Moves a file over whatever is at `to`. False if there was none.
+pub fn move_if_present(from: &Path, to: &Path) -> io::Result<bool> {
+    if from.symlink_metadata().is_err() {
+        return Ok(false);
+    }
+    let moved = in_directory_of(to, || match fs::rename(from, to) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+            move_by_copy(from, to, |file| file.persist(to))
+        }
+        outcome => outcome,
+    });
+    // A missing directory gives the same error as a file that has just gone.
+    match moved {
+        Err(error) if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_err() => {
+            Ok(false)
+        }
+        outcome => outcome.map(|()| true),
+    }
+}
+
+/// Moves a file, unless the name `to` is taken.
+pub fn move_new(from: &Path, to: &Path) -> io::Result<()> {
+    in_directory_of(to, || {
+        match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+            // Network and FUSE file systems lack the flag.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if to.exists() => {
+                Err(ErrorKind::AlreadyExists.into())
+            }
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(from, to),
+            Err(Errno::XDEV) => move_by_copy(from, to, |file| file.persist_noclobber(to)),
+            outcome => Ok(outcome?),
+        }
+    })
+}
+
+/// For a directory that a user has linked to another file system. The copy is durable before the file goes.
+fn move_by_copy(
+    from: &Path,
+    to: &Path,
+    place: impl FnOnce(NamedTempFile) -> Result<File, PersistError>,
+) -> io::Result<()> {
+    let found = from.symlink_metadata()?;
+    let mut copy = stage(to, b"")?;
+    // What a link points to is not ours to read, and a pipe holds nothing.
+    if found.is_file() {
+        copy.as_file().set_permissions(found.permissions())?;
+        io::copy(&mut open_no_follow(from)?, &mut copy)?;
+    }
+    copy.as_file().set_modified(found.modified()?)?;
+    copy.as_file().sync_all()?;
+    place(copy)?;
+    sync(parent(to))?;
+    fs::remove_file(from)
+}
+
+/// Removes a file, if there is one.
+pub(crate) fn remove_if_present(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if is_absence(&error) => Ok(()),
+        outcome => outcome.map_err(at(path)),
+    }
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+/// Calls `place` with `name(0)`, `name(1)` and so on until one is not taken, and gives that one.
+pub fn under_free_name(
+    name: impl Fn(u64) -> PathBuf,
+    place: impl Fn(&Path) -> io::Result<()>,
+) -> io::Result<PathBuf> {
+    for path in (0..1000).map(name) {
+        match place(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            outcome => return outcome.map(|()| path),
+        }
+    }
+    Err(io::Error::other(
+        "every name is taken, or a file stands where a directory should",
+    ))
+}
+
+/// Makes a file's content, or the renames into a directory, survive a power cut.
+pub fn sync(path: &Path) -> io::Result<()> {
+    match File::open(path)?.sync_all() {
+        // Some file systems cannot sync a directory, and refusing every task there would help nobody.
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::InvalidInput | ErrorKind::Unsupported
+            ) =>
+        {
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+/// Syncs those of the paths that exist. Each is opened in its turn, since a large batch would run out of descriptors.
+pub(crate) fn sync_together(paths: &[PathBuf]) -> io::Result<()> {
+    /// The file system commits syncs that wait together in one go.
+    const THREADS: usize = 8;
+    let sync_each = |share: &[PathBuf]| {
+        share.iter().try_for_each(|path| match sync(path) {
+            Err(error) if is_absence(&error) => Ok(()),
+            outcome => outcome.map_err(at(path)),
+        })
+    };
+    std::thread::scope(|scope| {
+        let mut shares = paths.chunks(paths.len().div_ceil(THREADS).max(1));
+        let own = shares.next().unwrap_or_default();
+        let spawn =
+            |share| std::thread::Builder::new().spawn_scoped(scope, move || sync_each(share));
+        let others: Vec<_> = shares.map(spawn).collect();
+        sync_each(own)?;
+        others.into_iter().try_for_each(|thread| {
+            thread?
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}
+
+/// Syncs a file that a worker wrote, if that can be done. It is no less worth sending or keeping if not.
+pub(crate) fn sync_content(path: &Path) {
+    let _ = open_no_follow(path).and_then(|file| file.sync_all());
+}
+
+/// Runs `write`, and once more after making the directory of `path` if that was missing.
+pub fn in_directory_of<T>(path: &Path, write: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match write() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            make_directory(parent(path)).and_then(|()| write())
+        }
+        outcome => outcome,
+    }
+}
+
+/// Makes a directory that survives a power cut, as the files synced into it must.
+pub fn make_directory(directory: &Path) -> io::Result<()> {
+    if directory.is_dir() {
+        return Ok(());
+    }
+    // A user's link may have outlived what it points to. Its parent is not made: that may be a disk that is unplugged.
+    if let Ok(target) = fs::read_link(directory) {
+        return fs::create_dir(parent(directory).join(target));
+    }
+    if let Some(above) = directory
+        .parent()
+        .filter(|above| !above.as_os_str().is_empty())
+    {
+        make_directory(above)?;
+    }
+    // Recursive only so that another thread may have made it first.
+    DirBuilder::new()
+        .recursive(true)
+        .mode(super::modes::for_directory(directory))
+        .create(directory)?;
+    sync(parent(directory))
+}
+
+/// Turns "no such file" into `None`.
+pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// For `map_err`: puts the path in front of an error.
+pub fn at(path: &Path) -> impl Fn(io::Error) -> io::Error + '_ {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_temporary_files_go_and_only_once_their_writer_has() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = |name: &str| directory.path().join(name);
+        let (live, old) = (
+            stage(&path("a"), b"").unwrap(),
+            stage(&path("b"), b"").unwrap(),
+        );
+        old.as_file()
+            .set_modified(SystemTime::now() - 2 * LONGEST_WRITE)
+            .unwrap();
+        let (dead, foreign) = (
+            path(&format!("{STAGED_BY}{}-x.tmp", i32::MAX)),
+            path(".1-x.tmp"),
+        );
+        [&dead, &foreign]
+            .iter()
+            .for_each(|path| fs::write(path, "").unwrap());
+        remove_abandoned(directory.path()).unwrap();
+        assert_eq!(
+            [live.path(), &foreign, old.path(), &dead].map(Path::exists),
+            [true, true, false, false]
+        );
+    }
+}

@@ -1,0 +1,7 @@
+//! The operating system: files, syncs, processes and threads. It knows nothing of tasks.
+
+pub mod files;
+pub mod modes;
+pub mod process;
+pub mod threads;
+pub mod writers;

@@ -1,0 +1,187 @@
+//! Which files a result may attach.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+
+/// Where agents' own tools put files that are meant to be sent. On macOS `/tmp` is a link into `/private`.
+const SCRATCH_PREFIXES: [&str; 4] = [
+    "/tmp/sutando-",
+    "/tmp/echo-",
+    "/private/tmp/sutando-",
+    "/private/tmp/echo-",
+];
+
+/// A file to upload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attachment {
+    /// Its name, without directories.
+    pub file_name: String,
+    /// Its content.
+    pub bytes: Vec<u8>,
+}
+
+/// Reads a file that a marker names, if it may be sent. Blocks. The error is a reason fit for the room.
+pub fn load(
+    written_path: &str,
+    results_dir: &Path,
+    home: Option<&Path>,
+    max_bytes: u64,
+) -> Result<Attachment, String> {
+    let path = expand_home(written_path, home)
+        .canonicalize()
+        .map_err(reason)?;
+    let is_allowed = results_dir
+        .canonicalize()
+        .is_ok_and(|results| path.starts_with(results))
+        || SCRATCH_PREFIXES
+            .iter()
+            .any(|prefix| path.as_os_str().as_bytes().starts_with(prefix.as_bytes()));
+    if !is_allowed {
+        return Err("path not allowlisted".to_owned());
+    }
+    let file = open_without_links(&path).map_err(reason)?;
+    let metadata = file.metadata().map_err(reason)?;
+    if !metadata.is_file() {
+        return Err("not a regular file".to_owned());
+    }
+    let mut bytes = Vec::new();
+    // The second test is for a file that is still growing.
+    if metadata.len() > max_bytes
+        || file
+            .take(max_bytes.saturating_add(1))
+            .read_to_end(&mut bytes)
+            .map_err(reason)? as u64
+            > max_bytes
+    {
+        return Err(format!("larger than {max_bytes} bytes"));
+    }
+    Ok(Attachment {
+        file_name: path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        bytes,
+    })
+}
+
+fn expand_home(path: &str, home: Option<&Path>) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+/// Opens a resolved path one name at a time, so that a link put in since it was judged is an error.
+fn open_without_links(path: &Path) -> io::Result<File> {
+    // Passing through a directory should not need the right to list it.
+    #[cfg(target_os = "linux")]
+    const PASS_THROUGH: OFlags = OFlags::PATH;
+    #[cfg(not(target_os = "linux"))]
+    const PASS_THROUGH: OFlags = OFlags::RDONLY;
+
+    let always = OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let mut opened = rustix::fs::open("/", always | PASS_THROUGH, Mode::empty())?;
+    let mut names = path.iter().skip(1).peekable();
+    while let Some(name) = names.next() {
+        let flags = match names.peek() {
+            Some(_) => PASS_THROUGH | OFlags::DIRECTORY,
+            None => OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY,
+        };
+        opened = rustix::fs::openat(&opened, name, always | flags, Mode::empty())?;
+    }
+    Ok(opened.into())
+}
+
+fn reason(error: io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => "no such file",
+        io::ErrorKind::PermissionDenied => "permission denied",
+        _ => "cannot be read",
+    }
+    .to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn home() -> tempfile::TempDir {
+        let home = tempfile::tempdir().unwrap();
+        for (directory, file) in [("results", "a.txt"), ("results-old", "b.txt")] {
+            fs::create_dir(home.path().join(directory)).unwrap();
+            fs::write(home.path().join(directory).join(file), "AAA").unwrap();
+        }
+        symlink("../results-old", home.path().join("results/out")).unwrap();
+        symlink("results", home.path().join("alias")).unwrap();
+        home
+    }
+
+    #[test]
+    fn only_a_small_regular_file_that_is_really_under_results_is_read() {
+        let home = home();
+        let pipe = home.path().join("results/pipe");
+        assert!(
+            std::process::Command::new("mkfifo")
+                .arg(pipe)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let load = |path, limit| load(path, &home.path().join("alias"), Some(home.path()), limit);
+        assert_eq!(
+            load("~/results/a.txt", 3),
+            Ok(Attachment {
+                file_name: "a.txt".into(),
+                bytes: b"AAA".into()
+            })
+        );
+        for (path, reason) in [
+            ("~/results/a.txt", "larger than 2 bytes"),
+            ("~/results-old/b.txt", "path not allowlisted"),
+            ("~/results/../results-old/b.txt", "path not allowlisted"),
+            ("~/results/out/b.txt", "path not allowlisted"),
+            ("~/results/missing", "no such file"),
+            ("~/results/pipe", "not a regular file"),
+            ("~/results", "not a regular file"),
+        ] {
+            assert_eq!(load(path, 2).unwrap_err(), reason, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_scratch_file_is_allowed_by_its_prefix() {
+        for (prefix, allowed) in [("sutando-", true), ("echo-", true), ("other-", false)] {
+            let file = tempfile::Builder::new()
+                .prefix(prefix)
+                .tempfile_in("/tmp")
+                .unwrap();
+            assert_eq!(
+                load(
+                    file.path().to_str().unwrap(),
+                    Path::new("/nowhere"),
+                    None,
+                    1
+                )
+                .is_ok(),
+                allowed
+            );
+        }
+    }
+
+    #[test]
+    fn a_link_that_appears_after_the_check_is_not_followed() {
+        let home = home();
+        let real = home.path().canonicalize().unwrap();
+        assert!(open_without_links(&real.join("results-old/b.txt")).is_ok());
+        assert!(open_without_links(&real.join("results/out/b.txt")).is_err());
+        assert!(open_without_links(&real.join("results/out")).is_err());
+    }
+}

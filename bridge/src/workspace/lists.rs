@@ -1,0 +1,91 @@
+//! The files that list the tasks in flight for the Python bridge. They are written from the ledger. All of it blocks.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gateway_bridge_core::disk::Lists;
+use tempfile::NamedTempFile;
+
+use super::Workspace;
+use crate::os::files;
+
+/// Some million ids.
+pub const LIMIT: u64 = 64 << 20;
+
+/// In the order of [`Lists::NAMES`].
+pub fn paths(workspace: &Workspace) -> [PathBuf; 6] {
+    Lists::NAMES.map(|(stem, ending)| workspace.state_file(stem, ending))
+}
+
+/// The ids in flight, whichever bridge listed them, for a reader that is not the daemon.
+pub fn in_flight(workspace: &Workspace) -> Vec<String> {
+    let [.., path] = paths(workspace);
+    files::read_json(&path, LIMIT)
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+}
+
+/// Writes only the lists that have changed, since each is written whole.
+pub struct Writer {
+    paths: [PathBuf; 6],
+    /// What each file holds, where that is known.
+    written: [Option<Vec<u8>>; 6],
+    staged: Vec<(usize, NamedTempFile, Vec<u8>)>,
+}
+
+impl Writer {
+    /// A file that is missing counts as empty, and so is not written until it is needed.
+    pub fn new(workspace: &Workspace) -> Self {
+        let (paths, Lists(empty)) = (paths(workspace), Lists::empty());
+        let read = |index: usize| {
+            Some(
+                files::read_if_present(&paths[index], LIMIT)
+                    .ok()?
+                    .unwrap_or_else(|| empty[index].clone()),
+            )
+        };
+        Self {
+            written: std::array::from_fn(read),
+            paths,
+            staged: Vec::new(),
+        }
+    }
+
+    pub fn stage(&mut self, Lists(lists): &Lists) -> io::Result<()> {
+        self.staged.clear();
+        for (index, (path, text)) in self.paths.iter().zip(lists).enumerate() {
+            let is_lost = || text.len() > "[]".len() && !path.is_file();
+            if self.written[index].as_ref() != Some(text) || is_lost() {
+                self.staged.push((
+                    index,
+                    files::stage(path, text).map_err(files::at(path))?,
+                    text.clone(),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn staged(&self) -> impl Iterator<Item = &Path> {
+        self.staged.iter().map(|(_, file, _)| file.path())
+    }
+
+    /// Gives the files that were replaced. Freeing their blocks can take milliseconds, which waits while they are open.
+    pub fn replace(&mut self) -> io::Result<Vec<File>> {
+        let mut replaced = Vec::new();
+        for (index, file, text) in self.staged.drain(..) {
+            let path = &self.paths[index];
+            replaced.extend(files::open_regular(path));
+            file.persist(path)
+                .map_err(|error| files::at(path)(error.error))?;
+            self.written[index] = Some(text);
+        }
+        Ok(replaced)
+    }
+
+    pub fn discard_staged(&mut self) {
+        self.staged.clear();
+    }
+}
