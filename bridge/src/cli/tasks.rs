@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use gateway_bridge_core::bridge::Stderr;
 use gateway_bridge_core::tasks::Phase;
 use gateway_bridge_core::wire::ids::GatewayId;
 use serde_json::json;
@@ -13,7 +14,7 @@ use crate::config::{self, Env};
 use crate::ledger::Ledger;
 use crate::operate::tasks::{self, Entry, Filter};
 use crate::operate::terminal::{json_line, parse_span};
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, stderr};
 
 /// How many a person is shown unless they ask for a span of time.
 const SCREENFUL: usize = 50;
@@ -25,7 +26,7 @@ Examples:
   remote-gateway-bridge tasks --since 2d --from sam    all from one sender in two days
   remote-gateway-bridge tasks --state waiting --json
 
-It works whether or not the bridge is running, and shows no message's text.
+It works whether or not the bridge is running, and shows no message's text, unless a hook printed it.
 Exit codes: 0 done, 1 no such task or the ledger cannot be read, 2 bad usage.";
 
 /// List tasks and what became of them, or show each step of one
@@ -125,7 +126,11 @@ fn find(ledger: &Ledger, workspace: &Workspace, wanted: &str) -> anyhow::Result<
             .parse_local(name)
             .or_else(|| Some(instance.local_id(&GatewayId::parse(name)?)));
         if let Some(task) = id.map_or(Ok(None), |id| ledger.task(&id))? {
-            return Ok(Some(task.into()));
+            let file = workspace.stderr_file(&task.id);
+            let said = stderr::read(&file).unwrap_or_else(|error| {
+                Stderr(format!("(cannot read {}: {error})", file.display()))
+            });
+            return Ok(Some(Entry::from(task).with_stderr(&said)));
         }
     }
     Ok(None)

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use gateway_bridge_core::bridge::{Action, DISK_RETRY, Event};
+use gateway_bridge_core::bridge::{Action, DISK_RETRY, Event, HookStart};
 use gateway_bridge_core::disk::Fault;
 use gateway_bridge_core::retry::Streak;
+use gateway_bridge_core::wire::ids::LocalId;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -16,7 +17,7 @@ use super::scanner::Scanner;
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::gateway::{Failure, Gateway};
-use crate::hook::Hooks;
+use crate::hook::{Hooks, Running};
 use crate::ledger::History;
 use crate::os::threads::{Shared, blocking, or_panic};
 use crate::workspace::results;
@@ -43,6 +44,7 @@ enum Done {
     Event(Event),
     /// With the number of a ledger that lacks its history.
     Wrote(Event, Option<u32>),
+    Woke(LocalId, HookStart, Option<Running>),
     History,
 }
 
@@ -107,8 +109,8 @@ impl Work {
                     return;
                 };
                 self.jobs.spawn(async move {
-                    let was_started = hooks.start(&id).await.is_ok();
-                    Done::Event(Event::Woke(id, was_started))
+                    let (start, running) = hooks.start(&id).await;
+                    Done::Woke(id, start, running)
                 });
             }
             Action::Link(_) | Action::Tell(_) => {}
@@ -162,6 +164,16 @@ impl Work {
                 Some(event)
             }
             Done::Event(event) | Done::Wrote(event, _) => Some(event),
+            Done::Woke(id, start, running) => {
+                if let Some(running) = running {
+                    let id = id.clone();
+                    self.jobs.spawn(async move {
+                        let (exit, stderr) = or_panic(running.await).await;
+                        Done::Event(Event::HookEnded(id, exit, stderr))
+                    });
+                }
+                Some(Event::Woke(id, start))
+            }
             Done::History => None,
         }
     }

@@ -86,7 +86,7 @@ fn is_for_the_service(name: &OsStr) -> bool {
 
 /// Keeps a signal to the bridge's group or terminal from ending the agent's work.
 #[allow(unsafe_code)]
-fn start_own_session(command: &mut Command) {
+pub(crate) fn start_own_session(command: &mut Command) {
     // SAFETY: the closure makes one async-signal-safe system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
 }

@@ -2,9 +2,11 @@
 
 mod command;
 mod places;
+mod stderr;
 
 use std::fs::File;
 use std::io::{self, Seek};
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,10 +19,13 @@ use tracing::warn;
 
 use self::command::Wake;
 use self::places::Places;
+use self::stderr::Keeper;
 use crate::config::{Hook, Settings};
 use crate::gateway::{Gateway, POLL_LIMIT};
 use crate::os::threads::blocking;
-use crate::workspace::{Workspace, files, names};
+use crate::workspace::{self, Workspace, files, names};
+use gateway_bridge_core::bridge::{HookStart, Stderr};
+use gateway_bridge_core::tasks::Exit;
 use gateway_bridge_core::wire::ids::LocalId;
 
 /// A hook that has run this long is the agent at work, and must not keep later tasks from waking it.
@@ -40,16 +45,8 @@ pub struct Hooks {
     places: Places,
 }
 
-/// A hook's process, which is never killed. Await it for its exit status, or drop it: a failure is logged anyway.
-pub type Running = JoinHandle<io::Result<ExitStatus>>;
-
-/// Why no process was started. It has been logged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NotStarted {
-    /// A worker has deleted the task's file, so there is nobody to wake.
-    TaskGone,
-    Failed,
-}
+/// A hook's process, which is never killed. Await it for its end, or drop it: a failure is logged anyway.
+pub type Running = JoinHandle<(Exit, Stderr)>;
 
 impl Hooks {
     /// `None` if no hook is set.
@@ -65,34 +62,34 @@ impl Hooks {
 
     /// Returns once the hook of a published task has started. Calls are served in the order in which they are first
     /// polled, and one that is dropped starts nothing.
-    pub async fn start(&self, id: &LocalId) -> Result<Running, NotStarted> {
+    pub async fn start(&self, id: &LocalId) -> (HookStart, Option<Running>) {
         let _first_in_line = self.queue.lock().await;
         let place = self.places.take().await;
         // Boxed, so that the thousands of calls that may wait stay small.
-        let mut child = match Box::pin(self.spawn(id)).await {
-            Ok(Some(child)) => child,
+        let (mut child, keeper) = match Box::pin(self.spawn(id)).await {
+            Ok(Some(processes)) => processes,
             Ok(None) => {
                 tracing::debug!("no wake hook for {id}: its file is gone");
-                return Err(NotStarted::TaskGone);
+                return (HookStart::TaskGone, None);
             }
             Err(error) => {
                 warn!("cannot start the wake hook (REMOTE_TASK_ON_TASK) for {id}: {error}");
-                return Err(NotStarted::Failed);
+                return (HookStart::Failed(error.to_string()), None);
             }
         };
-        let id = id.clone();
-        Ok(tokio::spawn(async move {
-            let exit = place.hold_during(child.wait()).await;
-            match &exit {
-                Ok(status) if status.success() => {}
-                Ok(status) => warn!("the wake hook failed for {id}: {status}"),
-                Err(error) => warn!("lost track of the wake hook for {id}: {error}"),
-            }
-            exit
-        }))
+        let (id, file) = (id.clone(), self.settings.workspace.stderr_file(id));
+        let running = tokio::spawn(place.hold_during(async move {
+            let exit = report(&id, child.wait().await);
+            let is_whole = match keeper {
+                Some(keeper) => keeper.finish().await,
+                None => true,
+            };
+            (exit, blocking(move || take_stderr(&file, is_whole)).await)
+        }));
+        (HookStart::Started, Some(running))
     }
 
-    async fn spawn(&self, id: &LocalId) -> io::Result<Option<Child>> {
+    async fn spawn(&self, id: &LocalId) -> io::Result<Option<(Child, Option<Keeper>)>> {
         let is_shortage = |error: &io::Error| {
             error
                 .raw_os_error()
@@ -107,14 +104,61 @@ impl Hooks {
         self.try_spawn(id).await
     }
 
-    async fn try_spawn(&self, id: &LocalId) -> io::Result<Option<Child>> {
+    async fn try_spawn(&self, id: &LocalId) -> io::Result<Option<(Child, Option<Keeper>)>> {
         let (hook, id) = (self.hook.clone(), id.clone());
         let (settings, gateway) = (self.settings.clone(), self.gateway.clone());
-        blocking(move || prepare(&hook, &id, &settings, &gateway))
-            .await?
-            .map(|mut command| command.spawn())
-            .transpose()
+        blocking(move || {
+            let Some(mut command) = prepare(&hook, &id, &settings, &gateway)? else {
+                return Ok(None);
+            };
+            // Waking the agent matters more than hearing the hook.
+            let file = settings.workspace.stderr_file(&id);
+            let keeper = match Keeper::start(&file) {
+                Ok((keeper, pipe)) => {
+                    command.stderr(pipe);
+                    Some(keeper)
+                }
+                Err(error) => {
+                    warn!("cannot keep the wake hook's standard error for {id}: {error}");
+                    None
+                }
+            };
+            let child = command
+                .spawn()
+                .inspect_err(|_| drop(take_stderr(&file, true)))?;
+            Ok(Some((child, keeper)))
+        })
+        .await
     }
+}
+
+fn report(id: &LocalId, outcome: io::Result<ExitStatus>) -> Exit {
+    match outcome {
+        Ok(status) => {
+            if !status.success() {
+                warn!("the wake hook failed for {id}: {status}");
+            }
+            let signal = status.signal().map(Exit::Signal);
+            status
+                .code()
+                .map(Exit::Code)
+                .or(signal)
+                .unwrap_or(Exit::Unknown)
+        }
+        Err(error) => {
+            warn!("lost track of the wake hook for {id}: {error}");
+            Exit::Unknown
+        }
+    }
+}
+
+/// Blocks. Most hooks say nothing, and leave no file.
+fn take_stderr(file: &std::path::Path, is_whole: bool) -> Stderr {
+    let said = workspace::stderr::read(file);
+    if is_whole && said.as_ref().is_ok_and(|said| said.0.is_empty()) {
+        let _ = files::remove_if_present(file);
+    }
+    said.unwrap_or_default()
 }
 
 /// Blocks. The file itself is the hook's input, so one that reads none of it costs no memory here.

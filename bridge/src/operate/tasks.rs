@@ -1,9 +1,14 @@
 //! What became of each task, from the ledger. It only reads, so it is safe beside a running daemon.
 
+use gateway_bridge_core::bridge::Stderr;
 use gateway_bridge_core::tasks::{Happening, Phase, Task};
+use gateway_bridge_core::text::redact::redact;
 use serde::Serialize;
 
 use super::terminal::{inert, local_time, span};
+
+/// Enough for a stack trace, without pushing the steps off the screen.
+const STDERR_LINES: usize = 30;
 
 /// Which tasks to show.
 pub struct Filter {
@@ -26,6 +31,9 @@ pub struct Entry {
     received_at: f64,
     ended_at: Option<f64>,
     steps: Vec<Step>,
+    /// The end of what its hook or its worker's command said. Only for a task that is shown in full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stderr: Option<String>,
     #[serde(skip)]
     phase: Phase,
 }
@@ -98,6 +106,7 @@ impl From<Task> for Entry {
                     times: step.repeats.saturating_add(1),
                 })
                 .collect(),
+            stderr: None,
             phase: task.phase,
         }
     }
@@ -128,6 +137,12 @@ pub fn table(entries: &[Entry], now: f64) -> String {
 }
 
 impl Entry {
+    /// With its command's standard error, less whatever looks like a credential.
+    pub fn with_stderr(self, Stderr(said): &Stderr) -> Self {
+        let stderr = (!said.trim().is_empty()).then(|| redact(said).0.into_owned());
+        Self { stderr, ..self }
+    }
+
     /// All that is known, with each step.
     pub fn render(&self) -> String {
         let mut text = format!("{}: {}, {}\n", self.id, self.state, inert(&self.outcome));
@@ -154,6 +169,13 @@ impl Entry {
                 String::new()
             };
             text += &format!("  {}  {}{again}\n", local_time(*at as u64), inert(detail));
+        }
+        if let Some(stderr) = &self.stderr {
+            let lines: Vec<_> = stderr.trim_end().lines().collect();
+            text += "The end of its command's standard error:\n";
+            for line in &lines[lines.len().saturating_sub(STDERR_LINES)..] {
+                text += &format!("  | {}\n", inert(line));
+            }
         }
         if matches!(self.phase, Phase::SetAside(_)) {
             text += &format!(

@@ -8,6 +8,7 @@ pub mod locks;
 pub(crate) mod moves;
 pub(crate) mod results;
 pub mod status_file;
+pub(crate) mod stderr;
 pub(crate) mod task_files;
 pub(crate) mod tier_file;
 pub mod undelivered;

@@ -1,11 +1,12 @@
 //! What the machine is told, and what it asks for.
 
-use super::News;
+use super::{HookStart, News, Stderr};
 use crate::disk::{
     Activity, Fault, Findings, Listing, Look, Lookup, Scan, Sight, Step, StepResult, Survey,
 };
 use crate::link;
 use crate::sends::Subject;
+use crate::tasks::Exit;
 use crate::wire::failure::Failure;
 use crate::wire::ids::LocalId;
 use crate::wire::request::{Batch, Request, Response};
@@ -42,8 +43,10 @@ pub enum Event {
     Progress(Subject),
     /// [`Action::Send`] ended.
     Replied(Subject, Result<Response, Failure>),
-    /// [`Action::Wake`] ended, and a process was started or not.
-    Woke(LocalId, bool),
+    /// [`Action::Wake`] ended.
+    Woke(LocalId, HookStart),
+    /// A hook that this process started has ended. What it said is also in the task's file for that.
+    HookEnded(LocalId, Exit, Stderr),
     /// Time passed.
     Tick,
     /// The process is to exit.

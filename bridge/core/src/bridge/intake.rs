@@ -486,14 +486,4 @@ impl Bridge {
             task.lease.owes_close = true;
         }
     }
-
-    pub(super) fn handle_wake(&mut self, id: &LocalId, was_started: bool, now: Moment) {
-        // At once, since a restart before then runs the hook again.
-        if let Some(task) = self.tasks.change(id, Save::Now) {
-            task.chores.wake = false;
-            if was_started {
-                task.story.add(Happening::HookStarted, now.wall);
-            }
-        }
-    }
 }

@@ -10,6 +10,7 @@ mod deliver;
 mod events;
 mod files;
 mod holds;
+mod hooks;
 mod intake;
 mod leases;
 mod news;
@@ -29,6 +30,7 @@ use gateway_status::State;
 pub use self::events::{Action, Event};
 use self::files::Files;
 use self::holds::Holds;
+pub use self::hooks::{HookStart, Stderr};
 use self::intake::Intake;
 use self::leases::LeaseRequest;
 pub use self::news::{Level, News};
@@ -201,7 +203,8 @@ impl Bridge {
             }
             Event::Progress(subject) => self.sends.handle_progress(&subject, now.steady),
             Event::Replied(subject, outcome) => self.handle_reply(subject, outcome, now),
-            Event::Woke(id, started) => self.handle_wake(&id, started, now),
+            Event::Woke(id, start) => self.handle_hook_start(id, start, now),
+            Event::HookEnded(id, exit, _) => self.handle_hook_end(id, exit, now),
             // Whatever is due is done before the next action, so no flood of other events can put it off.
             Event::Tick => {}
             Event::Stop => self.stop(Life::Stopping, now),

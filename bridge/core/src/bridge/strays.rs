@@ -1,5 +1,5 @@
-//! Results whose task is not in flight, and claims that a finished task's answer covers another's. Only the ledger knows
-//! what to make of either.
+//! Results whose task is not in flight, claims that a finished task's answer covers another's, and late steps in a
+//! finished task's story. Only the ledger knows what to make of these.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -25,6 +25,8 @@ const QUESTIONS_AT_ONCE: usize = 128;
 pub(super) struct Questions {
     waiting: BTreeMap<(LocalId, Asker), Option<Activity>>,
     asked: Vec<((LocalId, Asker), Option<Activity>)>,
+    /// What has happened to tasks that had left memory, and when.
+    late_steps: BTreeMap<LocalId, Vec<(Happening, f64)>>,
     not_before: Instant,
 }
 
@@ -34,6 +36,8 @@ enum Asker {
     Stray,
     /// Another task's, which names it.
     Claimant(FileId),
+    /// A step to be added to its story.
+    LateStep,
 }
 
 impl Questions {
@@ -53,6 +57,22 @@ impl Questions {
 }
 
 impl Bridge {
+    /// Adds a step to a task's story, even if only the ledger has the task by now.
+    pub(super) fn add_to_story(&mut self, id: LocalId, what: Happening, now: Moment) {
+        if self.tasks.get(id.as_str()).is_some() {
+            return self.tasks.note(&id, what, now.wall);
+        }
+        let questions = &mut self.questions;
+        questions
+            .waiting
+            .insert((id.clone(), Asker::LateStep), None);
+        questions
+            .late_steps
+            .entry(id)
+            .or_default()
+            .push((what, now.wall));
+    }
+
     pub(super) fn start_asking(&mut self, now: Moment) {
         let questions = &mut self.questions;
         if questions
@@ -93,7 +113,22 @@ impl Bridge {
             match asker {
                 Asker::Stray => self.handle_stray(id, task, &known, activity, now),
                 Asker::Claimant(file) => self.handle_holder(file, id, task, now),
+                Asker::LateStep => self.add_late_steps(&id, known.task),
             }
+        }
+    }
+
+    fn add_late_steps(&mut self, id: &LocalId, recorded: Option<Task>) {
+        let Some(steps) = self.questions.late_steps.remove(id) else {
+            return;
+        };
+        if let Some(task) = recorded.filter(Task::is_settled)
+            && self.tasks.get(id.as_str()).is_none()
+        {
+            self.tasks.load(task);
+        }
+        for (what, at) in steps {
+            self.tasks.note(id, what, at);
         }
     }
 

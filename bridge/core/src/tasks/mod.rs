@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::ending::{End, Ending, Reason, SECOND_RESULT, WITHHELD_RESULT};
 pub use self::import::{Import, Listed, Predecessor, TaskFiles};
-pub use self::story::{Happening, Step, Story};
+pub use self::story::{Exit, Happening, Step, Story};
 pub use self::task::{
     Ack, Attachment, Attempts, Chores, Hold, Lease, Leftovers, Note, Occasion, Phase, Task, Upload,
 };

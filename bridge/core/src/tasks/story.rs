@@ -38,12 +38,43 @@ pub enum Happening {
     Published,
     Acknowledged,
     HookStarted,
+    HookNotStarted(String),
+    HookFailed(Exit),
     AnswerFound,
     Uploaded,
     SendFailed(String),
     ResendAsked,
     SetAside(Reason),
     Closed(End),
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    /// By itself, with this code.
+    Code(i32),
+    /// By this signal.
+    Signal(i32),
+    /// The system would not say.
+    Unknown,
+}
+
+impl Exit {
+    /// Whether it is known to have failed.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Code(0) | Self::Unknown)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(formatter, "exit code {code}"),
+            Self::Signal(signal) => write!(formatter, "signal {signal}"),
+            Self::Unknown => formatter.write_str("an unknown end"),
+        }
+    }
 }
 
 impl Story {
@@ -88,6 +119,8 @@ impl Happening {
             Self::Published => "published",
             Self::Acknowledged => "acknowledged",
             Self::HookStarted => "hook_started",
+            Self::HookNotStarted(_) => "hook_not_started",
+            Self::HookFailed(_) => "hook_failed",
             Self::AnswerFound => "answer_found",
             Self::Uploaded => "uploaded",
             Self::SendFailed(_) => "send_failed",
@@ -111,6 +144,10 @@ impl fmt::Display for Happening {
             Self::Published => "it was put in the agent's queue",
             Self::Acknowledged => "the gateway was told that it is stored",
             Self::HookStarted => "the wake hook was started",
+            Self::HookNotStarted(why) => {
+                return write!(formatter, "the wake hook could not be started: {why}");
+            }
+            Self::HookFailed(exit) => return write!(formatter, "the wake hook failed: {exit}"),
             Self::AnswerFound => "the agent's result was found",
             Self::Uploaded => "a file was uploaded",
             Self::SendFailed(why) => {

@@ -4,6 +4,7 @@ mod downloads;
 mod gateway;
 mod heartbeat;
 mod hook;
+mod hook_stderr;
 mod instances;
 mod proactive;
 mod result_vectors;

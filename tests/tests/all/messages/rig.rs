@@ -37,6 +37,10 @@ impl Rig {
         self.bridge = Some(self.site.start(crate::BRIDGE));
     }
 
+    pub fn kill(&mut self) {
+        self.bridge = None;
+    }
+
     pub fn log(&self) -> String {
         self.bridge.as_ref().expect("a bridge").log()
     }

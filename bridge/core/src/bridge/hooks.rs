@@ -1,0 +1,54 @@
+//! What came of a task's wake hook. A hook may start or end long after its task has been answered and left memory.
+
+use std::fmt;
+
+use super::Bridge;
+use crate::tasks::{Exit, Happening, Save};
+use crate::time::Moment;
+use crate::wire::ids::LocalId;
+
+/// What came of [`super::Action::Wake`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HookStart {
+    /// A process runs. [`super::Event::HookEnded`] follows, unless the bridge stops first.
+    Started,
+    /// A worker has deleted the task's file, so there is nobody to wake.
+    TaskGone,
+    /// No process could be started, for this reason of the system's.
+    Failed(String),
+}
+
+/// The end of what a command wrote to its standard error. It may hold a message's text, so it is never logged.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Stderr(pub String);
+
+impl Stderr {
+    /// How many bytes are kept.
+    pub const LIMIT: u64 = 8192;
+}
+
+impl fmt::Debug for Stderr {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Stderr({} bytes)", self.0.len())
+    }
+}
+
+impl Bridge {
+    pub(super) fn handle_hook_start(&mut self, id: LocalId, start: HookStart, now: Moment) {
+        // At once, since a restart before then runs the hook again.
+        if let Some(task) = self.tasks.change(&id, Save::Now) {
+            task.chores.wake = false;
+        }
+        match start {
+            HookStart::Started => self.add_to_story(id, Happening::HookStarted, now),
+            HookStart::Failed(why) => self.add_to_story(id, Happening::HookNotStarted(why), now),
+            HookStart::TaskGone => {}
+        }
+    }
+
+    pub(super) fn handle_hook_end(&mut self, id: LocalId, exit: Exit, now: Moment) {
+        if exit.is_failure() {
+            self.add_to_story(id, Happening::HookFailed(exit), now);
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Keeps the end of a hook's standard error.
+//!
+//! A hook outlives the bridge. A pipe to the bridge would then kill it, and a file would grow for as long as it talks.
+//! So it writes to a `tail` of its own, which holds the last bytes, and writes them to the task's file when it ends.
+
+use std::env;
+use std::io::{self, PipeWriter};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use gateway_bridge_core::bridge::Stderr;
+use tokio::process::{Child, Command};
+
+use super::command::start_own_session;
+use crate::workspace::stderr;
+
+/// `tail` ends with the last process that has the pipe, which may be one that the hook left in the background.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+/// The process that keeps it.
+pub struct Keeper(Child);
+
+impl Keeper {
+    /// Gives what the hook is to write to. It blocks.
+    pub fn start(file: &Path) -> io::Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        let mut path = std::ffi::OsString::from("/usr/bin:/bin");
+        if let Some(more) = env::var_os("PATH") {
+            path.extend([":".as_ref(), more.as_os_str()]);
+        }
+        let mut command = Command::new("tail");
+        command
+            .args(["-c", &Stderr::LIMIT.to_string()])
+            .env_clear()
+            .env("PATH", path)
+            .stdin(reader)
+            .stdout(stderr::create(file)?)
+            .stderr(Stdio::null());
+        start_own_session(&mut command);
+        Ok((Self(command.spawn()?), writer))
+    }
+
+    /// Once the hook has ended, waits for the file. False if more may yet come.
+    pub async fn finish(mut self) -> bool {
+        tokio::time::timeout(LONGEST_WAIT, self.0.wait())
+            .await
+            .is_ok()
+    }
+}
