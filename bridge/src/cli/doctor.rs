@@ -23,12 +23,12 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> ExitCode {
+pub fn run(args: Args, env: Env) -> ExitCode {
     let examine = || {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let findings = runtime.block_on(doctor::examine(Env::of_process()));
+        let findings = runtime.block_on(doctor::examine(env));
         let text = if args.json {
             json_line(&findings)
         } else {

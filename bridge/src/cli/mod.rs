@@ -16,6 +16,8 @@ use std::sync::Arc;
 
 use clap::{Parser, Subcommand};
 
+use crate::config::Env;
+use crate::config::agent::Agent;
 use crate::operate::terminal;
 
 const EXAMPLES: &str = "\
@@ -34,6 +36,9 @@ Settings come from the environment, and `doctor` lists them. Give every command 
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    /// Which of this host's agents. Each has its own config file and workspace
+    #[arg(long, global = true, value_name = "NAME")]
+    agent: Option<Agent>,
 }
 
 #[derive(Subcommand)]
@@ -59,16 +64,16 @@ pub fn main() -> ExitCode {
     // A write past the file size limit should fail as on a full disk, not end the process. Unlike ignoring the
     // signal, a handler is not passed on to the hook.
     let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
-    match Cli::parse()
-        .command
-        .unwrap_or(Command::Run(run::Args::default()))
-    {
-        Command::Run(args) => run::run(args),
-        Command::Status(args) => status::run(args),
-        Command::Doctor(args) => doctor::run(args),
-        Command::Tasks(args) => tasks::run(args),
-        Command::Outbox(args) => outbox::run(args),
-        Command::Service(args) => service::run(args),
+    let Cli { command, agent } = Cli::parse();
+    #[allow(clippy::disallowed_methods)]
+    let env = Env::of_process().for_agent(agent.as_ref());
+    match command.unwrap_or(Command::Run(run::Args::default())) {
+        Command::Run(args) => run::run(args, env),
+        Command::Status(args) => status::run(args, env),
+        Command::Doctor(args) => doctor::run(args, env),
+        Command::Tasks(args) => tasks::run(args, env),
+        Command::Outbox(args) => outbox::run(args, env),
+        Command::Service(args) => service::run(args, env),
         Command::Sandbox(args) => sandbox::run(args),
         Command::Witness(args) => witness::run(args),
         Command::Completions(args) => completions::run(args),

@@ -47,12 +47,12 @@ enum Action {
     },
 }
 
-pub fn run(args: Args) -> ExitCode {
-    super::conclude(act(args).map(|output| (output, 0)), 1)
+pub fn run(args: Args, env: Env) -> ExitCode {
+    super::conclude(act(args, env).map(|output| (output, 0)), 1)
 }
 
-fn act(args: Args) -> anyhow::Result<String> {
-    let workspace = config::workspace(&mut Env::of_process())?;
+fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
+    let workspace = config::workspace(&mut env)?;
     let (value, text) = match args.action.unwrap_or(Action::List) {
         Action::List => {
             let items = outbox::list(&workspace)?;

@@ -45,9 +45,9 @@ pub struct Args {
     launchd: bool,
 }
 
-pub fn run(args: Args) -> ExitCode {
+pub fn run(args: Args, mut env: Env) -> ExitCode {
     abort_on_panic();
-    let mut env = Env::of_process();
+    let workspace = config::workspace(&mut env.clone());
     let log_settings = LogSettings::from_env(&mut env);
     let log = Log::start(&log_settings.clone().unwrap_or_default());
     let outcome = match log_settings {
@@ -65,7 +65,7 @@ pub fn run(args: Args) -> ExitCode {
         }
         Err(refusal @ StartError::Refused(_)) => {
             tracing::error!("{refusal}");
-            if let Ok(workspace) = config::workspace(&mut Env::of_process()) {
+            if let Ok(workspace) = workspace {
                 daemon::report_refusal(&workspace, &refusal.to_string(), SystemClock.now());
             }
             REFUSED

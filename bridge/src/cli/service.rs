@@ -30,9 +30,9 @@ enum Manager {
     Launchd,
 }
 
-pub fn run(args: Args) -> ExitCode {
-    let define = || {
-        let service = Service::from_env(&mut Env::of_process())?;
+pub fn run(args: Args, mut env: Env) -> ExitCode {
+    let mut define = || {
+        let service = Service::from_env(&mut env)?;
         let definition = match args.manager {
             Manager::Systemd => systemd::unit(&service)?,
             Manager::Launchd => launchd::plist(&service),

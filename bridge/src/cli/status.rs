@@ -47,20 +47,20 @@ struct Look {
     code: u8,
 }
 
-pub fn run(args: Args) -> ExitCode {
+pub fn run(args: Args, env: Env) -> ExitCode {
     let outcome = if args.watch {
-        watch(&args)
+        watch(&args, &env)
     } else {
-        look(&args)
+        look(&args, &env)
     };
     super::conclude(outcome.map(|look| (look.output, look.code)), CANNOT_TELL)
 }
 
 /// Ends when nobody reads any more.
-fn watch(args: &Args) -> anyhow::Result<Look> {
+fn watch(args: &Args, env: &Env) -> anyhow::Result<Look> {
     let mut shown = Vec::new();
     loop {
-        let look = look(args)?;
+        let look = look(args, env)?;
         if look.gist != shown {
             let heading = || format!("\n{}\n", local_time(SystemClock.unix_now() as u64));
             if terminal::print(if args.json { String::new() } else { heading() } + &look.output)
@@ -74,8 +74,8 @@ fn watch(args: &Args) -> anyhow::Result<Look> {
     }
 }
 
-fn look(args: &Args) -> anyhow::Result<Look> {
-    let workspaces = standing::instances(&config::workspace(&mut Env::of_process())?);
+fn look(args: &Args, env: &Env) -> anyhow::Result<Look> {
+    let workspaces = standing::instances(&config::workspace(&mut env.clone())?);
     let (now, palette) = (SystemClock.unix_now(), Palette::of_stdout());
     let standings: Vec<_> = workspaces
         .iter()

@@ -49,15 +49,12 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> ExitCode {
-    super::conclude(act(args).map(|output| (output, 0)), 1)
+pub fn run(args: Args, env: Env) -> ExitCode {
+    super::conclude(act(args, env).map(|output| (output, 0)), 1)
 }
 
-fn act(args: Args) -> anyhow::Result<String> {
-    let (workspace, now) = (
-        config::workspace(&mut Env::of_process())?,
-        SystemClock.unix_now(),
-    );
+fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
+    let (workspace, now) = (config::workspace(&mut env)?, SystemClock.unix_now());
     let path = Ledger::path(&workspace);
     let unreadable = || format!("cannot read {}", path.display());
     let ledger = Ledger::read(&workspace).with_context(unreadable)?;

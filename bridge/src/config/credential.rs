@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 
-use super::env_file::{EnvFile, Wrap, unquote};
+use super::agent::ConfigFile;
+use super::env_file::{EnvFile, TOKEN_NAMES, Wrap, unquote};
 use super::token::{self, BaseUrl};
 use super::{ConfigError, Env};
 
@@ -64,6 +65,17 @@ impl Credential {
         channels: &ChannelFiles,
     ) -> Result<(Self, EnvFile), ConfigError> {
         refuse_misplaced_token(env)?;
+        if let (
+            Some(agent),
+            Some(ConfigFile {
+                is_retired: true, ..
+            }),
+        ) = (&env.agent, &env.file)
+        {
+            return Err(ConfigError(format!(
+                "{agent} is retired: `remote-gateway-bridge setup --agent {agent}` brings it back"
+            )));
+        }
         let token_file = env.path("REMOTE_TASK_TOKEN_FILE");
         let Found { token, file } = find_token(env, token_file.as_deref(), channels)?;
         let (source, contents) = file
@@ -94,8 +106,8 @@ impl Credential {
         }
         let given = env.peek_renamed("REMOTE_TASK_URL", "AG2_REMOTE_URL");
         let (text, url_origin) = match (&given, named) {
-            (Some(given), _) => (unquote(given), "environment"),
-            (None, Some(named)) => (named, origin.as_str()),
+            (Some(given), _) => (unquote(given), env.origin("REMOTE_TASK_URL")),
+            (None, Some(named)) => (named, origin.clone()),
             (None, None) => {
                 return Err(ConfigError(
                     "no gateway URL: set REMOTE_TASK_URL, or use a token of the form https://<gateway>|<secret>. \
@@ -122,6 +134,24 @@ impl Credential {
             .map(|path| TokenFile { path, same_gateway });
         Ok((Self { url, secret, file }, contents))
     }
+}
+
+/// Whether the variables give a token or say where it must be. A source that is broken counts, so that its agent's
+/// bridge never starts as another agent.
+pub(super) fn is_given(env: &mut Env) -> bool {
+    let may_hold_token = |path: &PathBuf| {
+        EnvFile::read(path).map_or(true, |file| {
+            file.is_some_and(|file| file.assigned_token().is_some())
+        })
+    };
+    TOKEN_NAMES
+        .iter()
+        .chain(&["REMOTE_TASK_TOKEN_FILE", "GATEWAY_CREDENTIALS_INJECTED"])
+        .any(|name| {
+            env.peek(name)
+                .is_some_and(|value| !unquote(&value).is_empty())
+        })
+        || ChannelFiles::from_env(env).paths().any(may_hold_token)
 }
 
 /// These values are printed, so a token pasted into one must stop the start before it is.
@@ -197,6 +227,15 @@ fn find_token(
             file: None,
         });
     }
+    let with_token = |file: Option<(PathBuf, EnvFile)>| {
+        Some(Found {
+            token: file.as_ref()?.1.assigned_token()?.to_owned(),
+            file,
+        })
+    };
+    if let Some(found) = with_token(env.file.clone().map(|file| (file.path, file.contents))) {
+        return Ok(found);
+    }
     if let Some(path) = token_file {
         let fault = if named.is_some() {
             "has no token in it"
@@ -208,12 +247,6 @@ fn find_token(
             path.display()
         )));
     }
-    let with_token = |file: Option<(PathBuf, EnvFile)>| {
-        Some(Found {
-            token: file.as_ref()?.1.assigned_token()?.to_owned(),
-            file,
-        })
-    };
     if let Some(found) = with_token(device) {
         return Ok(found);
     }
@@ -224,10 +257,11 @@ fn find_token(
         .transpose()?
         .flatten();
     with_token(channel).ok_or_else(|| {
-        let looked_in: String = channels.paths().map(|path| format!(", nor in {}", path.display())).collect();
+        let paths = channels.paths().chain(env.file.as_ref().map(|file| &file.path));
+        let looked_in: String = paths.map(|path| format!(", nor in {}", path.display())).collect();
         ConfigError(format!(
-            "no token in the environment{looked_in}: set REMOTE_TASK_TOKEN_FILE to a file that holds it, or set \
-             REMOTE_TASK_TOKEN. To try the bridge without one, run `remote-gateway-bridge sandbox`"
+            "no token in the environment{looked_in}: run `remote-gateway-bridge setup`, set REMOTE_TASK_TOKEN_FILE \
+             to a file that holds it, or set REMOTE_TASK_TOKEN. To try the bridge without one, run `remote-gateway-bridge sandbox`"
         ))
     })
 }

@@ -15,7 +15,7 @@ pub(super) fn from_env<'a>(env: &mut Env, files: impl Iterator<Item = &'a PathBu
     let mut asked = Vec::new();
     for name in TIER_NAMES {
         if let Some(word) = env.peek(name) {
-            asked.push((Tier::known(plain(&word)), "environment".to_owned()));
+            asked.push((Tier::known(plain(&word)), env.origin(name)));
         }
     }
     for path in files {

@@ -1,12 +1,13 @@
 //! The environment, read with a note of where each value came from.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
 
+use super::agent::{Agent, ConfigFile};
 use super::env_file::{plain, unquote};
 
 /// A setting that cannot be used. The message names it and says what to do, and holds no secret.
@@ -26,8 +27,17 @@ pub struct Reading {
 }
 
 /// Variables, and what reading them has found so far. An empty one counts as unset.
+#[derive(Clone)]
 pub struct Env {
     variables: BTreeMap<OsString, OsString>,
+    /// Variables that do not count for this agent.
+    hidden: Vec<&'static str>,
+    /// The agent that `--agent` named.
+    pub(crate) agent: Option<Agent>,
+    /// It gives what no variable does.
+    pub(crate) file: Option<ConfigFile>,
+    /// Why there is no such file, though there should be.
+    pub(super) fault: Option<ConfigError>,
     /// Each setting read, with its origin.
     pub readings: Vec<Reading>,
     /// What is usable but probably not meant.
@@ -53,24 +63,70 @@ impl Env {
             .collect();
         Self {
             variables,
+            hidden: Vec::new(),
+            agent: None,
+            file: None,
+            fault: None,
             readings: Vec::new(),
             warnings: Vec::new(),
         }
     }
 
+    /// The same variables, with no agent chosen and nothing read.
+    pub(super) fn afresh(&self) -> Self {
+        Self::new(self.variables.clone())
+    }
+
+    /// Keeps a variable from counting, and says whether it had a value.
+    pub(super) fn hide(&mut self, name: &'static str) -> bool {
+        let had_value = self.peek(name).is_some();
+        self.hidden.push(name);
+        had_value
+    }
+
+    fn variable(&self, name: &str) -> Option<&OsStr> {
+        let value = self.variables.get(OsStr::new(name))?;
+        (!self.hidden.contains(&name)).then_some(value)
+    }
+
+    /// The config file's value, unless a variable has one. An empty proxy variable is a value: it means no proxy.
+    fn in_file(&self, name: &str) -> Option<(&str, &Path)> {
+        let is_set =
+            |value: &OsStr| !value.to_string_lossy().trim().is_empty() || name.ends_with("_proxy");
+        let file = self.file.as_ref()?;
+        let value = file.contents.setting(name)?;
+        (!self.variable(name).is_some_and(is_set)).then_some((value, &file.path))
+    }
+
+    fn value(&self, name: &str) -> Option<&OsStr> {
+        self.in_file(name)
+            .map(|(value, _)| value.as_ref())
+            .or_else(|| self.variable(name))
+    }
+
+    /// Where the value comes from, if there is one.
+    pub(crate) fn origin(&self, name: &str) -> String {
+        self.in_file(name)
+            .map_or("environment".to_owned(), |(_, path)| {
+                path.display().to_string()
+            })
+    }
+
     /// A value, trimmed, without noting it.
     pub fn peek(&self, name: &str) -> Option<String> {
-        let value = self.variables.get(&OsString::from(name))?.to_string_lossy();
+        let value = self.value(name)?.to_string_lossy();
         Some(value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
     /// Whether it is set, but to nothing.
     pub(crate) fn is_blank(&self, name: &str) -> bool {
-        self.variables.contains_key(&OsString::from(name)) && self.peek(name).is_none()
+        self.value(name).is_some() && self.peek(name).is_none()
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.variables.keys().filter_map(|name| name.to_str())
+        let in_file = self.file.iter().flat_map(|file| file.contents.names());
+        let variables = self.variables.keys().filter_map(|name| name.to_str());
+        BTreeSet::from_iter(variables.chain(in_file)).into_iter()
     }
 
     pub(super) fn note(&mut self, name: &'static str, value: impl ToString, origin: impl ToString) {
@@ -85,7 +141,7 @@ impl Env {
     /// Docker's and systemd's environment files pass on comments or quotes that a shell would strip.
     pub(super) fn text(&mut self, name: &'static str) -> Option<String> {
         let value = Some(plain(&self.peek(name)?).to_owned()).filter(|value| !value.is_empty())?;
-        self.note(name, &value, "environment");
+        self.note(name, &value, self.origin(name));
         Some(value)
     }
 
@@ -104,7 +160,15 @@ impl Env {
         })
     }
 
-    pub(super) fn home(&self) -> Option<PathBuf> {
+    /// Where the user keeps settings.
+    pub(crate) fn config_home(&self) -> Option<PathBuf> {
+        let chosen = self.peek("XDG_CONFIG_HOME").map(PathBuf::from);
+        chosen
+            .filter(|path| path.is_absolute())
+            .or_else(|| Some(self.home()?.join(".config")))
+    }
+
+    pub(crate) fn home(&self) -> Option<PathBuf> {
         self.peek("HOME")
             .map(PathBuf::from)
             .or_else(std::env::home_dir)
@@ -113,13 +177,17 @@ impl Env {
     /// An absolute path. A service file does not expand `~`, so that is done here.
     pub(super) fn path(&mut self, name: &'static str) -> Option<PathBuf> {
         self.peek(name)?;
-        let written = as_meant(Path::new(self.variables.get(&OsString::from(name))?))?;
+        let written = as_meant(Path::new(self.value(name)?))?;
         let expanded = match (written.strip_prefix("~"), self.home()) {
             (Ok(rest), Some(home)) => home.join(rest),
-            _ => written.to_owned(),
+            // A file's settings must mean the same from every directory.
+            _ => self
+                .in_file(name)
+                .and_then(|(_, file)| file.parent())
+                .map_or(written.to_owned(), |directory| directory.join(written)),
         };
         let path = std::path::absolute(&expanded).unwrap_or(expanded);
-        self.note(name, path.display(), "environment");
+        self.note(name, path.display(), self.origin(name));
         Some(path)
     }
 

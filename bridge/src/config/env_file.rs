@@ -8,12 +8,14 @@ use super::token::starts_with_scheme;
 use crate::os::files;
 use gateway_bridge_core::text::tier::Tier;
 
-const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
+pub(crate) const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
 pub(super) const TIER_NAMES: [&str; 2] = ["REMOTE_TASK_TIER", "AG2_REMOTE_TIER"];
+/// Settings whose quotes may be a part of the value.
+const COMMANDS: [&str; 2] = ["REMOTE_TASK_ON_TASK", "REMOTE_BRIDGE_EXEC"];
 const QUOTES: [char; 3] = ['\'', '"', '`'];
 
 /// What such a file says.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct EnvFile {
     values: HashMap<String, String>,
     lone_token: Option<String>,
@@ -72,10 +74,13 @@ impl EnvFile {
                     let exported = name
                         .strip_prefix("export")
                         .filter(|rest| rest.starts_with(char::is_whitespace));
-                    file.values.insert(
-                        exported.unwrap_or(name).trim().to_owned(),
-                        unquote(value).to_owned(),
-                    );
+                    let name = exported.unwrap_or(name).trim();
+                    let meant = if COMMANDS.contains(&name) {
+                        command(value)
+                    } else {
+                        unquote(value).to_owned()
+                    };
+                    file.values.insert(name.to_owned(), meant);
                     unquote(value)
                 }
                 None => {
@@ -102,6 +107,16 @@ impl EnvFile {
             .filter_map(|name| self.values.get(*name))
             .map(String::as_str)
             .find(|value| !value.is_empty())
+    }
+
+    /// A value that may stand in for a variable. The token may not: it is looked for in an order of its own.
+    pub(super) fn setting(&self, name: &str) -> Option<&str> {
+        let value = self.values.get(name)?;
+        (!TOKEN_NAMES.contains(&name)).then_some(value)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.values.keys().map(String::as_str)
     }
 
     /// The token that an assignment gives.
@@ -149,6 +164,14 @@ pub fn unquote(value: &str) -> &str {
 /// The same, and without a comment after an unquoted value. Not for a token, where a guess could cut a secret short.
 pub(super) fn plain(value: &str) -> &str {
     unquote(without_comment(unquote(value)))
+}
+
+/// A command may be quoted as a whole, as a shell needs it, or stand bare with quotes round its arguments.
+fn command(value: &str) -> String {
+    match shell_words::split(value).as_deref() {
+        Ok([whole]) => whole.clone(),
+        _ => value.trim().to_owned(),
+    }
 }
 
 fn without_comment(text: &str) -> &str {

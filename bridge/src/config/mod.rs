@@ -1,5 +1,6 @@
 //! Settings and credentials, each with its origin. `docs/configuration.md` lists them.
 
+pub(crate) mod agent;
 mod credential;
 mod default_tier;
 mod env;
@@ -25,7 +26,6 @@ use reqwest::header::HeaderValue;
 pub use watching::LogSettings;
 
 use self::credential::ChannelFiles;
-use crate::os::modes;
 use crate::workspace::Workspace;
 use gateway_bridge_core::link::Policy;
 use gateway_bridge_core::text::tier::Tier;
@@ -128,6 +128,7 @@ impl Settings {
         };
         let (credential, token_file) = Credential::from_env(env, &channels)?;
         tier_sources.extend(credential.file.iter().map(|file| file.path.clone()));
+        tier_sources.extend(env.file.iter().map(|file| file.path.clone()));
         tier_sources.sort();
         tier_sources.dedup();
 
@@ -170,6 +171,8 @@ impl Settings {
 
 /// The directories and the instance alone, which need no credential.
 pub fn workspace(env: &mut Env) -> Result<Workspace, ConfigError> {
+    env.fault.clone().map_or(Ok(()), Err)?;
+    let root = env.agent.clone().unwrap_or_default().default_root();
     let instance = match env.text("GATEWAY_INSTANCE") {
         None => Instance::default(),
         Some(name) => Instance::named(&name).ok_or_else(|| {
@@ -185,7 +188,7 @@ pub fn workspace(env: &mut Env) -> Result<Workspace, ConfigError> {
         let home = env.home().ok_or_else(|| {
             ConfigError(format!("there is no home directory: set HOME or {name}"))
         })?;
-        let path = home.join(modes::DEFAULT_ROOT).join(default);
+        let path = home.join(&root).join(default);
         env.note(name, path.display(), "default");
         Ok(path)
     };
@@ -272,7 +275,11 @@ fn hook(env: &mut Env) -> Result<Option<Hook>, ConfigError> {
         return Ok(None);
     };
     // Its arguments may hold a secret.
-    env.note("REMOTE_TASK_ON_TASK", "(a command)", "environment");
+    env.note(
+        "REMOTE_TASK_ON_TASK",
+        "(a command)",
+        env.origin("REMOTE_TASK_ON_TASK"),
+    );
     Hook::parse(&command)
         .map(Some)
         .map_err(|why| ConfigError(format!("REMOTE_TASK_ON_TASK is not a command: {why}")))

@@ -5,7 +5,9 @@ use std::path::Path;
 
 /// The default workspace, in the home directory.
 pub const DEFAULT_ROOT: &str = ".ag2-sparrow";
-const DEFAULTS: [&str; 4] = ["task_dir", "result_dir", "state", "logs"];
+/// The directory in it that holds the workspaces of named agents.
+pub const AGENTS: &str = "agents";
+const DEFAULTS: [&str; 5] = ["task_dir", "result_dir", "state", "logs", AGENTS];
 
 /// The mode before the umask. A directory that the user chose or opened up may serve a worker that is another user.
 ///

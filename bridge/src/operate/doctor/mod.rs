@@ -42,7 +42,7 @@ enum Outcome {
 pub async fn examine(mut env: Env) -> Findings {
     let settings = Settings::from_env(&mut env)
         .and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings));
-    let workspace = config::workspace(&mut Env::of_process()).ok();
+    let workspace = config::workspace(&mut env.clone()).ok();
     let standing = workspace
         .as_ref()
         .map(|workspace| Standing::read(workspace, SystemClock.unix_now()));

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod breakages;
+mod config_file;
 mod doctor;
 mod health;
 mod logs;

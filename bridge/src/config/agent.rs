@@ -1,0 +1,187 @@
+//! The agents on this host. Each has a config file, which `setup` writes, and a workspace of its own.
+
+use std::fmt;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use gateway_bridge_core::wire::ids::Instance;
+
+use super::env_file::EnvFile;
+use super::{ConfigError, Env, credential};
+use crate::os::modes;
+
+const DEFAULT: &str = "default";
+pub(crate) const DIRECTORY_VARIABLE: &str = "REMOTE_BRIDGE_CONFIG_DIR";
+/// These say who an agent is and where it works. A shell that has them is set up for some other agent than the named one.
+const OF_ONE_AGENT: [&str; 16] = [
+    "REMOTE_TASK_TOKEN",
+    "AG2_REMOTE_TOKEN",
+    "REMOTE_TASK_TOKEN_FILE",
+    "REMOTE_TASK_URL",
+    "AG2_REMOTE_URL",
+    "AG2_DEVICE_ENV",
+    "CLAUDE_CONFIG_DIR",
+    "GATEWAY_CREDENTIALS_INJECTED",
+    "GATEWAY_INSTANCE",
+    "AGENT_MXID",
+    "AGENT_ID",
+    "AG2_IDENTITY_PINNED",
+    "AGENT_CONNECT_TASK_DIR",
+    "AGENT_CONNECT_RESULT_DIR",
+    "AGENT_CONNECT_STATE_DIR",
+    "REMOTE_MEDIA_DIR",
+];
+
+/// An agent's name. It is safe in a path and in a unit's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Agent(String);
+
+/// The config file that an [`Env`] has taken settings from.
+#[derive(Clone)]
+pub(crate) struct ConfigFile {
+    pub path: PathBuf,
+    pub contents: EnvFile,
+    /// It still says where the agent's messages are, but starts no bridge.
+    pub is_retired: bool,
+}
+
+impl Agent {
+    /// Its name, unless it is the one that a bare command means.
+    pub fn name(&self) -> Option<&str> {
+        Some(self.0.as_str()).filter(|name| *name != DEFAULT)
+    }
+
+    /// Where its config file belongs.
+    pub fn file(&self, env: &Env) -> Result<PathBuf, ConfigError> {
+        let directory = directory(env).ok_or_else(|| {
+            ConfigError(format!(
+                "there is no home directory: set HOME or {DIRECTORY_VARIABLE}"
+            ))
+        })?;
+        Ok(directory.join(format!("{self}.env")))
+    }
+
+    /// Its workspace unless a setting names another, from the home directory.
+    pub(super) fn default_root(&self) -> PathBuf {
+        let root = Path::new(modes::DEFAULT_ROOT);
+        self.name()
+            .map_or(root.to_owned(), |name| root.join(modes::AGENTS).join(name))
+    }
+}
+
+impl ConfigFile {
+    /// The name that a config file has once its agent is retired.
+    pub fn retired(path: &Path) -> PathBuf {
+        path.with_added_extension("retired")
+    }
+
+    fn read(path: PathBuf, is_retired: bool) -> Result<Option<Self>, ConfigError> {
+        let contents = match EnvFile::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => None,
+            outcome => outcome.map_err(|error| {
+                ConfigError(format!(
+                    "{} cannot be used ({error}): make it a readable text file",
+                    path.display()
+                ))
+            })?,
+        };
+        Ok(contents.map(|contents| Self {
+            path,
+            contents,
+            is_retired,
+        }))
+    }
+}
+
+impl Env {
+    /// The settings of the agent that `--agent` names, or else of the one that the variables describe.
+    ///
+    /// A config file that cannot be used is reported by [`super::workspace`], so each command fails in its own way.
+    pub(crate) fn for_agent(&self, agent: Option<&Agent>) -> Self {
+        let mut env = self.afresh();
+        env.agent = agent.cloned();
+        env.fault = env.add_config_file().err();
+        env
+    }
+
+    fn add_config_file(&mut self) -> Result<(), ConfigError> {
+        let Some(agent) = self.agent.clone() else {
+            // A home that this user may not enter, as in a container, holds no file of theirs.
+            let path = Agent::default().file(self).ok();
+            return match path.filter(|path| path.symlink_metadata().is_ok()) {
+                Some(path) if !credential::is_given(&mut self.afresh()) => {
+                    ConfigFile::read(path, false)?.map_or(Ok(()), |file| self.adopt(file))
+                }
+                _ => Ok(()),
+            };
+        };
+        for name in OF_ONE_AGENT {
+            if self.hide(name) {
+                self.warnings.push(format!(
+                    "{name} is set, but with --agent only the agent's config file can set it"
+                ));
+            }
+        }
+        let path = agent.file(self)?;
+        let file = match ConfigFile::read(path.clone(), false)? {
+            None => ConfigFile::read(ConfigFile::retired(&path), true)?,
+            found => found,
+        };
+        self.adopt(file.ok_or_else(|| {
+            ConfigError(format!(
+                "there is no agent called {agent}, since {} does not exist: run `remote-gateway-bridge setup --agent \
+                 {agent}`, or see `remote-gateway-bridge status --all`",
+                path.display()
+            ))
+        })?)
+    }
+
+    fn adopt(&mut self, file: ConfigFile) -> Result<(), ConfigError> {
+        let (path, mode) = (
+            file.path.display(),
+            file.path.metadata().map_or(0, |found| found.mode()),
+        );
+        if mode & 0o002 != 0 {
+            return Err(ConfigError(format!(
+                "anyone can write {path}, and it can name commands to run: check it, then `chmod 600` it"
+            )));
+        }
+        if mode & 0o066 != 0 {
+            self.warnings
+                .push(format!("{path} is open to other users: `chmod 600` it"));
+        }
+        self.file = Some(file);
+        Ok(())
+    }
+}
+
+fn directory(env: &Env) -> Option<PathBuf> {
+    let mut env = env.afresh();
+    env.path(DIRECTORY_VARIABLE)
+        .or_else(|| Some(env.config_home()?.join("remote-gateway-bridge")))
+}
+
+impl Default for Agent {
+    fn default() -> Self {
+        Self(DEFAULT.to_owned())
+    }
+}
+
+impl FromStr for Agent {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Instance::named(name)
+            .filter(|_| !name.starts_with('-'))
+            .map(|_| Self(name.to_owned()))
+            .ok_or("use 1 to 32 letters, digits, `_` and `-`, with no `-` first")
+    }
+}
+
+impl fmt::Display for Agent {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
