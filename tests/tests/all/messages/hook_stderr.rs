@@ -29,7 +29,7 @@ fn story(rig: &Rig) -> String {
         .command(crate::BRIDGE)
         .args(["tasks", "task-1"])
         .output();
-    String::from_utf8(output.unwrap().stdout).unwrap()
+    String::from_utf8_lossy(&output.expect("it runs").stdout).into_owned()
 }
 
 #[tokio::test]
