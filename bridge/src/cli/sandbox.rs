@@ -1,7 +1,8 @@
 //! `sandbox`: runs a local gateway, or steers the one that is running.
 
+use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use clap::value_parser;
 use serde_json::{Map, Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::operate::terminal::inert;
+use crate::os::files;
 use gateway_bridge_proof::sandbox::{
     self, Command, Options, Outcome, Overview, Rejection, Remote, Sandbox,
 };
@@ -19,6 +22,8 @@ const EXAMPLES: &str = "\
 Examples:
   remote-gateway-bridge sandbox               start it, and print the line that starts a bridge
   remote-gateway-bridge sandbox send hello    from another shell: send a task, show its answer
+  remote-gateway-bridge sandbox send - <a.py  the same, with the text from stdin
+  remote-gateway-bridge sandbox messages      the owner's DMs; `uploads` lists the files
   remote-gateway-bridge sandbox revoke        then `rotate`, or `approve` the bridge's claim
 
 Exit codes: 0 done, 1 refused or not answered, 2 bad usage, 3 no sandbox to start or reach.";
@@ -50,6 +55,9 @@ pub struct Args {
     /// How long each request waits before it is handled
     #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = seconds)]
     delay: Duration,
+    /// Answer 413 to a result with more text than this
+    #[arg(long, value_name = "BYTES")]
+    result_limit: Option<usize>,
 }
 
 #[derive(clap::Subcommand)]
@@ -58,6 +66,23 @@ enum Control {
     Status,
     /// Send a task and show its answer
     Send(Message),
+    /// Show the owner's DMs, and every other message that is not a task's answer
+    Messages,
+    /// List the files that were uploaded
+    Uploads {
+        /// Also write them to this directory
+        #[arg(long, value_name = "DIR")]
+        save: Option<PathBuf>,
+    },
+    /// Answer 413 to a result with more text than this, until `limit --end`
+    Limit {
+        /// The most bytes of text
+        #[arg(required_unless_present = "end")]
+        bytes: Option<usize>,
+        /// Lift the limit
+        #[arg(long, conflicts_with = "bytes")]
+        end: bool,
+    },
     /// Fail every request, until `outage --end`
     Outage {
         /// The HTTP status to fail with
@@ -90,8 +115,15 @@ enum Control {
 
 #[derive(clap::Args)]
 struct Message {
-    /// What the sender says
-    text: String,
+    /// What the sender says, or - to read that from stdin
+    #[arg(required_unless_present = "files")]
+    text: Option<String>,
+    /// Attach a file. It can be given several times
+    #[arg(long = "file", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// The room: a word such as `ops`, or a whole id [default: the owner's DM, or `shared` for other tiers]
+    #[arg(long, value_parser = room)]
+    room: Option<String>,
     /// How far the gateway trusts the sender
     #[arg(long, default_value = "owner", value_parser = ["owner", "team", "guest"])]
     tier: String,
@@ -137,11 +169,17 @@ async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
                     delay,
                     ..Options::default()
                 },
+                args.result_limit,
                 printer,
             )
             .await;
         }
         Some(Control::Send(message)) => return send(&Remote::find(&dir)?, message, printer).await,
+        Some(Control::Messages) => return show_messages(&Remote::find(&dir)?, printer).await,
+        Some(Control::Uploads { save }) => {
+            return show_uploads(&Remote::find(&dir)?, save.as_deref(), printer).await;
+        }
+        Some(Control::Limit { bytes, .. }) => Command::LimitResults(bytes),
         Some(Control::Status) => Command::Look,
         Some(Control::Outage { end: true, .. }) => Command::EndOutage,
         Some(Control::Outage { status, .. }) => Command::BeginOutage(status),
@@ -158,17 +196,21 @@ async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
     })
 }
 
-async fn serve(options: Options, printer: Printer) -> anyhow::Result<ExitCode> {
+async fn serve(
+    options: Options,
+    result_limit: Option<usize>,
+    printer: Printer,
+) -> anyhow::Result<ExitCode> {
     let (mut interrupt, mut terminate) = (
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,
     );
     let sandbox = Sandbox::start(options).await?;
+    sandbox.set_result_limit(result_limit);
     let (url, dir, workspace) = (sandbox.url(), sandbox.dir(), sandbox.workspace());
     // A worker may be started before the bridge.
     for path in ["tasks", "results"].map(|name| workspace.join(name)) {
-        std::fs::create_dir_all(&path)
-            .with_context(|| format!("cannot make {}", path.display()))?;
+        fs::create_dir_all(&path).with_context(|| format!("cannot make {}", path.display()))?;
     }
 
     let program = shell_words::quote(&std::env::current_exe()?.to_string_lossy()).into_owned();
@@ -205,7 +247,10 @@ async fn serve(options: Options, printer: Printer) -> anyhow::Result<ExitCode> {
 }
 
 async fn send(remote: &Remote, message: Message, printer: Printer) -> anyhow::Result<ExitCode> {
-    let id = remote.send(&message.text, &message.tier).await?;
+    let id = match compose(&message) {
+        Ok(whole) => remote.send_message(whole).await?,
+        Err(error) => return Ok(printer.fail(2, &format!("{error:#}"), json!({}))),
+    };
     if message.no_wait {
         return Ok(printer.show(&id, json!({"id": id})));
     }
@@ -230,6 +275,82 @@ async fn send(remote: &Remote, message: Message, printer: Printer) -> anyhow::Re
     })
 }
 
+fn compose(message: &Message) -> anyhow::Result<sandbox::Message> {
+    let text = match message.text.as_deref().unwrap_or_default() {
+        "-" => io::read_to_string(io::stdin()).context("cannot read stdin as text")?,
+        text => text.to_owned(),
+    };
+    let mut whole = sandbox::Message::new(&text, &message.tier);
+    whole.room = message.room.clone();
+    for path in &message.files {
+        whole.files.push(sandbox::File {
+            name: path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            content: fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
+        });
+    }
+    Ok(whole)
+}
+
+async fn show_messages(remote: &Remote, printer: Printer) -> anyhow::Result<ExitCode> {
+    let messages = remote.messages().await?;
+    let mut lines = Vec::new();
+    for message in &messages {
+        let whose = if message.is_owner_dm {
+            " (the owner's DM)"
+        } else {
+            ""
+        };
+        lines.push(format!("{}{whose}", inert(&message.room)));
+        lines.extend(message.body.lines().map(|line| format!("  {line}")));
+    }
+    Ok(printer.list(
+        &lines,
+        "No message has been posted.",
+        json!({"messages": messages}),
+    ))
+}
+
+async fn show_uploads(
+    remote: &Remote,
+    save: Option<&Path>,
+    printer: Printer,
+) -> anyhow::Result<ExitCode> {
+    let (mut lines, mut rows) = (Vec::new(), Vec::new());
+    for (upload, number) in remote.uploads().await?.into_iter().zip(1..) {
+        let (room, sandbox::File { name, content }) = (upload.room, upload.file);
+        let path = match save
+            .map(|directory| save_upload(directory, number, &name, &content))
+            .transpose()
+        {
+            Ok(path) => path.map(|path| path.to_string_lossy().into_owned()),
+            Err(error) => return Ok(printer.fail(1, &error.to_string(), json!({}))),
+        };
+        let shown = path.as_ref().unwrap_or(&name);
+        lines.push(inert(&format!("{room}  {shown}  {} bytes", content.len())));
+        rows.push(json!({"room": room, "name": name, "bytes": content.len(), "path": path}));
+    }
+    Ok(printer.list(
+        &lines,
+        "No file has been uploaded.",
+        json!({"uploads": rows}),
+    ))
+}
+
+/// The number keeps apart uploads of one name. A bridge chose that name, so it is never a path.
+fn save_upload(directory: &Path, number: usize, name: &str, content: &[u8]) -> io::Result<PathBuf> {
+    let name: String = name.replace(['/', '\0'], "_");
+    let path = directory.join(format!(
+        "{number}-{}",
+        &name[..name.floor_char_boundary(200)]
+    ));
+    files::replace(&path, content).map_err(files::at(&path))?;
+    Ok(path)
+}
+
 fn describe(overview: &Overview) -> String {
     let Overview {
         url, tasks, polls, ..
@@ -237,6 +358,10 @@ fn describe(overview: &Overview) -> String {
     let gateway = overview.outage.map_or("serving".to_owned(), |status| {
         format!("in an outage (HTTP {status})")
     });
+    let limit = overview
+        .result_limit
+        .map(|bytes| format!(", taking results of up to {bytes} bytes"))
+        .unwrap_or_default();
     let credential = overview.revoked.map_or("accepted".to_owned(), |status| {
         format!("revoked (HTTP {status})")
     });
@@ -249,7 +374,7 @@ fn describe(overview: &Overview) -> String {
         .map(|age| format!(", the last {age:.0} s ago"))
         .unwrap_or_default();
     format!(
-        "gateway     {gateway} at {url}\n\
+        "gateway     {gateway} at {url}{limit}\n\
          credential  {credential}, in {}\n\
          claim       {claim}\n\
          polls       {polls}{last}\n\
@@ -282,6 +407,11 @@ impl Printer {
         ExitCode::SUCCESS
     }
 
+    fn list(self, lines: &[String], if_none: &str, json: Value) -> ExitCode {
+        let text = lines.join("\n");
+        self.show(if lines.is_empty() { if_none } else { &text }, json)
+    }
+
     fn fail(self, code: u8, reason: &str, mut json: Value) -> ExitCode {
         if self.json {
             json["error"] = reason.into();
@@ -312,6 +442,16 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok()
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     number.ok_or("expected seconds, such as 2 or 0.5")
+}
+
+fn room(text: &str) -> Result<String, &'static str> {
+    match text {
+        _ if text.is_empty() || text.contains(char::is_whitespace) => {
+            Err("expected one word, such as ops")
+        }
+        _ if text.contains(':') => Ok(text.to_owned()),
+        _ => Ok(format!("!{}:sandbox.invalid", text.trim_start_matches('!'))),
+    }
 }
 
 fn rejection(status: String) -> Rejection {

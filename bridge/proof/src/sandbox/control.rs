@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use axum::{Json, Router};
@@ -15,11 +16,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+use super::chat::{self, Message, RoomFile, RoomMessage};
 use super::directory::{self, Address};
 use super::shared::Shared;
-use super::{Counts, Outcome, Rejection, listener, new_task_id, random_hex, routes, task};
+use super::{Counts, Outcome, Rejection, listener, random_hex, routes};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Room for several files past a bridge's own limit.
+const MAX_CALL_BYTES: usize = 256 << 20;
 
 /// A change to a running sandbox. [`Sandbox`](super::Sandbox) has a method for each.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +47,8 @@ pub enum Command {
     Refuse,
     /// Serve the answered tasks again.
     Replay,
+    /// Answer 413 to a result with more bytes of text than this.
+    LimitResults(Option<usize>),
 }
 
 /// Where a sandbox stands.
@@ -65,6 +71,9 @@ pub struct Overview {
     pub polls: usize,
     /// Seconds since a poll was last open.
     pub last_poll_age_s: Option<f64>,
+    /// The most bytes of text in a result, if there is a limit.
+    #[serde(default)]
+    pub result_limit: Option<usize>,
 }
 
 /// A sandbox in another process.
@@ -93,14 +102,22 @@ impl Remote {
 
     /// Queues a message from a sender of this tier, and returns the task's id.
     pub async fn send(&self, text: &str, tier: &str) -> anyhow::Result<String> {
-        self.call(
-            Call::Send {
-                text: text.to_owned(),
-                tier: tier.to_owned(),
-            },
-            Duration::ZERO,
-        )
-        .await
+        self.send_message(Message::new(text, tier)).await
+    }
+
+    /// The same, with files or in another room.
+    pub async fn send_message(&self, message: Message) -> anyhow::Result<String> {
+        self.call(Call::Send(message), Duration::ZERO).await
+    }
+
+    /// What bridges have posted besides results, oldest first.
+    pub async fn messages(&self) -> anyhow::Result<Vec<RoomMessage>> {
+        self.call(Call::Messages, Duration::ZERO).await
+    }
+
+    /// What they have uploaded, oldest first.
+    pub async fn uploads(&self) -> anyhow::Result<Vec<RoomFile>> {
+        self.call(Call::Uploads, Duration::ZERO).await
     }
 
     /// Waits for a task to end, and gives its answer if it has one. `None` if `patience` ran out.
@@ -135,7 +152,9 @@ impl Remote {
 #[derive(Serialize, Deserialize)]
 enum Call {
     Apply(Command),
-    Send { text: String, tier: String },
+    Send(Message),
+    Messages,
+    Uploads,
     Ended { id: String, patience: Duration },
 }
 
@@ -160,7 +179,9 @@ pub(super) async fn listen(shared: &Arc<Shared>) -> anyhow::Result<Address> {
     };
     listener::serve(
         listener::Plain(socket),
-        Router::new().route("/control", post(handler)),
+        Router::new()
+            .route("/control", post(handler))
+            .layer(DefaultBodyLimit::max(MAX_CALL_BYTES)),
         &shared.closed,
     );
     Ok(address)
@@ -175,17 +196,9 @@ async fn answer(shared: &Shared, call: Call) -> Value {
                     .map_err(|error| format!("{error:#}"))
             )
         }
-        Call::Send { text, tier } => {
-            let id = new_task_id();
-            let mut task = task(&id, &text);
-            if tier != "owner" {
-                task["user_id"] = format!("@{tier}:sandbox.invalid").into();
-                task["channel_id"] = "!shared:sandbox.invalid".into();
-                task["access_tier"] = tier.into();
-            }
-            shared.change(|state, now| state.leases.handle_send(task, now));
-            id.into()
-        }
+        Call::Send(message) => chat::send(shared, message).into(),
+        Call::Messages => json!(shared.read(|state| chat::messages(&state.traffic))),
+        Call::Uploads => json!(shared.read(|state| chat::uploads(&state.traffic))),
         Call::Ended { id, patience } => {
             match tokio::time::timeout(patience, shared.ended(&id)).await {
                 Ok(Some(record)) => {
@@ -209,6 +222,7 @@ fn apply(shared: &Shared, command: Command) -> anyhow::Result<()> {
             shared.change(|state, _| state.access.approve(code.as_deref()))?
         }
         Command::Refuse => shared.change(|state, _| state.access.refuse()),
+        Command::LimitResults(bytes) => shared.change(|state, _| state.result_limit = bytes),
         Command::Replay => _ = shared.change(|state, _| state.leases.handle_replay()),
     }
     Ok(())
@@ -231,6 +245,7 @@ fn overview(shared: &Shared) -> Overview {
             approval_code: state.access.pending_code().map(str::to_owned),
             tasks: state.leases.counts(),
             polls: state.traffic.polls.len(),
+            result_limit: state.result_limit,
             last_poll_age_s: last_poll.map(|at| (now - at).as_secs_f64()),
         }
     })

@@ -4,6 +4,7 @@
 //! Every time that they report is a [`Duration`] since [`Sandbox::started`].
 
 mod access;
+mod chat;
 mod control;
 mod directory;
 mod leases;
@@ -23,6 +24,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 pub use access::{ApprovalError, Rejection};
+pub use chat::{File, Message, RoomFile, RoomMessage};
 pub use control::{Command, Overview, Remote};
 pub use directory::default_dir;
 pub use observed::{
@@ -233,6 +235,11 @@ impl Sandbox {
         self.shared.change(|state, _| state.delay = delay);
     }
 
+    /// Answers 413 to a result whose text has more bytes than this.
+    pub fn set_result_limit(&self, bytes: Option<usize>) {
+        self.shared.change(|state, _| state.result_limit = bytes);
+    }
+
     /// Says who is in a room. Until then it is the agent and the owner.
     pub fn set_members(&self, room: &str, members: &[&str]) {
         let members = members.iter().map(|&member| member.to_owned()).collect();
@@ -242,11 +249,7 @@ impl Sandbox {
 
     /// Offers a file for download, and returns the URL for a media marker.
     pub fn add_media(&self, content: impl Into<Vec<u8>>) -> String {
-        let (name, content) = (random_hex::<8>(), content.into());
-        let url = format!("{}/v1/media/{name}", self.url());
-        self.shared
-            .change(|state, _| state.media.insert(name, content.into()));
-        url
+        self.shared.add_media(content.into())
     }
 
     /// The moment from which all reported times count.

@@ -200,6 +200,10 @@ async fn result(shared: Gateway, Json(json): Json<Value>) -> Reply {
     if !json["body"].is_string() && json["status"] != "rejected" {
         return Err(Refusal(400, "body must be a string"));
     }
+    let bytes = json["body"].as_str().map_or(0, str::len);
+    if shared.read(|state| state.result_limit.is_some_and(|limit| bytes > limit)) {
+        return Err(Refusal(413, "too_large"));
+    }
     let thread = &json["thread"];
     if !(thread.is_null() || *thread == false || *thread == "ask") {
         return Err(Refusal(400, "thread must be \"ask\", false or null"));

@@ -29,6 +29,7 @@ pub struct State {
     pub access: Access,
     pub outage: Option<u16>,
     pub delay: Duration,
+    pub result_limit: Option<usize>,
     pub members: HashMap<String, Vec<String>>,
     pub media: HashMap<String, Bytes>,
     pub traffic: Traffic,
@@ -48,6 +49,7 @@ impl Shared {
                 access: Access::default(),
                 outage: None,
                 delay: options.delay,
+                result_limit: None,
                 members: HashMap::new(),
                 media: HashMap::new(),
                 traffic: Traffic::default(),
@@ -90,6 +92,14 @@ impl Shared {
             ended => Some(ended.cloned()),
         };
         self.wait_for(|| self.read(look)).await
+    }
+
+    /// Offers a file for download, and gives its URL.
+    pub fn add_media(&self, content: Vec<u8>) -> String {
+        let name = random_hex::<8>();
+        let url = format!("{}/v1/media/{name}", self.url);
+        self.change(|state, _| state.media.insert(name, content.into()));
+        url
     }
 
     pub fn rotate(&self) -> anyhow::Result<()> {
