@@ -14,6 +14,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::{NamedTempFile, PersistError};
 
+use super::syncs;
+
 /// The largest settings or status file, in bytes.
 pub const SETTINGS_LIMIT: u64 = gateway_status::MAX_FILE_BYTES;
 /// How the name of a temporary file starts. The writer's process id follows.
@@ -155,7 +157,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Replaces a file by rename, so that it survives a power cut.
 pub fn replace_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let file = stage(path, bytes)?;
-    file.as_file().sync_all()?;
+    syncs::flush(file.as_file())?;
     file.persist(path)?;
     sync(parent(path))
 }
@@ -168,7 +170,7 @@ pub fn replace_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
 /// Publishes a synced file, unless its name is taken.
 pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let file = stage(path, bytes)?;
-    file.as_file().sync_all()?;
+    syncs::flush(file.as_file())?;
     file.persist_noclobber(path)?;
     Ok(())
 }
@@ -222,7 +224,7 @@ fn move_by_copy(
         io::copy(&mut open_no_follow(from)?, &mut copy)?;
     }
     copy.as_file().set_modified(found.modified()?)?;
-    copy.as_file().sync_all()?;
+    syncs::flush(copy.as_file())?;
     place(copy)?;
     sync(parent(to))?;
     fs::remove_file(from)
@@ -258,18 +260,11 @@ pub fn under_free_name(
 
 /// Makes a file's content, or the renames into a directory, survive a power cut.
 pub fn sync(path: &Path) -> io::Result<()> {
-    match File::open(path)?.sync_all() {
-        // Some file systems cannot sync a directory, and refusing every task there would help nobody.
-        Err(error)
-            if matches!(
-                error.kind(),
-                ErrorKind::InvalidInput | ErrorKind::Unsupported
-            ) =>
-        {
-            Ok(())
-        }
-        outcome => outcome,
-    }
+    syncs::flush(&File::open(path)?)
+}
+
+fn hand_over(path: &Path) -> io::Result<()> {
+    syncs::hand_over(&File::open(path)?)
 }
 
 /// Syncs those of the paths that exist. Each is opened in its turn, since a large batch would run out of descriptors.
@@ -277,7 +272,7 @@ pub(crate) fn sync_together(paths: &[PathBuf]) -> io::Result<()> {
     /// The file system commits syncs that wait together in one go.
     const THREADS: usize = 8;
     let sync_each = |share: &[PathBuf]| {
-        share.iter().try_for_each(|path| match sync(path) {
+        share.iter().try_for_each(|path| match hand_over(path) {
             Err(error) if is_absence(&error) => Ok(()),
             outcome => outcome.map_err(at(path)),
         })
@@ -294,12 +289,15 @@ pub(crate) fn sync_together(paths: &[PathBuf]) -> io::Result<()> {
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
-    })
+    })?;
+    syncs::flush_devices(paths)
 }
 
 /// Syncs a file that a worker wrote, if that can be done. It is no less worth sending or keeping if not.
+///
+/// The sync of its directory, which follows, has the flush.
 pub(crate) fn sync_content(path: &Path) {
-    let _ = open_no_follow(path).and_then(|file| file.sync_all());
+    let _ = open_no_follow(path).and_then(|file| syncs::hand_over(&file));
 }
 
 /// Runs `write`, and once more after making the directory of `path` if that was missing.
@@ -332,7 +330,8 @@ pub fn make_directory(directory: &Path) -> io::Result<()> {
         .recursive(true)
         .mode(super::modes::for_directory(directory))
         .create(directory)?;
-    sync(parent(directory))
+    // Their sync has the flush.
+    hand_over(parent(directory))
 }
 
 /// Turns "no such file" into `None`.

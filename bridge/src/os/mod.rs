@@ -3,5 +3,6 @@
 pub mod files;
 pub mod modes;
 pub mod process;
+pub mod syncs;
 pub mod threads;
 pub mod writers;

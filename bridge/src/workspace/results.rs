@@ -9,7 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use gateway_bridge_core::disk::{Fault, Look, RESULT_LIMIT, Sight, Stamp};
 
 use crate::os::files;
-use crate::os::writers::is_open_for_writing;
+use crate::os::writers;
 
 /// Looks at each file, and stops once it has read as much as one result may hold.
 pub fn look_at(directory: &Path, looks: &[Look]) -> Vec<Sight> {
@@ -52,7 +52,11 @@ fn sight(path: &Path, look: &Look) -> io::Result<Sight> {
     let Some(file) = files::if_present(files::open_no_follow(path))? else {
         return Ok(Sight::Absent);
     };
-    let is_open = is_open_for_writing(&file);
+    let is_worth_asking =
+        writers::IS_QUICK_TO_ASK || !look.is_known_whole(stamp(&file.metadata()?));
+    let is_open = is_worth_asking
+        .then(|| writers::is_open_for_writing(&file, path))
+        .flatten();
     let found = file.metadata()?;
     let wait = look.time_to_wait(stamp(&found), age(&found), is_open);
     if !wait.is_zero() {

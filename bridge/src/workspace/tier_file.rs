@@ -124,7 +124,7 @@ fn write_backup(path: &Path, entries: &Entries) -> io::Result<()> {
         .tempfile_in(directory)?;
     file.write_all(&serde_json::to_vec(entries)?)?;
     // Without this, a power cut could leave an empty backup in place of the last good one.
-    file.as_file().sync_all()?;
+    crate::os::syncs::hand_over(file.as_file())?;
     file.persist(path)?;
     Ok(())
 }

@@ -9,6 +9,8 @@ use notify::event::{AccessKind, ModifyKind, RenameMode};
 use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::os::writers;
+
 pub use gateway_bridge_core::disk::Activity;
 
 /// The name that [`WatchEvent`] first had.
@@ -44,9 +46,10 @@ impl Watcher {
             | EventKindMask::ACCESS_CLOSE;
         let ended = Arc::new(AtomicBool::new(false));
         let (watched, has_ended) = (directory.to_owned(), ended.clone());
+        let reports_closes = writers::reports_closes(directory);
         let handler = move |event: notify::Result<notify::Event>| {
             if let Some(event) = event.map_or(Some(WatchEvent::Rescan), |event| {
-                meaning_of(event, &watched)
+                meaning_of(event, &watched, reports_closes)
             }) {
                 has_ended.fetch_or(matches!(event, WatchEvent::WatchEnded), Ordering::Relaxed);
                 let _ = events.send(event);
@@ -72,7 +75,7 @@ impl Watcher {
     }
 }
 
-fn meaning_of(event: notify::Event, directory: &Path) -> Option<WatchEvent> {
+fn meaning_of(event: notify::Event, directory: &Path, reports_closes: bool) -> Option<WatchEvent> {
     if event.need_rescan() {
         return Some(WatchEvent::Rescan);
     }
@@ -85,7 +88,7 @@ fn meaning_of(event: notify::Event, directory: &Path) -> Option<WatchEvent> {
         EventKind::Modify(ModifyKind::Name(RenameMode::From | RenameMode::Both)) => return None,
         EventKind::Modify(ModifyKind::Name(_)) => Activity::Renamed,
         EventKind::Access(AccessKind::Close(_)) => Activity::Closed,
-        EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => Activity::Writing,
+        EventKind::Modify(ModifyKind::Data(_)) if reports_closes => Activity::Writing,
         _ => Activity::Present,
     };
     let name = event.paths.first()?.file_name()?.to_str()?;

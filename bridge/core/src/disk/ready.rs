@@ -74,6 +74,11 @@ pub struct Look {
 }
 
 impl Look {
+    /// Whether it is read at once even if the system cannot say who has it open.
+    pub fn is_known_whole(&self, stamp: Stamp) -> bool {
+        self.finished == Some(stamp) || self.activity == Activity::Renamed
+    }
+
     /// How much longer the file must stay unchanged before it is read.
     ///
     /// `is_open` is whether any process has it open for writing, where the system can say.

@@ -167,5 +167,5 @@ fn try_writing(directory: &Path) -> io::Result<()> {
         .unwrap_or(directory);
     let mut file = tempfile::tempfile_in(nearest)?;
     file.write_all(&[1; TRIAL_BYTES])?;
-    file.sync_all()
+    crate::os::syncs::flush(&file)
 }

@@ -1,0 +1,86 @@
+//! On macOS each sync step and each commit costs a full flush of the drive, so their number is kept low.
+#![cfg(test)]
+
+use std::time::Duration;
+
+use gateway_bridge_core::bridge::{Action, Bridge, Event, Settings};
+use gateway_bridge_core::disk::{Findings, Known, Step, Survey, perform};
+use gateway_bridge_core::link::{Memory, Policy};
+use gateway_bridge_core::text::tier::Tier;
+use gateway_bridge_core::text::tier_map::{Caps, Reading};
+use gateway_bridge_core::time::{Instant, Moment};
+use gateway_bridge_core::wire::request::{Batch, Request};
+use gateway_bridge_core::wire::served::Served;
+use gateway_bridge_core::wire::token::BaseUrl;
+
+const NOW: Moment = Moment {
+    steady: Instant::ORIGIN,
+    wall: 1.8e9,
+};
+
+/// Does the disk's work until an ack is due or nothing is. Gives the flushes, and whether it was an ack.
+fn work(bridge: &mut Bridge) -> (usize, bool) {
+    let mut flushes = 0;
+    while let Some(action) = bridge.next_action(NOW) {
+        let event = match action {
+            Action::Send(_, Request::Ack { .. }) => return (flushes, true),
+            Action::Load => Event::Loaded(Ok(Survey::default())),
+            Action::LookUp(ids) => Event::LookedUp(Ok(Findings {
+                known: vec![Known::default(); ids.0.len()],
+                agent_id: None,
+                local_time: String::new(),
+                caps: Caps {
+                    reading: Reading::Missing,
+                    last_good: Default::default(),
+                    default: Tier::Owner,
+                    owner: None,
+                },
+            })),
+            Action::Write(steps) => Event::Wrote(perform(steps, |step| {
+                flushes += usize::from(matches!(
+                    step,
+                    Step::Sync(_) | Step::Commit(_) | Step::Preserve(_)
+                ));
+                Ok(())
+            })),
+            _ => continue,
+        };
+        bridge.handle(event, NOW);
+    }
+    (flushes, false)
+}
+
+#[test]
+fn three_flushes_lie_between_a_poll_reply_and_its_first_ack() {
+    for count in [1, 1000] {
+        let settings = Settings {
+            link: Policy {
+                poll_wait: Duration::from_secs(25),
+                stall_limit: None,
+                exit_when_stalled: false,
+                probe_every: None,
+                claim_retry: None,
+                has_token_file: false,
+            },
+            url: BaseUrl::parse("https://gateway.example").unwrap(),
+            instance: Default::default(),
+            results_dir: "results".into(),
+            provider: "remote".to_owned(),
+            media_marker: "media".to_owned(),
+            max_requests: 32,
+            ack_cooldown: Duration::ZERO,
+            scan_every: None,
+            has_hook: false,
+            pid: 1,
+        };
+        let mut bridge = Bridge::new(settings, Memory::default(), NOW);
+        work(&mut bridge);
+        let tasks = (0..count).map(|n| Served::parse(&format!(r#"{{"id": "task-{n}"}}"#)).unwrap());
+        let batch = Batch {
+            tasks: tasks.collect(),
+            ..Batch::default()
+        };
+        bridge.handle(Event::Polled(Ok(batch)), NOW);
+        assert_eq!(work(&mut bridge), (3, true));
+    }
+}
