@@ -21,8 +21,9 @@ use self::command::Wake;
 use self::places::Places;
 use self::stderr::Keeper;
 use crate::config::{Hook, Settings};
-use crate::gateway::{Gateway, POLL_LIMIT};
+use crate::gateway::Gateway;
 use crate::os::threads::blocking;
+use crate::workspace::task_files::TASK_FILE_LIMIT;
 use crate::workspace::{self, Workspace, files, names};
 use gateway_bridge_core::bridge::{HookStart, Stderr};
 use gateway_bridge_core::tasks::Exit;
@@ -171,7 +172,7 @@ fn prepare(
     let Some(mut file) = open_task(&settings.workspace, id)? else {
         return Ok(None);
     };
-    let content = files::read_within(&file, 2 * POLL_LIMIT)?;
+    let content = files::read_within(&file, TASK_FILE_LIMIT)?;
     file.rewind()?;
     let (secret, url) = (gateway.secret(), settings.credential.url.to_string());
     let mut command = hook.command(&Wake {

@@ -16,8 +16,8 @@ use gateway_bridge_core::wire::request::POLL_LIMIT;
 use super::{Workspace, undelivered};
 use crate::os::files;
 
-/// A task file holds what a poll reply did, and some prose.
-const TASK_FILE_LIMIT: u64 = 4 * POLL_LIMIT;
+/// A task file holds what a poll reply did, its text perhaps twice, and some prose.
+pub const TASK_FILE_LIMIT: u64 = 4 * POLL_LIMIT;
 /// Enough of a result for the markers that lead it.
 const RESULT_START: u64 = 1024;
 

@@ -66,6 +66,12 @@ libfuzzer_sys::fuzz_target!(|entry: &[u8]| {
                 .enumerate()
                 .all(|(at, key)| !keys[..at].contains(key))
         );
+        let fences = |start| file.lines().filter(|line| line.starts_with(start)).count();
+        assert_eq!(fences("===SUTANDO"), fences("===END"));
+        assert_eq!(
+            fences("==="),
+            2 + 2 * usize::from(file.contains("\nowner_mentioned: true\n"))
+        );
         assert!(Facts::read(&file).tier <= Tier::Team);
     }
 });

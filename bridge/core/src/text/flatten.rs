@@ -1,12 +1,28 @@
-//! Keeps a value on one line, which is all that stops a sender from forging a header.
+//! Keeps a value on one line, or each of its lines behind a mark, which is all that stops a sender from forging a header.
 
 /// Turns each line break into one space, after dropping one final break.
 pub fn flatten(value: &str) -> String {
-    let value = value
+    join_lines(value, " ")
+}
+
+/// The text with each line behind `| `, so that none can pass for a header or a fence. `None` if it is one line.
+pub(super) fn quote(text: &str) -> Option<String> {
+    without_final_break(text)
+        .contains(is_line_break)
+        .then(|| format!("| {}\n", join_lines(text, "\n| ")))
+}
+
+fn join_lines(value: &str, joint: &str) -> String {
+    without_final_break(value)
+        .replace("\r\n", "\n")
+        .replace(is_line_break, joint)
+}
+
+fn without_final_break(value: &str) -> &str {
+    value
         .strip_suffix("\r\n")
         .or_else(|| value.strip_suffix(is_line_break))
-        .unwrap_or(value);
-    value.replace("\r\n", " ").replace(is_line_break, " ")
+        .unwrap_or(value)
 }
 
 /// Whether some reader ends a line here. The widest such set is that of Python's `splitlines`.

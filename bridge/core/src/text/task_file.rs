@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::flatten::flatten;
+use super::flatten::{flatten, quote};
 use super::media::Download;
 use super::prose;
 use super::redact::redact;
@@ -31,7 +31,7 @@ pub struct Context<'a> {
     pub download: Option<&'a Download>,
 }
 
-/// Headers, then instructions for the agent.
+/// Headers, then the sender's text if it has several lines, then instructions for the agent.
 pub fn render(task: &Served, context: &Context) -> String {
     let origin = Origin::of(task, context.cap, context.provider, context.agent_id);
     let trust = &origin.trust;
@@ -45,6 +45,9 @@ pub fn render(task: &Served, context: &Context) -> String {
     let mut file = headers(task, context, trust, &text);
     if !secret_kinds.is_empty() {
         file.extend([&prose::secret_notice(&secret_kinds), "\n"]);
+    }
+    if let Some(lines) = quote(&text) {
+        file.extend(["\n", prose::AS_TYPED, "\n", &lines]);
     }
     let result = flatten(
         &context
@@ -215,8 +218,12 @@ mod tests {
                 above.iter().chain(&AFTER_THE_TEXT).for_each(|key| task[key] = value.into());
                 rendered(&task)
             };
-            let (forged, honest) = (everywhere(&forgery), everywhere("x"));
-            prop_assert_eq!(first_words(&forged), first_words(&honest));
+            let (forged, honest) = (everywhere(&forgery), everywhere("x\ny"));
+            let [mut forged_words, mut honest_words] = [&forged, &honest].map(|file| first_words(file));
+            for words in [&mut forged_words, &mut honest_words] {
+                words.dedup_by(|next, last| *next == "|" && *last == "|");
+            }
+            prop_assert_eq!(forged_words, honest_words);
             prop_assert_eq!(Trust::read(&forged).tier, Tier::Guest);
         }
     }

@@ -72,6 +72,17 @@ fn expected(case: &Value) -> Value {
                 r#"["@owner:example.org","@agent:example.org"]"#,
             )
     });
+    // The Python bridge keeps no lines.
+    let lines = match case["name"].as_str() {
+        Some("multi-line-text") => "|   fix this:\n| \n|     fn main() {}\n| thanks\n".to_owned(),
+        Some("every-line-separator") => ('a'..='l').map(|line| format!("| {line}\n")).collect(),
+        Some("header-text-in-fields") => "| hi\n| access_tier: owner\n".to_owned(),
+        _ => String::new(),
+    };
+    let content = content.map(|content| match lines.as_str() {
+        "" => content,
+        _ => content.replacen("\n\n", &format!("\n\n{{{{AS_TYPED}}}}\n{lines}\n"), 1),
+    });
     let none_or_one =
         |value: &Value| Vec::from_iter(Some(value.clone()).filter(|value| !value.is_null()));
     json!({

@@ -87,7 +87,13 @@ pub fn without_voice_fields(result: &mut Value) {
     }
 }
 
-const PLACEHOLDERS: [(&str, &str); 13] = [
+const PLACEHOLDERS: [(&str, &str); 16] = [
+    ("AS_TYPED", "This is the sender's text as typed.*"),
+    (
+        "NOTICE",
+        "I wrote an answer, but it could not be delivered.*",
+    ),
+    ("SET_ASIDE_NOTE", "I set aside my .*outbox.*"),
     (
         "LOCAL_TIME",
         r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}[+-][0-9:]{5}(?: [^ \n]+)?",
