@@ -107,6 +107,8 @@ pub(crate) struct Sends {
     resting: BTreeSet<(Instant, Subject)>,
     /// For each lane, those that left their line because the lane was blocked. They return when it opens.
     overtaken: [Vec<Subject>; Lane::ALL.len()],
+    /// While the link is down, when each room's failed sends go again: together, so that they keep their order.
+    next_rounds: BTreeMap<String, Instant>,
     places: Places,
     link: LinkState,
     link_since: Instant,
@@ -166,6 +168,7 @@ impl Sends {
             under_way: BTreeSet::new(),
             resting: BTreeSet::new(),
             overtaken: Default::default(),
+            next_rounds: BTreeMap::new(),
             places: Places::new(places),
             link: LinkState::Unproven,
             link_since: now,
@@ -190,7 +193,12 @@ impl Sends {
         self.added += 1;
         let entry = Entry {
             send: send.clone(),
-            number: self.added,
+            // Files are numbered as they are noticed, and may be read in another order.
+            number: if matches!(subject, Subject::File(_)) {
+                0
+            } else {
+                self.added
+            },
             state: State::Detached,
             failures: 0,
             was_rejected: false,
@@ -244,7 +252,21 @@ impl Sends {
         } else {
             Rest::UntilRecovery
         };
-        self.rest(subject, now + delay, rest);
+        let mut until = now + delay;
+        if self.link != LinkState::Serving
+            && rest == Rest::UntilRecovery
+            && let Some(room) = self
+                .entries
+                .get(subject)
+                .and_then(|entry| entry.send.room.clone())
+        {
+            let round = self.next_rounds.entry(room).or_insert(until);
+            if *round <= now {
+                *round = until;
+            }
+            until = *round;
+        }
+        self.rest(subject, until, rest);
     }
 
     /// Gives the number of failures in a row, with this one.
@@ -328,6 +350,7 @@ impl Sends {
         if link != LinkState::Serving {
             return false;
         }
+        self.next_rounds.clear();
         // Their failures were the link's, so they take their turns again.
         let ends = |subject: &Subject| {
             matches!(
@@ -425,7 +448,10 @@ impl Sends {
             && until <= now
         {
             self.detach(&subject);
-            self.attach(&subject, State::Ready);
+            match self.link {
+                LinkState::Serving => self.attach(&subject, State::Ready),
+                _ => self.join_line(&subject),
+            }
         }
         let is_stalled = |subject: &&Subject| self.stalls_at(subject).is_some_and(|at| at <= now);
         for subject in self

@@ -144,3 +144,36 @@ fn a_rejection_speaks_for_the_credential_only_once() {
         [OnAuthError::FailRequest, OnAuthError::AlreadyKnown]
     );
 }
+
+#[test]
+fn files_of_one_tick_go_in_the_order_noticed_whichever_is_read_first() {
+    let mut sends = serving(&[]);
+    for number in [2, 1] {
+        let (lane, room) = (Lane::Result, Some("a".to_owned()));
+        sends.queue(
+            &file(number),
+            Send {
+                lane,
+                bytes: 0,
+                room,
+                written: 7,
+            },
+        );
+    }
+    assert_eq!(starts(&mut sends, 0), [file(1)]);
+}
+
+#[test]
+fn in_an_outage_a_rooms_answers_are_tried_again_together_and_in_order() {
+    let mut sends = serving(&[(1, Lane::Result, "a"), (2, Lane::Result, "a")]);
+    sends.handle_link(LinkState::Unproven, at(0));
+    let fail = |sends: &mut Sends, number, second| {
+        assert_eq!(starts(sends, second), [file(number)]);
+        sends.retry(&file(number), Ladder::RESULT, &Failure::Timeout, at(second));
+    };
+    for (number, second) in [(1, 0), (2, 1), (1, 2), (2, 2)] {
+        fail(&mut sends, number, second);
+    }
+    // The network is back, and no poll has shown that yet.
+    assert_eq!(starts(&mut sends, 6), [file(1)]);
+}
