@@ -17,10 +17,11 @@ Examples:
   remote-gateway-bridge outbox                  what was set aside, and why
   remote-gateway-bridge outbox show task-42     its text
   remote-gateway-bridge outbox resend task-42   hand it back to the bridge
+  remote-gateway-bridge outbox rm task-42       delete it
 
 It is safe beside a running bridge. Exit codes: 0 done, 1 not found or refused, 2 bad usage.";
 
-/// List the results that were set aside, show one, or send one again
+/// List the results that were set aside, show one, send one again, or delete some
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -44,6 +45,12 @@ enum Action {
     Resend {
         /// Its file name, or its task's id
         name: String,
+    },
+    /// Delete some for good
+    Rm {
+        /// Their file names, or their tasks' ids
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
     },
 }
 
@@ -94,6 +101,17 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
                 json!({"id": item.id, "queued": true, "detail": outlook}),
                 inert(&outlook) + "\n",
             )
+        }
+        Action::Rm { names } => {
+            // All are found first, so that one wrong name deletes nothing.
+            let found = names.iter().map(|name| outbox::find(&workspace, name));
+            let items = found.collect::<Result<Vec<_>, _>>()?;
+            items.iter().try_for_each(outbox::remove)?;
+            let names: Vec<_> = items.iter().map(|item| &item.name).collect();
+            let lines = names
+                .iter()
+                .map(|name| format!("Deleted {}.\n", inert(name)));
+            (json!({"removed": names}), lines.collect())
         }
     };
     Ok(if args.json { json_line(&value) } else { text })

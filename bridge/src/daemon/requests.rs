@@ -38,6 +38,9 @@ pub async fn make(
             let body = blocking(move || heartbeat(&settings, in_flight)).await;
             gateway.heartbeat(&body).await.map(|()| Response::Accepted)
         }
+        Request::UploadText { room, name, text } => {
+            gateway.upload(&room, &name, text.as_bytes()).await
+        }
         Request::Upload { room, path } => {
             let load = move || {
                 attachment::load(
@@ -80,7 +83,7 @@ fn save(directory: &Path, stem: &str, extension: &str, bytes: &[u8]) -> io::Resu
         .suffix(extension)
         .tempfile_in(directory)?;
     file.write_all(bytes)?;
-    file.as_file().sync_all()?;
+    crate::os::syncs::hand_over(file.as_file())?;
     files::sync(directory)?;
     Ok(file.keep()?.1)
 }

@@ -87,10 +87,9 @@ impl Reply {
 
     /// Whether it says that the lease is gone.
     pub(super) fn is_not_leased(&self) -> bool {
+        let body = String::from_utf8_lossy(&self.body).to_lowercase();
         self.status == 404
-            && String::from_utf8_lossy(&self.body)
-                .to_lowercase()
-                .contains("not leased")
+            && (body.contains("not leased") || body.contains("stale lease generation"))
     }
 
     /// Whether a 2xx body says no after all.

@@ -16,7 +16,7 @@ use crate::workspace::{Workspace, files, undelivered};
 use gateway_bridge_core::disk::RESULT_LIMIT;
 use gateway_bridge_core::tasks::{Phase, Task};
 use gateway_bridge_core::text::proactive::is_message;
-use gateway_bridge_core::wire::ids::{Instance, LocalId};
+use gateway_bridge_core::wire::ids::LocalId;
 
 /// A file in `undelivered/`.
 #[derive(Serialize)]
@@ -31,21 +31,24 @@ pub struct Item {
     pub path: PathBuf,
 }
 
-/// Every instance's, oldest first.
+/// A named instance's own, and otherwise every instance's. Oldest first.
 pub fn list(workspace: &Workspace) -> anyhow::Result<Vec<Item>> {
     let names = names(workspace).map_err(files::at(&workspace.undelivered()))?;
     let mut items: Vec<_> = names
         .into_iter()
+        .filter(|name| workspace.instance.name().is_none() || is_ours(workspace, name))
         .filter_map(|name| Item::read(workspace, name))
         .collect();
     items.sort_by(|a, b| (a.at, &a.name).cmp(&(b.at, &b.name)));
     Ok(items)
 }
 
-/// How many are this instance's. A message that answers no task counts for each.
+/// How many are this instance's.
 pub fn count(workspace: &Workspace) -> io::Result<usize> {
-    let is_ours = |name: &&String| is_message(name) || instance_of(name) == workspace.instance;
-    Ok(names(workspace)?.iter().filter(is_ours).count())
+    Ok(names(workspace)?
+        .iter()
+        .filter(|name| is_ours(workspace, name))
+        .count())
 }
 
 /// The one item with this file name, path or id.
@@ -64,6 +67,13 @@ pub fn find(workspace: &Workspace, wanted: &str) -> anyhow::Result<Item> {
         .with_context(|| format!("nothing called {wanted} is set aside: `outbox` lists what is"))
 }
 
+/// Deletes an item for good.
+pub fn remove(item: &Item) -> io::Result<()> {
+    files::remove_if_present(&item.path)?;
+    undelivered::forget(&item.path);
+    Ok(())
+}
+
 /// Hands an item back to the daemon, and says what will come of it.
 pub fn resend(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<String> {
     ensure!(
@@ -74,11 +84,7 @@ pub fn resend(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<St
     );
     let name = format!("{}.txt", item.id);
     let workspace = &Workspace {
-        instance: if is_message(&name) {
-            workspace.instance.clone()
-        } else {
-            instance_of(&name)
-        },
+        instance: undelivered::instance_of(&item.path),
         ..workspace.clone()
     };
     let standing = Standing::read(workspace, now);
@@ -105,7 +111,7 @@ pub fn resend(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<St
         Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(taken()),
         moved => moved.map_err(files::at(&item.path))?,
     }
-    let _ = fs::remove_file(undelivered::reason_file(&item.path));
+    undelivered::forget(&item.path);
     let when = if standing.assessment.verdict == Verdict::Alive {
         "now"
     } else {
@@ -193,7 +199,6 @@ fn names(workspace: &Workspace) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
-fn instance_of(name: &str) -> Instance {
-    let named = || Instance::named(name.strip_prefix("task-")?.split_once('~')?.0);
-    named().unwrap_or_default()
+fn is_ours(workspace: &Workspace, name: &str) -> bool {
+    undelivered::instance_of(&workspace.undelivered().join(name)) == workspace.instance
 }

@@ -7,10 +7,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use gateway_bridge_core::tasks::{Reason, WITHHELD_RESULT};
 
 use super::{Workspace, files};
-use gateway_bridge_core::wire::ids::LocalId;
+use gateway_bridge_core::wire::ids::{Instance, LocalId};
 
 /// The directory in `undelivered/` that holds the notes.
 pub(super) const REASONS: &str = ".reasons";
+/// The one that says which named instance set a message aside, since a message's name does not.
+const INSTANCES: &str = ".instances";
 
 /// Moves a file to `undelivered/<stem>-<nanoseconds>.txt`, intact, and says so in the log.
 pub fn set_aside(
@@ -28,6 +30,13 @@ pub fn set_aside(
     let path = files::under_free_name(name, |path| files::move_new(file, path))?;
     // The text is what matters, and it is safe. The log has the reason too.
     let _ = files::replace(&reason_file(&path), reason.as_bytes());
+    if let Some(name) = workspace
+        .instance
+        .name()
+        .filter(|_| stem.starts_with("proactive-"))
+    {
+        let _ = files::replace(&instance_file(&path), name.as_bytes());
+    }
     tracing::warn!("set aside {path:?}: {reason}. See `remote-gateway-bridge outbox`");
     Ok(path)
 }
@@ -36,6 +45,34 @@ pub fn set_aside(
 pub fn reason_file(set_aside: &Path) -> PathBuf {
     set_aside
         .with_file_name(REASONS)
+        .join(set_aside.file_name().unwrap_or_default())
+}
+
+/// The instance that a file in `undelivered/` belongs to.
+pub(crate) fn instance_of(set_aside: &Path) -> Instance {
+    let named = || {
+        let name = set_aside.file_name()?.to_str()?;
+        match name.strip_prefix("task-") {
+            Some(rest) => Instance::named(rest.split_once('~')?.0),
+            None => Instance::named(
+                &files::read_text_no_follow(&instance_file(set_aside), files::SETTINGS_LIMIT)
+                    .ok()??,
+            ),
+        }
+    };
+    named().unwrap_or_default()
+}
+
+/// Removes what was noted of a file that has left `undelivered/`.
+pub(crate) fn forget(set_aside: &Path) {
+    for note in [reason_file(set_aside), instance_file(set_aside)] {
+        let _ = std::fs::remove_file(note);
+    }
+}
+
+fn instance_file(set_aside: &Path) -> PathBuf {
+    set_aside
+        .with_file_name(INSTANCES)
         .join(set_aside.file_name().unwrap_or_default())
 }
 

@@ -11,7 +11,7 @@ use crate::disk::{FileMove, MessageRecord, PutAway, Stamp, Step};
 use crate::retry::Ladder;
 use crate::sends::{FileId, OnAuthError, Rest, Subject};
 use crate::tasks::{
-    Attempts, End, Ending, Happening, Leftovers, Note, Occasion, Phase, Reason, Save, Upload,
+    Attempts, End, Ending, Form, Happening, Leftovers, Note, Occasion, Phase, Reason, Save, Upload,
 };
 use crate::text::proactive;
 use crate::time::{Instant, Moment};
@@ -219,6 +219,13 @@ impl Bridge {
             Failure::Rejected(_) => on_auth_error == OnAuthError::FailRequest,
             _ => matches!(failure, Failure::Intermediary(_)),
         };
+        if matches!(&outcome, Ok(Response::Refused(refusal)) if refusal.is_for_size())
+            && let Some(form) = self.smaller_form(id, &purpose)
+        {
+            self.set_started(id, &purpose, false, now);
+            self.change_attempts(id, now, |attempts| attempts.form = form);
+            return self.go_on(id, now);
+        }
         match (*purpose, outcome) {
             (
                 Purpose::Upload(path),
@@ -263,6 +270,19 @@ impl Bridge {
             (purpose @ Purpose::Result { .. }, Ok(response)) => {
                 self.handle_result(id, purpose, response, now)
             }
+        }
+    }
+
+    /// The form in which to try an answer next, now that this request was too large.
+    fn smaller_form(&self, id: FileId, purpose: &Purpose) -> Option<Form> {
+        let task = self.tasks.get(self.task_of(id)?.as_str())?;
+        match purpose {
+            Purpose::Message
+            | Purpose::Result {
+                ending: Ending::Closed(End::Answered),
+                ..
+            } => task.attempts.form.smaller(),
+            _ => None,
         }
     }
 
@@ -323,6 +343,13 @@ impl Bridge {
             }
             Response::Duplicate if has_another => ending = Ending::SetAside(Reason::NowhereToPost),
             Response::Refused(_) if matches!(ending, Ending::SetAside(_)) => {}
+            // Nothing was to be posted, so nobody misses it.
+            Response::Refused(refusal)
+                if matches!(ending, Ending::Closed(End::Silenced | End::Replied)) =>
+            {
+                let ending = Ending::SetAside(Reason::Refused(refusal));
+                return self.retire_file(id, ending, Some(text), now);
+            }
             Response::Refused(refusal) => ending = Ending::SetAside(Reason::Refused(refusal)),
             _ => {
                 task.lease.owes_close = serves != task.lease.serves;
@@ -350,6 +377,7 @@ impl Bridge {
         self.files.remove(id)
     }
 
+    /// Ends a file, and has those told who wait for it in vain.
     pub(super) fn end_file(
         &mut self,
         id: FileId,
@@ -357,6 +385,13 @@ impl Bridge {
         sent: Option<String>,
         now: Moment,
     ) {
+        if let (Some(task), Ending::SetAside(reason)) = (self.task_of(id), &ending) {
+            self.report_answer(&task, reason);
+        }
+        self.retire_file(id, ending, sent, now);
+    }
+
+    fn retire_file(&mut self, id: FileId, ending: Ending, sent: Option<String>, now: Moment) {
         let Some(file) = self.drop_file(id) else {
             return;
         };
@@ -392,6 +427,7 @@ impl Bridge {
             ending,
             sent: None,
         };
+        self.report_message(&file);
         self.backlog.add(Step::PutAway(PutAway {
             task: None,
             file: Some(file),

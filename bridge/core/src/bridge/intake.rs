@@ -13,7 +13,7 @@ use crate::conditions::Code;
 use crate::disk::{Fault, Findings, Known, Lists, Lookup, Place, Step, StepResult};
 use crate::link::PollYield;
 use crate::retry::Streak;
-use crate::tasks::{End, Ending, Happening, Hold, Phase, Save, Task};
+use crate::tasks::{End, Happening, Hold, Phase, Save, Task};
 use crate::text::media::Download;
 use crate::text::task_file;
 use crate::text::tier::Tier;
@@ -334,8 +334,7 @@ impl Bridge {
             return;
         };
         let Some(served) = known.text.and_then(|text| Served::parse(&text).ok()) else {
-            // Its text went with a ledger that was lost.
-            return self.give_up(id, now);
+            return self.give_up(id, "its text went with a ledger that was lost", now);
         };
         // The map may have changed while it waited, and only a lower cap counts.
         let first_tier = task
@@ -477,13 +476,5 @@ impl Bridge {
         );
         let not_before = self.retry_disk_work(Code::Storage, &what, fault, now);
         self.intake.put_round_back(not_before);
-    }
-
-    /// Ends a task that can get no answer.
-    pub(super) fn give_up(&mut self, id: &LocalId, now: Moment) {
-        self.end_task(id, Ending::Closed(End::Failed), None, now);
-        if let Some(task) = self.tasks.change(id, Save::Now) {
-            task.lease.owes_close = true;
-        }
     }
 }

@@ -68,7 +68,13 @@ impl Bridge {
             },
             LeaseRequest::Close(_) => Request::Result {
                 id: task.wire_id.to_string(),
-                outcome: Outcome::Silence(Skip::NoSend.marker()),
+                outcome: match task.notice() {
+                    Some(notice) => Outcome::Answer {
+                        body: notice.words().to_owned(),
+                        new_thread: false,
+                    },
+                    None => Outcome::Silence(Skip::NoSend.marker()),
+                },
             },
         };
         self.lease_requests.insert(id.clone(), due);

@@ -14,6 +14,7 @@ mod hooks;
 mod intake;
 mod leases;
 mod news;
+mod notices;
 mod noticing;
 mod owner;
 mod plan;

@@ -85,10 +85,14 @@ impl Bridge {
                 Kind::Answer(id, Cover::NotClaimed)
             }
             Some((id, Phase::Publishing(_))) => {
-                return self
-                    .scans
-                    .early
-                    .extend(activity.map(|activity| (id, activity)));
+                if let Some(activity) = activity {
+                    self.scans
+                        .early
+                        .entry(id)
+                        .or_insert(activity)
+                        .advance(activity);
+                }
+                return;
             }
             Some((_, Phase::Fetching(_))) => return,
             _ if proactive::is_message(&name) => Kind::Message {
@@ -233,7 +237,7 @@ impl Bridge {
             (None, false) => Some(now.seconds()),
             (Some(_), true) => None,
             (Some(since), false) if now.seconds().saturating_sub(since) > MISSING_FOR_S => {
-                return self.give_up(id, now);
+                return self.give_up(id, "its file has been gone for a week", now);
             }
             _ => return,
         };

@@ -4,7 +4,7 @@ use super::Bridge;
 use super::files::{Cover, File, Kind};
 use crate::disk::Stamp;
 use crate::sends::{Lane, Send};
-use crate::tasks::{Attempts, End, Ending, Note, Occasion, Phase, Reason, Task, Upload};
+use crate::tasks::{Attempts, End, Ending, Form, Note, Occasion, Phase, Reason, Task, Upload};
 use crate::text::answer::{self, Plan};
 use crate::text::markers::{Skip, Text};
 use crate::text::proactive::{self, NoteKind, Route, TEXT_LIMIT};
@@ -162,6 +162,9 @@ impl Bridge {
                     Ending::Closed(End::Silenced),
                     None,
                 ),
+                Ok(false) if !origin.awaits_answer() => {
+                    (silence(Skip::NoSend), Ending::Closed(End::Silenced), None)
+                }
                 Ok(false) => {
                     let notice = Outcome::Answer {
                         body: answer::NOT_COVERED.to_owned(),
@@ -186,7 +189,7 @@ impl Bridge {
                     }
                     _ => Way::Result(task, content),
                 };
-                return plan_post(&text, room, way, &task.attempts, stamp);
+                return plan_in_form(&text, room, way, &task.attempts, stamp);
             }
         };
         result(task, outcome, ending, note, task.room(), stamp, content)
@@ -234,6 +237,48 @@ pub(super) fn covers(holder: &Task, asker: &Task) -> bool {
     };
     matches!(holder.phase, Phase::Closed(End::Answered | End::Replied))
         && place(holder) == place(asker)
+}
+
+/// An answer that is too large for its way goes first as a file. Its start is posted only once the room has that.
+fn plan_in_form(
+    text: &Text,
+    room: Option<&str>,
+    way: Way,
+    attempts: &Attempts,
+    stamp: Stamp,
+) -> Next {
+    let is_too_long = matches!(way, Way::Message { .. }) && text.body.len() > TEXT_LIMIT;
+    if attempts.form == Form::Whole && !is_too_long {
+        return plan_post(text, room, way, attempts, stamp);
+    }
+    let why = match (attempts.uploads.get(Attempts::OWN_TEXT), room) {
+        (Some(Upload::Sent), _) => {
+            let short = answer::shortened(text, attempts.form != Form::FileAlone);
+            return plan_post(&short, room, way, attempts, stamp);
+        }
+        (Some(Upload::Started), _) => "the upload was interrupted",
+        (Some(Upload::Failed(why)), _) => why,
+        (None, None) => "the task names no room",
+        (None, Some(room)) => {
+            let request = Request::UploadText {
+                room: room.to_owned(),
+                name: answer::FILE_NAME.to_owned(),
+                text: text.body.clone(),
+            };
+            let send = Send {
+                lane: Lane::Upload,
+                bytes: stamp.size,
+                room: Some(room.to_owned()),
+                written: stamp.modified,
+            };
+            return attempt(
+                send,
+                request,
+                Purpose::Upload(Attempts::OWN_TEXT.to_owned()),
+            );
+        }
+    };
+    Next::End(Ending::SetAside(Reason::NotAttached(why.to_owned())))
 }
 
 /// Each attachment goes in turn, and then the text, with a line for each that did not.

@@ -192,6 +192,7 @@ impl Bridge {
                 ending,
                 sent: None,
             };
+            self.report_message(&file);
             self.backlog.add(Step::PutAway(PutAway {
                 task: None,
                 file: Some(file),

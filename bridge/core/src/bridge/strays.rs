@@ -43,7 +43,9 @@ enum Asker {
 impl Questions {
     pub fn ask_about_stray(&mut self, id: LocalId, activity: Option<Activity>) {
         let known = self.waiting.entry((id, Asker::Stray)).or_default();
-        *known = activity.or(*known);
+        if let Some(activity) = activity {
+            known.get_or_insert(activity).advance(activity);
+        }
     }
 
     pub fn ask_about_holder(&mut self, claimant: FileId, holder: LocalId) {
@@ -218,7 +220,7 @@ impl Bridge {
         task.lease.spent |= task.phase == Phase::Closed(End::Unknown);
         // A person has read it and wants it sent. It is still guarded as a guest's.
         task.origin.get_or_insert_with(Origin::default);
-        task.attempts.message_started = false;
+        task.attempts.forget_text();
         task.phase = Phase::Sending(Occasion::Resend);
         task.story.add(Happening::ResendAsked, now.wall);
         self.tasks.insert(task);

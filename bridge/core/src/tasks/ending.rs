@@ -58,6 +58,8 @@ pub enum Reason {
     TooLarge,
     /// It is past the limit for a message.
     TooLong,
+    /// It is too large to go as text, and did not go as a file, as these words explain.
+    NotAttached(String),
     /// The guard kept it from its sender, as these words explain.
     Withheld(String),
     /// Its task had already ended.
@@ -82,6 +84,7 @@ impl fmt::Display for Reason {
             Self::Refused(refusal) => write!(formatter, "the gateway refused it ({refusal})"),
             Self::TooLarge => write!(formatter, "it is larger than the limit of {} MiB", RESULT_LIMIT >> 20),
             Self::TooLong => write!(formatter, "it is longer than the limit of {} KiB", TEXT_LIMIT >> 10),
+            Self::NotAttached(why) => write!(formatter, "it is too large to go as text, and could not go as a file ({why})"),
             Self::Withheld(why) => write!(formatter, "{WITHHELD_RESULT} {why}"),
             Self::Second => formatter.write_str(SECOND_RESULT),
             Self::Stale => formatter.write_str("it was found more than a day after it was written"),
@@ -90,6 +93,29 @@ impl fmt::Display for Reason {
             Self::UnknownSender => formatter.write_str("its task's headers are lost, so it may be meant for the owner alone: read it before you resend it"),
             Self::NowhereToPost => formatter.write_str("its task is closed at the gateway, and names no room"),
             Self::Imported => formatter.write_str("another bridge or an earlier release set it aside"),
+        }
+    }
+}
+
+/// What a sender reads in place of an answer. It gives no reason, since any stranger may read it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    /// There is an answer, and it is set aside.
+    NotDelivered,
+    /// There is none, and none is coming.
+    NotAnswered,
+}
+
+impl Notice {
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::NotDelivered => {
+                "I wrote an answer, but it could not be delivered. It is kept, and my owner can send it again."
+            }
+            Self::NotAnswered => {
+                "I could not answer this message. If it still needs a reply, please send it again."
+            }
         }
     }
 }

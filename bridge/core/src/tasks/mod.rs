@@ -9,11 +9,12 @@ mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::ending::{End, Ending, Reason, SECOND_RESULT, WITHHELD_RESULT};
+pub use self::ending::{End, Ending, Notice, Reason, SECOND_RESULT, WITHHELD_RESULT};
 pub use self::import::{Import, Listed, Predecessor, TaskFiles};
 pub use self::story::{Exit, Happening, Step, Story};
 pub use self::task::{
-    Ack, Attachment, Attempts, Chores, Hold, Lease, Leftovers, Note, Occasion, Phase, Task, Upload,
+    Ack, Attachment, Attempts, Chores, Form, Hold, Lease, Leftovers, Note, Occasion, Phase, Task,
+    Upload,
 };
 use crate::disk::Changes;
 use crate::wire::ids::LocalId;

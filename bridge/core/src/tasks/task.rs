@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::ending::{End, Reason};
+use super::ending::{End, Notice, Reason};
 use super::story::{Happening, Story};
 use crate::disk::Stamp;
 use crate::text::trust::Origin;
@@ -167,6 +167,8 @@ pub struct Lease {
     pub ack: Ack,
     /// No answer is coming to end it, so the bridge must.
     pub owes_close: bool,
+    /// What the sender is to read when it does. See [`Task::notice`].
+    pub notice: Option<Notice>,
     /// The gateway may have recorded a result already, and would then post no other.
     pub spent: bool,
     /// How often it has been served. A result ends only the leases from before it was sent.
@@ -194,6 +196,42 @@ pub struct Attempts {
     pub uploads: BTreeMap<String, Upload>,
     /// The text has gone out as a message, or may have.
     pub message_started: bool,
+    /// How much of an answer is still tried as text.
+    pub form: Form,
+}
+
+impl Attempts {
+    /// What stands in `uploads` for the answer's own text. No marker's path has a `]`.
+    pub(crate) const OWN_TEXT: &str = "[answer]";
+
+    /// Forgets what became of the text, which a person may have changed since.
+    pub(crate) fn forget_text(&mut self) {
+        (self.message_started, self.form) = (false, Form::Whole);
+        self.uploads.remove(Self::OWN_TEXT);
+    }
+}
+
+/// How an answer travels. Each time that the gateway calls it too large, it takes the next form.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    /// As text.
+    #[default]
+    Whole,
+    /// As a file, with its start as the text.
+    FileWithStart,
+    /// As a file, with only a line that says so.
+    FileAlone,
+}
+
+impl Form {
+    pub(crate) fn smaller(self) -> Option<Self> {
+        match self {
+            Self::Whole => Some(Self::FileWithStart),
+            Self::FileWithStart => Some(Self::FileAlone),
+            Self::FileAlone => None,
+        }
+    }
 }
 
 /// What came of an upload.
@@ -284,6 +322,12 @@ impl Task {
             self.phase,
             Phase::Closed(End::Answered) | Phase::SetAside(Reason::Withheld(_))
         )
+    }
+
+    /// What the bridge's close of the lease says to the room, if anything.
+    pub fn notice(&self) -> Option<Notice> {
+        let may_hear = self.origin.as_ref().is_some_and(Origin::awaits_answer);
+        self.lease.notice.filter(|_| may_hear && !self.lease.spent)
     }
 
     /// The room that it came from.

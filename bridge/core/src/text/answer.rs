@@ -12,6 +12,11 @@ use crate::wire::request::Outcome;
 pub const NOT_COVERED: &str = "This message was taken for a repeat of another, but no answer to that one reached you \
                                here. It still needs a reply: please send it again.";
 
+/// What an answer is called when it goes as a file.
+pub const FILE_NAME: &str = "answer.txt";
+/// How much of such an answer is shown as text, in bytes: about a screen.
+const START: usize = 2000;
+
 /// What to do with a result.
 pub enum Plan {
     /// Close the task without a word.
@@ -53,6 +58,25 @@ pub fn body(text: &Text, not_sent: &[String]) -> String {
     }
 }
 
+/// What is posted for an answer that has gone as a file.
+pub fn shortened(text: &Text, with_start: bool) -> Text {
+    let mut body = String::new();
+    if with_start {
+        let start = &text.body[..text.body.floor_char_boundary(START)];
+        let last_break = start.rfind('\n').filter(|at| *at > START / 2);
+        body = start[..last_break.unwrap_or(start.len())].to_owned();
+        // The last line must not be shown as code.
+        let fences = body.lines().filter(|line| line.starts_with("```")).count();
+        body += if fences % 2 == 1 { "\n```\n\n" } else { "\n\n" };
+    }
+    body +=
+        &format!("(This answer is too long to post. All of it is in the attached {FILE_NAME}.)");
+    Text {
+        body,
+        ..text.clone()
+    }
+}
+
 /// The result to post. The gateway takes a first line that names a room as a redirect.
 pub fn outcome(text: &Text, not_sent: &[String], is_recovered: bool) -> Outcome {
     let redirect = text
@@ -85,6 +109,25 @@ pub fn not_sent_line(written_path: &str, reason: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_start_ends_at_a_whole_character_or_line_and_outside_code() {
+        let start = |body: String| {
+            let text = Text {
+                body,
+                ..Text::default()
+            };
+            shortened(&text, true)
+                .body
+                .split_once("\n\n(This")
+                .unwrap()
+                .0
+                .to_owned()
+        };
+        assert_eq!(start("€".repeat(START)), "€".repeat(START / 3));
+        let code = start(format!("```\n{}", "a line\n".repeat(START)));
+        assert!(code.ends_with("\na line\n```"), "{code}");
+    }
 
     #[test]
     fn the_room_is_told_the_name_alone() {

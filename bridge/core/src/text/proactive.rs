@@ -21,15 +21,18 @@ pub(crate) enum NoteKind {
     Mention,
     /// That an answer was withheld.
     Withheld,
+    /// That an answer or a message reached nobody.
+    Undelivered,
 }
 
 impl NoteKind {
-    const ALL: [Self; 2] = [Self::Mention, Self::Withheld];
+    const ALL: [Self; 3] = [Self::Mention, Self::Withheld, Self::Undelivered];
 
     fn prefix(self) -> &'static str {
         match self {
             Self::Mention => "proactive-owner-mention-",
             Self::Withheld => "proactive-withheld-",
+            Self::Undelivered => "proactive-undelivered-",
         }
     }
 

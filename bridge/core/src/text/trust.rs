@@ -63,6 +63,11 @@ impl Origin {
         }
     }
 
+    /// Whether its sender spoke to the agent. If not, no notice may go to its room.
+    pub(crate) fn awaits_answer(&self) -> bool {
+        !self.trust.owner_mentioned && !self.is_for_someone_else
+    }
+
     /// Reads a task file for an import, whichever bridge wrote it. `None` if a worker has written over its headers.
     pub fn read(task_file: &str) -> Option<Self> {
         let first_line = task_file.split(is_line_break).next()?;

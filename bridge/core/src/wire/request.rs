@@ -38,6 +38,15 @@ pub enum Request {
         /// The file, as a marker names it. It has not been checked against the allow-list.
         path: String,
     },
+    /// Posts an answer's text in a room, as a file. Repeating it is not safe.
+    UploadText {
+        /// The room.
+        room: String,
+        /// What the file is called there.
+        name: String,
+        /// Its content.
+        text: String,
+    },
     /// Fetches an attachment and stores it durably.
     Download {
         /// A URL that may be given the bearer.
@@ -122,6 +131,13 @@ pub struct Refusal {
     pub status: u16,
     /// The gateway's name for it, if that is safe to show.
     pub name: Option<String>,
+}
+
+impl Refusal {
+    /// Whether less might be taken, by the gateway or by a proxy in front of it.
+    pub(crate) fn is_for_size(&self) -> bool {
+        self.status == 413
+    }
 }
 
 impl fmt::Display for Refusal {

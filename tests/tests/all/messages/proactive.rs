@@ -7,7 +7,7 @@ use wiremock::ResponseTemplate;
 use super::gateway::{AGENT, DM, OWNER, ROOM, Route, members, ok, task};
 use super::rig::{BARRIER, Rig};
 
-/// Each message's room and text, sorted, since files are sent side by side.
+/// Each message's room and text, sorted.
 fn messages(rig: &Rig) -> Vec<Value> {
     let bodies = rig
         .gateway
@@ -97,8 +97,11 @@ async fn an_odd_file_blocks_no_later_one() {
         rig.tree("results").iter().all(|file| file.contains('/'))
     })
     .await;
+    until("the note", || rig.tree("results/archive").len() == 4).await;
+    let messages = messages(&rig);
+    assert!(messages[0].to_string().contains("my message proactive-2"));
     assert_eq!(
-        messages(&rig),
+        messages[1..],
         [json!([DM, "caf\u{fffd}"]), json!([DM, "last"])]
     );
     assert_eq!(
@@ -106,7 +109,7 @@ async fn an_odd_file_blocks_no_later_one() {
             rig.tree("results/archive").len(),
             rig.tree("results/undelivered").len()
         ),
-        (3, 1)
+        (4, 1)
     );
 }
 
@@ -126,11 +129,9 @@ async fn a_message_is_repeated_only_if_it_surely_was_not_posted() {
             rig.tree(&format!("results/{ends_in}")).len() == 1
         })
         .await;
-        assert_eq!(
-            messages(&rig),
-            vec![json!([DM, "reminder"]); sends],
-            "{status}"
-        );
+        let mut messages = messages(&rig);
+        messages.retain(|message| !message.to_string().contains("I set aside"));
+        assert_eq!(messages, vec![json!([DM, "reminder"]); sends], "{status}");
     }
 }
 

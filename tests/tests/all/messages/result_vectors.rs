@@ -107,6 +107,13 @@ fn content(content: &Value) -> Vec<u8> {
 fn expected(case: &Value) -> Value {
     let mut expect = case["expect"].clone();
     let result = |body: Value| json!({"route": "POST /v1/results", "body": body});
+    let note_stem = |id| format!("proactive-undelivered-{id}.to-ag2space");
+    let archived_note = |id| format!("archive/{}-{{{{TS}}}}.txt", note_stem(id));
+    let note = |id| {
+        let key = note_stem(id) + "~{{DIGEST}}#0";
+        let body = json!({"op": "message", "room_id": DM, "body": "{{SET_ASIDE_NOTE}}", "dedupe_key": key});
+        json!({"route": "POST /v1/room", "body": body})
+    };
     let guard_records = expect
         .as_object_mut()
         .and_then(|expect| expect.remove("state"))
@@ -138,6 +145,18 @@ fn expected(case: &Value) -> Value {
             *requests = json!([result(json!({"id": "task-1", "body": "{{DEDUP_REPORT}}"}))]);
             expect["tasks"] = json!(["archive/task-1.txt"]);
             expect["in_flight"] = json!([]);
+        }
+        // The sender and the owner are told, and the task ends.
+        "gateway-400" | "gateway-200-declines" => {
+            let notice = result(json!({"id": "task-1", "body": "{{NOTICE}}"}));
+            *requests = json!([requests[0], notice, note("task-1")]);
+            expect["results"] = json!([archived_note("task-1"), expect["results"][0]]);
+            expect["tasks"] = json!(["archive/task-1.txt"]);
+            expect["in_flight"] = json!([]);
+        }
+        "proactive-no-event-id" => {
+            *requests = json!([requests[0], note("message-{{DIGEST}}")]);
+            expect["results"] = json!([archived_note("message-{{DIGEST}}"), expect["results"][0]]);
         }
         // Acceptance is final.
         "gateway-delivery-readable" => *requests = json!([requests[0]]),

@@ -56,6 +56,10 @@ async fn a_refused_result_is_listed_shown_and_sent_again_beside_a_daemon_or_befo
         site.write(&format!("results/{id}.txt"), format!("answer to {id}"));
     }
     until_set_aside(&site, 2).await;
+    until("both notices to be refused too", || {
+        bridge.log().matches("refused to close").count() == 2
+    })
+    .await;
     ask(&site, &["outbox"]).await.is(
         0,
         &["task-1-", "task-2-", "the gateway refused it (HTTP 422)"],
@@ -90,7 +94,7 @@ async fn a_refused_result_is_listed_shown_and_sent_again_beside_a_daemon_or_befo
     let bodies: Vec<_> = posts
         .map(|post| post.body_json::<Value>().unwrap()["body"].take())
         .collect();
-    assert_eq!(bodies[2..], ["answer to task-1", "answer to task-2"]);
+    assert_eq!(bodies[4..], ["answer to task-1", "answer to task-2"]);
     assert_eq!(
         ask(&site, &["outbox", "--json"]).await.json(),
         json!({"items": []})
@@ -192,4 +196,33 @@ async fn the_python_bridges_names_are_read_and_nothing_is_overwritten() {
         site.list("state/remote-task-resend.dev"),
         ["task-dev~task-2"]
     );
+}
+
+#[tokio::test]
+async fn rm_deletes_all_that_it_is_given_or_nothing() {
+    let mut site = Site::default();
+    for id in ["task-1", "task-2", "task-3", "task-dev~task-4"] {
+        for directory in ["undelivered", "undelivered/.reasons"] {
+            site.write(&format!("results/{directory}/{id}-1700000000.txt"), "text");
+        }
+    }
+    ask(&site, &["outbox", "rm", "task-3", "../task-9"])
+        .await
+        .is(1, &["nothing called"]);
+    ask(&site, &["outbox", "rm", "task-1", "task-2-1700000000.txt"])
+        .await
+        .is(0, &["Deleted task-1-"]);
+    site.set("GATEWAY_INSTANCE", "dev");
+    ask(&site, &["outbox", "rm", "task-3"])
+        .await
+        .is(1, &["nothing called"]);
+    assert_eq!(
+        ask(&site, &["outbox", "rm", "task-dev~task-4", "--json"])
+            .await
+            .json(),
+        json!({"removed": ["task-dev~task-4-1700000000.txt"]})
+    );
+    for directory in ["results/undelivered", "results/undelivered/.reasons"] {
+        assert_eq!(site.list(directory), ["task-3-1700000000.txt"]);
+    }
 }

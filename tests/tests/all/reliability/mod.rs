@@ -12,6 +12,7 @@ mod crash;
 mod disk;
 mod limits;
 mod network;
+mod notices;
 mod order;
 mod process;
 mod repeats;

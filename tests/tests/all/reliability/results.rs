@@ -130,7 +130,6 @@ async fn a_refused_result_is_set_aside_intact_and_logged_once() {
     let refusals = [
         ("bad", 400, r#"{"error": "bad_body"}"#),
         ("gone", 404, ""),
-        ("large", 413, "<html>Too large</html>"),
         ("declined", 200, r#"{"ok": false}"#),
         ("errcode", 200, r#"{"errcode": "M_FORBIDDEN"}"#),
     ];
@@ -138,6 +137,7 @@ async fn a_refused_result_is_set_aside_intact_and_logged_once() {
         let refusal = refusals
             .iter()
             .find(|(id, ..)| request.is("results") && request.json["id"] == *id);
+        let refusal = refusal.filter(|_| request.json["body"] == "answer");
         refusal.map_or(Act::Pass, |(_, status, body)| Act::reply(*status, "", body))
     });
     let bridge = rig.start().await;
@@ -145,6 +145,7 @@ async fn a_refused_result_is_set_aside_intact_and_logged_once() {
         rig.serve(id).await;
         rig.write_result(id, " [thread]\r\nanswer\r\n");
         assert_eq!(rig.set_aside(id).await, " [thread]\r\nanswer\r\n");
+        assert!(rig.answer(id).await.contains("could not be delivered"));
     }
     until_landed(&rig.site).await;
     assert_eq!(
@@ -152,7 +153,7 @@ async fn a_refused_result_is_set_aside_intact_and_logged_once() {
             rig.hop.requests("results").len(),
             bridge.log().matches("set aside").count()
         ],
-        [refusals.len(); 2]
+        [2 * refusals.len(), refusals.len()]
     );
 }
 

@@ -1,4 +1,5 @@
 //! The sandbox, as a library over HTTP and as a command.
 
+mod chat;
 pub mod command;
 mod gateway;
