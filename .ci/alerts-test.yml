@@ -15,6 +15,12 @@ tests:
       - { series: 'gateway_bridge_outbox_files{instance="blip"}', values: 0+0x20 }
       - { series: 'gateway_bridge_action{instance="stuck",action="restart"}', values: 1+0x20 }
       - { series: 'gateway_bridge_outbox_files{instance="refused"}', values: 2+0x20 }
+      - { series: 'gateway_bridge_condition_active{instance="refused",code="results_set_aside",action="human"}', values: 1+0x20 }
+      - { series: 'gateway_bridge_condition_active{instance="idle",code="task_overdue",action="human"}', values: 0+0x4 1+0x15 }
+      - { series: 'gateway_bridge_condition_active{instance="blip",code="task_overdue",action="human"}', values: 0+0x20 }
+      - { series: 'gateway_bridge_condition_active{instance="tight",code="disk_low",action="human"}', values: 1+0x20 }
+      - { series: 'gateway_bridge_notify_failures_total{instance="mute"}', values: 0+0x4 1+1x15 }
+      - { series: 'gateway_bridge_notify_failures_total{instance="blip"}', values: 0+0x9 1+0x10 }
       - { series: 'up{instance="dead",job="remote-gateway-bridge"}', values: 0+0x20 }
       - { series: 'up{instance="unrelated",job="other"}', values: 0+0x20 }
     promql_expr_test:
@@ -30,3 +36,6 @@ tests:
           - { labels: '{alertname="BridgeIsStalled",instance="stuck"}', value: 1 }
           - { labels: '{alertname="BridgeIsGone",instance="dead"}', value: 1 }
           - { labels: '{alertname="BridgeHasResultsSetAside",instance="refused"}', value: 1 }
+          - { labels: '{alertname="BridgeLosesAnswers",instance="idle"}', value: 1 }
+          - { labels: '{alertname="BridgeIsAtRisk",instance="tight"}', value: 1 }
+          - { labels: '{alertname="BridgeCannotNotify",instance="mute"}', value: 1 }

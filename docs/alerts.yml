@@ -36,6 +36,31 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes"
 
+      - alert: BridgeLosesAnswers
+        # `storage` is BridgeNeedsAPerson, and results that are set aside have the rule below.
+        expr: gateway_bridge_condition_active{action="human", code!~"storage|results_set_aside|disk_low"} == 1
+        for: 1m
+        labels:
+          severity: page
+        annotations:
+          summary: "{{ $labels.instance }} has the condition {{ $labels.code }}"
+          next_step: Run `remote-gateway-bridge status` there.
+
+      - alert: BridgeIsAtRisk
+        expr: gateway_bridge_condition_active{code=~"disk_low|sends_failing"} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has the condition {{ $labels.code }}"
+
+      - alert: BridgeCannotNotify
+        expr: increase(gateway_bridge_notify_failures_total[15m]) > 2
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot fetch a person: try `remote-gateway-bridge doctor --notify`"
+
       - alert: BridgeHasResultsSetAside
         expr: gateway_bridge_outbox_files > 0
         for: 15m

@@ -16,6 +16,11 @@ pub const MAX_FILE_BYTES: u64 = 1 << 20;
 /// A healthy bridge completes a poll at least every 35 s, so this forgives one missed poll.
 pub const ALIVE_WINDOW_S: u64 = 90;
 
+/// How long a bridge that holds its lock may write nothing, while the machine is awake, before it counts as frozen.
+///
+/// That is six missed records, and longer than systemd's watchdog waits.
+pub const FROZEN_AFTER_S: u64 = 180;
+
 /// What a bridge last said about its link to the gateway. Times are Unix seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
@@ -45,6 +50,18 @@ pub struct Status {
     /// The re-link claim, if one was answered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reenroll: Option<Reenroll>,
+    /// What keeps messages from their answers, whatever the link does. The Python bridge leaves it out.
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+    /// When the record was written, on a clock that stops during sleep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awake: Option<Awake>,
+    /// For the next bridge: the seconds that the machine has been awake since one first ran here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watched_s: Option<f64>,
+    /// For the next bridge: the troubles that a person has been told of, or may have to be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub episodes: Vec<Episode>,
     /// A lock that the writer holds for as long as it lives.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub writer_lock: Option<WriterLock>,
@@ -115,10 +132,88 @@ impl State {
 pub mod cause {
     /// What `auth_401` and `auth_403` start with.
     pub const AUTH_PREFIX: &str = "auth_";
-    /// A setting was refused, and the process exited.
+    /// A setting was refused or another bridge has the token, and the process exited.
     pub const CONFIG: &str = "config";
-    /// Tasks cannot be written to disk.
+    /// A directory cannot be used, or the disk hangs.
     pub const STORAGE: &str = "storage";
+}
+
+/// Something that keeps messages from their answers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Condition {
+    /// A fixed code, such as `task_overdue`. Later versions may add codes.
+    pub code: String,
+    /// When it began.
+    pub since: u64,
+    /// `human`, or `wait` if it may pass by itself.
+    pub action: String,
+    /// One line for people. It holds nothing that a sender wrote.
+    pub message: String,
+    /// What a person can do about it.
+    pub fix: String,
+}
+
+impl Condition {
+    /// A condition.
+    pub fn new(code: &str, since: u64, action: &str, message: &str, fix: &str) -> Self {
+        Self {
+            code: code.to_owned(),
+            since,
+            action: action.to_owned(),
+            message: message.to_owned(),
+            fix: fix.to_owned(),
+        }
+    }
+}
+
+/// A reading of a clock that stops while the machine sleeps: `CLOCK_MONOTONIC`, or on macOS `CLOCK_UPTIME_RAW`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Awake {
+    /// The kernel's id for this boot. Readings with different ids cannot be compared.
+    pub boot_id: String,
+    /// The reading.
+    pub seconds: f64,
+}
+
+impl Awake {
+    /// A reading.
+    pub fn new(boot_id: String, seconds: f64) -> Self {
+        Self { boot_id, seconds }
+    }
+
+    /// The seconds awake since `earlier`. `None` if that is from another boot or another machine.
+    pub fn since(&self, earlier: &Self) -> Option<f64> {
+        (self.boot_id == earlier.boot_id).then_some(self.seconds - earlier.seconds)
+    }
+}
+
+/// One spell of one trouble.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Episode {
+    /// A verdict's reason, or a condition's code.
+    pub reason: String,
+    /// When it began, on the clock of `watched_s`.
+    pub began_s: u64,
+    /// Whether the notify command has told a person.
+    pub notified: bool,
+}
+
+impl Episode {
+    /// An episode.
+    pub fn new(reason: &str, began_s: u64, notified: bool) -> Self {
+        Self {
+            reason: reason.to_owned(),
+            began_s,
+            notified,
+        }
+    }
 }
 
 /// Where a re-link claim stands: pending, recovered or refused.

@@ -1,8 +1,11 @@
 /* Preloaded into a bridge, to give it faults that otherwise need root to set up. */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,4 +43,28 @@ int getaddrinfo(const char *name, const char *port, const struct addrinfo *hints
     struct addrinfo *last = *found;
     while (last->ai_next) last = last->ai_next;
     return real("127.0.0.1", port, hints, &last->ai_next);
+}
+
+/* While the working directory has a file `hang`, opening anything under the path in it does not return. */
+static void hang_under(const char *path) {
+    char start[4096];
+    int file = openat(AT_FDCWD, "hang", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return;
+    ssize_t length = read(file, start, sizeof start);
+    close(file);
+    while (length > 0 && strncmp(path, start, length) == 0 && access("hang", F_OK) == 0) usleep(50000);
+}
+
+int open64(const char *path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = va_arg(rest, mode_t);
+    va_end(rest);
+    hang_under(path);
+    return ((__typeof__(open64) *)dlsym(RTLD_NEXT, "open64"))(path, flags, mode);
+}
+
+DIR *opendir(const char *path) {
+    hang_under(path);
+    return ((__typeof__(opendir) *)dlsym(RTLD_NEXT, "opendir"))(path);
 }

@@ -1,4 +1,4 @@
-//! A full disk and made-up host names for a bridge, by a preloaded library. See `faults.c`.
+//! A full or hung disk and made-up host names for a bridge, by a preloaded library. See `faults.c`.
 
 use std::process::Command;
 
@@ -6,6 +6,9 @@ use crate::site::Site;
 
 /// While a file of this name is in the site, its disk is full.
 pub const DISK_FULL: &str = "disk-full";
+
+/// While a file of this name is in the site, the directory that it names hangs.
+pub const HANG: &str = "hang";
 
 /// Has the bridges that start at `site` from now on load the library.
 pub fn preload(site: &mut Site) {

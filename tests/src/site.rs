@@ -131,6 +131,17 @@ impl Site {
         )
     }
 
+    /// Makes the status record and the lock's stamp older by this much time awake, as no test can wait that long.
+    pub fn age_while_awake(&self, seconds: f64) {
+        let (mut status, mut stamp) = (self.status(), self.json("state/gateway-status.lock"));
+        for reading in [&mut status["awake"]["seconds"], &mut stamp["seconds"]] {
+            *reading = (reading.as_f64().expect("a reading") - seconds).into();
+        }
+        // In place, since a new file would be another lock.
+        fs::write(self.path("state/gateway-status.lock"), stamp.to_string()).expect("a stamp");
+        self.write("state/gateway-status.json", status.to_string());
+    }
+
     /// Waits until the status has this `state`, and gives that record.
     pub async fn until_state(&self, state: &str) -> Value {
         eventually(&format!("the state {state}"), || {

@@ -1,26 +1,224 @@
 //! What is wrong, and since when. Every fault on a message's way takes this one path.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::retry::Streak;
+use crate::text::flatten::printable;
+use crate::time::{Instant, Moment};
+
+/// The most characters of a condition's line that leave the process.
+const LONGEST_MESSAGE: usize = 500;
 
 /// A kind of trouble.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Code {
-    /// Tasks cannot be stored, so none is acknowledged and polling pauses.
+    /// Tasks cannot be stored, so none is acknowledged.
     Storage,
+    /// The results directory cannot be listed.
+    ResultsDirectory,
+    /// An inspection found a directory that cannot be used.
+    Directory,
+    /// Work on the disk neither ends nor fails.
+    DiskHung,
     /// What became of tasks and messages cannot be written down.
     Record,
     /// Finished files cannot be moved to the archives or aside.
     PutAway,
-    /// The results directory cannot be listed.
-    ResultsDirectory,
+    /// The status file cannot be replaced.
+    StatusFile,
+    /// The disk is nearly full.
+    LowDisk,
+    /// A poll's reply was past the limit, and no task has come since.
+    PollTooLarge,
+    /// Between good polls, replies keep coming that hold nothing usable.
+    PollUnreadable,
+    /// The tier map cannot be trusted.
+    TierMap,
+    /// The last wake hook to end did not start, or failed.
+    HookFailing,
+    /// The agent has not answered a task in time.
+    TaskOverdue,
+    /// A task's result stays blank.
+    BlankResult,
+    /// What looks like a task's result has another name.
+    MisnamedResult,
     /// A result or a message cannot be read.
     UnreadableResult,
     /// Acks, answers or messages wait to be tried again.
     SendsFailing,
     /// A message for the owner waits, since there is no private room with them.
     NoOwnerRoom,
+    /// Results lie in `undelivered/`.
+    SetAside,
+}
+
+/// What is said of a kind of trouble.
+#[derive(Clone, Copy, Debug)]
+pub struct Kind {
+    /// Its code outside the process. It never changes.
+    pub word: &'static str,
+    /// `human` or `wait`.
+    pub action: &'static str,
+    /// How long it must last before it is more than a line in the log.
+    pub news_after: Duration,
+    /// What a person can do.
+    pub fix: &'static str,
+    /// What is true once it is over.
+    pub over: &'static str,
+}
+
+impl Code {
+    /// Every code.
+    pub const ALL: [Self; 19] = [
+        Self::Storage,
+        Self::ResultsDirectory,
+        Self::Directory,
+        Self::DiskHung,
+        Self::Record,
+        Self::PutAway,
+        Self::StatusFile,
+        Self::LowDisk,
+        Self::PollTooLarge,
+        Self::PollUnreadable,
+        Self::TierMap,
+        Self::HookFailing,
+        Self::TaskOverdue,
+        Self::BlankResult,
+        Self::MisnamedResult,
+        Self::UnreadableResult,
+        Self::SendsFailing,
+        Self::NoOwnerRoom,
+        Self::SetAside,
+    ];
+
+    /// What is said of it.
+    pub fn kind(self) -> Kind {
+        const WRITABLE: &str =
+            "Free some space on that disk, or make the path a directory that can be written.";
+        let kind = |word, news_after_s, fix, over| Kind {
+            word,
+            action: "human",
+            news_after: Duration::from_secs(news_after_s),
+            fix,
+            over,
+        };
+        let storage = |fix, over| kind(gateway_status::cause::STORAGE, 0, fix, over);
+        match self {
+            Self::Storage => storage(WRITABLE, "tasks can be stored again"),
+            Self::ResultsDirectory => {
+                storage(WRITABLE, "the results directory can be listed again")
+            }
+            Self::Directory => storage(WRITABLE, "the directories can be used again"),
+            Self::DiskHung => storage(
+                "Check the disk or the network mount that holds the workspace.",
+                "the disk answers again",
+            ),
+            Self::Record => kind(
+                "records_unwritable",
+                10,
+                WRITABLE,
+                "the records can be written again",
+            ),
+            Self::PutAway => kind(
+                "archive_failing",
+                30,
+                WRITABLE,
+                "finished files can be moved again",
+            ),
+            Self::StatusFile => kind(
+                "status_unwritable",
+                30,
+                WRITABLE,
+                "the status file can be written again",
+            ),
+            Self::LowDisk => kind(
+                "disk_low",
+                0,
+                "Free some space on that disk.",
+                "the disk has room again",
+            ),
+            Self::PollTooLarge => kind(
+                "poll_too_large",
+                0,
+                "Ask the gateway's operator to serve smaller batches, or to remove the task that is too large.",
+                "no poll is past the size limit any more",
+            ),
+            Self::PollUnreadable => kind(
+                "poll_unreadable",
+                0,
+                "Tell the gateway's operator, and look for a proxy that changes its replies.",
+                "no poll is unreadable any more",
+            ),
+            Self::TierMap => kind(
+                "tier_map_broken",
+                0,
+                r#"Write it as {"tierMap": {"<user id>": "guest"}}. It applies to the next task."#,
+                "the tier map can be read again",
+            ),
+            Self::HookFailing => kind(
+                "hook_failing",
+                0,
+                "`remote-gateway-bridge tasks ID` shows what it printed. Mend REMOTE_TASK_ON_TASK: the next hook that succeeds ends this.",
+                "the wake hook works again",
+            ),
+            Self::TaskOverdue => kind(
+                "task_overdue",
+                0,
+                "See that the worker runs. To give a task up, write `[no-send]` as its result.",
+                "no task is overdue any more",
+            ),
+            Self::BlankResult => kind(
+                "result_blank",
+                0,
+                "Write the answer in that file, or `[no-send]` to close the task without one.",
+                "no result is blank any more",
+            ),
+            Self::MisnamedResult => kind(
+                "result_misnamed",
+                0,
+                "Rename it, and have the worker write results as <id>.txt.",
+                "no result is misnamed any more",
+            ),
+            Self::UnreadableResult => kind(
+                "result_unreadable",
+                30,
+                "Make it a file that the bridge's user can read.",
+                "no result is unreadable any more",
+            ),
+            Self::SendsFailing => Kind {
+                action: "wait",
+                ..kind(
+                    "sends_failing",
+                    600,
+                    "The bridge keeps trying. Tell the gateway's operator if it lasts.",
+                    "nothing waits to be tried again any more",
+                )
+            },
+            Self::NoOwnerRoom => kind(
+                "no_owner_room",
+                60,
+                "As the agent's owner, open a direct chat with it.",
+                "no message waits for the owner's room any more",
+            ),
+            Self::SetAside => kind(
+                "results_set_aside",
+                0,
+                "`remote-gateway-bridge outbox` says why. Resend each file, or move it out of that directory.",
+                "no result lies set aside any more",
+            ),
+        }
+    }
+
+    /// The first code that has this word.
+    pub fn named(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|code| code.kind().word == word)
+    }
+
+    /// Whether a task taken now could get no answer, so that polling pauses and the link reads down.
+    pub fn stalls_link(self) -> bool {
+        self.kind().word == gateway_status::cause::STORAGE
+    }
 }
 
 /// One kind of trouble, while it lasts.
@@ -28,8 +226,10 @@ pub enum Code {
 pub struct Condition {
     /// When it began, in Unix seconds.
     pub since: u64,
-    /// Its latest instance, in words for a person.
+    /// Its latest instance, in words for a person. It holds nothing that a sender wrote.
     pub detail: String,
+    began: Instant,
+    pub(crate) last_seen: Instant,
     occurrences: Streak,
 }
 
@@ -39,14 +239,16 @@ pub struct Conditions(BTreeMap<Code, Condition>);
 
 impl Conditions {
     /// Notes an occurrence. Gives their count when this one is worth a line in the log.
-    pub(crate) fn raise(&mut self, code: Code, detail: String, now: u64) -> Option<u32> {
+    pub(crate) fn raise(&mut self, code: Code, detail: String, now: Moment) -> Option<u32> {
         let new = || Condition {
-            since: now,
+            since: now.seconds(),
             detail: String::new(),
+            began: now.steady,
+            last_seen: now.steady,
             occurrences: Streak::default(),
         };
         let condition = self.0.entry(code).or_insert_with(new);
-        condition.detail = detail;
+        (condition.detail, condition.last_seen) = (detail, now.steady);
         condition.occurrences.extend()
     }
 
@@ -63,5 +265,26 @@ impl Conditions {
     /// All that hold.
     pub fn iter(&self) -> impl Iterator<Item = (Code, &Condition)> {
         self.0.iter().map(|(code, condition)| (*code, condition))
+    }
+
+    /// Those that have lasted long enough to be news, one for each word.
+    pub fn news(&self, now: Instant) -> Vec<gateway_status::Condition> {
+        let mut news: Vec<_> = self
+            .iter()
+            .map(|(code, condition)| (code.kind(), condition))
+            .filter(|(kind, condition)| now - condition.began >= kind.news_after)
+            .map(|(kind, condition)| {
+                let message = printable(&condition.detail, LONGEST_MESSAGE);
+                gateway_status::Condition::new(
+                    kind.word,
+                    condition.since,
+                    kind.action,
+                    &message,
+                    kind.fix,
+                )
+            })
+            .collect();
+        news.dedup_by(|a, b| a.code == b.code);
+        news
     }
 }

@@ -6,6 +6,7 @@
 pub mod bridge;
 pub mod conditions;
 pub mod disk;
+pub mod episodes;
 pub mod link;
 pub mod retry;
 pub mod sends;

@@ -28,6 +28,11 @@ impl Ladder {
         first_s: 1,
         longest_s: 30,
     };
+    /// Between runs of a notify command that fails: 5, 10, 20 … 300 s.
+    pub const NOTIFY: Self = Self {
+        first_s: 5,
+        longest_s: 300,
+    };
     /// Between heartbeats to a gateway that has no such route.
     pub const MISSING_HEARTBEAT: Self = Self {
         first_s: 60,

@@ -10,6 +10,7 @@ const EXAMPLES: &str = "\
 Examples:
   REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge doctor
   remote-gateway-bridge doctor --json | jq '.checks[] | select(.outcome == \"fail\")'
+  remote-gateway-bridge doctor --notify    also send a test by REMOTE_BRIDGE_NOTIFY
 
 It never polls and never prints a secret, so it is safe beside a running bridge.
 Exit codes: 0 every check passed, 1 one did not, 2 bad usage.";
@@ -21,6 +22,9 @@ pub struct Args {
     /// Print one line of JSON
     #[arg(long)]
     json: bool,
+    /// Also run REMOTE_BRIDGE_NOTIFY with a test message
+    #[arg(long)]
+    notify: bool,
 }
 
 pub fn run(args: Args, env: Env) -> ExitCode {
@@ -28,7 +32,10 @@ pub fn run(args: Args, env: Env) -> ExitCode {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let findings = runtime.block_on(doctor::examine(env));
+        let mut findings = runtime.block_on(doctor::examine(env.clone()));
+        if args.notify {
+            findings.try_notifying(env);
+        }
         let text = if args.json {
             json_line(&findings)
         } else {

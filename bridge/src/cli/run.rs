@@ -11,8 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env, LogSettings, Settings};
 use crate::daemon::{self, Daemon, Exit, StartError};
-use crate::health;
 use crate::logging::Log;
+use crate::{health, hook};
 
 /// A person must mend something first.
 const REFUSED: u8 = 1;
@@ -20,7 +20,8 @@ const REFUSED: u8 = 1;
 const STALLED: u8 = 69;
 /// `EX_TEMPFAIL`: a supervisor must not restart it.
 const HELD: u8 = 75;
-/// Enough to keep a disk busy. Each costs memory, and a burst would otherwise start hundreds.
+/// Enough to keep a disk busy. Each costs memory, and a burst would otherwise start hundreds. A hung disk can take
+/// them all, so the status file, the notify command and systemd's watchdog use none.
 const DISK_THREADS: usize = 8;
 /// How long exit waits for disk work that cannot be cancelled.
 const LAST_DISK_WORK: Duration = Duration::from_millis(200);
@@ -47,7 +48,7 @@ pub struct Args {
 
 pub fn run(args: Args, mut env: Env) -> ExitCode {
     abort_on_panic();
-    let workspace = config::workspace(&mut env.clone());
+    let unread = env.clone();
     let log_settings = LogSettings::from_env(&mut env);
     let log = Log::start(&log_settings.clone().unwrap_or_default());
     let outcome = match log_settings {
@@ -57,17 +58,19 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
     let code = match outcome {
         Ok(Exit::Stopped) => 0,
         Ok(Exit::Stalled) => STALLED,
-        Ok(Exit::Displaced(holder)) | Err(StartError::Held(holder)) => {
+        Ok(Exit::Displaced(ref holder)) | Err(StartError::Held(ref holder)) => {
             tracing::error!(
                 "another bridge is running: {holder}. Stop it first, or leave the polling to it"
             );
+            if outcome.is_ok() {
+                // If the other has only the token, this workspace's record would call for a restart.
+                refuse(&StartError::Held(holder.clone()), unread);
+            }
             HELD
         }
         Err(refusal @ StartError::Refused(_)) => {
             tracing::error!("{refusal}");
-            if let Ok(workspace) = workspace {
-                daemon::report_refusal(&workspace, &refusal.to_string(), SystemClock.now());
-            }
+            refuse(&refusal, unread);
             REFUSED
         }
     };
@@ -81,6 +84,17 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
     } else {
         code
     })
+}
+
+fn refuse(why: &StartError, mut env: Env) {
+    if let Some(workspace) = config::refused_workspace(&mut env) {
+        let (command, secrets) = (
+            config::notify(&mut env).ok().flatten(),
+            hook::secrets_in(env),
+        );
+        let notify = command.as_ref().map(|command| (command, &secrets));
+        daemon::refuse(&workspace, &why.to_string(), notify, SystemClock.now());
+    }
 }
 
 fn serve(env: Env, log: &Log) -> Result<Exit, StartError> {
@@ -126,11 +140,7 @@ async fn start(mut env: Env, log: &Log) -> Result<Daemon, StartError> {
             "serving health and metrics at http://{}",
             listener.local_addr().unwrap_or(address)
         );
-        tokio::spawn(health::serve(
-            listener,
-            daemon.observer(),
-            workspace.clone(),
-        ));
+        tokio::spawn(health::serve(listener, daemon.observer()));
     }
     #[cfg(target_os = "linux")]
     tokio::spawn(health::systemd::notify(daemon.observer()));

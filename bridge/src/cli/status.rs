@@ -21,9 +21,10 @@ Examples:
   remote-gateway-bridge status                        every bridge in the workspace
   GATEWAY_INSTANCE=dev remote-gateway-bridge status   one of them
   remote-gateway-bridge status --history              what happened last night
+  remote-gateway-bridge status --strict               fail on a condition too, such as an overdue task
 
 It needs no token, only the bridge's AGENT_CONNECT_*_DIR settings.
-Exit codes: 0 all are alive, 1 one is down, 2 bad usage, 3 cannot tell.";
+Exit codes: 0 all are alive, 1 one is down (or has a condition, with --strict), 2 bad usage, 3 cannot tell.";
 
 /// Say whether the bridge is serving, and if not, why and what to do
 #[derive(clap::Args)]
@@ -38,6 +39,9 @@ pub struct Args {
     /// Show the recent changes of state, with their durations
     #[arg(long)]
     history: bool,
+    /// Exit 1 if there is any condition, even while the link is alive
+    #[arg(long)]
+    strict: bool,
 }
 
 /// One look at the workspace.
@@ -119,6 +123,13 @@ fn look(args: &Args, env: &Env) -> anyhow::Result<Look> {
         },
         gist: standings.iter().map(Standing::gist).collect(),
         code: match verdict {
+            _ if args.strict
+                && standings
+                    .iter()
+                    .any(|one| !one.assessment.conditions.is_empty()) =>
+            {
+                1
+            }
             Verdict::Alive => 0,
             Verdict::Down => 1,
             Verdict::Unknown => CANNOT_TELL,

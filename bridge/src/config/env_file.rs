@@ -11,7 +11,11 @@ use gateway_bridge_core::text::tier::Tier;
 pub(crate) const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
 pub(super) const TIER_NAMES: [&str; 2] = ["REMOTE_TASK_TIER", "AG2_REMOTE_TIER"];
 /// Settings whose quotes may be a part of the value.
-const COMMANDS: [&str; 2] = ["REMOTE_TASK_ON_TASK", "REMOTE_BRIDGE_EXEC"];
+const COMMANDS: [&str; 3] = [
+    "REMOTE_TASK_ON_TASK",
+    "REMOTE_BRIDGE_NOTIFY",
+    "REMOTE_BRIDGE_EXEC",
+];
 const QUOTES: [char; 3] = ['\'', '"', '`'];
 
 /// What such a file says.

@@ -81,6 +81,12 @@ pub struct Settings {
     pub supervised: bool,
     /// Where to serve health and metrics.
     pub listen: Option<SocketAddr>,
+    /// What to run to fetch a person.
+    pub notify: Option<Hook>,
+    /// How long a task may go unanswered before that is a condition. `None` is for ever.
+    pub overdue_after: Option<Duration>,
+    /// The room on a disk below which that is a condition.
+    pub least_free_bytes: u64,
 }
 
 /// How requests are made.
@@ -144,7 +150,7 @@ impl Settings {
             scan_every: env
                 .seconds("REMOTE_OUTBOUND_SCAN_S")?
                 .map(|period| period.max(SHORTEST_PERIOD)),
-            hook: hook(env)?,
+            hook: command(env, "REMOTE_TASK_ON_TASK")?,
             max_hooks: max_hooks(env)?,
             credentials_injected,
             media: MediaSettings {
@@ -163,6 +169,10 @@ impl Settings {
             exclusive: !env.is_off("SUTANDO_BRIDGE_LOCK"),
             supervised: env.text("SUTANDO_SUPERVISED").is_some(),
             listen: watching::listen(env)?,
+            notify: notify(env)?,
+            overdue_after: Some(env.seconds_or("REMOTE_BRIDGE_OVERDUE_S", 1800)?)
+                .filter(|limit| !limit.is_zero()),
+            least_free_bytes: u64::from(env.whole_or("REMOTE_BRIDGE_MIN_FREE_MB", 0, 100)?) << 20,
             workspace,
             credential,
         })
@@ -172,6 +182,26 @@ impl Settings {
 /// The directories and the instance alone, which need no credential.
 pub fn workspace(env: &mut Env) -> Result<Workspace, ConfigError> {
     env.fault.clone().map_or(Ok(()), Err)?;
+    let workspace = workspace_as_set(env)?;
+    if workspace.tasks == workspace.results {
+        return Err(ConfigError(
+            "AGENT_CONNECT_TASK_DIR and AGENT_CONNECT_RESULT_DIR are the same, so each task would be sent back as \
+             its own answer: give each its own directory"
+                .to_owned(),
+        ));
+    }
+    Ok(workspace)
+}
+
+/// The workspace whose status file is to say that the settings are refused, if they show one.
+pub(crate) fn refused_workspace(env: &mut Env) -> Option<Workspace> {
+    // A config file that cannot be read may name other directories, so none is made on a guess.
+    workspace_as_set(env)
+        .ok()
+        .filter(|workspace| env.fault.is_none() || workspace.status_file().exists())
+}
+
+fn workspace_as_set(env: &mut Env) -> Result<Workspace, ConfigError> {
     let root = env.agent.clone().unwrap_or_default().default_root();
     let instance = match env.text("GATEWAY_INSTANCE") {
         None => Instance::default(),
@@ -192,20 +222,12 @@ pub fn workspace(env: &mut Env) -> Result<Workspace, ConfigError> {
         env.note(name, path.display(), "default");
         Ok(path)
     };
-    let workspace = Workspace {
+    Ok(Workspace {
         tasks: directory("AGENT_CONNECT_TASK_DIR", "task_dir")?,
         results: directory("AGENT_CONNECT_RESULT_DIR", "result_dir")?,
         state: directory("AGENT_CONNECT_STATE_DIR", "state")?,
         instance,
-    };
-    if workspace.tasks == workspace.results {
-        return Err(ConfigError(
-            "AGENT_CONNECT_TASK_DIR and AGENT_CONNECT_RESULT_DIR are the same, so each task would be sent back as \
-             its own answer: give each its own directory"
-                .to_owned(),
-        ));
-    }
-    Ok(workspace)
+    })
 }
 
 fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigError> {
@@ -270,17 +292,24 @@ fn max_hooks(env: &mut Env) -> Result<usize, ConfigError> {
     Ok(most.min(MOST_HOOKS))
 }
 
-fn hook(env: &mut Env) -> Result<Option<Hook>, ConfigError> {
-    let Some(command) = env.peek("REMOTE_TASK_ON_TASK") else {
+/// The credential alone, if it can be read.
+pub(crate) fn credential(env: &mut Env) -> Option<Credential> {
+    let channels = ChannelFiles::from_env(env);
+    Some(Credential::from_env(env, &channels).ok()?.0)
+}
+
+/// The notify command alone, which is wanted most when another setting is refused.
+pub(crate) fn notify(env: &mut Env) -> Result<Option<Hook>, ConfigError> {
+    command(env, "REMOTE_BRIDGE_NOTIFY")
+}
+
+fn command(env: &mut Env, name: &'static str) -> Result<Option<Hook>, ConfigError> {
+    let Some(command) = env.peek(name) else {
         return Ok(None);
     };
     // Its arguments may hold a secret.
-    env.note(
-        "REMOTE_TASK_ON_TASK",
-        "(a command)",
-        env.origin("REMOTE_TASK_ON_TASK"),
-    );
+    env.note(name, "(a command)", env.origin(name));
     Hook::parse(&command)
         .map(Some)
-        .map_err(|why| ConfigError(format!("REMOTE_TASK_ON_TASK is not a command: {why}")))
+        .map_err(|why| ConfigError(format!("{name} is not a command: {why}")))
 }

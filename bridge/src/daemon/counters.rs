@@ -21,6 +21,8 @@ pub struct Counters {
     pub results_set_aside: Counter,
     /// Acks, results and messages that failed and were to be tried again.
     pub retries: Counter,
+    /// Runs of the notify command that failed.
+    pub notify_failures: Counter,
 }
 
 /// A count that only grows.
@@ -48,6 +50,7 @@ impl Counters {
             News::ResultAccepted(_) => self.results_accepted.bump(),
             News::SettingAside => self.results_set_aside.bump(),
             News::Retrying => self.retries.bump(),
+            News::NotifyFailed(..) => self.notify_failures.bump(),
             _ => {}
         }
         match news.level() {

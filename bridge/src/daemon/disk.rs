@@ -10,6 +10,7 @@ use gateway_bridge_core::disk::{
     Fault, Findings, Lookup, Place, Step, StepResult, Survey, perform,
 };
 use gateway_bridge_core::text::tier_map::Caps;
+use gateway_bridge_core::wire::ids::LocalId;
 
 use super::records::Records;
 use crate::clock;
@@ -89,9 +90,7 @@ impl Disk {
                     Ok(false) => return Err(Fault::Changed),
                     outcome => outcome.map(drop).map_err(files::at(&workspace.results)),
                 },
-                Step::Stage(id, text) => files::make_directory(&workspace.tasks)
-                    .and_then(|()| fs::write(workspace.staged_task_file(id), text))
-                    .map_err(files::at(&workspace.tasks)),
+                Step::Stage(id, text) => stage(workspace, id, text),
                 Step::StageLists(new) => lists.stage(new),
                 Step::Sync(places) => sync(workspace, places, lists),
                 Step::Preserve(names) => {
@@ -120,6 +119,14 @@ impl Disk {
         lists.discard_staged();
         results
     }
+}
+
+/// A task that can get no answer is better left with the gateway.
+fn stage(workspace: &Workspace, id: &LocalId, text: &str) -> io::Result<()> {
+    files::check_directory(&workspace.results).map_err(files::at(&workspace.results))?;
+    files::make_directory(&workspace.tasks)
+        .and_then(|()| fs::write(workspace.staged_task_file(id), text))
+        .map_err(files::at(&workspace.tasks))
 }
 
 fn sync(workspace: &Workspace, places: &[Place], lists: &lists::Writer) -> io::Result<()> {

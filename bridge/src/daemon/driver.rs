@@ -156,7 +156,9 @@ impl Driver {
         }
         let link = self.bridge.link();
         self.calls.keep_awaited(link);
-        self.publisher.publish(link.report(), link.as_of());
+        let outlook = self.bridge.outlook(self.timeline.instant(now.steady));
+        self.publisher.publish(link.report(), outlook, link.as_of());
+        *self.observer.set_aside.lock() = self.bridge.set_aside();
         asked
     }
 }

@@ -4,9 +4,11 @@ mod calls;
 mod counters;
 mod disk;
 mod driver;
+mod inspection;
 mod poller_locks;
 mod publisher;
 mod records;
+mod refusal;
 mod requests;
 mod scanner;
 mod work;
@@ -15,16 +17,17 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 pub use counters::{Counter, Counters};
-use gateway_bridge_core::bridge::{self, Bridge};
+use gateway_bridge_core::bridge::{self, Bridge, Outlook};
 use gateway_bridge_core::link::Memory;
 use gateway_status::Status;
-pub use publisher::report_refusal;
+pub(crate) use refusal::refuse;
+pub use refusal::report_refusal;
 use tokio::sync::watch;
 
 use self::calls::Calls;
 use self::driver::Driver;
 use self::poller_locks::PollerLocks;
-use self::publisher::Publisher;
+use self::publisher::{Desk, Publisher};
 use self::records::Records;
 use self::work::Work;
 use crate::clock::{Clock, Timeline};
@@ -65,6 +68,8 @@ pub struct Daemon {
     gateway: Arc<Gateway>,
     locks: Arc<PollerLocks>,
     memory: Memory,
+    past: Outlook,
+    desk: Arc<Desk>,
     last_writer: Option<Writer>,
     observer: Observer,
 }
@@ -74,6 +79,7 @@ pub struct Daemon {
 pub struct Observer {
     status: watch::Sender<Option<Status>>,
     in_flight: Arc<Shared<Option<usize>>>,
+    set_aside: Arc<Shared<Option<usize>>>,
     /// What has happened since the start.
     pub counters: Arc<Counters>,
 }
@@ -88,10 +94,15 @@ impl Observer {
     pub fn in_flight(&self) -> Option<usize> {
         *self.in_flight.lock()
     }
+
+    /// How many files lay set aside at the last look, if that is known.
+    pub(crate) fn set_aside(&self) -> Option<usize> {
+        *self.set_aside.lock()
+    }
 }
 
 impl Daemon {
-    /// Takes the locks. It leaves the status file alone, so that a loser does not touch the holder's. Blocks.
+    /// Takes the locks. A loser does not touch the holder's status file. Blocks.
     pub fn start(settings: Settings, clock: Arc<dyn Clock>) -> Result<Self, StartError> {
         let workspace = &settings.workspace;
         let gateway = Arc::new(Gateway::new(
@@ -118,6 +129,17 @@ impl Daemon {
                     .context("cannot take the workspace's lock")
                     .into(),
             })?;
+        if let Err(holder) = locks.move_to(&settings, &settings.credential.secret) {
+            locks.release();
+            drop(locks);
+            let (error, secrets) = (StartError::Held(holder), gateway.secrets_used());
+            let notify = settings.notify.as_ref().map(|command| (command, &secrets));
+            // The record of an earlier bridge here would call for one restart after another.
+            if workspace.status_file().exists() {
+                refuse(workspace, &error.to_string(), notify, clock.now());
+            }
+            return Err(error);
+        }
         // Any other fault of the ledger may pass, and is met again when it is loaded.
         if let Err(error @ ledger::Error::Newer(_)) = Ledger::read(workspace) {
             locks.release();
@@ -125,12 +147,17 @@ impl Daemon {
                 .context(format!("cannot use {}", Ledger::path(workspace).display()))
                 .into());
         }
+        let desk = Arc::new(Desk::default());
+        *desk.agent_id.lock() = settings.identity.agent_id();
         Ok(Self {
+            desk,
+            past: status_file::recall_outlook(&workspace.status_file(), clock.unix_now()),
             last_writer: Writer::at(&workspace.status_file()),
             memory: status_file::recall(&workspace.status_file()),
             observer: Observer {
                 status: watch::Sender::new(None),
                 in_flight: Arc::default(),
+                set_aside: Arc::default(),
                 counters: Arc::default(),
             },
             settings: Arc::new(settings),
@@ -153,6 +180,8 @@ impl Daemon {
             gateway,
             locks,
             memory,
+            past,
+            desk,
             last_writer,
             observer,
         } = self;
@@ -161,16 +190,24 @@ impl Daemon {
         let fixed = publisher::fixed_fields(&settings.workspace, locks.writer_lock(), now);
         let writer = Writer::of(&serde_json::to_value(&fixed).unwrap_or_default());
         let records = Records::new(settings.clone(), writer.name, last_writer);
+        let mut bridge = Bridge::new(core_settings(&settings), memory, timeline.moment(now));
+        bridge.inherit(&past, timeline.moment(now));
         let driver = Driver {
-            bridge: Bridge::new(core_settings(&settings), memory, timeline.moment(now)),
+            bridge,
             calls: Calls::new(
                 settings.clone(),
                 gateway.clone(),
                 locks.clone(),
                 observer.counters.clone(),
             ),
-            work: Work::new(settings.clone(), clock.clone(), gateway.clone(), records),
-            publisher: Publisher::start(settings, fixed, observer.clone()),
+            work: Work::new(
+                settings.clone(),
+                clock.clone(),
+                gateway.clone(),
+                records,
+                desk.clone(),
+            ),
+            publisher: Publisher::start(settings, fixed, observer.clone(), desk, clock.clone()),
             timeline,
             clock,
             gateway,
@@ -193,6 +230,9 @@ fn core_settings(settings: &Settings) -> bridge::Settings {
         ack_cooldown: settings.ack_cooldown,
         scan_every: settings.scan_every,
         has_hook: settings.hook.is_some(),
+        has_notify: settings.notify.is_some(),
+        overdue_after: settings.overdue_after,
+        least_free_bytes: settings.least_free_bytes,
         pid: std::process::id(),
     }
 }

@@ -17,6 +17,7 @@ pub struct PollerLocks {
 }
 
 impl PollerLocks {
+    /// The workspace's locks. [`Self::move_to`] adds the credential's.
     pub fn take(settings: &Settings, now: f64) -> Result<Self, LockError> {
         if !settings.exclusive {
             return Ok(Self {
@@ -25,14 +26,7 @@ impl PollerLocks {
                 credential: Shared::default(),
             });
         }
-        let locks = Self::of_workspace(&settings.workspace, now)?;
-        match locks.move_to(settings, &settings.credential.secret) {
-            Ok(()) => Ok(locks),
-            Err(holder) => {
-                locks.release();
-                Err(LockError::Held(holder))
-            }
-        }
+        Self::of_workspace(&settings.workspace, now)
     }
 
     /// The right to write the workspace's status file.

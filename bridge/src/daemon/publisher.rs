@@ -5,20 +5,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gateway_status::{Runtime, SCHEMA_VERSION, State, Status, WriterLock, cause};
+use gateway_bridge_core::bridge::Outlook;
+use gateway_bridge_core::link::Report;
+use gateway_bridge_core::retry::Streak;
+use gateway_status::{Runtime, SCHEMA_VERSION, State, Status, WriterLock};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Observer;
-use super::poller_locks::PollerLocks;
-use crate::clock::Moment;
+use crate::clock::{Clock, Moment};
 use crate::config::Settings;
 use crate::ledger;
-use crate::os::threads::blocking;
+use crate::os::threads::{Shared, apart};
 use crate::workspace::history::{self, Change};
 use crate::workspace::{Workspace, process, status_file};
-use gateway_bridge_core::link::Report;
-use gateway_bridge_core::retry::Streak;
 
 /// Just over an idle poll, which writes a record anyway. With the link's tick on top, none grows 30 s old.
 const REFRESH_S: f64 = 26.0;
@@ -28,15 +28,34 @@ const LAST_WRITE: Duration = Duration::from_millis(500);
 pub struct Publisher {
     /// The fields that never change.
     fixed: Status,
-    last: Option<(Report, f64)>,
+    last: Option<(Report, Outlook, f64)>,
     observer: Observer,
-    records: mpsc::UnboundedSender<(Status, Option<Change>)>,
+    desk: Arc<Desk>,
+    /// Tells the writer that a record waits.
+    bell: mpsc::Sender<()>,
     writer: AbortOnDropHandle<()>,
+}
+
+/// What the status file's writer shares with the rest.
+#[derive(Default)]
+pub struct Desk {
+    /// The latest record that is not yet written, and the changes that led to it.
+    waiting: Shared<(Option<Status>, Vec<Change>)>,
+    /// Others read it for the writer, since it may be in a directory that hangs.
+    pub agent_id: Shared<Option<String>>,
+    /// Why the last write failed. It is locked during a write.
+    pub fault: Shared<Option<String>>,
 }
 
 impl Publisher {
     /// Writing is a job of its own, so that a slow disk delays no poll.
-    pub fn start(settings: Arc<Settings>, mut fixed: Status, observer: Observer) -> Self {
+    pub fn start(
+        settings: Arc<Settings>,
+        mut fixed: Status,
+        observer: Observer,
+        desk: Arc<Desk>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
         fixed.gateway = Some(settings.credential.url.to_string());
         fixed.launched_via = Some(
             if settings.supervised {
@@ -46,25 +65,35 @@ impl Publisher {
             }
             .to_owned(),
         );
-        let (records, queue) = mpsc::unbounded_channel();
+        let (bell, rung) = mpsc::channel(1);
         Self {
             fixed,
             last: None,
             observer,
-            records,
-            writer: AbortOnDropHandle::new(tokio::spawn(write_records(settings, queue))),
+            desk: desk.clone(),
+            bell,
+            writer: AbortOnDropHandle::new(tokio::spawn(write_records(
+                settings, desk, clock, rung,
+            ))),
         }
     }
 
     /// Publishes the report if it is news, or if the last record is growing old.
-    pub fn publish(&mut self, report: Report, now: gateway_bridge_core::time::Moment) {
+    pub fn publish(
+        &mut self,
+        report: Report,
+        outlook: Outlook,
+        now: gateway_bridge_core::time::Moment,
+    ) {
         let last = self.last.as_ref();
-        if last
-            .is_some_and(|(old, at)| *old == report && (0.0..REFRESH_S).contains(&(now.wall - at)))
-        {
+        if last.is_some_and(|(old, old_outlook, at)| {
+            *old == report
+                && is_alike(old_outlook, &outlook)
+                && (0.0..REFRESH_S).contains(&(now.wall - at))
+        }) {
             return;
         }
-        let old = last.map(|(old, _)| old);
+        let old = last.map(|(old, ..)| old);
         let changed =
             old.is_none_or(|old| (old.state, &old.cause) != (report.state, &report.cause));
         let stalls = |report: &Report| {
@@ -92,18 +121,25 @@ impl Publisher {
             gap_from: None,
         });
 
-        let mut status = report.clone().into_status(self.fixed.clone(), now);
+        let mut status = with_outlook(
+            report.clone().into_status(self.fixed.clone(), now),
+            outlook.clone(),
+        );
         if let Some(runtime) = &mut status.runtime {
             runtime.core_confirmed = self.observer.counters.results_accepted.get();
         }
         self.observer.status.send_replace(Some(status.clone()));
-        let _ = self.records.send((status, change));
-        self.last = Some((report, now.wall));
+        let (record, changes) = &mut *self.desk.waiting.lock();
+        *record = Some(status);
+        changes.extend(change);
+        changes.drain(..changes.len().saturating_sub(history::KEPT));
+        let _ = self.bell.try_send(());
+        self.last = Some((report, outlook, now.wall));
     }
 
     /// Waits for the last record to reach the file.
     pub async fn finish(self) {
-        drop(self.records);
+        drop(self.bell);
         let _ = tokio::time::timeout(LAST_WRITE, self.writer).await;
     }
 
@@ -113,32 +149,19 @@ impl Publisher {
     }
 }
 
-/// Records that the process refused its settings, unless another bridge owns the status file. Blocks.
-pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
-    let Ok(locks) = PollerLocks::of_workspace(workspace, now.wall) else {
-        return;
-    };
-    let memory = status_file::recall(&workspace.status_file());
-    let report = Report {
-        state: State::Stopped,
-        since: now.seconds(),
-        last_ok_ts: memory.last_ok_ts,
-        backoff_s: 0,
-        cause: Some(cause::CONFIG.to_owned()),
-        error: Some(format!("FATAL: {why}")),
-        rejected_status: memory.rejected_status,
-        reenroll: None,
-    };
-    let change = Change {
-        at: report.since,
-        state: report.state,
-        cause: report.cause.clone(),
-        gap_from: None,
-    };
-    let status = report.into_status(fixed_fields(workspace, locks.writer_lock(), now), now);
-    // The refusal is on its way to the terminal, whatever happens here.
-    let _ = write(workspace, &status, vec![change], &mut Vec::new());
-    locks.release();
+/// A condition's line may count seconds, so a change in that alone waits for the next record.
+fn is_alike(old: &Outlook, new: &Outlook) -> bool {
+    let [old_codes, new_codes] =
+        [old, new].map(|outlook| outlook.conditions.iter().map(|one| &one.code));
+    old.episodes == new.episodes && old_codes.eq(new_codes)
+}
+
+/// Adds the fields that are not the link's.
+pub fn with_outlook(mut status: Status, outlook: Outlook) -> Status {
+    status.awake = gateway_classifier::gateway::awake();
+    status.watched_s = Some(outlook.watched.as_secs_f64());
+    (status.conditions, status.episodes) = (outlook.conditions, outlook.episodes);
+    status
 }
 
 fn log(report: &Report) {
@@ -180,29 +203,26 @@ pub fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment
 
 async fn write_records(
     settings: Arc<Settings>,
-    mut queue: mpsc::UnboundedReceiver<(Status, Option<Change>)>,
+    desk: Arc<Desk>,
+    clock: Arc<dyn Clock>,
+    mut rung: mpsc::Receiver<()>,
 ) {
-    let (mut waiting, mut unwritten, mut failures) = (Vec::new(), Vec::new(), Streak::default());
-    while queue.recv_many(&mut waiting, usize::MAX).await > 0 {
-        let (mut records, changes): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
-        let (Some(mut status), settings) = (records.pop(), settings.clone()) else {
+    let (mut unwritten, mut failures) = (Vec::new(), Streak::default());
+    while rung.recv().await.is_some() {
+        let (Some(mut status), changes) = std::mem::take(&mut *desk.waiting.lock()) else {
             continue;
         };
+        status.agent_id = desk.agent_id.lock().clone().filter(|_| status.connected);
+        let (settings, desk, _hold) = (settings.clone(), desk.clone(), clock.hold("status"));
         let written;
-        (written, unwritten) = blocking(move || {
-            status.agent_id = status
-                .connected
-                .then(|| settings.identity.agent_id())
-                .flatten();
-            (
-                write(
-                    &settings.workspace,
-                    &status,
-                    changes.into_iter().flatten().collect(),
-                    &mut unwritten,
-                ),
-                unwritten,
-            )
+        (written, unwritten) = apart(move || {
+            let mut fault = desk.fault.lock();
+            let written = write(&settings.workspace, &status, changes, &mut unwritten);
+            *fault = written
+                .as_ref()
+                .err()
+                .map(|error| format!("cannot write the status: {error}"));
+            (written, unwritten)
         })
         .await;
         match written {
@@ -217,7 +237,7 @@ async fn write_records(
 }
 
 /// Changes stay in `unwritten` while the disk refuses them, so that the history shows that spell too.
-fn write(
+pub fn write(
     workspace: &Workspace,
     status: &Status,
     mut new: Vec<Change>,

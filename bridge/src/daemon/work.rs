@@ -1,5 +1,6 @@
 //! Does what the core asks on a message's way, and gives back what happened. Dropping it ends all of that.
 
+use std::process::Stdio;
 use std::sync::Arc;
 
 use gateway_bridge_core::bridge::{Action, DISK_RETRY, Event, HookStart};
@@ -11,6 +12,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::disk::Disk;
+use super::inspection::inspect;
+use super::publisher::Desk;
 use super::records::Records;
 use super::requests;
 use super::scanner::Scanner;
@@ -19,7 +22,7 @@ use crate::config::Settings;
 use crate::gateway::{Failure, Gateway};
 use crate::hook::{Hooks, Running};
 use crate::ledger::History;
-use crate::os::threads::{Shared, blocking, or_panic};
+use crate::os::threads::{Shared, apart, blocking, or_panic};
 use crate::workspace::results;
 use crate::workspace::watch::WatchEvent;
 
@@ -33,6 +36,7 @@ pub struct Work {
     hooks: Option<Arc<Hooks>>,
     disk: Arc<Shared<Disk>>,
     scanner: Arc<Shared<Scanner>>,
+    desk: Arc<Desk>,
     watched: UnboundedReceiver<WatchEvent>,
     jobs: JoinSet<Done>,
     out_of_time: CancellationToken,
@@ -54,12 +58,14 @@ impl Work {
         clock: Arc<dyn Clock>,
         gateway: Arc<Gateway>,
         records: Records,
+        desk: Arc<Desk>,
     ) -> Self {
         let (events, watched) = mpsc::unbounded_channel();
         Self {
             hooks: Hooks::new(settings.clone(), gateway.clone()).map(Arc::new),
             disk: Arc::new(Shared::new(Disk::new(settings.clone(), records))),
             scanner: Arc::new(Shared::new(Scanner::new(events))),
+            desk,
             watched,
             jobs: JoinSet::new(),
             out_of_time: CancellationToken::new(),
@@ -111,6 +117,31 @@ impl Work {
                 self.jobs.spawn(async move {
                     let (start, running) = hooks.start(&id).await;
                     Done::Woke(id, start, running)
+                });
+            }
+            Action::Inspect => {
+                let desk = self.desk.clone();
+                self.on_disk(move || Event::Inspected(inspect(&settings, &desk)));
+            }
+            Action::Notify(notice) => {
+                let (secrets, out_of_time) =
+                    (self.gateway.secrets_used(), self.out_of_time.clone());
+                let hold = self.clock.hold("notify");
+                let run = apart(move || {
+                    let command = settings.notify.as_ref().ok_or("it is not set")?;
+                    crate::hook::notify(
+                        command,
+                        &notice,
+                        &settings.workspace.instance,
+                        &secrets,
+                        Stdio::null(),
+                    )
+                });
+                self.jobs.spawn(async move {
+                    let (outcome, _hold) = (out_of_time.run_until_cancelled(run).await, hold);
+                    Done::Event(Event::Notified(
+                        outcome.unwrap_or_else(|| Err("interrupted by a stop".to_owned())),
+                    ))
                 });
             }
             Action::Link(_) | Action::Tell(_) => {}

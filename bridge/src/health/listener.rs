@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! `/healthz`, `/readyz` and `/metrics`. No answer waits for a disk.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -16,9 +16,6 @@ use tokio::sync::Semaphore;
 
 use super::{Health, metrics};
 use crate::daemon::Observer;
-use crate::operate::outbox;
-use crate::os::threads::blocking;
-use crate::workspace::Workspace;
 
 /// Clients that connect and say nothing must not use up the descriptors that tasks need.
 const CONNECTIONS: usize = 64;
@@ -26,13 +23,10 @@ const CONNECTION_LIFE: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Answers one request a connection, for ever.
-pub async fn serve(listener: TcpListener, observer: Observer, workspace: Workspace) {
+pub async fn serve(listener: TcpListener, observer: Observer) {
     let (places, routes) = (
         Arc::new(Semaphore::new(CONNECTIONS)),
-        Arc::new(Routes {
-            observer,
-            workspace,
-        }),
+        Arc::new(Routes { observer }),
     );
     while let Ok(place) = places.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
@@ -42,7 +36,7 @@ pub async fn serve(listener: TcpListener, observer: Observer, workspace: Workspa
         let routes = routes.clone();
         let service = service_fn(move |request| {
             let (routes, (head, _)) = (routes.clone(), request.into_parts());
-            async move { Ok::<_, Infallible>(routes.answer(&head.method, head.uri.path()).await) }
+            async move { Ok::<_, Infallible>(routes.answer(&head.method, head.uri.path())) }
         });
         let connection = http1::Builder::new()
             .keep_alive(false)
@@ -56,11 +50,10 @@ pub async fn serve(listener: TcpListener, observer: Observer, workspace: Workspa
 
 struct Routes {
     observer: Observer,
-    workspace: Workspace,
 }
 
 impl Routes {
-    async fn answer(&self, method: &Method, path: &str) -> Response<String> {
+    fn answer(&self, method: &Method, path: &str) -> Response<String> {
         if ![Method::GET, Method::HEAD].contains(method) {
             let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "use GET");
             response
@@ -74,15 +67,11 @@ impl Routes {
         match path {
             "/healthz" => healthz(&health),
             "/readyz" => readyz(&health),
-            "/metrics" => {
-                let workspace = self.workspace.clone();
-                let set_aside = blocking(move || outbox::count(&workspace).ok()).await;
-                reply(
-                    StatusCode::OK,
-                    metrics::CONTENT_TYPE,
-                    metrics::render(&health, &self.observer, set_aside),
-                )
-            }
+            "/metrics" => reply(
+                StatusCode::OK,
+                metrics::CONTENT_TYPE,
+                metrics::render(&health, &self.observer),
+            ),
             _ => plain(
                 StatusCode::NOT_FOUND,
                 "there are /healthz, /readyz and /metrics",
@@ -110,6 +99,7 @@ fn readyz(Health { status, assessment }: &Health) -> Response<String> {
         "reason": assessment.reason,
         "action": assessment.action,
         "cause": status.cause,
+        "conditions": assessment.conditions,
     });
     reply(code, "application/json", format!("{body}\n"))
 }

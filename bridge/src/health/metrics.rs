@@ -3,6 +3,9 @@
 //! Every scraper reads that format. `promtool check metrics` finds fault with the OpenMetrics that client crates
 //! write. Label values are the program's own fixed codes, so none needs escaping.
 
+use std::collections::BTreeMap;
+
+use gateway_bridge_core::conditions::Code;
 use gateway_classifier::gateway::{Action, Verdict};
 
 use super::Health;
@@ -10,11 +13,7 @@ use crate::daemon::Observer;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub fn render(
-    Health { status, assessment }: &Health,
-    observer: &Observer,
-    set_aside: Option<usize>,
-) -> String {
+pub fn render(Health { status, assessment }: &Health, observer: &Observer) -> String {
     let mut page = Page::default();
     page.family(
         "build_info",
@@ -42,6 +41,25 @@ pub fn render(
         "Why the verdict is as it is.",
         [(format!("{{reason=\"{reason}\",cause=\"{cause}\"}}"), 1)],
     );
+    let actions = BTreeMap::from(Code::ALL.map(|code| (code.kind().word, code.kind().action)));
+    page.family(
+        "condition_active",
+        "1 while this keeps messages from their answers.",
+        actions.into_iter().map(|(code, action)| {
+            (
+                format!("{{code=\"{code}\",action=\"{action}\"}}"),
+                assessment.conditions.contains(code).into(),
+            )
+        }),
+    );
+    page.family(
+        "condition_since_timestamp_seconds",
+        "When it began.",
+        status
+            .conditions
+            .iter()
+            .map(|one| (format!("{{code=\"{}\"}}", one.code), one.since)),
+    );
     page.single(
         "state_since_timestamp_seconds",
         "When the link's state began.",
@@ -65,7 +83,7 @@ pub fn render(
     page.single(
         "outbox_files",
         "Results that lie set aside.",
-        set_aside.map(|count| count as u64),
+        observer.set_aside().map(|count| count as u64),
     );
 
     let counters = &observer.counters;
@@ -104,6 +122,11 @@ pub fn render(
             "retries_total",
             "Acks, results and messages that failed and were to be tried again.",
             &counters.retries,
+        ),
+        (
+            "notify_failures_total",
+            "Runs of the notify command that failed.",
+            &counters.notify_failures,
         ),
     ] {
         page.single(name, help, Some(counter.get()));

@@ -10,7 +10,7 @@ use sd_notify::NotifyState;
 
 use super::Health;
 use crate::daemon::Observer;
-use crate::os::threads::blocking;
+use crate::os::threads::apart;
 
 /// Recovery waits for a full disk. Staying unready for that long would only have systemd restart the bridge in a loop.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(10);
@@ -27,7 +27,7 @@ pub async fn notify(observer: Observer) {
         }
     };
     let _ = tokio::time::timeout(RECOVERY_PATIENCE, recovered).await;
-    if let Err(error) = blocking(|| send(&[NotifyState::Ready])).await {
+    if let Err(error) = apart(|| send(&[NotifyState::Ready])).await {
         return tracing::warn!("cannot notify systemd through NOTIFY_SOCKET: {error}");
     }
 
@@ -42,8 +42,7 @@ pub async fn notify(observer: Observer) {
     loop {
         if let Some(Health { assessment, .. }) = Health::of(&observer).filter(Health::is_turning) {
             let line = format!("{} ({})", assessment.verdict, assessment.reason);
-            let _ =
-                blocking(move || send(&[NotifyState::Watchdog, NotifyState::Status(&line)])).await;
+            let _ = apart(move || send(&[NotifyState::Watchdog, NotifyState::Status(&line)])).await;
         }
         let _ = tokio::time::timeout(feed_every, status.changed()).await;
     }

@@ -40,18 +40,25 @@ pub(super) struct Wake<'a> {
 }
 
 impl Hook {
-    pub(super) fn command(&self, call: &Wake) -> Command {
+    /// With no secret in its environment, in a session of its own.
+    pub(super) fn bare_command(&self, secrets: &Secrets) -> Command {
         let mut command = Command::new(&self.program);
-        command
-            .args(&self.arguments)
-            .arg(call.path)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
+        command.args(&self.arguments);
         for (name, value) in env::vars_os() {
-            if is_secret(&name, &value, call.secrets) || is_for_the_service(&name) {
+            if is_secret(&name, &value, secrets) || is_for_the_service(&name) {
                 command.env_remove(name);
             }
         }
+        start_own_session(&mut command);
+        command
+    }
+
+    pub(super) fn command(&self, call: &Wake) -> Command {
+        let mut command = self.bare_command(call.secrets);
+        command
+            .arg(call.path)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         if let Some((token, url)) = call.injected {
             command
                 .env("REMOTE_TASK_TOKEN", token)
@@ -68,7 +75,6 @@ impl Hook {
                 None => command.env_remove(variable),
             };
         }
-        start_own_session(&mut command);
         command
     }
 }

@@ -1,6 +1,7 @@
 //! The wake hook: a command that is run for each new task, a bounded number at a time.
 
 mod command;
+mod notify;
 mod places;
 mod stderr;
 
@@ -18,6 +19,7 @@ use tokio::task::JoinHandle;
 use tracing::warn;
 
 use self::command::Wake;
+pub use self::notify::{notify, secrets_in};
 use self::places::Places;
 use self::stderr::Keeper;
 use crate::config::{Hook, Settings};

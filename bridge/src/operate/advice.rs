@@ -43,6 +43,7 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
         }
         (Reason::Storage, _) => format!("{FREE_SPACE} The bridge then resumes by itself."),
         (Reason::Stalled, _) => format!("Restart the bridge. If it stalls again, {DOCTOR}."),
+        (Reason::Frozen, _) => "The bridge is suspended or stuck, and cannot act on a plain `kill`. End it with `kill -KILL`, then start it again.".to_owned(),
         (Reason::Stopped, _) => "Start the bridge again.".to_owned(),
         (Reason::WriterDead, _) => "The bridge was killed or crashed. Start it again.".to_owned(),
         (Reason::Missing, _) => format!(

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::standing::Standing;
 use crate::ledger::{self, Ledger};
+use crate::workspace::undelivered::{is_ours, names};
 use crate::workspace::{Workspace, files, undelivered};
 use gateway_bridge_core::disk::RESULT_LIMIT;
 use gateway_bridge_core::tasks::{Phase, Task};
@@ -41,14 +42,6 @@ pub fn list(workspace: &Workspace) -> anyhow::Result<Vec<Item>> {
         .collect();
     items.sort_by(|a, b| (a.at, &a.name).cmp(&(b.at, &b.name)));
     Ok(items)
-}
-
-/// How many are this instance's.
-pub fn count(workspace: &Workspace) -> io::Result<usize> {
-    Ok(names(workspace)?
-        .iter()
-        .filter(|name| is_ours(workspace, name))
-        .count())
 }
 
 /// The one item with this file name, path or id.
@@ -191,14 +184,4 @@ impl Item {
             name,
         })
     }
-}
-
-fn names(workspace: &Workspace) -> io::Result<Vec<String>> {
-    let mut names = files::names_in(&workspace.undelivered())?;
-    names.retain(|name| !name.starts_with('.') && name.ends_with(".txt"));
-    Ok(names)
-}
-
-fn is_ours(workspace: &Workspace, name: &str) -> bool {
-    undelivered::instance_of(&workspace.undelivered().join(name)) == workspace.instance
 }

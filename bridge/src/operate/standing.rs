@@ -2,15 +2,14 @@
 
 use std::path::PathBuf;
 
-use gateway_classifier::gateway::{self, Action, Assessment, Reason, Record, Verdict};
-use gateway_status::State;
-use serde::Serialize;
+use gateway_classifier::gateway::{self, Action, Assessment, Reason, Record, Verdict, Writer};
+use gateway_status::{Condition, State, cause};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::advice::{self, Particulars};
-use super::outbox;
 use super::terminal::{Palette, Tone, inert, span};
-use crate::workspace::{Workspace, files, lists};
+use crate::workspace::{Workspace, files, lists, undelivered};
 use gateway_bridge_core::wire::ids::Instance;
 
 /// A healthy link with a task this old in the queue points at the worker.
@@ -20,8 +19,10 @@ const SLOW_WORKER_S: u64 = 60;
 #[derive(Serialize)]
 pub struct Standing {
     pub instance: Option<String>,
-    #[serde(flatten)]
+    #[serde(flatten, serialize_with = "without_conditions")]
     pub assessment: Assessment,
+    /// In full, where the assessment has only their codes.
+    pub conditions: Vec<Condition>,
     /// The Python bridge names none.
     pub state: Option<State>,
     /// When the reason began to hold, if that is known.
@@ -43,6 +44,17 @@ pub struct Standing {
     /// When the record was written.
     #[serde(skip)]
     pub ts: Option<u64>,
+    #[serde(skip)]
+    writer: Writer,
+}
+
+fn without_conditions<S: serde::Serializer>(
+    assessment: &Assessment,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut keys = serde_json::json!(assessment);
+    keys.as_object_mut().map(|keys| keys.remove("conditions"));
+    keys.serialize(serializer)
 }
 
 /// The named instance, or else each that has a status file, or else the default one.
@@ -87,17 +99,33 @@ impl Standing {
             .ok()
             .flatten()
             .unwrap_or_default();
-        let (assessment, record) = match Record::parse(&json) {
-            Some(record) => (
-                gateway::classify_with_writer(&record, gateway::probe_writer(&path, &record), now),
-                record,
+        let (assessment, record, writer) = match Record::parse(&json) {
+            Some(record) => {
+                let evidence = gateway::probe(&path, &record);
+                (
+                    gateway::classify_with_evidence(&record, evidence, now),
+                    record,
+                    evidence.writer,
+                )
+            }
+            None => (
+                gateway::check(&path, now),
+                Record::default(),
+                Writer::Unknown,
             ),
-            None => (gateway::check(&path, now), Record::default()),
         };
         let rest: Value = serde_json::from_slice(&json).unwrap_or_default();
         let text = |value: &Value| value.as_str().map(str::to_owned);
 
-        let is_current = !matches!(assessment.reason, Reason::WriterDead | Reason::Stale);
+        // The reader found that out, and the record knows nothing of it.
+        let is_unwritable = assessment.reason == Reason::Storage
+            && (writer == Writer::Dead || record.cause.as_deref() != Some(cause::STORAGE));
+        let is_current = !is_unwritable
+            && !matches!(
+                assessment.reason,
+                Reason::WriterDead | Reason::Stale | Reason::Frozen
+            );
+        let conditions: Vec<Condition> = Vec::deserialize(&rest["conditions"]).unwrap_or_default();
         let since = rest["since"].as_u64().filter(|_| is_current);
         let approval_code =
             text(&rest["reenroll"]["approval_code"]).filter(|_| record.relink_pending);
@@ -114,6 +142,21 @@ impl Standing {
                 format!("{step} The bridge has since stopped reporting, so see that it still runs.")
             });
         }
+        if is_unwritable {
+            next_step = Some(format!(
+                "{} is full or read-only. {} Then see that the bridge runs.",
+                workspace.state.display(),
+                advice::FREE_SPACE
+            ));
+        } else if let (Reason::Storage, Some(storage)) = (
+            assessment.reason,
+            conditions.iter().find(|one| one.code == cause::STORAGE),
+        ) {
+            next_step = Some(format!(
+                "{} The bridge then resumes by itself.",
+                storage.fix
+            ));
+        }
         let in_flight = lists::in_flight(workspace);
         let queued = in_flight
             .iter()
@@ -124,6 +167,8 @@ impl Standing {
                 .max(),
             instance: workspace.instance.name().map(str::to_owned),
             assessment,
+            conditions,
+            writer,
             state: record.state,
             since,
             for_s: since.map(|since| (now as u64).saturating_sub(since)),
@@ -136,7 +181,7 @@ impl Standing {
             gateway: text(&rest["gateway"]),
             pid: rest["pid"].as_u64(),
             in_flight: in_flight.len(),
-            set_aside: outbox::count(workspace).ok(),
+            set_aside: undelivered::count(workspace).ok(),
             status_file: path,
         }
     }
@@ -144,6 +189,7 @@ impl Standing {
     /// Whether its process is known or believed to run.
     pub fn is_running(&self) -> bool {
         self.assessment.verdict != Verdict::Unknown
+            && self.writer != Writer::Dead
             && !matches!(
                 self.assessment.reason,
                 Reason::Stopped | Reason::WriterDead | Reason::Misconfigured
@@ -167,6 +213,7 @@ impl Standing {
             (
                 instance,
                 assessment.reason,
+                assessment.conditions,
                 error,
                 next_step,
                 pid,
@@ -226,6 +273,19 @@ impl Standing {
             ("status file", Some(self.status_file.display().to_string())),
         ] {
             text.extend(value.map(|value| format!("  {label:<16} {}\n", inert(&value))));
+        }
+        // The cause and the next step have said it.
+        let is_said = |one: &Condition| {
+            one.code == cause::STORAGE && self.assessment.reason == Reason::Storage
+        };
+        for one in self.conditions.iter().filter(|one| !is_said(one)) {
+            text += &format!(
+                "  {} for {}: {}\n    fix: {}\n",
+                palette.paint(Tone::Unsure, &inert(&one.code)),
+                span(now.saturating_sub(one.since)),
+                inert(&one.message),
+                inert(&one.fix)
+            );
         }
         text
     }

@@ -44,7 +44,7 @@ impl Timeline {
         let gap_from = match (standing.state, standing.assessment.reason) {
             (None, _) => Some(0),
             (Some(State::Stopped), _) => None,
-            (_, Reason::WriterDead | Reason::Stale) => standing.ts,
+            (_, Reason::WriterDead | Reason::Stale | Reason::Frozen) => standing.ts,
             _ => None,
         };
         Self {

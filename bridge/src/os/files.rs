@@ -108,6 +108,14 @@ pub fn names_in(directory: &Path) -> io::Result<Vec<String>> {
         .collect()
 }
 
+/// Fails if something is at `path` that cannot be listed.
+pub(crate) fn check_directory(path: &Path) -> io::Result<()> {
+    match fs::read_dir(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
 /// How long ago a file was last written. Zero if it is dated in the future.
 pub fn age(path: &Path) -> io::Result<Duration> {
     Ok(SystemTime::now()

@@ -25,6 +25,20 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     or_panic(tokio::task::spawn_blocking(work).await).await
 }
 
+/// Does work on a thread of its own, for what must go on while a hung disk has all the shared ones.
+pub async fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (give, given) = std::sync::mpsc::channel::<Box<dyn FnOnce() + Send>>();
+    let (answer, answered) = tokio::sync::oneshot::channel();
+    if std::thread::Builder::new()
+        .spawn(move || given.recv().map(|job| job()))
+        .is_err()
+    {
+        return blocking(work).await;
+    }
+    let _ = give.send(Box::new(move || drop(answer.send(work()))));
+    answered.await.expect("a panic ends the process")
+}
+
 /// What a job gave, or its panic.
 pub async fn or_panic<T>(joined: Result<T, JoinError>) -> T {
     match joined.map_err(JoinError::try_into_panic) {

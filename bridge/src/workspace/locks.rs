@@ -38,7 +38,8 @@ impl StatusLock {
     /// Takes it.
     pub fn acquire(workspace: &Workspace) -> Result<Self, LockError> {
         let path = workspace.state_file("gateway-status", ".lock");
-        let Some(file) = lock_file(&path, PATIENCE)? else {
+        let stamp = serde_json::to_vec(&gateway_classifier::gateway::awake()).unwrap_or_default();
+        let Some(mut file) = lock_file(&path, PATIENCE)? else {
             let holder = lease::holder(workspace)
                 .map_or("another process".to_owned(), |holder| holder.to_string());
             return Err(LockError::Held(format!(
@@ -46,6 +47,10 @@ impl StatusLock {
                 path.display()
             )));
         };
+        // Until its first record, only this tells a reader that the holder is new, and not frozen.
+        let _ = file
+            .write_all(&stamp)
+            .and_then(|()| file.set_len(stamp.len() as u64));
         let name = path
             .file_name()
             .unwrap_or_default()

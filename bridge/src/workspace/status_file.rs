@@ -3,8 +3,11 @@
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
-use gateway_status::Status;
+use gateway_bridge_core::bridge::Outlook;
+use gateway_status::{Awake, Status};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::files;
@@ -12,10 +15,7 @@ use gateway_bridge_core::link::Memory;
 
 /// What the last writer, ours or the Python bridge, left at `path`.
 pub fn recall(path: &Path) -> Memory {
-    let record: Value = files::read_json(path, files::SETTINGS_LIMIT)
-        .ok()
-        .flatten()
-        .unwrap_or_default();
+    let record = read(path);
     let in_words = || {
         record["error"]
             .as_str()?
@@ -35,6 +35,32 @@ pub fn recall(path: &Path) -> Memory {
             .and_then(|status| status.try_into().ok())
             .or_else(in_words),
     }
+}
+
+/// The troubles that the last writer left at `path`, and its clock as it stands at `now`.
+pub(crate) fn recall_outlook(path: &Path, now: f64) -> Outlook {
+    /// A century. Only a damaged record has more, and no sum with this overflows.
+    const MOST_S: f64 = 3e9;
+    let record = read(path);
+    // After a reboot nothing says how much of the gap was spent awake, so none of it counts.
+    let gap = || {
+        let awake = gateway_classifier::gateway::awake()?
+            .since(&Awake::deserialize(&record["awake"]).ok()?)?;
+        Some(awake.min(now - record["written_at"].as_f64()?).max(0.0))
+    };
+    let watched = record["watched_s"].as_f64().unwrap_or(0.0) + gap().unwrap_or(0.0);
+    Outlook {
+        watched: Duration::from_secs_f64(watched.clamp(0.0, MOST_S)),
+        conditions: Vec::deserialize(&record["conditions"]).unwrap_or_default(),
+        episodes: Vec::deserialize(&record["episodes"]).unwrap_or_default(),
+    }
+}
+
+fn read(path: &Path) -> Value {
+    files::read_json(path, files::SETTINGS_LIMIT)
+        .ok()
+        .flatten()
+        .unwrap_or_default()
 }
 
 /// The process that wrote a record.

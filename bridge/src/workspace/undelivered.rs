@@ -41,6 +41,26 @@ pub fn set_aside(
     Ok(path)
 }
 
+/// The names of the files that lie set aside, of every instance.
+pub(crate) fn names(workspace: &Workspace) -> io::Result<Vec<String>> {
+    let mut names = files::names_in(&workspace.undelivered())?;
+    names.retain(|name| !name.starts_with('.') && name.ends_with(".txt"));
+    Ok(names)
+}
+
+/// How many are this instance's.
+pub(crate) fn count(workspace: &Workspace) -> io::Result<usize> {
+    Ok(names(workspace)?
+        .iter()
+        .filter(|name| is_ours(workspace, name))
+        .count())
+}
+
+/// Whether the file of this name is this instance's.
+pub(crate) fn is_ours(workspace: &Workspace, name: &str) -> bool {
+    instance_of(&workspace.undelivered().join(name)) == workspace.instance
+}
+
 /// Where the reason for a file in `undelivered/` is kept. The Python bridge keeps none.
 pub fn reason_file(set_aside: &Path) -> PathBuf {
     set_aside

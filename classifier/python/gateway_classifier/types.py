@@ -28,6 +28,7 @@ class Assessment(TypedDict):
     reason: str
     action: Literal["none", "wait", "human", "restart"]
     age_s: Optional[float]
+    conditions: list[str]
 
 
 class Socket(TypedDict):

@@ -14,7 +14,7 @@ use crate::convert::{
     Answer, Mtime, Plain, Seconds, Text, Time, answer, probe_answer, socket_answer,
 };
 
-/// Judge the text of a gateway-status.json. Unlike check_gateway, this cannot see a dead writer.
+/// Judge the text of a gateway-status.json. Unlike check_gateway, this cannot see a dead or frozen writer.
 #[pyfunction]
 pub fn classify_gateway(py: Python<'_>, record: Text, now: Time) -> Answer<'_> {
     answer(

@@ -32,6 +32,11 @@ class Probes(unittest.TestCase):
             self.assertEqual(gc.check_gateway(status)["verdict"], "alive")
         self.assertEqual(gc.check_gateway(status)["action"], "restart")
 
+    def test_conditions_are_a_list_of_codes(self) -> None:
+        record = {"connected": True, "ts": 9, "last_ok_ts": 9, "conditions": [{"code": "task_overdue"}]}
+        found = gc.classify_gateway(json.dumps(record), 10)
+        self.assertEqual((found["verdict"], found["conditions"]), ("alive", ["task_overdue"]))
+
     @mock.patch.dict(os.environ, SUTANDO_HOST_LABEL="box", SUTANDO_TMUX_SOCKET="")
     def test_the_heartbeat_file_names_the_socket(self) -> None:
         file = gc.heartbeat_file(self.root)

@@ -3,15 +3,21 @@
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Assessment, Reason, Record, Writer, classify_with_writer};
+use gateway_status::Awake;
+use rustix::fs::Access;
+use rustix::io::Errno;
+
+use super::{
+    Assessment, Directory, Evidence, Reason, Record, Writer, awake, classify_with_evidence,
+};
 use crate::file::read_small;
 
 /// Judges the status file at `path`, at `now` in Unix seconds.
 pub fn check(path: &Path, now: f64) -> Assessment {
     match read(path) {
-        Ok(record) => classify_with_writer(&record, probe_writer(path, &record), now),
+        Ok(record) => classify_with_evidence(&record, probe(path, &record), now),
         Err(reason) => Assessment::no_opinion(reason),
     }
 }
@@ -28,16 +34,62 @@ pub fn read(path: &Path) -> Result<Record, Reason> {
     Record::parse(&json).ok_or(Reason::Unreadable)
 }
 
+/// Looks at the lock, the clock and the directory of `record`, read from `path`. It writes nothing.
+pub fn probe(path: &Path, record: &Record) -> Evidence {
+    let (writer, lock) = (probe_writer(path, record), lock_path(path, record));
+    Evidence {
+        writer,
+        silent_s: lock.as_deref().and_then(|lock| silence(lock, record)),
+        directory: lock
+            .as_deref()
+            .and_then(Path::parent)
+            .map_or(Directory::Usable, probe_directory),
+    }
+}
+
+/// A bridge that has just started holds the lock beside its predecessor's record, so it notes the time in the lock.
+fn silence(lock: &Path, record: &Record) -> Option<f64> {
+    let (written, now) = (record.awake.as_ref()?, awake()?);
+    let since_locked =
+        || now.since(&serde_json::from_slice::<Awake>(&read_small(lock).ok()?).ok()?);
+    Some(
+        now.since(written)?
+            .min(since_locked().unwrap_or(f64::INFINITY)),
+    )
+}
+
+fn probe_directory(directory: &Path) -> Directory {
+    // A reader may be another user, so that it is denied says nothing of the bridge.
+    let is_sealed = matches!(
+        rustix::fs::access(directory, Access::WRITE_OK),
+        Err(Errno::ROFS | Errno::PERM)
+    );
+    if is_sealed || fs::metadata(directory).is_ok_and(|found| found.permissions().readonly()) {
+        return Directory::ReadOnly;
+    }
+    // Some file systems keep no count, and give zero for the total too.
+    match rustix::fs::statvfs(directory) {
+        Ok(disk)
+            if (disk.f_blocks > 0 && disk.f_bavail == 0)
+                || (disk.f_files > 0 && disk.f_ffree == 0) =>
+        {
+            Directory::Full
+        }
+        _ => Directory::Usable,
+    }
+}
+
 /// Tests the lock that `record`, read from `path`, names. It holds the lock for a moment if it is free.
 pub fn probe_writer(path: &Path, record: &Record) -> Writer {
-    match open_lock(path, record).map(|lock| lock.try_lock_shared()) {
+    let lock = lock_path(path, record).and_then(|lock| File::open(lock).ok());
+    match lock.map(|lock| lock.try_lock_shared()) {
         Some(Ok(())) => Writer::Dead,
         Some(Err(TryLockError::WouldBlock)) => Writer::Living,
         Some(Err(TryLockError::Error(_))) | None => Writer::Unknown,
     }
 }
 
-fn open_lock(status: &Path, record: &Record) -> Option<File> {
+fn lock_path(status: &Path, record: &Record) -> Option<PathBuf> {
     let lock = record.writer_lock.as_ref()?;
     let path = fs::canonicalize(status)
         .ok()?
@@ -45,13 +97,11 @@ fn open_lock(status: &Path, record: &Record) -> Option<File> {
     fs::metadata(&path)
         .ok()
         .filter(|found| found.is_file() && found.ino() == lock.inode)?;
-    File::open(path).ok()
+    Some(path)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::path::PathBuf;
-
     use gateway_status::MAX_FILE_BYTES;
     use serde_json::json;
     use tempfile::TempDir;

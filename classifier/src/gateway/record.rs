@@ -1,7 +1,8 @@
 //! The parts of a status file that the rule reads, taken as loosely as its first readers take them.
 
-use gateway_status::{State, Status, WriterLock};
+use gateway_status::{Awake, State, Status, WriterLock};
 
+use super::Conditions;
 use crate::json::Object;
 
 /// A status record in which a key of the wrong type counts as missing.
@@ -26,6 +27,10 @@ pub struct Record {
     pub relink_pending: bool,
     /// The lock that dies with the writer.
     pub writer_lock: Option<WriterLock>,
+    /// When it was written, on a clock that stops during sleep.
+    pub awake: Option<Awake>,
+    /// The codes of its conditions.
+    pub conditions: Conditions,
 }
 
 impl Record {
@@ -33,6 +38,7 @@ impl Record {
     pub fn parse(json: &[u8]) -> Option<Self> {
         let keys = Object::parse(json)?;
         let number = |key| keys.get::<f64>(key).filter(|number| *number >= 0.0);
+        let conditions: Vec<serde_json::Value> = keys.get("conditions").unwrap_or_default();
         Some(Self {
             connected: keys.get("connected"),
             ts: number("ts"),
@@ -45,6 +51,11 @@ impl Record {
                 .get::<serde_json::Value>("reenroll")
                 .is_some_and(|block| block["pending"] == true),
             writer_lock: keys.get("writer_lock"),
+            awake: keys.get("awake"),
+            conditions: conditions
+                .iter()
+                .filter_map(|one| one["code"].as_str())
+                .collect(),
         })
     }
 }
@@ -61,6 +72,12 @@ impl From<&Status> for Record {
             cause: status.cause.clone(),
             relink_pending: status.reenroll.as_ref().is_some_and(|block| block.pending),
             writer_lock: status.writer_lock.clone(),
+            awake: status.awake.clone(),
+            conditions: status
+                .conditions
+                .iter()
+                .map(|one| one.code.as_str())
+                .collect(),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The 90-second rule.
 
-use gateway_status::{ALIVE_WINDOW_S, State, cause};
+use gateway_status::{ALIVE_WINDOW_S, FROZEN_AFTER_S, State, cause};
 use serde::Serialize;
 
-use super::Record;
+use super::{Conditions, Record};
 use crate::json::display_as_serialized;
 
 const WINDOW: f64 = ALIVE_WINDOW_S as f64;
@@ -22,6 +22,8 @@ pub struct Assessment {
     pub action: Action,
     /// Seconds since the record was written, if it says.
     pub age_s: Option<f64>,
+    /// What kept messages from their answers when it was written. They do not change the verdict.
+    pub conditions: Conditions,
 }
 
 /// Whether the bridge is serving.
@@ -69,7 +71,7 @@ pub enum Reason {
     RelinkPending,
     /// The bridge refused a setting and exited.
     Misconfigured,
-    /// The bridge cannot write tasks to disk.
+    /// The bridge cannot use one of its directories.
     Storage,
     /// The bridge makes no progress.
     Stalled,
@@ -83,6 +85,8 @@ pub enum Reason {
     Unreadable,
     /// The record is too old, or dated in the future.
     Stale,
+    /// The bridge holds its lock, but has written nothing for three minutes in which the machine was awake.
+    Frozen,
 }
 
 /// What is known of the process that wrote a record.
@@ -96,12 +100,47 @@ pub enum Writer {
     Unknown,
 }
 
+/// What can be seen around a record.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Evidence {
+    /// What its lock says.
+    pub writer: Writer,
+    /// The seconds awake since the lock's holder last gave a sign. `None` if that cannot be told from here.
+    pub silent_s: Option<f64>,
+    /// The directory that it lies in.
+    pub directory: Directory,
+}
+
+/// Whether a bridge could write in the state directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Directory {
+    /// Nothing shows that it could not.
+    Usable,
+    /// Its disk has no room.
+    Full,
+    /// It cannot be changed.
+    ReadOnly,
+}
+
+impl From<Writer> for Evidence {
+    fn from(writer: Writer) -> Self {
+        Self {
+            writer,
+            silent_s: None,
+            directory: Directory::Usable,
+        }
+    }
+}
+
 /// Judges a record by itself, at `now` in Unix seconds.
 pub fn classify(record: &Record, now: f64) -> Assessment {
-    let age_s = record.ts.map(|ts| now - ts);
+    let (age_s, conditions) = (record.ts.map(|ts| now - ts), record.conditions);
     let (Some(age), Some(connected)) = (age_s, record.connected) else {
         return Assessment {
             age_s,
+            conditions,
             ..Assessment::no_opinion(Reason::Unreadable)
         };
     };
@@ -117,6 +156,7 @@ pub fn classify(record: &Record, now: f64) -> Assessment {
             reason: Reason::Stale,
             action,
             age_s,
+            conditions,
         };
     }
 
@@ -137,18 +177,30 @@ pub fn classify(record: &Record, now: f64) -> Assessment {
         reason,
         action: reason.action(),
         age_s,
+        conditions,
     }
 }
 
 /// Judges a record together with what its lock says of the writer.
 pub fn classify_with_writer(record: &Record, writer: Writer, now: f64) -> Assessment {
+    classify_with_evidence(record, writer.into(), now)
+}
+
+/// Judges a record together with all that can be seen around it.
+pub fn classify_with_evidence(record: &Record, evidence: Evidence, now: f64) -> Assessment {
     let by_file = classify(record, now);
-    if writer != Writer::Dead {
-        return by_file;
-    }
-    let reason = match named_trouble(record) {
-        Some(last_words @ (Reason::Misconfigured | Reason::Stopped)) => last_words,
-        _ => Reason::WriterDead,
+    let is_silent = evidence
+        .silent_s
+        .is_some_and(|seconds| seconds >= FROZEN_AFTER_S as f64);
+    let reason = match (evidence.writer, evidence.directory, named_trouble(record)) {
+        (Writer::Dead, _, Some(Reason::Misconfigured)) => Reason::Misconfigured,
+        // No bridge can start there, or say so. One can on a full disk, and sends the answers that wait.
+        (Writer::Dead, Directory::ReadOnly, _) if record.awake.is_some() => Reason::Storage,
+        (Writer::Dead, _, Some(Reason::Stopped)) => Reason::Stopped,
+        (Writer::Dead, ..) => Reason::WriterDead,
+        (Writer::Living, Directory::Usable, _) if is_silent => Reason::Frozen,
+        (Writer::Living, ..) if is_silent => Reason::Storage,
+        _ => return by_file,
     };
     Assessment {
         verdict: Verdict::Down,
@@ -187,6 +239,7 @@ impl Assessment {
             reason,
             action: reason.action(),
             age_s: None,
+            conditions: Conditions::default(),
         }
     }
 }
@@ -204,7 +257,7 @@ impl Reason {
             Self::AuthRejected | Self::RelinkPending | Self::Misconfigured | Self::Storage => {
                 Action::Human
             }
-            Self::Stalled | Self::Stopped | Self::WriterDead => Action::Restart,
+            Self::Stalled | Self::Stopped | Self::WriterDead | Self::Frozen => Action::Restart,
         }
     }
 }

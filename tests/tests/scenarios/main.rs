@@ -7,9 +7,12 @@
 
 mod auth;
 mod clock;
+mod conditions;
 mod delivery;
 mod gateway;
+mod notify;
 mod relink;
 mod restart;
 mod scenario;
+mod storage;
 mod transport;

@@ -39,6 +39,7 @@ pub struct Row {
     pub key: Key,
     pub ok_age: Option<f64>,
     pub record_age: f64,
+    pub conditions: Vec<String>,
     pub status: Value,
 }
 
@@ -126,6 +127,20 @@ impl Scenario {
         self.next_look += Duration::from_millis(1);
         self.last_line.clear();
         writeln!(self.trace, "-- {what}").unwrap();
+    }
+
+    /// Serves a task, and lets it reach the queue.
+    pub async fn serve(&mut self, id: &str) {
+        self.step("a task is served", |gateway| {
+            gateway.tasks = vec![serde_json::json!({"id": id, "task": "private words"})]
+        });
+        self.pass(2).await;
+    }
+
+    /// Looks without letting time pass, after the clock was moved by hand.
+    pub fn look_now(&mut self) -> Row {
+        self.next_look = self.clock.origin().elapsed();
+        self.look()
     }
 
     pub fn rotate(&mut self) {
@@ -245,6 +260,7 @@ impl Scenario {
         Row {
             key: (connected, backoff_s, read.verdict, read.action),
             ok_age,
+            conditions: read.conditions.iter().map(str::to_owned).collect(),
             record_age: read.age_s.unwrap(),
             status,
         }

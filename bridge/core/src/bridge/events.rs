@@ -2,8 +2,10 @@
 
 use super::{HookStart, News, Stderr};
 use crate::disk::{
-    Activity, Fault, Findings, Listing, Look, Lookup, Scan, Sight, Step, StepResult, Survey,
+    Activity, Fault, Findings, Inspection, Listing, Look, Lookup, Scan, Sight, Step, StepResult,
+    Survey,
 };
+use crate::episodes::Notice;
 use crate::link;
 use crate::sends::Subject;
 use crate::tasks::Exit;
@@ -47,6 +49,10 @@ pub enum Event {
     Woke(LocalId, HookStart),
     /// A hook that this process started has ended. What it said is also in the task's file for that.
     HookEnded(LocalId, Exit, Stderr),
+    /// [`Action::Inspect`] ended.
+    Inspected(Inspection),
+    /// [`Action::Notify`] ended. The error says how the command failed.
+    Notified(Result<(), String>),
     /// Time passed.
     Tick,
     /// The process is to exit.
@@ -74,6 +80,10 @@ pub enum Action {
     Send(Subject, Request),
     /// Start the wake hook for a task.
     Wake(LocalId),
+    /// Look the whole workspace over.
+    Inspect,
+    /// Run the notify command.
+    Notify(Notice),
     /// Log and count this.
     Tell(News),
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Bridge;
+use crate::conditions::Code;
 use crate::tasks::{Exit, Happening, Save};
 use crate::time::Moment;
 use crate::wire::ids::LocalId;
@@ -41,14 +42,23 @@ impl Bridge {
         }
         match start {
             HookStart::Started => self.add_to_story(id, Happening::HookStarted, now),
-            HookStart::Failed(why) => self.add_to_story(id, Happening::HookNotStarted(why), now),
+            HookStart::Failed(why) => {
+                self.handle_hook_failure(id, Happening::HookNotStarted(why), now)
+            }
             HookStart::TaskGone => {}
         }
     }
 
     pub(super) fn handle_hook_end(&mut self, id: LocalId, exit: Exit, now: Moment) {
         if exit.is_failure() {
-            self.add_to_story(id, Happening::HookFailed(exit), now);
+            self.handle_hook_failure(id, Happening::HookFailed(exit), now);
+        } else if exit == Exit::Code(0) {
+            self.clear(Code::HookFailing, now);
         }
+    }
+
+    fn handle_hook_failure(&mut self, id: LocalId, what: Happening, now: Moment) {
+        self.find(Code::HookFailing, Some(format!("for {id}, {what}")), now);
+        self.add_to_story(id, what, now);
     }
 }

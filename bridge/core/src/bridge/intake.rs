@@ -312,6 +312,7 @@ impl Bridge {
         );
         task.origin = Some(origin);
         task.chores.wake = self.settings.has_hook;
+        task.waits_from_ms = Some(self.watch.time(now.steady).as_millis() as u64);
         task.handle_serve(served.lease_id.clone());
         self.tasks.insert(task);
     }

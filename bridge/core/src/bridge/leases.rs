@@ -200,7 +200,7 @@ impl Bridge {
                 return self.retry(
                     &subject,
                     Ladder::RESULT,
-                    &format!("close {id:?}"),
+                    "close a task whose id is unusable",
                     &failure,
                     now,
                 );

@@ -21,6 +21,7 @@ mod plan;
 mod record;
 mod recover;
 mod strays;
+mod watch;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -39,6 +40,8 @@ use self::noticing::Scans;
 use self::owner::Owner;
 use self::record::Backlog;
 use self::strays::Questions;
+pub use self::watch::Outlook;
+use self::watch::Watch;
 use crate::conditions::{Code, Conditions};
 use crate::disk::Fault;
 use crate::link::{self, Link, Memory, Policy};
@@ -80,6 +83,12 @@ pub struct Settings {
     pub scan_every: Option<Duration>,
     /// Whether there is a wake hook.
     pub has_hook: bool,
+    /// Whether there is a notify command.
+    pub has_notify: bool,
+    /// How long a task may go unanswered before that is a condition. `None` is for ever.
+    pub overdue_after: Option<Duration>,
+    /// The room on a disk below which that is a condition.
+    pub least_free_bytes: u64,
     /// This process's id, for the names of the messages that it claims.
     pub pid: u32,
 }
@@ -100,6 +109,7 @@ pub struct Bridge {
     questions: Questions,
     backlog: Backlog,
     owner: Owner,
+    watch: Watch,
     /// The work on the ledger and the queue that is under way. One at a time, so each sees all that came before.
     job: Option<Job>,
     last_job: Job,
@@ -160,6 +170,7 @@ impl Bridge {
             questions: Questions::default(),
             backlog: Backlog::default(),
             owner: Owner::default(),
+            watch: Watch::default(),
             job: None,
             last_job: Job::Load,
             held_poll: None,
@@ -176,9 +187,11 @@ impl Bridge {
 
     /// Takes in an event.
     pub fn handle(&mut self, event: Event, now: Moment) {
+        self.watch.note_event(&event);
         match event {
             Event::Link(event) => self.tell_link(event, now),
             Event::Polled(outcome) => {
+                self.watch_poll(&outcome, now);
                 self.sends.observe(outcome.as_ref().err(), now.steady);
                 let outcome = outcome.map(|batch| self.handle_batch(batch, now));
                 self.tell_link(link::Event::Polled(outcome), now);
@@ -206,6 +219,8 @@ impl Bridge {
             Event::Replied(subject, outcome) => self.handle_reply(subject, outcome, now),
             Event::Woke(id, start) => self.handle_hook_start(id, start, now),
             Event::HookEnded(id, exit, _) => self.handle_hook_end(id, exit, now),
+            Event::Inspected(found) => self.handle_inspection(found, now),
+            Event::Notified(outcome) => self.handle_notified(outcome, now),
             // Whatever is due is done before the next action, so no flood of other events can put it off.
             Event::Tick => {}
             Event::Stop => self.stop(Life::Stopping, now),
@@ -217,6 +232,9 @@ impl Bridge {
     pub fn next_action(&mut self, now: Moment) -> Option<Action> {
         if self.actions.is_empty() {
             self.start_link_calls(now);
+            if matches!(self.life, Life::Loading { .. } | Life::Running) {
+                self.keep_watch(now);
+            }
             match self.life {
                 Life::Loading { not_before } if self.job.is_none() && not_before <= now.steady => {
                     self.start_job(Job::Load, Action::Load);
@@ -225,7 +243,9 @@ impl Bridge {
                 Life::Running | Life::Stopping => self.start_work(now),
             }
         }
-        self.actions.pop_front()
+        self.actions
+            .pop_front()
+            .inspect(|action| self.watch.note_action(action, now.steady))
     }
 
     /// When to send [`Event::Tick`] if nothing else happens. `None` once it is stopping, when it waits for no timer.
@@ -254,7 +274,10 @@ impl Bridge {
             }
             Life::Stopping | Life::Leaving => return None,
         };
-        own.into_iter().chain([self.link.next_deadline()]).min()
+        own.into_iter()
+            .chain(self.next_watch_deadline(now))
+            .chain([self.link.next_deadline()])
+            .min()
     }
 
     /// Whether it was told to stop and has nothing left to do. Ask once [`Self::next_action`] has given `None`.
@@ -262,6 +285,7 @@ impl Bridge {
         matches!(self.life, Life::Stopping | Life::Leaving)
             && self.job.is_none()
             && self.requests_out == 0
+            && !self.watch.episodes.is_notifying()
     }
 
     /// The connection.
@@ -435,28 +459,50 @@ impl Bridge {
             return now.steady + LEDGER_RETRY;
         }
         self.raise(code, format!("cannot {what}: {fault}"), now);
-        if code == Code::Storage {
-            self.tell_link(link::Event::Storage(Some(fault.to_string())), now);
-        }
         now.steady + DISK_RETRY
     }
 
     fn raise(&mut self, code: Code, detail: String, now: Moment) {
-        if let Some(count) = self.conditions.raise(code, detail.clone(), now.seconds()) {
+        if let Some(count) = self.conditions.raise(code, detail.clone(), now) {
             self.tell(News::Raised {
                 code,
                 detail,
                 count,
             });
         }
+        self.follow_storage(code, now);
+    }
+
+    /// Raises or clears a condition that is found by looking, and that no retry can end.
+    fn find(&mut self, code: Code, detail: Option<String>, now: Moment) {
+        let Some(detail) = detail else {
+            return self.clear(code, now);
+        };
+        if self.conditions.raise(code, detail.clone(), now) == Some(1) {
+            self.tell(News::Found(code, detail));
+        }
+        self.follow_storage(code, now);
     }
 
     fn clear(&mut self, code: Code, now: Moment) {
         if self.conditions.clear(code) {
             self.tell(News::Cleared(code));
-            if code == Code::Storage {
-                self.tell_link(link::Event::Storage(None), now);
-            }
+            self.follow_storage(code, now);
+        }
+    }
+
+    fn follow_storage(&mut self, changed: Code, now: Moment) {
+        if changed.stalls_link() {
+            let first = self.conditions.iter().find(|(code, _)| code.stalls_link());
+            // The link's own words say what cannot be done.
+            let fault = first.map(|(_, held)| {
+                let why = held
+                    .detail
+                    .strip_prefix("cannot ")
+                    .and_then(|rest| rest.split_once(": "));
+                why.map_or(&*held.detail, |(_, why)| why).to_owned()
+            });
+            self.tell_link(link::Event::Storage(fault), now);
         }
     }
 

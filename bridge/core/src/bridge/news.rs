@@ -35,6 +35,12 @@ pub enum News {
         /// How often it has occurred.
         count: u32,
     },
+    /// A condition was found that no retry can end.
+    Found(Code, String),
+    /// The notify command succeeded.
+    Notified,
+    /// It failed so, for this many times in a row.
+    NotifyFailed(String, u32),
     /// A condition is over.
     Cleared(Code),
     /// An attachment is given up, for this reason.
@@ -72,6 +78,9 @@ impl News {
                 ..
             } => Level::Warn,
             Self::Raised { .. } => Level::Error,
+            Self::Found(code, _) if code.stalls_link() => Level::Error,
+            Self::Found(..) | Self::NotifyFailed(..) => Level::Warn,
+            Self::Notified => Level::Info,
             Self::AttachmentLost(..)
             | Self::NoAckRoute(_)
             | Self::CloseRefused(..)
@@ -111,15 +120,18 @@ impl fmt::Display for News {
             Self::Raised { detail, count, .. } => {
                 write!(formatter, "{detail} (try {count}); trying again")
             }
-            Self::Cleared(code) => formatter.write_str(match code {
-                Code::Storage => "tasks can be stored again",
-                Code::Record => "the records can be written again",
-                Code::PutAway => "finished files can be moved again",
-                Code::ResultsDirectory => "the results directory can be listed again",
-                Code::UnreadableResult => "no result is unreadable any more",
-                Code::SendsFailing => "nothing waits to be tried again any more",
-                Code::NoOwnerRoom => "no message waits for the owner's room any more",
-            }),
+            Self::Found(code, detail) => write!(
+                formatter,
+                "{}: {detail}. {}",
+                code.kind().word,
+                code.kind().fix
+            ),
+            Self::Cleared(code) => formatter.write_str(code.kind().over),
+            Self::Notified => formatter.write_str("the notify command has told a person"),
+            Self::NotifyFailed(why, count) => write!(
+                formatter,
+                "cannot notify (REMOTE_BRIDGE_NOTIFY): {why} (try {count}); trying again"
+            ),
             Self::AttachmentLost(id, why) => {
                 write!(formatter, "queueing {id} without an attachment: {why}")
             }

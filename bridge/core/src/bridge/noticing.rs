@@ -189,6 +189,7 @@ impl Bridge {
             }
         };
         self.clear(Code::ResultsDirectory, now);
+        self.watch_listing(&listing.names, now);
         for id in listing.resends {
             self.scans.passed_over.remove(&id.file_name());
             if self
@@ -204,6 +205,7 @@ impl Bridge {
             .names
             .sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         let names: BTreeSet<_> = listing.names.iter().collect();
+        self.look_for_removed_messages(&names, now);
         self.scans
             .passed_over
             .retain(|name, _| names.contains(name));
@@ -273,6 +275,10 @@ impl Bridge {
         }
         self.files.hold(id, None);
         self.files.unreadable.remove(&id);
+        if let Some(Kind::Answer(task, _)) = self.files.get(id).map(|file| &file.kind) {
+            let is_blank = matches!(&sight, Sight::Text(_, text) if text.trim().is_empty());
+            self.watch.note_result(task, is_blank, now.steady);
+        }
         match sight {
             Sight::Text(stamp, text) if !text.trim().is_empty() => {
                 self.handle_whole(id, stamp, now);

@@ -2,7 +2,7 @@
 //!
 //! It is looked up when something needs it, so that the members are checked just before each message.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -172,6 +172,22 @@ impl Bridge {
         }
         self.owner.checked_at = Some(now.steady);
         self.resume_messages_for_owner(now);
+    }
+
+    /// A message that waits for the owner's room is not read again, so only a listing shows that it was removed.
+    pub(super) fn look_for_removed_messages(&mut self, listed: &BTreeSet<&String>, now: Moment) {
+        if self.owner.waiting.is_empty() {
+            self.clear(Code::NoOwnerRoom, now);
+        }
+        for id in self.owner.waiting.keys() {
+            if self
+                .files
+                .get(*id)
+                .is_some_and(|file| !listed.contains(&file.name))
+            {
+                self.files.look_at(*id, Some(now.steady));
+            }
+        }
     }
 
     fn resume_messages_for_owner(&mut self, now: Moment) {

@@ -408,6 +408,9 @@ impl Bridge {
                     task.chores.leftovers = None;
                 }
                 let Some(file) = file else { return };
+                if matches!(file.ending, Ending::SetAside(_)) {
+                    self.watch.inspect_by(now.steady);
+                }
                 let is_touched = self.backlog.moving.remove(&file.name) == Some(true);
                 if proactive::parse_claim(&file.name).is_some() {
                     self.backlog.forget_message(file.name);

@@ -11,7 +11,7 @@ mod steps;
 use std::fmt;
 
 pub use self::lists::Lists;
-pub use self::reads::{Findings, Known, Listing, Lookup, Presence, Scan, Survey};
+pub use self::reads::{Findings, Inspection, Known, Listing, Lookup, Presence, Scan, Survey};
 pub(crate) use self::ready::SETTLE;
 pub use self::ready::{Activity, Look, RESULT_LIMIT, Sight, Stamp};
 pub use self::steps::{

@@ -1,5 +1,6 @@
 //! What the core asks to know of the disk.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::MessageRecord;
@@ -72,6 +73,21 @@ pub struct Listing {
     pub is_watched: bool,
     /// The answer to the roll call.
     pub presence: Vec<(LocalId, Presence)>,
+}
+
+/// What a look over the whole workspace found. Each fault is in words that name the path.
+#[derive(Clone, Debug, Default)]
+pub struct Inspection {
+    /// Why one of the three directories cannot be used.
+    pub unusable: Option<String>,
+    /// The one of them with the least room, and that room in bytes.
+    pub least_free: Option<(PathBuf, u64)>,
+    /// Why the status file was not replaced the last time.
+    pub status_fault: Option<String>,
+    /// What is wrong with the tier map.
+    pub tier_map_fault: Option<String>,
+    /// How many of this instance's files lie set aside. `None` if they cannot be listed.
+    pub set_aside: Option<usize>,
 }
 
 /// Where a task's file is.

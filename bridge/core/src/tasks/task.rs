@@ -33,6 +33,9 @@ pub struct Task {
     /// What is still to be done for it on this machine.
     #[serde(default, skip_serializing_if = "is_default")]
     pub chores: Chores,
+    /// Since when it has waited for an answer, on the workspace's clock, which leaves out sleep.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waits_from_ms: Option<u64>,
     /// What has happened to it.
     pub story: Story,
 }
@@ -293,6 +296,7 @@ impl Task {
             lease: Lease::default(),
             attempts: Attempts::default(),
             chores: Chores::default(),
+            waits_from_ms: None,
             story,
         }
     }

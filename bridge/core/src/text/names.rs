@@ -28,6 +28,22 @@ pub fn archived_result_ids(name: &str) -> impl Iterator<Item = &str> {
     stamped.into_iter().chain(stem)
 }
 
+/// The id that a worker would have meant by a name in the results directory, were the file an answer.
+///
+/// Attachments and half-written files lie there too, so only the endings of plain text count.
+pub(crate) fn meant_result_id(name: &str) -> Option<&str> {
+    const ENDINGS: [&str; 5] = ["txt", "md", "markdown", "text", "result"];
+    let mut stem = name.strip_prefix("result-").unwrap_or(name).trim();
+    while let Some((rest, ending)) = stem.rsplit_once('.')
+        && ENDINGS
+            .iter()
+            .any(|known| ending.eq_ignore_ascii_case(known))
+    {
+        stem = rest;
+    }
+    Some(stem).filter(|stem| !stem.is_empty())
+}
+
 fn without_number(text: &str, separator: char, least_digits: usize) -> Option<&str> {
     let (rest, number) = text.rsplit_once(separator)?;
     (number.len() >= least_digits && number.bytes().all(|byte| byte.is_ascii_digit()))

@@ -2,6 +2,7 @@
 
 mod local;
 mod network;
+mod notify;
 
 use secrecy::ExposeSecret;
 use serde::Serialize;

@@ -111,12 +111,13 @@ impl Service {
             .filter(|name| name.ends_with("_proxy") && env.is_blank(name));
         variables.extend(blank.map(|name| (name, String::new())));
         let mut directory = None;
-        if let Some(hook) = env.peek("REMOTE_TASK_ON_TASK") {
+        for name in ["REMOTE_TASK_ON_TASK", "REMOTE_BRIDGE_NOTIFY"] {
+            let Some(hook) = env.peek(name) else { continue };
             ensure!(
                 !redact::holds_secret(&hook),
-                "REMOTE_TASK_ON_TASK holds a secret: move that into a script"
+                "{name} holds a secret: move that into a script"
             );
-            variables.insert("REMOTE_TASK_ON_TASK", hook);
+            variables.insert(name, hook);
             variables.extend(env.peek("PATH").map(|path| ("PATH", path)));
             directory = Some(text_of("the current directory", std::env::current_dir()?)?);
         }

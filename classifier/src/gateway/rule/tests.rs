@@ -272,3 +272,77 @@ fn a_writer_not_known_to_be_dead_leaves_the_verdict_to_the_record() {
         );
     }
 }
+
+#[test]
+fn conditions_come_through_whatever_their_codes_and_change_no_verdict() {
+    let many = (0..100).map(|number| json!({"code": format!("new_{number}")}));
+    let odd = [
+        json!({"code": "task_overdue"}),
+        json!({"code": "a b"}),
+        json!(7),
+        json!({"code": "task_overdue"}),
+    ];
+    let conditions = Vec::from_iter(odd.into_iter().chain(many));
+    let found = classify(
+        &record(&json!({"connected": true, "conditions": conditions})),
+        NOW,
+    );
+    assert_eq!(words(found), "alive serving none");
+    assert!(
+        found
+            .conditions
+            .iter()
+            .take(2)
+            .eq(["task_overdue", "new_0"])
+    );
+}
+
+#[test]
+fn only_a_held_lock_and_three_minutes_awake_are_frozen_and_a_full_disk_is_not() {
+    let old = record(&json!({"connected": true, "ts": 0}));
+    for (writer, silent_s, directory, expected) in [
+        (
+            Writer::Living,
+            179.9,
+            Directory::Usable,
+            "unknown stale wait",
+        ),
+        (
+            Writer::Living,
+            180.0,
+            Directory::Usable,
+            "down frozen restart",
+        ),
+        (
+            Writer::Unknown,
+            180.0,
+            Directory::Usable,
+            "unknown stale wait",
+        ),
+        (Writer::Living, 180.0, Directory::Full, "down storage human"),
+        (
+            Writer::Dead,
+            180.0,
+            Directory::Full,
+            "down writer_dead restart",
+        ),
+        // The record has none of the keys that this rule goes by.
+        (
+            Writer::Dead,
+            180.0,
+            Directory::ReadOnly,
+            "down writer_dead restart",
+        ),
+    ] {
+        let evidence = Evidence {
+            writer,
+            silent_s: Some(silent_s),
+            directory,
+        };
+        assert_eq!(
+            words(classify_with_evidence(&old, evidence, NOW)),
+            expected,
+            "{evidence:?}"
+        );
+    }
+}

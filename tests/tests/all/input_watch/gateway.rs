@@ -62,14 +62,14 @@ fn the_line_has_verdict_reason_action_and_age() {
         answer(input_watch(&["gateway", "--now", "102.5"]).arg(file.path())),
         (
             1,
-            json!({"verdict": "down", "reason": "auth_rejected", "action": "human", "age_s": 2.5})
+            json!({"verdict": "down", "reason": "auth_rejected", "action": "human", "age_s": 2.5, "conditions": []})
         )
     );
     assert_eq!(
         answer(input_watch(&["gateway"]).arg(file.path().with_extension("none"))),
         (
             3,
-            json!({"verdict": "unknown", "reason": "missing", "action": "wait", "age_s": null})
+            json!({"verdict": "unknown", "reason": "missing", "action": "wait", "age_s": null, "conditions": []})
         )
     );
 }

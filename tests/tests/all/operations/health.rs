@@ -9,8 +9,13 @@ use super::{Said, ask, sandbox, serving};
 const ALERTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/alerts.yml");
 
 /// A serving bridge, and the address that it listens on.
-async fn listening() -> (Sandbox, Site, Process, String) {
+pub async fn listening() -> (Sandbox, Site, Process, String) {
     let (sandbox, mut site) = sandbox().await;
+    let (bridge, address) = listen(&mut site).await;
+    (sandbox, site, bridge, address)
+}
+
+pub async fn listen(site: &mut Site) -> (Process, String) {
     let bridge = serving(site.set("REMOTE_BRIDGE_LISTEN", "localhost:0")).await;
     let logged = || {
         Some(
@@ -24,7 +29,7 @@ async fn listening() -> (Sandbox, Site, Process, String) {
         )
     };
     let address = eventually("the listener's address", logged).await;
-    (sandbox, site, bridge, address)
+    (bridge, address)
 }
 
 async fn try_get(address: &str, path: &str) -> reqwest::Result<(u16, String)> {
@@ -37,12 +42,12 @@ async fn try_get(address: &str, path: &str) -> reqwest::Result<(u16, String)> {
     Ok((response.status().as_u16(), response.text().await?))
 }
 
-async fn get(address: &str, path: &str) -> (u16, String) {
+pub async fn get(address: &str, path: &str) -> (u16, String) {
     try_get(address, path).await.unwrap()
 }
 
 #[track_caller]
-fn assert_samples(page: &str, samples: &[&str]) {
+pub fn assert_samples(page: &str, samples: &[&str]) {
     for sample in samples {
         assert!(
             page.lines()
@@ -88,7 +93,7 @@ async fn a_blip_stays_ready_and_an_auth_wait_is_healthy_but_not_ready() {
     assert_eq!((health.0, ready.0), (200, 503));
     assert_eq!(
         serde_json::from_str::<Value>(&ready.1).unwrap(),
-        json!({"verdict": "down", "reason": "relink_pending", "action": "human", "cause": "auth_401"})
+        json!({"verdict": "down", "reason": "relink_pending", "action": "human", "cause": "auth_401", "conditions": []})
     );
     assert_samples(
         &metrics.1,

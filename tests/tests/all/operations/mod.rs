@@ -2,13 +2,16 @@
 #![cfg(test)]
 
 mod breakages;
+mod conditions;
 mod config_file;
 mod doctor;
 mod health;
 mod logs;
+mod notify;
 mod outbox;
 mod service;
 mod status;
+mod supervisors;
 
 use std::process::Command;
 

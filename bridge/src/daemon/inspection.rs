@@ -1,0 +1,63 @@
+//! Looks the workspace over for what would lose the next answer. All of it blocks.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use gateway_bridge_core::disk::Inspection;
+use rustix::fs::Access;
+
+use super::publisher::Desk;
+use crate::config::Settings;
+use crate::os::files;
+use crate::workspace::tier_file::TierFile;
+use crate::workspace::undelivered;
+
+pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
+    let workspace = &settings.workspace;
+    let (tasks, results, state) = (&workspace.tasks, &workspace.results, &workspace.state);
+    let tier_file = TierFile::open(settings.tier_map.clone(), workspace, settings.tier);
+    let agent_id = settings.identity.agent_id();
+    *desk.agent_id.lock() = agent_id;
+    let may_write = |path| Ok(rustix::fs::access(path, Access::WRITE_OK)?);
+    let trials = [
+        (
+            tasks,
+            files::check_directory(tasks).and_then(|()| may_write(tasks)),
+        ),
+        (results, files::check_directory(results)),
+        (state, try_writing(state)),
+    ];
+    Inspection {
+        // A directory that is missing is made when it is needed.
+        unusable: trials.into_iter().find_map(|(path, trial)| {
+            let error = trial
+                .err()
+                .filter(|error| error.kind() != ErrorKind::NotFound)?;
+            Some(files::at(path)(error).to_string())
+        }),
+        least_free: [tasks, results, state]
+            .into_iter()
+            .filter_map(|path| Some((path.clone(), free_bytes(path)?)))
+            .min_by_key(|(_, bytes)| *bytes),
+        // This waits for a write that is under way, so one that hangs shows as an inspection that does.
+        status_fault: desk.fault.lock().clone(),
+        tier_map_fault: tier_file.fault(&tier_file.look()),
+        set_aside: undelivered::count(workspace).ok(),
+    }
+}
+
+/// Workers watch the other two directories, so only this one is given a file. It has no name.
+fn try_writing(directory: &Path) -> io::Result<()> {
+    let mut file = tempfile::tempfile_in(directory)?;
+    // Root may still have room on a disk that has none for others, so only a write can tell.
+    if free_bytes(directory) == Some(0) {
+        file.write_all(&[1; 4096])?;
+    }
+    Ok(())
+}
+
+/// `None` for a file system that keeps no count.
+fn free_bytes(directory: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(directory).ok()?;
+    (disk.f_blocks > 0).then_some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
