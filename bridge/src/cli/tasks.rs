@@ -14,10 +14,14 @@ use crate::config::{self, Env};
 use crate::ledger::Ledger;
 use crate::operate::tasks::{self, Entry, Filter};
 use crate::operate::terminal::{json_line, parse_span};
+use crate::workspace::status_file::Writer;
 use crate::workspace::{Workspace, stderr};
 
 /// How many a person is shown unless they ask for a span of time.
 const SCREENFUL: usize = 50;
+
+const BEHIND: &str = "note: a bridge that keeps no ledger ran here last, so this may be out of date until \
+                      remote-gateway-bridge is started again";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,9 +63,14 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
     let unreadable = || format!("cannot read {}", path.display());
     let ledger = Ledger::read(&workspace).with_context(unreadable)?;
     let none_yet = format!(
-        "there is no ledger at {}: the bridge makes one when it starts",
+        "there is no ledger at {}: the bridge makes one when it starts. Set AGENT_CONNECT_STATE_DIR and \
+         GATEWAY_INSTANCE as it has them",
         path.display()
     );
+    if ledger.is_some() && Writer::at(&workspace.status_file()).is_some_and(|last| !last.had_ledger)
+    {
+        eprintln!("{BEHIND}");
+    }
 
     if let Some(wanted) = &args.id {
         let entry =

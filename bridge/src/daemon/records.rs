@@ -56,8 +56,17 @@ impl Records {
             }
             // Every bridge writes the status file as it starts, so that shows whether another has run in between.
             let found = ledger.map(Ledger::bookmark).transpose()?;
-            let unbroken =
+            let mut unbroken =
                 found.filter(|found| last.as_ref().is_some_and(|last| last.name == found.writer));
+            if let (Some(ledger), Some(_)) = (ledger, &unbroken)
+                && ledger::has_lost_tasks(ledger, workspace)?
+            {
+                tracing::warn!(
+                    "{} has lost its latest writes; rebuilding them from the workspace's files",
+                    Ledger::path(workspace).display()
+                );
+                unbroken = None;
+            }
             let predecessor = match &last {
                 Some(last) if last.is_first_release => Predecessor::FirstRelease,
                 _ => Predecessor::Other,
@@ -153,9 +162,8 @@ impl Records {
                 self.settings.identity.agent_id().as_deref(),
                 now,
             ),
-            None => ledger::forget_imported(&self.settings.workspace)
-                .map(|()| Changes::default())
-                .map_err(Error::Io),
+            None => ledger::forget_imported(ledger, &self.settings.workspace)
+                .map(|()| Changes::default()),
         };
         let whole = Bookmark {
             has_history: true,

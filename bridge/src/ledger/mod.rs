@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::history::History;
 pub use self::lookup::look_up;
-pub use self::survey::{forget_imported, survey};
+pub use self::survey::{forget_imported, has_lost_tasks, survey};
 use crate::os::files;
 use crate::workspace::Workspace;
 

@@ -1,7 +1,6 @@
 //! Gathers what the last process left, for the core to take over.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::path::{Path, PathBuf};
 
 use gateway_bridge_core::disk::Survey;
@@ -60,8 +59,31 @@ pub fn survey(
     Ok(survey)
 }
 
+/// Whether the agent has a listed task of which the ledger knows nothing. The ledger is written first, so it has then
+/// lost its latest writes, as when its write-ahead log is deleted after a kill.
+pub fn has_lost_tasks(ledger: &Ledger, workspace: &Workspace) -> Result<bool, Error> {
+    let mut unknown = Vec::new();
+    for id in lists::in_flight(workspace)
+        .iter()
+        .filter_map(|id| workspace.instance.parse_local(id))
+    {
+        if ledger.task(&id)?.is_none() {
+            unknown.push(id);
+        }
+    }
+    Ok(!task_files::find(workspace, &unknown, Reach::Queue)?.is_empty())
+}
+
 /// Removes what must not be imported twice, once the ledger has it.
-pub fn forget_imported(workspace: &Workspace) -> io::Result<()> {
+pub fn forget_imported(ledger: &Ledger, workspace: &Workspace) -> Result<(), Error> {
+    for (path, served) in held_tasks(workspace) {
+        if ledger
+            .task(&workspace.instance.local_id(&served.id))?
+            .is_some()
+        {
+            files::remove_if_present(&path)?;
+        }
+    }
     let settling = settling_file(workspace);
     if !sent_ids(workspace).is_empty() {
         files::replace_json(&settling, &json!({"ids": []}))?;
@@ -95,7 +117,10 @@ fn import(
     let mut found = task_files::find(workspace, &ids, Reach::Everywhere)?;
     let mut import = Import {
         predecessor,
-        held: held_tasks(workspace),
+        held: held_tasks(workspace)
+            .into_iter()
+            .map(|(_, served)| served)
+            .collect(),
         listed: Vec::new(),
     };
     for id in ids {
@@ -150,13 +175,15 @@ fn sent_ids(workspace: &Workspace) -> BTreeSet<String> {
 }
 
 /// The first release kept each such task in a file of its own. One that is imported twice counts as served again.
-fn held_tasks(workspace: &Workspace) -> Vec<Served> {
+fn held_tasks(workspace: &Workspace) -> Vec<(PathBuf, Served)> {
     let directory = workspace.state_file("remote-task-held", "");
     let names = files::names_in(&directory).unwrap_or_default();
-    let texts = names
-        .iter()
-        .filter_map(|name| files::read_text(&directory.join(name), 4 * POLL_LIMIT).ok()?);
-    texts.filter_map(|text| Served::parse(&text).ok()).collect()
+    let read = |name| {
+        let path = directory.join(name);
+        let text = files::read_text(&path, 4 * POLL_LIMIT).ok()??;
+        Some((path, Served::parse(&text).ok()?))
+    };
+    names.into_iter().filter_map(read).collect()
 }
 
 /// The first release noted each path that it had tried, with why it was not sent if it was not.

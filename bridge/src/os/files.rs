@@ -20,6 +20,8 @@ use super::syncs;
 pub const SETTINGS_LIMIT: u64 = gateway_status::MAX_FILE_BYTES;
 /// How the name of a temporary file starts. The writer's process id follows.
 const STAGED_BY: &str = ".gateway-bridge-";
+/// The directory in an archive for its temporary files, so that finding those costs no listing of the archive.
+const STAGING: &str = ".staging";
 const LONGEST_WRITE: Duration = Duration::from_secs(3600);
 
 /// Opens a regular file. A pipe in its place is refused, not waited for.
@@ -156,6 +158,26 @@ pub fn remove_abandoned(directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The same, for what [`create`] and a move between file systems left in a directory of any size.
+pub(crate) fn remove_abandoned_copies(directory: &Path) -> io::Result<()> {
+    let staging = directory.join(STAGING);
+    remove_abandoned(&staging)?;
+    // Another bridge may be using it.
+    let _ = fs::remove_dir(staging);
+    Ok(())
+}
+
+/// Has `finish` fill an empty temporary file, and rename it to `path`.
+fn stage_apart(
+    path: &Path,
+    finish: impl FnOnce(NamedTempFile) -> io::Result<()>,
+) -> io::Result<()> {
+    let staging = parent(path).join(STAGING);
+    let outcome = stage(&staging.join("file"), b"").and_then(finish);
+    let _ = fs::remove_dir(staging);
+    outcome
+}
+
 /// Replaces a file by rename, without syncing: for what is soon written again.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     stage(path, bytes)?.persist(path)?;
@@ -177,10 +199,12 @@ pub fn replace_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
 
 /// Publishes a synced file, unless its name is taken.
 pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let file = stage(path, bytes)?;
-    syncs::flush(file.as_file())?;
-    file.persist_noclobber(path)?;
-    Ok(())
+    stage_apart(path, |mut file| {
+        file.write_all(bytes)?;
+        syncs::flush(file.as_file())?;
+        file.persist_noclobber(path)?;
+        Ok(())
+    })
 }
 
 /// Moves a file over whatever is at `to`. False if there was none.
@@ -225,15 +249,17 @@ fn move_by_copy(
     place: impl FnOnce(NamedTempFile) -> Result<File, PersistError>,
 ) -> io::Result<()> {
     let found = from.symlink_metadata()?;
-    let mut copy = stage(to, b"")?;
-    // What a link points to is not ours to read, and a pipe holds nothing.
-    if found.is_file() {
-        copy.as_file().set_permissions(found.permissions())?;
-        io::copy(&mut open_no_follow(from)?, &mut copy)?;
-    }
-    copy.as_file().set_modified(found.modified()?)?;
-    syncs::flush(copy.as_file())?;
-    place(copy)?;
+    stage_apart(to, |mut copy| {
+        // What a link points to is not ours to read, and a pipe holds nothing.
+        if found.is_file() {
+            copy.as_file().set_permissions(found.permissions())?;
+            io::copy(&mut open_no_follow(from)?, &mut copy)?;
+        }
+        copy.as_file().set_modified(found.modified()?)?;
+        syncs::flush(copy.as_file())?;
+        place(copy)?;
+        Ok(())
+    })?;
     sync(parent(to))?;
     fs::remove_file(from)
 }

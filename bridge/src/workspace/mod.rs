@@ -23,6 +23,11 @@ pub use gateway_bridge_core::text::names;
 
 pub use crate::os::{files, process};
 
+/// The path under which the first release exported this.
+pub mod flight {
+    pub use super::lists::in_flight as recorded;
+}
+
 /// The three directories, and which of their bridges this is.
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -101,13 +106,22 @@ impl Workspace {
     /// Removes what processes that were killed left half written.
     pub(crate) fn remove_temporary_files(&self) {
         let reasons = self.undelivered().join(undelivered::REASONS);
-        for directory in [
-            &self.state,
-            &self.results,
-            &lease::directory(self),
-            &reasons,
-        ] {
-            if let Err(error) = files::remove_abandoned(directory) {
+        let lock = lease::directory(self);
+        let written_in = [&self.state, &self.results, &lock, &reasons];
+        let moved_to = [
+            self.task_archive(),
+            self.result_archive(),
+            self.undelivered(),
+            self.results.clone(),
+        ];
+        let written = written_in
+            .into_iter()
+            .map(|directory| (directory, files::remove_abandoned(directory)));
+        let moved = moved_to
+            .iter()
+            .map(|directory| (directory, files::remove_abandoned_copies(directory)));
+        for (directory, outcome) in written.chain(moved) {
+            if let Err(error) = outcome {
                 tracing::debug!("cannot tidy {}: {error}", directory.display());
             }
         }
