@@ -19,7 +19,7 @@ pub mod outbound {
 
 /// The steps that turn a served task into a task file, and a result file into a reply.
 pub mod message {
-    pub use gateway_bridge_core::text::{flatten, guard, markers, media, redact, tier, tier_map};
+    pub use gateway_bridge_core::text::{flatten, guard, markers, media, redact, tier};
     pub use gateway_bridge_core::wire::served;
 
     /// Which files a result may attach.
@@ -32,6 +32,38 @@ pub mod message {
     /// Headers read back from a task file.
     pub mod facts {
         pub use gateway_bridge_core::text::trust::Trust as Facts;
+    }
+
+    /// The owner's cap on each sender.
+    pub mod tier_map {
+        use std::path::PathBuf;
+
+        use gateway_bridge_core::text::tier::Tier;
+        use gateway_bridge_core::text::tier_map::Caps;
+
+        use crate::workspace::tier_file::TierFile;
+
+        /// The map's file, and what was last read from it.
+        pub struct TierMap(TierFile, Caps);
+
+        impl TierMap {
+            /// Reads the map and its copy. Blocks.
+            pub fn new(access_json: Option<PathBuf>, backup: PathBuf, default_cap: Tier) -> Self {
+                let file = TierFile::with_backup(access_json, backup, default_cap);
+                let caps = file.look();
+                Self(file, caps)
+            }
+
+            /// Reads the map again. Blocks.
+            pub fn refresh(&mut self) {
+                self.1 = self.0.refresh();
+            }
+
+            /// The highest tier that this sender's tasks may have.
+            pub fn cap(&self, user_id: Option<&str>) -> Tier {
+                self.1.cap(user_id)
+            }
+        }
     }
 
     /// The wake hook.

@@ -23,6 +23,11 @@ impl TierFile {
     /// Reads the copy.
     pub fn open(path: Option<PathBuf>, workspace: &Workspace, default: Tier) -> Self {
         let backup = workspace.state.join("auth/ag2space-tiermap-backup.json");
+        Self::with_backup(path, backup, default)
+    }
+
+    /// The same, with the copy at this path.
+    pub fn with_backup(path: Option<PathBuf>, backup: PathBuf, default: Tier) -> Self {
         let backed_up = read_backup(&backup);
         Self {
             last_good: backed_up.clone().unwrap_or_default(),

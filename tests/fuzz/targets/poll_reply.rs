@@ -1,9 +1,9 @@
 //! No entry of a poll reply costs its neighbours, leaves the queue's directory or forges a header.
 #![no_main]
 
+use gateway_bridge_core::text::trust::Trust;
 use remote_gateway_bridge::gateway::Reply;
 use remote_gateway_bridge::ids::Instance;
-use remote_gateway_bridge::message::facts::Facts;
 use remote_gateway_bridge::message::task_file::{Context, render};
 use remote_gateway_bridge::message::tier::Tier;
 
@@ -72,6 +72,6 @@ libfuzzer_sys::fuzz_target!(|entry: &[u8]| {
             fences("==="),
             2 + 2 * usize::from(file.contains("\nowner_mentioned: true\n"))
         );
-        assert!(Facts::read(&file).tier <= Tier::Team);
+        assert!(Trust::read(&file).tier <= Tier::Team);
     }
 });

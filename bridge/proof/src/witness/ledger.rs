@@ -1,7 +1,7 @@
 //! What became of each task that the witness asked for. A task is known by a phrase in its text,
 //! because a person who sends one cannot know its id.
 
-use super::{Fate, Task};
+use super::{Task, TaskOutcome};
 
 pub struct Ledger {
     /// Sets this run's tasks apart from anything else in a real queue.
@@ -59,13 +59,13 @@ impl Ledger {
     }
 }
 
-fn fate(task: &Task) -> Fate {
+fn fate(task: &Task) -> TaskOutcome {
     match (task.serves, task.runs, task.answers) {
-        (_, 2.., _) | (_, _, 2..) => Fate::Doubled,
-        (0, _, _) => Fate::NotServed,
-        (_, 0, _) | (_, _, 0) => Fate::Lost,
-        (1, 1, 1) => Fate::Once,
-        (2.., 1, 1) => Fate::Replayed,
+        (_, 2.., _) | (_, _, 2..) => TaskOutcome::Doubled,
+        (0, _, _) => TaskOutcome::NotServed,
+        (_, 0, _) | (_, _, 0) => TaskOutcome::Lost,
+        (1, 1, 1) => TaskOutcome::Once,
+        (2.., 1, 1) => TaskOutcome::Replayed,
     }
 }
 
@@ -83,10 +83,13 @@ mod tests {
                 ..Task::default()
             })
         };
-        assert_eq!(fate_of(1, 1, 1), Fate::Once);
-        assert_eq!(fate_of(3, 1, 1), Fate::Replayed);
-        assert_eq!([fate_of(2, 2, 1), fate_of(1, 1, 2)], [Fate::Doubled; 2]);
-        assert_eq!([fate_of(1, 0, 0), fate_of(1, 1, 0)], [Fate::Lost; 2]);
-        assert_eq!(fate_of(0, 0, 0), Fate::NotServed);
+        assert_eq!(fate_of(1, 1, 1), TaskOutcome::Once);
+        assert_eq!(fate_of(3, 1, 1), TaskOutcome::Replayed);
+        assert_eq!(
+            [fate_of(2, 2, 1), fate_of(1, 1, 2)],
+            [TaskOutcome::Doubled; 2]
+        );
+        assert_eq!([fate_of(1, 0, 0), fate_of(1, 1, 0)], [TaskOutcome::Lost; 2]);
+        assert_eq!(fate_of(0, 0, 0), TaskOutcome::NotServed);
     }
 }

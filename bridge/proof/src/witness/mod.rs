@@ -24,7 +24,9 @@ use std::time::{Duration, Instant};
 
 pub use owner::{Credential, Live};
 pub use probe::Reading;
-pub use report::{Check, Fate, Interruption, Outcome, Progress, Report, Step, Task};
+/// The name under which the first release exported it.
+pub use report::TaskOutcome as Fate;
+pub use report::{Check, Interruption, Outcome, Progress, Report, Step, Task, TaskOutcome};
 
 /// What to witness.
 pub struct Plan {

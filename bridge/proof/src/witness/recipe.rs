@@ -7,7 +7,7 @@ use gateway_classifier::gateway::{Action, Verdict};
 
 use super::bench::{Bench, Halt};
 use super::owner::Deed;
-use super::{Fate, Outcome, Reading, Report, Task};
+use super::{Outcome, Reading, Report, Task, TaskOutcome};
 use crate::sandbox::Rejection;
 
 const STEPS: [(&str, &str); 6] = [
@@ -271,9 +271,9 @@ fn accounting(bench: &mut Bench<'_>, complete: bool) {
     let tasks = bench.ledger.lock().tasks();
     let count = |fate| tasks.iter().filter(|task| task.fate == fate).count();
     let (replayed, lost, doubled) = (
-        count(Fate::Replayed),
-        count(Fate::Lost),
-        count(Fate::Doubled),
+        count(TaskOutcome::Replayed),
+        count(TaskOutcome::Lost),
+        count(TaskOutcome::Doubled),
     );
     let outcome = match (doubled, complete) {
         (0, true) if lost == 0 => Outcome::Passed,
@@ -317,7 +317,7 @@ async fn goes_through(bench: &mut Bench<'_>, index: usize) -> Result<(), Halt> {
     bench.expect(&claim, |bench| task(bench).answered_s).await?;
     let task = task(bench);
     bench.check(
-        matches!(task.fate, Fate::Once | Fate::Replayed),
+        matches!(task.fate, TaskOutcome::Once | TaskOutcome::Replayed),
         claim,
         task,
     );

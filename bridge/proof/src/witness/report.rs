@@ -193,7 +193,7 @@ pub struct Task {
     /// How many answers the gateway accepted as new.
     pub answers: u32,
     /// What those counts come to.
-    pub fate: Fate,
+    pub fate: TaskOutcome,
 }
 
 impl fmt::Display for Task {
@@ -209,7 +209,7 @@ impl fmt::Display for Task {
 /// What became of a task.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum TaskOutcome {
     /// Served, run and answered once.
     Once,
     /// Served more than once, but run and answered once.
@@ -223,7 +223,7 @@ pub enum Fate {
     NotServed,
 }
 
-impl fmt::Display for Fate {
+impl fmt::Display for TaskOutcome {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(match self {
             Self::Once => "once",

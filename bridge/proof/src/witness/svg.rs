@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use gateway_classifier::gateway::{Action, Verdict};
 
-use super::{Fate, Outcome, Reading, Report};
+use super::{Outcome, Reading, Report, TaskOutcome};
 
 const WIDTH: f64 = 920.0;
 const HEIGHT: f64 = 384.0;
@@ -237,9 +237,9 @@ impl Timeline<'_> {
                 self.x(task.answered_s.unwrap_or(self.0.duration_s)),
             );
             let class = match task.fate {
-                Fate::Once | Fate::Replayed => "good",
-                Fate::Doubled | Fate::Lost => "bad",
-                Fate::NotServed => "unsure",
+                TaskOutcome::Once | TaskOutcome::Replayed => "good",
+                TaskOutcome::Doubled | TaskOutcome::Lost => "bad",
+                TaskOutcome::NotServed => "unsure",
             };
             writeln!(
                 out,
