@@ -44,6 +44,9 @@ pub struct Status {
     pub since: Option<u64>,
     /// Why the link is not serving, as a fixed code such as `dns`, `http_503` or `auth_401`.
     pub cause: Option<String>,
+    /// A finer code for some causes, such as `certificate_dates` for `tls`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause_detail: Option<String>,
     /// The HTTP status of a rejection that no completed poll has followed. It survives restarts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejected_status: Option<u16>,
@@ -214,6 +217,20 @@ impl Episode {
             notified,
         }
     }
+}
+
+/// The codes in [`Status::cause_detail`].
+pub mod cause_detail {
+    /// With `connect`: a proxy was reached, and made no tunnel to the gateway.
+    pub const PROXY_TUNNEL: &str = "proxy_tunnel";
+    /// With `tls`: the handshake failed for a reason other than the certificate.
+    pub const HANDSHAKE: &str = "handshake";
+    /// With `tls`: the certificate has expired, or is not valid yet.
+    pub const CERTIFICATE_DATES: &str = "certificate_dates";
+    /// With `tls`: the certificate is for another host.
+    pub const CERTIFICATE_NAME: &str = "certificate_name";
+    /// With `tls`: the certificate was refused for any other reason.
+    pub const CERTIFICATE_UNTRUSTED: &str = "certificate_untrusted";
 }
 
 /// Where a re-link claim stands: pending, recovered or refused.

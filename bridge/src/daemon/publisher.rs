@@ -96,12 +96,6 @@ impl Publisher {
         let old = last.map(|(old, ..)| old);
         let changed =
             old.is_none_or(|old| (old.state, &old.cause) != (report.state, &report.cause));
-        let stalls = |report: &Report| {
-            report
-                .error
-                .as_ref()
-                .is_some_and(|error| error.starts_with("stalled:"))
-        };
         let relink = |report: &Report| {
             report
                 .reenroll
@@ -109,8 +103,9 @@ impl Publisher {
                 .map(|claim| (claim.approval_code.clone(), claim.refused_status))
         };
         if changed
-            || old
-                .is_some_and(|old| relink(old) != relink(&report) || stalls(old) != stalls(&report))
+            || old.is_some_and(|old| {
+                relink(old) != relink(&report) || old.is_overdue != report.is_overdue
+            })
         {
             log(&report);
         }

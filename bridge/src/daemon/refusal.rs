@@ -46,6 +46,8 @@ pub(crate) fn refuse(
         error: Some(format!("FATAL: {why}")),
         rejected_status: memory.rejected_status,
         reenroll: None,
+        cause_detail: None,
+        is_overdue: false,
     };
     let mut episodes = Episodes::resume(&outlook.episodes, outlook.watched);
     episodes.observe(

@@ -120,7 +120,10 @@ impl Gateway {
         let _hold = self.clock.hold(request.route);
         let client = self.pool.client();
         let outcome = self.exchange(&client, request).await;
-        if matches!(outcome, Err(Failure::Timeout | Failure::Tls(_))) {
+        if matches!(
+            outcome,
+            Err(Failure::Timeout | Failure::Tls(_) | Failure::Certificate(..))
+        ) {
             self.pool.renew(&client);
         }
         outcome

@@ -3,6 +3,9 @@
 use std::error::Error;
 use std::io;
 
+use gateway_bridge_core::wire::failure::CertificateFault;
+use rustls::CertificateError;
+
 use super::Failure;
 
 pub fn failure_of(error: reqwest::Error) -> Failure {
@@ -18,10 +21,29 @@ pub fn failure_of(error: reqwest::Error) -> Failure {
         } else {
             Failure::Network(root)
         }
-    } else if causes.iter().any(|cause| cause.is::<rustls::Error>()) {
-        Failure::Tls(root)
-    } else {
+    } else if let Some(tls) = causes.iter().find_map(|cause| cause.downcast_ref()) {
+        match tls {
+            rustls::Error::InvalidCertificate(fault) => Failure::Certificate(fault_of(fault), root),
+            _ => Failure::Tls(root),
+        }
+    } else if error.is_timeout() || causes.iter().any(|cause| cause.is::<io::Error>()) {
         Failure::Connect(root)
+    } else {
+        // The client does not export its tunnel's error. It is the one way to fail here while every socket works.
+        Failure::Tunnel(root)
+    }
+}
+
+fn fault_of(error: &CertificateError) -> CertificateFault {
+    match error {
+        CertificateError::Expired
+        | CertificateError::ExpiredContext { .. }
+        | CertificateError::NotValidYet
+        | CertificateError::NotValidYetContext { .. } => CertificateFault::Dates,
+        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+            CertificateFault::Name
+        }
+        _ => CertificateFault::Untrusted,
     }
 }
 

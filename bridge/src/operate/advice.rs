@@ -1,6 +1,7 @@
 //! What to do about each kind of trouble. `status` and `doctor` both take their words from here.
 
 use gateway_classifier::gateway::Reason;
+use gateway_status::cause_detail;
 
 const DOCTOR: &str = "run `remote-gateway-bridge doctor` with the bridge's settings";
 
@@ -12,7 +13,7 @@ pub const CHECK_PROXY: &str = "Check the address, user and password in HTTPS_PRO
 /// What a status record adds to its reason.
 pub struct Particulars<'a> {
     pub cause: Option<&'a str>,
-    pub error: &'a str,
+    pub cause_detail: Option<&'a str>,
     pub approval_code: Option<&'a str>,
 }
 
@@ -20,10 +21,10 @@ pub struct Particulars<'a> {
 pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
     let Particulars {
         cause,
-        error,
+        cause_detail,
         approval_code,
     } = *particulars;
-    let mend = || for_failure(cause.unwrap_or_default(), error);
+    let mend = || for_failure(cause.unwrap_or_default(), cause_detail);
     Some(match (reason, approval_code) {
         (Reason::Serving, _) => return None,
         (Reason::Reconnecting | Reason::Outage, _) => {
@@ -60,27 +61,31 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
     })
 }
 
-/// How to mend a failed request, given its fixed code and its text.
-pub fn for_failure(cause: &str, error: &str) -> String {
+/// How to mend a failed request, given its fixed codes.
+pub fn for_failure(cause: &str, detail: Option<&str>) -> String {
     const URL: &str = "the gateway's URL (REMOTE_TASK_URL, or the token's part before `|`)";
-    let says = |words: &[&str]| words.iter().any(|word| error.to_lowercase().contains(word));
     let (kind, status) = cause
         .rsplit_once('_')
         .map_or((cause, None), |(kind, end)| (kind, end.parse::<u16>().ok()));
     match (cause, kind, status) {
         (_, "auth", _) => NEW_TOKEN.to_owned(),
         ("dns", ..) => format!("Check the host name in {URL}, and that this machine is online."),
+        ("connect", ..) if detail == Some(cause_detail::PROXY_TUNNEL) => CHECK_PROXY.to_owned(),
         ("connect", ..) => format!("Check the host and port in {URL}, and that no firewall or proxy is in the way."),
-        ("tls", ..) if says(&["expired", "not valid yet", "notvalidyet"]) => {
+        ("tls", ..) if detail == Some(cause_detail::CERTIFICATE_DATES) => {
             "Set this machine's clock. If it is right, the gateway's operator must renew the certificate.".to_owned()
         }
-        ("tls", ..) if says(&["not valid for name", "notvalidforname"]) => {
+        ("tls", ..) if detail == Some(cause_detail::CERTIFICATE_NAME) => {
             format!("The certificate is for another name. Check the host name in {URL}.")
         }
-        ("tls", ..) if says(&["certificate"]) => "The certificate is not trusted. If your network or gateway has its \
-             own CA, set SSL_CERT_FILE to that CA's PEM file, or to the gateway's certificate if it is self-signed."
+        // macOS gives no code for a certificate's dates.
+        ("tls", ..) if detail == Some(cause_detail::CERTIFICATE_UNTRUSTED) => "The certificate is not trusted. If \
+             your network or gateway has its own CA, set SSL_CERT_FILE to that CA's PEM file, or to the gateway's \
+             certificate if it is self-signed. If it is said to have expired, check this machine's date."
             .to_owned(),
-        ("tls", ..) => format!("That port may not speak HTTPS. Check the scheme and port in {URL}."),
+        ("tls", ..) if detail == Some(cause_detail::HANDSHAKE) => {
+            format!("That port may not speak HTTPS. Check the scheme and port in {URL}.")
+        }
         ("timeout" | "network", ..) => format!("Check this machine's network, and the scheme and port in {URL}."),
         ("bad_reply", ..) => {
             format!("Something else answers there. Check {URL}, and sign in to the network if it has a portal.")
@@ -97,29 +102,5 @@ pub fn for_failure(cause: &str, error: &str) -> String {
             format!("There is no gateway at that address. Check the scheme and path in {URL}.")
         }
         _ => format!("To find the cause, {DOCTOR}."),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rustls::CertificateError;
-
-    use super::*;
-    use crate::gateway::Failure;
-
-    #[test]
-    fn each_fault_of_a_certificate_has_its_own_fix() {
-        for (fault, fix) in [
-            (CertificateError::UnknownIssuer, "SSL_CERT_FILE"),
-            (CertificateError::Expired, "clock"),
-            (CertificateError::NotValidYet, "clock"),
-            (CertificateError::NotValidForName, "another name"),
-        ] {
-            let failure = Failure::Tls(rustls::Error::from(fault).to_string());
-            assert!(
-                for_failure(&failure.cause(), &failure.to_string()).contains(fix),
-                "{failure}"
-            );
-        }
     }
 }

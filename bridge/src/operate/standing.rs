@@ -131,7 +131,7 @@ impl Standing {
             text(&rest["reenroll"]["approval_code"]).filter(|_| record.relink_pending);
         let particulars = Particulars {
             cause: record.cause.as_deref(),
-            error: record.error.as_deref().unwrap_or_default(),
+            cause_detail: rest["cause_detail"].as_str(),
             approval_code: approval_code.as_deref(),
         };
         let mut next_step = advice::for_reason(assessment.reason, &particulars);

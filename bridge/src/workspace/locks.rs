@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use gateway_status::WriterLock;
 use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Workspace, files, lease};
@@ -79,22 +80,20 @@ impl CredentialLock {
         let path = credential_lock_path(url, secret)?;
         loop {
             let Some(mut file) = lock_file(&path, PATIENCE)? else {
-                let holder = files::read_text(&path, files::SETTINGS_LIMIT)?.unwrap_or_default();
+                let holder = Poller::read(&path)?.name;
                 return Err(LockError::Held(format!(
                     "{holder} polls with the same token"
                 )));
             };
             // A holder removes the file as it leaves, and a lock on a removed file excludes nobody.
             if is_at(&file, &path) {
-                let holder = format!(
-                    "process {} in {}",
-                    std::process::id(),
-                    workspace.root().display()
-                );
+                let holder = serde_json::to_vec(&HolderRecord {
+                    pid: std::process::id(),
+                    workspace: workspace.root().display().to_string(),
+                })
+                .map_err(io::Error::from)?;
                 // The lock works on a full disk too; only the name is lost.
-                let _ = file
-                    .set_len(0)
-                    .and_then(|()| file.write_all(holder.as_bytes()));
+                let _ = file.set_len(0).and_then(|()| file.write_all(&holder));
                 return Ok(Self { file, path });
             }
         }
@@ -122,6 +121,42 @@ pub struct Poller {
     pub name: String,
 }
 
+/// What a holder writes in a [`CredentialLock`].
+#[derive(Serialize, Deserialize)]
+struct HolderRecord {
+    pid: u32,
+    workspace: String,
+}
+
+impl Poller {
+    fn read(lock: &Path) -> io::Result<Self> {
+        Ok(Self::parse(
+            &files::read_text(lock, files::SETTINGS_LIMIT)?.unwrap_or_default(),
+        ))
+    }
+
+    fn parse(text: &str) -> Self {
+        // The first release wrote `process <pid> in <workspace>`, and may be the one that runs.
+        let of_first_release = || {
+            let (pid, workspace) = text.strip_prefix("process ")?.split_once(" in ")?;
+            Some(HolderRecord {
+                pid: pid.parse().ok()?,
+                workspace: workspace.to_owned(),
+            })
+        };
+        match serde_json::from_str(text).ok().or_else(of_first_release) {
+            Some(HolderRecord { pid, workspace }) => Self {
+                pid: Some(pid),
+                name: format!("process {pid} in {workspace}"),
+            },
+            None => Self {
+                pid: None,
+                name: "another process".to_owned(),
+            },
+        }
+    }
+}
+
 /// Looks at a [`CredentialLock`] without keeping it.
 pub fn credential_holder(url: &BaseUrl, secret: &SecretString) -> io::Result<Option<Poller>> {
     let path = credential_lock_path(url, secret)?;
@@ -131,15 +166,7 @@ pub fn credential_holder(url: &BaseUrl, secret: &SecretString) -> io::Result<Opt
     match file.try_lock_shared() {
         Ok(()) => Ok(None),
         Err(TryLockError::Error(error)) => Err(files::at(&path)(error)),
-        Err(TryLockError::WouldBlock) => {
-            let name =
-                files::read_text(&path, files::SETTINGS_LIMIT)?.filter(|name| !name.is_empty());
-            let name = name.unwrap_or("another process".to_owned());
-            Ok(Some(Poller {
-                pid: name.split(' ').nth(1).and_then(|pid| pid.parse().ok()),
-                name,
-            }))
-        }
+        Err(TryLockError::WouldBlock) => Poller::read(&path).map(Some),
     }
 }
 
@@ -186,4 +213,25 @@ fn credential_lock_path(url: &BaseUrl, secret: &SecretString) -> io::Result<Path
 fn is_at(file: &File, path: &Path) -> bool {
     file.metadata()
         .is_ok_and(|open| fs::metadata(path).is_ok_and(|named| named.ino() == open.ino()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_holder_is_named_whichever_release_it_is_and_even_if_it_could_not_write() {
+        for (text, pid, name) in [
+            (
+                r#"{"pid": 7, "workspace": "/a in b"}"#,
+                Some(7),
+                "process 7 in /a in b",
+            ),
+            ("process 7 in /a in b", Some(7), "process 7 in /a in b"),
+            ("", None, "another process"),
+        ] {
+            let poller = Poller::parse(text);
+            assert_eq!((poller.pid, poller.name.as_str()), (pid, name));
+        }
+    }
 }

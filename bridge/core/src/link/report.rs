@@ -14,9 +14,12 @@ pub struct Report {
     pub last_ok_ts: Option<u64>,
     pub backoff_s: u64,
     pub cause: Option<String>,
+    pub cause_detail: Option<&'static str>,
     pub error: Option<String>,
     pub rejected_status: Option<u16>,
     pub reenroll: Option<Reenroll>,
+    /// It is still backing off after the stall limit, with nobody to restart it.
+    pub is_overdue: bool,
 }
 
 impl Report {
@@ -36,6 +39,7 @@ impl Report {
         status.last_ok_ts = self.last_ok_ts;
         status.backoff_s = self.backoff_s;
         status.cause = self.cause;
+        status.cause_detail = self.cause_detail.map(str::to_owned);
         status.error = self.error.map(|error| {
             let line = error.replace(char::is_control, " ");
             if self.state == Published::AuthWait {
@@ -74,9 +78,11 @@ impl Link {
             last_ok_ts: self.last_ok_ts,
             backoff_s: 0,
             cause: cause.map(str::to_owned),
+            cause_detail: None,
             error,
             rejected_status: None,
             reenroll: self.relinked_at.map(Reenroll::recovered),
+            is_overdue: false,
         };
         let no_poll_for = |seconds: f64| format!("stalled: no completed poll for {seconds} s");
         let past_limit = || no_poll_for(self.policy.stall_limit.unwrap_or_default().as_secs_f64());
@@ -92,6 +98,8 @@ impl Link {
                 };
                 Report {
                     backoff_s: delay.as_secs(),
+                    cause_detail: failure.cause_detail(),
+                    is_overdue: self.is_past_stall_limit(),
                     ..report(Published::BackingOff, Some(&failure.cause()), Some(error))
                 }
             }

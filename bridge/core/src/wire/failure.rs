@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use gateway_status::cause_detail;
+
 /// Why a request failed. The text holds no URL, no secret and nothing that the peer wrote.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
@@ -25,9 +27,15 @@ pub enum Failure {
     /// No connection was made.
     #[error("network: cannot connect: {0}")]
     Connect(String),
-    /// The handshake failed, or the certificate is not trusted.
+    /// A proxy was reached, and made no tunnel to the gateway.
+    #[error("network: cannot connect: {0}")]
+    Tunnel(String),
+    /// The handshake failed.
     #[error("network: TLS failed: {0}")]
     Tls(String),
+    /// The certificate was refused.
+    #[error("network: TLS failed: {1}")]
+    Certificate(CertificateFault, String),
     /// The deadline passed.
     #[error("network: timed out")]
     Timeout,
@@ -42,6 +50,17 @@ pub enum Failure {
     TooLarge(u64),
 }
 
+/// What is wrong with a certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CertificateFault {
+    /// It has expired, or is not valid yet.
+    Dates,
+    /// It is for another host.
+    Name,
+    /// No trusted CA signed it, or the verifier has no code for its fault.
+    Untrusted,
+}
+
 impl Failure {
     /// The fixed code for the status file.
     pub fn cause(&self) -> String {
@@ -52,14 +71,28 @@ impl Failure {
             Self::Http { status, .. } => return format!("http_{status}"),
             Self::Intermediary(status) => return format!("intermediary_{status}"),
             Self::Dns(_) => "dns",
-            Self::Connect(_) => "connect",
-            Self::Tls(_) => "tls",
+            Self::Connect(_) | Self::Tunnel(_) => "connect",
+            Self::Tls(_) | Self::Certificate(..) => "tls",
             Self::Timeout => "timeout",
             Self::Network(_) => "network",
             Self::BadReply => "bad_reply",
             Self::TooLarge(_) => "too_large",
         }
         .to_owned()
+    }
+
+    /// A finer code, where failures with the same cause have different fixes.
+    pub fn cause_detail(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Tunnel(_) => cause_detail::PROXY_TUNNEL,
+            Self::Tls(_) => cause_detail::HANDSHAKE,
+            Self::Certificate(CertificateFault::Dates, _) => cause_detail::CERTIFICATE_DATES,
+            Self::Certificate(CertificateFault::Name, _) => cause_detail::CERTIFICATE_NAME,
+            Self::Certificate(CertificateFault::Untrusted, _) => {
+                cause_detail::CERTIFICATE_UNTRUSTED
+            }
+            _ => return None,
+        })
     }
 
     /// How long the gateway asked to be left alone.
@@ -104,7 +137,9 @@ impl Failure {
                 | Self::Intermediary(_)
                 | Self::Dns(_)
                 | Self::Connect(_)
+                | Self::Tunnel(_)
                 | Self::Tls(_)
+                | Self::Certificate(..)
         )
     }
 }

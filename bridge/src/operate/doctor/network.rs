@@ -117,11 +117,10 @@ fn steps(url: &BaseUrl, proxy: Option<&str>, failure: Option<&Failure>) -> Vec<C
 
     let step = match failure {
         Failure::Dns(_) => "dns",
-        // These are the client's words for a proxy that was reached and made no tunnel.
-        Failure::Connect(why) if proxy.is_some() && why.contains("tunnel error") => "proxy",
+        Failure::Tunnel(_) => "proxy",
         Failure::Connect(_) | Failure::Timeout | Failure::Network(_) => "connection",
         Failure::Intermediary(407) => "proxy",
-        Failure::Tls(_) => "tls",
+        Failure::Tls(_) | Failure::Certificate(..) => "tls",
         Failure::Rejected(_) => "credential",
         _ => "gateway",
     };
@@ -129,7 +128,7 @@ fn steps(url: &BaseUrl, proxy: Option<&str>, failure: Option<&Failure>) -> Vec<C
     let fix = if at_first_hop && proxy.is_some() {
         advice::CHECK_PROXY.to_owned()
     } else {
-        advice::for_failure(&failure.cause(), &failure.to_string())
+        advice::for_failure(&failure.cause(), failure.cause_detail())
     };
     let mut rest = checks.iter_mut().skip_while(|check| check.name != step);
     if let Some(check) = rest.next() {

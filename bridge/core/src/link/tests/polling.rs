@@ -157,6 +157,33 @@ fn short_sleeps_cannot_add_up_to_a_stale_connected() {
 }
 
 #[test]
+fn a_poll_that_is_held_across_a_storage_stall_is_kept_and_none_joins_it() {
+    let mut rig = Rig::serving(policy());
+    rig.handle(Event::Storage(Some("disk full".to_owned())));
+    rig.idle(5);
+    assert_eq!(rig.state(), Published::Stalled);
+    rig.handle(Event::Storage(None));
+    rig.idle(5);
+    assert!(rig.link.awaits(Call::Poll));
+    assert_eq!(rig.state(), Published::Serving);
+    rig.handle(Event::Polled(Ok(PollYield::New)));
+    assert_eq!(rig.actions(), [poll(25, 35)]);
+}
+
+#[test]
+fn backing_off_is_overdue_from_the_stall_limit_until_a_poll_completes() {
+    let mut rig = Rig::serving(policy());
+    while rig.now.steady - Instant::ORIGIN < secs(600) {
+        rig.fail(outage());
+        assert!(!rig.link.report().is_overdue);
+        rig.next();
+    }
+    assert!(rig.link.report().is_overdue);
+    rig.handle(Event::Polled(Ok(PollYield::New)));
+    assert!(!rig.link.report().is_overdue);
+}
+
+#[test]
 fn nothing_is_leased_while_nothing_can_be_stored() {
     let mut rig = Rig::serving(Policy {
         exit_when_stalled: true,
