@@ -153,3 +153,77 @@ async fn queue(sandbox: &Sandbox, id: &str, tier: &str) {
     })
     .await;
 }
+
+/// Each bridge answers one task from the last turn and one from the turn before, which was its own.
+#[tokio::test]
+#[ignore = "needs ag2-sparrow 0.6.1"]
+async fn they_take_turns_and_every_task_is_run_and_answered_once() {
+    const TEXT: &str = "it is in /home/me/notes";
+    let (sandbox, site) = set_up().await;
+    let signals = [Signal::TERM, Signal::TERM, Signal::KILL, Signal::KILL];
+    let turns = [OURS, PYTHON]
+        .repeat(4)
+        .into_iter()
+        .chain([OURS])
+        .zip(signals.into_iter().cycle());
+    let (mut open, mut done) = (Vec::new(), Vec::new());
+    for (turn, (program, signal)) in turns.enumerate() {
+        let mut bridge = site.start(program);
+        for (tier, wait, answer) in [("owner", 1, TEXT), ("guest", 2, "[no-send]")] {
+            let id = format!("task-{tier}{turn}");
+            queue(&sandbox, &id, tier).await;
+            open.push((id, turn + wait, answer));
+        }
+        for (id, _, answer) in open.extract_if(.., |(_, due, _)| *due == turn) {
+            site.write(&format!("results/{id}.txt"), TEXT);
+            assert_eq!(
+                soon(sandbox.answer(&id)).await.expect("an answer").body(),
+                answer
+            );
+            done.push(id);
+        }
+        let mut waiting = Vec::from_iter(open.iter().map(|(id, ..)| format!("{id}.txt")));
+        waiting.sort();
+        until("the answered tasks to be put away", || {
+            let in_flight = site.json("state/remote-task-inflight.json");
+            site.list("tasks") == waiting && in_flight.as_array().map(Vec::len) == Some(open.len())
+        })
+        .await;
+
+        sandbox.replay_answered();
+        soon(sandbox.until(|sandbox| {
+            (sandbox.counts().queued, sandbox.counts().leased) == (0, open.len())
+        }))
+        .await;
+        until("the replays to be put away", || {
+            site.list("results")
+                .iter()
+                .all(|name| !name.starts_with("task-"))
+        })
+        .await;
+        assert_eq!(site.list("tasks"), waiting, "turn {turn}");
+        bridge.signal(signal);
+        bridge.exit_code().await;
+    }
+
+    for id in &done {
+        let results = sandbox.record(id).expect("a record").results;
+        assert!(
+            results[1..]
+                .iter()
+                .all(|result| result.body().starts_with("[no-send]")),
+            "{id}: {results:?}"
+        );
+    }
+    let listed = site
+        .command(OURS)
+        .args(["tasks", "--state", "waiting", "--json"])
+        .output()
+        .expect("a process");
+    let listed: serde_json::Value = serde_json::from_slice(&listed.stdout).expect("JSON");
+    assert_eq!(
+        listed["tasks"].as_array().map(Vec::len),
+        Some(open.len()),
+        "{listed}"
+    );
+}

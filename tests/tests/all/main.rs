@@ -2,11 +2,14 @@
 
 mod as_written;
 mod benchmark;
+mod certificates;
 mod changeover;
 mod credentials;
 mod end_to_end;
+mod imports;
 mod input_watch;
 mod messages;
+mod old_paths;
 mod operations;
 mod reliability;
 mod sandbox;

@@ -10,6 +10,7 @@ mod clock;
 mod conditions;
 mod delivery;
 mod gateway;
+mod kill;
 mod notify;
 mod relink;
 mod restart;

@@ -2,15 +2,17 @@
 
 use std::fs;
 
-use bridge_tests::site::until;
+use bridge_tests::site::{Process, until};
 use gateway_classifier::gateway::{Reason, Verdict};
 use remote_gateway_bridge::sandbox;
 use serde_json::json;
 
-use super::{A_WHILE, Rig, in_flight, until_landed};
+use super::{Rig, in_flight, until_landed};
 
 /// Serves a task that cannot be stored, and checks that this shows and that nothing is claimed.
-async fn fail_to_store(rig: &Rig, id: &str, cause: &str) {
+async fn fail_to_store(rig: &Rig, bridge: &Process, id: &str, cause: &str) {
+    let tries = || bridge.log().matches("none is acknowledged").count();
+    let before = tries();
     rig.sandbox.send_batch([sandbox::task(id, "question")]);
     let status = rig.site.until_state("stalled").await;
     assert!(status["error"].to_string().contains(cause), "{status}");
@@ -18,7 +20,7 @@ async fn fail_to_store(rig: &Rig, id: &str, cause: &str) {
         (rig.site.verdict().verdict, rig.site.verdict().reason),
         (Verdict::Down, Reason::Storage)
     );
-    tokio::time::sleep(2 * A_WHILE).await;
+    until("a second try", || tries() >= before + 2).await;
     assert!(
         rig.sandbox.record(id).unwrap().acks.is_empty()
             && !rig.site.list("tasks").contains(&format!("{id}.txt"))
@@ -28,7 +30,7 @@ async fn fail_to_store(rig: &Rig, id: &str, cause: &str) {
 #[tokio::test]
 async fn an_unwritable_queue_or_record_gets_no_ack_until_it_is_mended() {
     let rig = Rig::new().await;
-    let _bridge = rig.start().await;
+    let bridge = rig.start().await;
     // Modes do not stop root, but the wrong kind of file does.
     let (queue, record) = (
         rig.site.path("tasks"),
@@ -37,7 +39,7 @@ async fn an_unwritable_queue_or_record_gets_no_ack_until_it_is_mended() {
     fs::remove_dir(&queue)
         .and_then(|()| fs::write(&queue, ""))
         .unwrap();
-    fail_to_store(&rig, "task-1", "/tasks").await;
+    fail_to_store(&rig, &bridge, "task-1", "/tasks").await;
     fs::remove_file(&queue).unwrap();
     until("the ack", || rig.acks("task-1") == 1).await;
     rig.site.until_state("serving").await;
@@ -45,7 +47,7 @@ async fn an_unwritable_queue_or_record_gets_no_ack_until_it_is_mended() {
     fs::remove_file(&record)
         .and_then(|()| fs::create_dir(&record))
         .unwrap();
-    fail_to_store(&rig, "task-2", "remote-task-inflight.json").await;
+    fail_to_store(&rig, &bridge, "task-2", "remote-task-inflight.json").await;
     fs::remove_dir(&record).unwrap();
     until("the ack", || rig.acks("task-2") == 1).await;
     assert_eq!(in_flight(&rig.site), json!(["task-1", "task-2"]));
@@ -61,8 +63,7 @@ async fn a_full_disk_gets_no_ack_still_sends_answers_and_heals() {
     let bridge = rig.start().await;
     rig.serve("task-1").await;
     rig.site.write(faults::DISK_FULL, "");
-    fail_to_store(&rig, "task-2", "No space left").await;
-    assert!(bridge.log().contains("none is acknowledged"));
+    fail_to_store(&rig, &bridge, "task-2", "No space left").await;
     rig.write_result("task-1", "answer");
     assert_eq!(rig.answer("task-1").await, "answer");
 

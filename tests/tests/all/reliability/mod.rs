@@ -4,27 +4,33 @@
     reason = "in a helper, as in a test, a panic is the report"
 )]
 
+mod archives;
 #[cfg(all(
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 mod crash;
 mod disk;
+mod first_release;
+mod ledger;
 mod limits;
 mod network;
 mod notices;
 mod order;
+#[cfg(target_os = "linux")]
+mod power_cut;
 mod process;
+mod remembering;
 mod repeats;
 mod results;
 mod saved_files;
 #[cfg(target_os = "linux")]
 mod soak;
 mod storm;
+mod tasks_command;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use bridge_tests::hop::Hop;
 use bridge_tests::site::{Process, Site, eventually, soon, until};
@@ -32,9 +38,6 @@ use remote_gateway_bridge::sandbox::{self, Options, Sandbox};
 use serde_json::{Value, json};
 
 use crate::BRIDGE;
-
-/// Long enough for the bridge to have done what a test says that it does not do.
-const A_WHILE: Duration = Duration::from_millis(600);
 
 /// A sandbox, a hop in front of it, and a site for a bridge.
 struct Rig {
@@ -104,6 +107,73 @@ impl Rig {
         self.serve(id).await;
         self.write_result(id, "answer");
         assert_eq!(self.answer(id).await, "answer");
+    }
+
+    /// Takes a new task there and back, with a result that is written in place and so must settle. By then the bridge
+    /// has sent every earlier result that it takes for finished, and every earlier ack.
+    async fn catch_up(&self) {
+        let id = self.sandbox.send("question");
+        self.site.until_task(&id).await;
+        fs::write(self.site.path(&format!("results/{id}.txt")), "answer").unwrap();
+        assert_eq!(self.answer(&id).await, "answer");
+    }
+
+    /// Serves a task that has these fields changed, and waits for its ack.
+    async fn serve_as(&self, id: &str, fields: Value) {
+        let mut task = sandbox::task(id, "question");
+        for (key, value) in fields.as_object().unwrap() {
+            task[key] = value.clone();
+        }
+        self.sandbox.send_batch([task]);
+        until(&format!("the ack of {id}"), || self.acks(id) > 0).await;
+    }
+
+    /// Serves a task again that has ended, and checks that it is closed without reaching the agent.
+    async fn replay(&self, id: &str) {
+        let before = self.posted(id).len();
+        self.serve(id).await;
+        assert_eq!(self.site.read(&format!("tasks/{id}.txt")), None);
+        until("the close", || self.posted(id).len() > before).await;
+        assert_eq!(self.posted(id)[before..], ["[no-send]"]);
+    }
+
+    /// The room and the text of each message that was posted outside a result.
+    fn messages(&self) -> Vec<(String, String)> {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let messages = self.sandbox.traffic().room_messages;
+        messages
+            .iter()
+            .map(|message| (text(&message.json["room_id"]), text(&message.json["body"])))
+            .collect()
+    }
+
+    /// Runs a command to its end, and gives its exit code and all that it printed.
+    async fn run(&self, arguments: &[&str]) -> (Option<i32>, String) {
+        let mut command = self.site.command(BRIDGE);
+        command.args(arguments);
+        let mut process = self.site.spawn(command);
+        (process.exit_code().await, process.log())
+    }
+
+    /// What `tasks --json` lists with these arguments.
+    async fn tasks(&self, arguments: &[&str]) -> Vec<Value> {
+        let (code, output) = self.run(&[&["tasks", "--json"], arguments].concat()).await;
+        assert_eq!(code, Some(0), "{output}");
+        let output: Value = serde_json::from_str(&output).unwrap();
+        output["tasks"].as_array().unwrap().clone()
+    }
+
+    /// Waits until the ledger has a task in this state, and gives its entry.
+    async fn until_task_is(&self, id: &str, state: &str) -> Value {
+        soon(async {
+            loop {
+                let tasks = self.tasks(&["--state", state]).await;
+                if let Some(task) = tasks.into_iter().find(|task| task["id"] == id) {
+                    return task;
+                }
+            }
+        })
+        .await
     }
 
     /// Waits for a task's result to be set aside, and gives its text.

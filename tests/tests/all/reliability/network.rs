@@ -6,7 +6,7 @@ use remote_gateway_bridge::sandbox::{self, Options, Sandbox};
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use super::{A_WHILE, Rig, until_landed};
+use super::{Rig, until_landed};
 use crate::BRIDGE;
 
 #[tokio::test]
@@ -90,9 +90,10 @@ async fn a_dead_address_family_is_passed_over_and_ipv6_alone_works() {
     let dead = TcpSocket::new_v6().unwrap();
     dead.bind(format!("[::1]:{}", ports[0]).parse().unwrap())
         .unwrap();
+    let no_answer = std::time::Duration::from_millis(600);
     let (dead, mut backlog) = (dead.listen(0).unwrap(), Vec::new());
     while let Ok(filler) =
-        tokio::time::timeout(A_WHILE, TcpStream::connect(dead.local_addr().unwrap())).await
+        tokio::time::timeout(no_answer, TcpStream::connect(dead.local_addr().unwrap())).await
     {
         backlog.push(filler.unwrap());
     }
@@ -132,11 +133,10 @@ async fn only_the_gateways_acceptance_is_delivery() {
         rig.serve(id).await;
         rig.write_result(id, "answer");
     }
-    until("a try at each", || {
-        rig.hop.requests("results").len() >= ids.len()
+    until("a second try at each", || {
+        rig.hop.requests("results").len() >= 2 * ids.len()
     })
     .await;
-    tokio::time::sleep(A_WHILE).await;
     assert_eq!(
         rig.site.list("results"),
         ids.clone().map(|id| format!("{id}.txt"))
@@ -176,7 +176,7 @@ async fn without_an_ack_route_tasks_flow_and_a_repeat_is_still_acknowledged() {
     until("the pause", || bridge.log().contains("no ack route")).await;
     rig.sandbox.send_batch([sandbox::task("task-2", "second")]);
     rig.site.until_task("task-2").await;
-    tokio::time::sleep(A_WHILE).await;
+    rig.catch_up().await;
     assert_eq!(rig.hop.requests("ack").len(), 1);
 
     rig.serve("task-2").await;
@@ -193,8 +193,9 @@ async fn a_lost_lease_ends_the_acks_and_keeps_the_task() {
     let _bridge = rig.start().await;
     let id = rig.sandbox.send("hello");
     until("the ack", || !rig.hop.requests("ack").is_empty()).await;
+    // This one's ack is tried again, later than that of the first would be.
+    rig.hop.once("ack", Act::reply(503, "", "{}"));
     rig.carry("task-2").await;
-    tokio::time::sleep(2 * A_WHILE).await;
     rig.write_result(&id, "kept");
     assert_eq!((rig.answer(&id).await.as_str(), rig.acks(&id)), ("kept", 0));
 }

@@ -8,7 +8,7 @@ use bridge_tests::site::until;
 use remote_gateway_bridge::sandbox::Rejection;
 use serde_json::json;
 
-use super::{A_WHILE, Rig, in_flight, until_landed};
+use super::{Rig, in_flight, until_landed};
 use crate::BRIDGE;
 
 #[tokio::test]
@@ -147,7 +147,10 @@ async fn a_token_file_is_followed_through_renames_link_swaps_and_gaps() {
             fs::rename(rig.site.path("next"), &token).unwrap();
         } else {
             fs::remove_file(&token).unwrap();
-            tokio::time::sleep(2 * A_WHILE).await;
+            // The file is read many times between two probes.
+            let probes = || rig.hop.requests("agents").len();
+            let before = probes();
+            until("a probe", || probes() > before).await;
             rig.site.write("token", current());
         }
         rig.site.until_state("serving").await;

@@ -7,7 +7,7 @@ use bridge_tests::site::{soon, until};
 use remote_gateway_bridge::sandbox::{self, Outcome};
 use serde_json::json;
 
-use super::{A_WHILE, Rig, until_landed};
+use super::{Rig, until_landed};
 
 #[tokio::test]
 async fn hundreds_of_replayed_tasks_are_settled_and_none_is_queued_again() {
@@ -183,8 +183,7 @@ async fn a_bad_entry_in_every_reply_piles_up_neither_requests_nor_log_lines() {
         false => Act::Pass,
     });
     let bridge = rig.start().await;
-    until("three polls", || rig.hop.requests("tasks").len() >= 3).await;
-    tokio::time::sleep(A_WHILE).await;
+    until("four polls", || rig.hop.requests("tasks").len() >= 4).await;
     assert_eq!(rig.hop.requests("results").len(), 1);
     assert_eq!(bridge.log().matches("rejecting task").count(), 1);
     assert!(bridge.log().matches("that have no id").count() < rig.hop.requests("tasks").len());

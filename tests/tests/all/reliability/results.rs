@@ -8,7 +8,7 @@ use bridge_tests::hop::Act;
 use bridge_tests::site::until;
 use serde_json::json;
 
-use super::{A_WHILE, Rig, in_flight, until_landed};
+use super::{Rig, in_flight, until_landed};
 
 #[tokio::test]
 async fn a_writer_that_pauses_is_sent_whole_even_across_a_repeat_and_a_restart() {
@@ -16,15 +16,15 @@ async fn a_writer_that_pauses_is_sent_whole_even_across_a_repeat_and_a_restart()
     let mut bridge = rig.start().await;
     rig.serve("task-1").await;
     let mut file = File::create(rig.site.path("results/task-1.txt")).unwrap();
-    tokio::time::sleep(A_WHILE).await;
+    rig.catch_up().await;
     // The pause falls inside a character.
     let (first, second) = "one — two".as_bytes().split_at(5);
     file.write_all(first).unwrap();
     rig.serve("task-1").await;
-    tokio::time::sleep(2 * A_WHILE).await;
+    rig.catch_up().await;
     bridge.kill();
     let _bridge = rig.start().await;
-    tokio::time::sleep(A_WHILE).await;
+    rig.catch_up().await;
     file.write_all(second).unwrap();
     drop(file);
     until_landed(&rig.site).await;
@@ -37,7 +37,7 @@ async fn a_blank_result_waits_for_its_text() {
     let _bridge = rig.start().await;
     rig.serve("task-1").await;
     rig.write_result("task-1", " \n");
-    tokio::time::sleep(A_WHILE).await;
+    rig.catch_up().await;
     fs::write(rig.site.path("results/task-1.txt"), "answer").unwrap();
     assert_eq!(rig.answer("task-1").await, "answer");
 }
