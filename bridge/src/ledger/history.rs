@@ -38,11 +38,17 @@ impl History {
         for file in self.walk.by_ref().take(FILES_AT_ONCE) {
             let file = file?;
             self.files += 1;
+            // A claimed name could be an id too. That is remembered, but the headers are the claimed task's.
+            let likeliest = file.ids().min_by_key(|id| id.len());
             for id in file
                 .ids()
                 .filter_map(|id| workspace.instance.parse_local(id))
             {
-                file.add_to(piece.entry(id).or_default());
+                let is_likeliest = likeliest == Some(id.as_str());
+                let files = piece.entry(id).or_default();
+                let had_origin = files.origin.is_some();
+                file.add_to(files);
+                files.origin.take_if(|_| !had_origin && !is_likeliest);
             }
         }
         Ok((self.files > before).then_some(piece))

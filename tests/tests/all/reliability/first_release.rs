@@ -74,6 +74,7 @@ async fn every_task_result_and_record_is_taken_over() {
     }
     assert_eq!(sent("results", "task-upload", "body"), ["see"]);
     assert_eq!(rig.sandbox.traffic().uploads, []);
+    assert_eq!(rig.tasks(&[]).await.len(), 11, "no name counts twice");
 
     for (id, answer) in [
         ("task-waiting", PRIVATE),
