@@ -17,6 +17,7 @@ mod logging;
 mod moved;
 mod operate;
 mod os;
+mod prune;
 pub mod workspace;
 
 pub use moved::{context, ids, link, message, outbound, sandbox, witness};

@@ -1,8 +1,10 @@
 //! The command line: one file a command, each with its `Args` and a `run` that gives the exit code.
 
+mod bugreport;
 mod completions;
 mod doctor;
 mod outbox;
+mod prune;
 mod run;
 mod sandbox;
 mod service;
@@ -48,6 +50,8 @@ enum Command {
     Doctor(doctor::Args),
     Tasks(tasks::Args),
     Outbox(outbox::Args),
+    Prune(prune::Args),
+    Bugreport(bugreport::Args),
     Service(service::Args),
     Sandbox(sandbox::Args),
     Witness(witness::Args),
@@ -72,6 +76,8 @@ pub fn main() -> ExitCode {
         Command::Status(args) => status::run(args, env),
         Command::Doctor(args) => doctor::run(args, env),
         Command::Tasks(args) => tasks::run(args, env),
+        Command::Prune(args) => prune::run(args, env),
+        Command::Bugreport(args) => bugreport::run(args, env),
         Command::Outbox(args) => outbox::run(args, env),
         Command::Service(args) => service::run(args, env),
         Command::Sandbox(args) => sandbox::run(args),

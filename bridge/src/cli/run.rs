@@ -127,6 +127,7 @@ async fn start(mut env: Env, log: &Log) -> Result<Daemon, StartError> {
             }
             Ok((daemon, workspace, url, listen))
         });
+    config::review(&mut env);
     env.warnings
         .iter()
         .for_each(|warning| tracing::warn!("{warning}"));

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env};
+use crate::gateway::Secrets;
 use crate::ledger::Ledger;
 use crate::operate::tasks::{self, Entry, Filter};
 use crate::operate::terminal::{json_line, parse_span};
@@ -74,7 +75,7 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
 
     if let Some(wanted) = &args.id {
         let entry =
-            find(&ledger.context(none_yet)?, &workspace, wanted).with_context(unreadable)?;
+            find(&ledger.context(none_yet)?, &workspace, wanted, &env).with_context(unreadable)?;
         let entry =
             entry.with_context(|| format!("no task called {wanted} has come to this bridge"))?;
         return Ok(if args.json {
@@ -122,7 +123,12 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
 }
 
 /// A person may give the workspace's id, the gateway's, or the name of the task's file.
-fn find(ledger: &Ledger, workspace: &Workspace, wanted: &str) -> anyhow::Result<Option<Entry>> {
+fn find(
+    ledger: &Ledger,
+    workspace: &Workspace,
+    wanted: &str,
+    env: &Env,
+) -> anyhow::Result<Option<Entry>> {
     let instance = &workspace.instance;
     for name in [Some(wanted), wanted.strip_suffix(".txt")]
         .into_iter()
@@ -136,6 +142,8 @@ fn find(ledger: &Ledger, workspace: &Workspace, wanted: &str) -> anyhow::Result<
             let said = stderr::read(&file).unwrap_or_else(|error| {
                 Stderr(format!("(cannot read {}: {error})", file.display()))
             });
+            // A hook may be given the token, and print it.
+            let said = Stderr(Secrets::from_iter(config::secrets_in_reach(env)).hide(said.0));
             return Ok(Some(Entry::from(task).with_stderr(&said)));
         }
     }

@@ -36,6 +36,9 @@ pub struct Args {
     /// Write witness.json, witness.md and witness.svg there
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// A name for this run in the report, such as a pull request's number
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
     /// How long to wait for any one thing [default: 20, or 120 with --live]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
     patience: Option<u64>,
@@ -98,6 +101,7 @@ fn witness(args: Args) -> anyhow::Result<Outcome> {
     let Args {
         json,
         out,
+        label,
         patience,
         mut command,
         live,
@@ -126,7 +130,7 @@ fn witness(args: Args) -> anyhow::Result<Outcome> {
     }
     let patience = Duration::from_secs(patience.unwrap_or(if live.is_some() { 120 } else { 20 }));
 
-    let report = run_until_signalled(
+    let mut report = run_until_signalled(
         Plan {
             command,
             live,
@@ -140,12 +144,14 @@ fn witness(args: Args) -> anyhow::Result<Outcome> {
             Progress::Check(check) => say(check),
         },
     )?;
+    report.label = label.map(|label| crate::operate::terminal::inert(&label));
     if !report.bridge_output.is_empty() {
         say(&format_args!(
             "\nThe bridge's last output:\n  {}",
             report.bridge_output.join("\n  ")
         ));
     }
+    say(&format_args!("\n{}", report.particulars().join("\n")));
     say(&format_args!("\n{}", report.summary()));
     if let Some(dir) = &out {
         write_files(&report, dir)?;

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use super::agent::{Agent, ConfigFile};
 use super::env_file::{plain, unquote};
+use crate::os::threads::Shared;
 
 /// A setting that cannot be used. The message names it and says what to do, and holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,6 +40,8 @@ pub struct Env {
     pub(crate) file: Option<ConfigFile>,
     /// Why there is no such file, though there should be.
     pub(super) fault: Option<ConfigError>,
+    /// Every name that was looked for, set or not. Copies share it.
+    asked: Arc<Shared<BTreeSet<String>>>,
     /// Each setting read, with its origin.
     pub readings: Vec<Reading>,
     /// What is usable but probably not meant.
@@ -67,6 +71,7 @@ impl Env {
             agent: None,
             file: None,
             fault: None,
+            asked: Arc::default(),
             readings: Vec::new(),
             warnings: Vec::new(),
         }
@@ -98,7 +103,12 @@ impl Env {
         (!self.variable(name).is_some_and(is_set)).then_some((value, &file.path))
     }
 
+    pub(super) fn asked(&self) -> BTreeSet<String> {
+        self.asked.lock().clone()
+    }
+
     fn value(&self, name: &str) -> Option<&OsStr> {
+        self.asked.lock().insert(name.to_owned());
         self.in_file(name)
             .map(|(value, _)| value.as_ref())
             .or_else(|| self.variable(name))

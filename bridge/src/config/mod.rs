@@ -8,6 +8,8 @@ pub mod env_file;
 mod hook;
 mod identity;
 mod proxy;
+mod review;
+mod storage;
 mod unsupported;
 mod watching;
 
@@ -23,6 +25,8 @@ pub(crate) use hook::MOST_HOOKS;
 pub use identity::Identity;
 pub(crate) use proxy::Proxy;
 use reqwest::header::HeaderValue;
+pub(crate) use review::{review, secrets_in_reach};
+pub(crate) use storage::Storage;
 pub use watching::LogSettings;
 
 use self::credential::ChannelFiles;
@@ -71,6 +75,8 @@ pub struct Settings {
     pub max_hooks: usize,
     /// Whether the hook is given the credential.
     pub credentials_injected: bool,
+    /// The age at which tasks are pruned each day, if they are.
+    pub prune_after: Option<Duration>,
     /// Attachments.
     pub media: MediaSettings,
     /// What `~` stands for in an attachment's path.
@@ -153,6 +159,7 @@ impl Settings {
             hook: command(env, "REMOTE_TASK_ON_TASK")?,
             max_hooks: max_hooks(env)?,
             credentials_injected,
+            prune_after: storage::prune_after(env)?,
             media: MediaSettings {
                 marker: env.text_or(
                     "REMOTE_MEDIA_MARKER",
@@ -160,9 +167,7 @@ impl Settings {
                         .get(&["REMOTE_MEDIA_MARKER"])
                         .map_or("remote-media", env_file::plain),
                 ),
-                directory: env
-                    .path("REMOTE_MEDIA_DIR")
-                    .unwrap_or_else(|| workspace.state.join("remote-media")),
+                directory: storage::media_directory(env, &workspace),
                 max_bytes: env.whole_or("REMOTE_MEDIA_MAX_BYTES", 0, 25 << 20)?.into(),
             },
             home: env.home(),

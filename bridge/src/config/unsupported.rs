@@ -53,12 +53,17 @@ pub(super) fn check(env: &mut Env, instance: &Instance) -> Result<(), ConfigErro
     }
     let warnings: Vec<_> = env
         .names()
-        .filter(|name| env.peek(name).is_some_and(|value| value != "0"))
         .filter_map(|name| {
             let (_, instead) = MISSING.iter().find(|(start, _)| name.starts_with(start))?;
+            env.peek(name).filter(|value| value != "0")?;
             Some(format!("{name} has no effect: {instead}"))
         })
         .collect();
     env.warnings.extend(warnings);
     Ok(())
+}
+
+/// Whether [`check`] speaks for this name.
+pub(super) fn is_known(name: &str) -> bool {
+    MISSING.iter().any(|(start, _)| name.starts_with(start))
 }

@@ -229,6 +229,7 @@ fn core_settings(settings: &Settings) -> bridge::Settings {
         max_requests: settings.http.max_requests,
         ack_cooldown: settings.ack_cooldown,
         scan_every: settings.scan_every,
+        prune_after: settings.prune_after,
         has_hook: settings.hook.is_some(),
         has_notify: settings.notify.is_some(),
         overdue_after: settings.overdue_after,

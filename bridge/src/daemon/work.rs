@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gateway_bridge_core::bridge::{Action, DISK_RETRY, Event, HookStart};
 use gateway_bridge_core::disk::Fault;
@@ -18,11 +19,12 @@ use super::records::Records;
 use super::requests;
 use super::scanner::Scanner;
 use crate::clock::Clock;
-use crate::config::Settings;
+use crate::config::{Settings, Storage};
 use crate::gateway::{Failure, Gateway};
 use crate::hook::{Hooks, Running};
 use crate::ledger::History;
 use crate::os::threads::{Shared, apart, blocking, or_panic};
+use crate::prune;
 use crate::workspace::results;
 use crate::workspace::watch::WatchEvent;
 
@@ -95,6 +97,9 @@ impl Work {
             Action::Scan(scan) => {
                 let scanner = self.scanner.clone();
                 self.on_disk(move || Event::Scanned(scanner.lock().scan(&settings, scan)));
+            }
+            Action::Prune(age) => {
+                self.on_disk(move || Event::Pruned(prune_now(&settings, age, now.wall)))
             }
             Action::Look(looks) => self.on_disk(move || Event::Looked {
                 sights: results::look_at(&settings.workspace.results, &looks),
@@ -207,6 +212,18 @@ impl Work {
             }
             Done::History => None,
         }
+    }
+}
+
+fn prune_now(settings: &Settings, age: Duration, now: f64) -> Result<usize, Fault> {
+    let summary = prune::run(&Storage::of(settings), age, prune::Mode::Remove, now)
+        .map_err(|error| Fault::Io(format!("{error:#}")))?;
+    match summary.failures.len() {
+        0 => Ok(summary.tasks.len()),
+        // Their names may be a sender's words.
+        count => Err(Fault::Io(format!(
+            "{count} files cannot be removed, which the `prune` command lists"
+        ))),
     }
 }
 

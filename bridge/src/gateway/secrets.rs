@@ -17,6 +17,14 @@ pub(crate) struct Secrets {
     spellings: Vec<SecretString>,
 }
 
+impl FromIterator<SecretString> for Secrets {
+    fn from_iter<I: IntoIterator<Item = SecretString>>(secrets: I) -> Self {
+        let mut all = Self::default();
+        secrets.into_iter().for_each(|secret| all.add(&secret));
+        all
+    }
+}
+
 impl Secrets {
     /// Adds a secret, as it is and as a URL carries it.
     pub fn add(&mut self, secret: &SecretString) {

@@ -2,6 +2,7 @@
 
 mod history;
 mod lookup;
+mod pruning;
 mod survey;
 
 use std::fs::{self, OpenOptions};
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::history::History;
 pub use self::lookup::look_up;
+pub use self::pruning::Remnant;
 pub use self::survey::{forget_imported, has_lost_tasks, survey};
 use crate::os::files;
 use crate::workspace::Workspace;
@@ -139,14 +141,15 @@ impl Ledger {
 
     /// Moves a damaged one out of the way, where a person may still get something out of it. Gives its new path.
     pub fn discard(workspace: &Workspace) -> io::Result<PathBuf> {
-        let (path, kept) = (
-            Self::path(workspace),
-            workspace.state_file("gateway-ledger", ".damaged"),
-        );
+        let (path, kept) = (Self::path(workspace), Self::damaged_path(workspace));
         for ending in SIDE_FILES.iter().chain(&[""]) {
             files::move_if_present(&with_ending(&path, ending), &with_ending(&kept, ending))?;
         }
         Ok(kept)
+    }
+
+    fn damaged_path(workspace: &Workspace) -> PathBuf {
+        workspace.state_file("gateway-ledger", ".damaged")
     }
 
     fn open_with(path: &Path, sharing: Sharing) -> Result<Option<Self>, Error> {
@@ -269,10 +272,19 @@ impl Ledger {
         }
         for task in &changes.tasks {
             let is_ours = task.origin.is_some() || !matches!(task.phase, Phase::Closed(_));
+            // An import that read a task's files just before they were pruned must not bring it back.
             execute(
                 "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5)
-                 ON CONFLICT (id) DO UPDATE SET is_open = ?2, is_ours = ?3, began = ?4, record = ?5",
-                params![task.id.as_str(), !task.is_settled(), is_ours, task.story.began(), json(task)?],
+                 ON CONFLICT (id) DO UPDATE SET is_open = ?2, is_ours = ?3, began = ?4, record = ?5
+                 WHERE NOT (?6 AND record ->> '$.story[0].what' = 'pruned')",
+                params![
+                    task.id.as_str(),
+                    !task.is_settled(),
+                    is_ours,
+                    task.story.began(),
+                    json(task)?,
+                    task.is_only_imported()
+                ],
             )?;
             if !task.phase.needs_text() {
                 forget_text(&task.id)?;

@@ -3,7 +3,8 @@
 use gateway_classifier::gateway::Reason;
 use gateway_status::cause_detail;
 
-const DOCTOR: &str = "run `remote-gateway-bridge doctor` with the bridge's settings";
+/// `doctor` gives this advice too, so none of it is to run that.
+const REPORT: &str = "report it, with what `remote-gateway-bridge bugreport` prints";
 
 pub const NEW_TOKEN: &str = "Get a new token from the gateway and put it in the token file, where a running bridge \
                              finds it within a second. If the token is in REMOTE_TASK_TOKEN, restart with the new one.";
@@ -43,21 +44,17 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
             "Mend what the cause names, then start the bridge again.".to_owned()
         }
         (Reason::Storage, _) => format!("{FREE_SPACE} The bridge then resumes by itself."),
-        (Reason::Stalled, _) => format!("Restart the bridge. If it stalls again, {DOCTOR}."),
+        (Reason::Stalled, _) => format!("Restart the bridge. If it stalls again, {REPORT}."),
         (Reason::Frozen, _) => "The bridge is suspended or stuck, and cannot act on a plain `kill`. End it with `kill -KILL`, then start it again.".to_owned(),
         (Reason::Stopped, _) => "Start the bridge again.".to_owned(),
         (Reason::WriterDead, _) => "The bridge was killed or crashed. Start it again.".to_owned(),
-        (Reason::Missing, _) => format!(
-            "No bridge has run here. Start one, or set AGENT_CONNECT_STATE_DIR as the running one has it. If it \
-             exits at once, {DOCTOR}."
-        ),
-        (Reason::Stale, _) => format!(
-            "The bridge has stopped reporting: it has ended or is frozen, the machine slept, or the clock was set. \
-             Look again in a minute, then {DOCTOR}."
-        ),
-        _ => format!(
-            "The status file cannot be read. Check its permissions and the disk, or {DOCTOR}."
-        ),
+        (Reason::Missing, _) => "No bridge has run here. Start one, or set AGENT_CONNECT_STATE_DIR as the running one \
+             has it. If it exits at once, its last line says why."
+            .to_owned(),
+        (Reason::Stale, _) => "The bridge has stopped reporting: it has ended or is frozen, the machine slept, or the \
+             clock was set. Look again in a minute, and restart it if nothing has changed."
+            .to_owned(),
+        _ => "The status file cannot be read. Check its permissions and the disk.".to_owned(),
     })
 }
 
@@ -101,6 +98,6 @@ pub fn for_failure(cause: &str, detail: Option<&str>) -> String {
         (_, "http" | "intermediary", Some(_)) => {
             format!("There is no gateway at that address. Check the scheme and path in {URL}.")
         }
-        _ => format!("To find the cause, {DOCTOR}."),
+        _ => format!("Read the bridge's log for the cause. If it lasts, {REPORT}."),
     }
 }

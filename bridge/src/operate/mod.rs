@@ -1,6 +1,7 @@
 //! What the commands for a person know and say. Every verdict here is the classifier's.
 
 mod advice;
+pub mod bugreport;
 pub mod doctor;
 pub mod outbox;
 pub mod service;

@@ -1,10 +1,11 @@
 //! Text for a person's screen.
 
 use std::io::{self, IsTerminal, Write};
-use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Timestamp};
+
+pub use crate::os::spans::parse_span;
 
 /// Whether to use colour.
 #[derive(Clone, Copy)]
@@ -19,6 +20,8 @@ pub enum Tone {
 }
 
 impl Palette {
+    pub const PLAIN: Self = Self(false);
+
     /// Colour on a terminal, unless `NO_COLOR` has a value.
     pub fn of_stdout() -> Self {
         let variable = |name| std::env::var_os(name).unwrap_or_default();
@@ -72,15 +75,6 @@ pub fn span(seconds: u64) -> String {
         "{:#}",
         SignedDuration::from_secs(shown.try_into().unwrap_or(i64::MAX))
     )
-}
-
-/// Reads a span of time as people write one, such as `90m`, `2d` or `1 week`.
-pub fn parse_span(text: &str) -> Result<Duration, String> {
-    let span = text
-        .parse::<Span>()
-        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    span.map(SignedDuration::unsigned_abs)
-        .map_err(|_| "give a number and a unit up to weeks, such as 90m, 12h or 30d".to_owned())
 }
 
 /// Unix seconds as local time.

@@ -1,5 +1,6 @@
 //! The files that list the tasks in flight for the Python bridge. They are written from the ledger. All of it blocks.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -25,6 +26,20 @@ pub fn in_flight(workspace: &Workspace) -> Vec<String> {
         .ok()
         .flatten()
         .unwrap_or_default()
+}
+
+/// The ids in flight and the dormant ones. A list that cannot be read is an error, since it may name any task.
+pub fn unfinished(workspace: &Workspace) -> io::Result<BTreeSet<String>> {
+    let [_, dormant, .., in_flight] = paths(workspace);
+    let ids: Option<BTreeSet<String>> =
+        files::read_json(&in_flight, LIMIT).map_err(files::at(&in_flight))?;
+    let more: Option<BTreeMap<String, u64>> =
+        files::read_json(&dormant, LIMIT).map_err(files::at(&dormant))?;
+    Ok(ids
+        .into_iter()
+        .flatten()
+        .chain(more.unwrap_or_default().into_keys())
+        .collect())
 }
 
 /// Writes only the lists that have changed, since each is written whole.

@@ -80,13 +80,13 @@ pub struct Walk {
 
 /// One file.
 pub struct Found {
-    place: Place,
-    name: String,
-    path: PathBuf,
+    pub place: Place,
+    pub name: String,
+    pub path: PathBuf,
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+pub enum Place {
     Queue,
     TaskArchive,
     ResultArchive,

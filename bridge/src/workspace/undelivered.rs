@@ -10,9 +10,9 @@ use super::{Workspace, files};
 use gateway_bridge_core::wire::ids::{Instance, LocalId};
 
 /// The directory in `undelivered/` that holds the notes.
-pub(super) const REASONS: &str = ".reasons";
+pub(crate) const REASONS: &str = ".reasons";
 /// The one that says which named instance set a message aside, since a message's name does not.
-const INSTANCES: &str = ".instances";
+pub(crate) const INSTANCES: &str = ".instances";
 
 /// Moves a file to `undelivered/<stem>-<nanoseconds>.txt`, intact, and says so in the log.
 pub fn set_aside(

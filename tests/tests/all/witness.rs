@@ -148,6 +148,8 @@ fn ours_passes_whatever_the_users_shell_holds() {
         ["restart", "blip", "401", "403"]
     );
     assert_eq!(run.each("tasks", "runs"), [1; 6]);
+    assert_eq!(run.report["subject"]["version"], env!("CARGO_PKG_VERSION"));
+    assert_eq!(run.report["subject"]["version_from"], "heartbeat");
     assert!(run.each("timeline", "cause").contains(&"auth_403".into()));
 
     assert_eq!(
@@ -367,6 +369,83 @@ fn a_live_gateway_that_does_not_play_its_part_is_not_held_against_the_bridge() {
     Run::of(|command| live(command, &gateway)).assert_could_not_run("HTTP 503");
 }
 
+#[test]
+fn a_report_names_the_build_even_of_a_bridge_that_says_nothing() {
+    let root = TempDir::new().unwrap();
+    let write = |name: &str, text: &str| {
+        let path = root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    };
+    let git = |words: &str| {
+        let mut git = Command::new("git");
+        git.env_clear().current_dir(root.path()).args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.org",
+        ]);
+        String::from_utf8(git.args(words.split(' ')).output().unwrap().stdout).unwrap()
+    };
+    let witness = |script: &str| {
+        Run::of(|command| {
+            command
+                .args(["--label", "PR <7>", "--", "sh"])
+                .arg(root.path().join(script))
+        })
+    };
+    let package = "venv/lib/python3.9/site-packages/some_bridge-1.2.3.dist-info";
+    write("bridge.sh", "exit 1\n");
+    write("venv/bin/some-bridge", "exit 1\n");
+    write(
+        &format!("{package}/METADATA"),
+        "Name: some-bridge\nVersion: 1.2.3\n",
+    );
+    write(
+        &format!("{package}/entry_points.txt"),
+        "[console_scripts]\nsome-bridge = some_bridge:main\n",
+    );
+    for words in ["init", "add .", "commit -m first"] {
+        git(words);
+    }
+    let commit = git("rev-parse HEAD").trim().to_owned();
+
+    let run = witness("bridge.sh");
+    let digest = "0c6868c2c44f053619cef1cc383e1d530743b574ca192ace9168a9ccf46a86e3";
+    let subject = serde_json::json!({
+        "version": null, "version_from": null, "executable": "bridge.sh", "sha256": digest, "commit": commit, "dirty": false,
+    });
+    assert_eq!(run.report["subject"], subject);
+    assert_eq!(
+        [
+            &run.report["label"],
+            &run.report["mode"],
+            &run.report["witness_version"]
+        ],
+        ["PR <7>", "sandbox", env!("CARGO_PKG_VERSION")]
+    );
+    for fact in ["PR <7>", digest, &commit, "REMOTE_TASK_POLL_WAIT=1"] {
+        assert!(run.file("witness.md").contains(fact), "{fact}");
+    }
+    assert!(
+        run.file("witness.svg").contains(&commit[..8]) && !run.file("witness.svg").contains("<7>")
+    );
+
+    // The checkout that an environment lies in says nothing of its packages, unless one was installed from it.
+    let subject = &witness("venv/bin/some-bridge").report["subject"];
+    assert_eq!(
+        (&subject["version"], &subject["commit"]),
+        (&"1.2.3".into(), &Value::Null)
+    );
+    let origin = serde_json::json!({"url": format!("file://{}", root.path().display()), "dir_info": {"editable": true}});
+    write(&format!("{package}/direct_url.json"), &origin.to_string());
+    let subject = &witness("venv/bin/some-bridge").report["subject"];
+    assert_eq!(
+        (&subject["commit"], &subject["dirty"]),
+        (&commit.into(), &true.into())
+    );
+}
+
 /// The controls: one release with the fault, one without, and ours.
 mod controls {
     use super::*;
@@ -380,6 +459,10 @@ mod controls {
             began.elapsed() < Duration::from_secs(45),
             "{}",
             run.progress
+        );
+        assert_eq!(
+            run.report["subject"]["version"],
+            release.unwrap_or(env!("CARGO_PKG_VERSION"))
         );
         run
     }

@@ -41,6 +41,8 @@ pub enum Event {
         /// The agent's id.
         agent_id: Option<String>,
     },
+    /// [`Action::Prune`] ended, having pruned this many tasks.
+    Pruned(Result<usize, Fault>),
     /// More of a request's body has gone out, or of its reply has come.
     Progress(Subject),
     /// [`Action::Send`] ended.
@@ -76,6 +78,8 @@ pub enum Action {
     Scan(Scan),
     /// Look at these files, and read those that are whole.
     Look(Vec<Look>),
+    /// Remove the text and files of the tasks that ended at least this long ago.
+    Prune(std::time::Duration),
     /// Make a request.
     Send(Subject, Request),
     /// Start the wake hook for a task.

@@ -186,6 +186,7 @@ impl Bridge {
         let Some(Task {
             phase: Phase::Fetching(hold),
             story,
+            downloads,
             ..
         }) = self.tasks.change(id, Save::Soon)
         else {
@@ -200,7 +201,11 @@ impl Bridge {
                 story.add(Happening::AttachmentLost(why.clone()), now.wall);
                 self.tell(News::AttachmentLost(id.clone(), why));
             }
-            _ => story.add(Happening::AttachmentSaved, now.wall),
+            Attachment::Saved { path, .. } => {
+                downloads.push(path);
+                story.add(Happening::AttachmentSaved, now.wall);
+            }
+            Attachment::Wanted { .. } => {}
         }
     }
 

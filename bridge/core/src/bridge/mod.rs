@@ -21,6 +21,7 @@ mod plan;
 mod record;
 mod recover;
 mod strays;
+mod upkeep;
 mod watch;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -40,6 +41,7 @@ use self::noticing::Scans;
 use self::owner::Owner;
 use self::record::Backlog;
 use self::strays::Questions;
+use self::upkeep::Upkeep;
 pub use self::watch::Outlook;
 use self::watch::Watch;
 use crate::conditions::{Code, Conditions};
@@ -89,6 +91,8 @@ pub struct Settings {
     pub overdue_after: Option<Duration>,
     /// The room on a disk below which that is a condition.
     pub least_free_bytes: u64,
+    /// The age at which tasks are pruned, if they are.
+    pub prune_after: Option<Duration>,
     /// This process's id, for the names of the messages that it claims.
     pub pid: u32,
 }
@@ -108,6 +112,7 @@ pub struct Bridge {
     scans: Scans,
     questions: Questions,
     backlog: Backlog,
+    upkeep: Upkeep,
     owner: Owner,
     watch: Watch,
     /// The work on the ledger and the queue that is under way. One at a time, so each sees all that came before.
@@ -169,6 +174,7 @@ impl Bridge {
             scans: Scans::default(),
             questions: Questions::default(),
             backlog: Backlog::default(),
+            upkeep: Upkeep::default(),
             owner: Owner::default(),
             watch: Watch::default(),
             job: None,
@@ -207,6 +213,7 @@ impl Bridge {
                 _ => self.handle_recorded(results, now),
             },
             Event::Noticed(name, activity) => self.notice(name, Some(activity), now),
+            Event::Pruned(outcome) => self.handle_pruned(outcome, now),
             Event::EventsLost => self.scans.hasten(now.steady),
             // Whoever removed the directory may be about to make it again.
             Event::WatchEnded => self.scans.hasten(now.steady + noticing::SCAN),
@@ -263,6 +270,7 @@ impl Bridge {
                     self.sends.next_deadline(now),
                     self.files.next_deadline(),
                     self.scans.next_deadline(),
+                    self.upkeep.next_deadline(),
                     self.holds.next_deadline(),
                     self.owner.next_deadline(now),
                 ];
@@ -349,6 +357,7 @@ impl Bridge {
         if is_running {
             self.start_looks(now);
             self.start_scan(now);
+            self.start_prune(now);
         }
         self.gather_changes(now);
         // They take turns, so that a flood of either kind starves no other.

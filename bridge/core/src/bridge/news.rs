@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::conditions::Code;
+use crate::disk::Fault;
 use crate::text::tier::Tier;
 use crate::wire::failure::Failure;
 use crate::wire::ids::LocalId;
@@ -24,6 +25,10 @@ pub enum News {
     ResultAccepted(LocalId),
     /// A result or a message is to be set aside.
     SettingAside,
+    /// The daily prune took this many tasks.
+    Pruned(usize),
+    /// It failed.
+    PruneFailed(Fault),
     /// A request failed, and is to be tried again.
     Retrying,
     /// A condition began or recurred.
@@ -82,12 +87,14 @@ impl News {
             Self::Found(..) | Self::NotifyFailed(..) => Level::Warn,
             Self::Notified => Level::Info,
             Self::AttachmentLost(..)
+            | Self::PruneFailed(_)
             | Self::NoAckRoute(_)
             | Self::CloseRefused(..)
             | Self::Rejecting(_)
             | Self::Skipped(..) => Level::Warn,
             Self::Came(..)
             | Self::Ended(..)
+            | Self::Pruned(_)
             | Self::Cleared(_)
             | Self::HeartbeatFailed(..)
             | Self::Imported(_) => Level::Info,
@@ -111,6 +118,10 @@ impl fmt::Display for News {
                 write!(formatter, "the gateway accepted the result of {id}")
             }
             Self::SettingAside => formatter.write_str("a file is to go to undelivered/"),
+            Self::Pruned(count) => write!(formatter, "pruned {count} old tasks"),
+            Self::PruneFailed(fault) => {
+                write!(formatter, "cannot prune: {fault}; trying again in an hour")
+            }
             Self::Retrying => formatter.write_str("a request is to be tried again"),
             Self::Raised {
                 code: Code::Storage,

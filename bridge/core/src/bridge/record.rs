@@ -181,6 +181,9 @@ impl Bridge {
     }
 
     pub(super) fn handle_commit(&mut self, changes: &Changes, is_done: bool, now: Moment) {
+        if is_done && self.settings.prune_after.is_some() {
+            self.upkeep.begin(now.steady);
+        }
         for id in self.tasks.handle_commit(is_done) {
             self.queue_lease_request(&id, now);
         }

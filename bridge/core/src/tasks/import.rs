@@ -111,16 +111,11 @@ impl Task {
         agent: Option<&str>,
         now: f64,
     ) -> Option<Self> {
-        let was_imported = |task: &Self| {
-            task.story
-                .steps()
-                .iter()
-                .all(|step| step.what == Happening::Imported)
-        };
         let mut task = match recorded {
             Some(task)
                 if !task.is_settled()
-                    || !(was_imported(&task) || task.phase == Phase::Closed(End::Unknown)) =>
+                    || task.was_pruned()
+                    || !(task.is_only_imported() || task.phase == Phase::Closed(End::Unknown)) =>
             {
                 return Some(task);
             }

@@ -4,6 +4,7 @@
 
 mod ending;
 mod import;
+mod pruning;
 mod story;
 mod task;
 

@@ -46,6 +46,7 @@ pub enum Happening {
     ResendAsked,
     SetAside(Reason),
     Closed(End),
+    Pruned,
 }
 
 /// How a command ended.
@@ -127,6 +128,7 @@ impl Happening {
             Self::ResendAsked => "resend_asked",
             Self::SetAside(_) => "set_aside",
             Self::Closed(end) => end.state(),
+            Self::Pruned => "pruned",
         }
     }
 }
@@ -163,6 +165,7 @@ impl fmt::Display for Happening {
             Self::Closed(End::Failed) => "it was closed without an answer",
             Self::Closed(End::Withdrawn) => "the gateway withdrew it",
             Self::Closed(End::Unknown) => "nothing shows how it ended",
+            Self::Pruned => "its text, files and earlier steps were pruned",
         })
     }
 }

@@ -36,6 +36,9 @@ pub struct Task {
     /// Since when it has waited for an answer, on the workspace's clock, which leaves out sleep.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waits_from_ms: Option<u64>,
+    /// The attachments that were fetched for it, which go when it is pruned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub downloads: Vec<PathBuf>,
     /// What has happened to it.
     pub story: Story,
 }
@@ -297,6 +300,7 @@ impl Task {
             attempts: Attempts::default(),
             chores: Chores::default(),
             waits_from_ms: None,
+            downloads: Vec::new(),
             story,
         }
     }

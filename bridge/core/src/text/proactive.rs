@@ -85,7 +85,7 @@ pub fn parse_claim(name: &str) -> Option<(&str, u32)> {
 }
 
 /// The task that one of the bridge's own notes is about.
-pub(crate) fn task_of_note(stem: &str) -> Option<&str> {
+pub fn task_of_note(stem: &str) -> Option<&str> {
     NoteKind::ALL
         .iter()
         .find_map(|kind| stem.strip_prefix(kind.prefix())?.strip_suffix(FOR_GATEWAY))

@@ -17,7 +17,7 @@ use super::tap::{Heard, Tap};
 use super::worker::Worker;
 use super::{
     Check, Clock, GLANCE, Interruption, Notes, Outcome, Plan, Progress, Reading, Report, Step,
-    milliseconds,
+    Subject, milliseconds,
 };
 
 /// The recipe cannot go on. The check that says why has been recorded.
@@ -33,6 +33,7 @@ pub struct Bench<'a> {
     /// The bridge's poll wait, and the length of a round of its auth wait.
     pub pace: Duration,
     pub interruptions: Vec<Interruption>,
+    subject: Subject,
     owner: Owner,
     credential: Credential,
     secrets: Secrets,
@@ -49,6 +50,8 @@ impl<'a> Bench<'a> {
         plan: Plan,
         progress: &'a mut dyn FnMut(Progress<'_>),
     ) -> anyhow::Result<Self> {
+        let command = plan.command.clone();
+        let subject = tokio::task::spawn_blocking(move || Subject::of(&command)).await?;
         let (clock, began) = (Clock(Instant::now()), jiff::Timestamp::now());
         let (secrets, ledger, timeline) = (Secrets::default(), Notes::default(), Notes::default());
         let owner = Owner::of(plan.live).await?;
@@ -92,6 +95,7 @@ impl<'a> Bench<'a> {
             patience: plan.patience,
             pace,
             interruptions: Vec::new(),
+            subject,
             owner,
             credential,
             secrets,
@@ -312,6 +316,15 @@ impl<'a> Bench<'a> {
         let (bridge, gateway) = self.labels();
         let (tasks, timeline) = (self.ledger.lock().tasks(), self.timeline.lock().clone());
         Report {
+            label: None,
+            subject: self.subject(),
+            witness_version: env!("CARGO_PKG_VERSION"),
+            mode: if self.owner.is_live() {
+                "live"
+            } else {
+                "sandbox"
+            },
+            timers: self.bridge.timers().into(),
             passed,
             outcome,
             bridge,
@@ -324,6 +337,23 @@ impl<'a> Bench<'a> {
             timeline,
             bridge_output: output.iter().map(|line| self.secrets.clean(line)).collect(),
         }
+    }
+
+    /// What the running bridge says of itself counts for more than what lies beside its file.
+    fn subject(&self) -> Subject {
+        let mut subject = self.subject.clone();
+        if let Some(version) = self.heard().version.filter(|version| !version.is_empty()) {
+            (subject.version, subject.version_from) = (Some(version), Some("heartbeat"));
+        }
+        let texts = [
+            &mut subject.version,
+            &mut subject.executable,
+            &mut subject.commit,
+        ];
+        for text in texts.into_iter().flatten() {
+            *text = self.secrets.clean(text).chars().take(128).collect();
+        }
+        subject
     }
 
     fn labels(&self) -> (String, String) {

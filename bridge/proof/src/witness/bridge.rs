@@ -102,12 +102,20 @@ impl Bridge {
         Ok(())
     }
 
+    /// The settings that are shortened, so that a run takes seconds.
+    pub fn timers(&self) -> [(&'static str, u64); 3] {
+        [
+            ("REMOTE_TASK_POLL_WAIT", self.pace.as_secs()),
+            ("REMOTE_AUTH_RECHECK_INTERVAL", self.pace.as_secs()),
+            ("REMOTE_REENROLL_PROBE_EVERY", 1),
+        ]
+    }
+
     pub fn start(&mut self) -> io::Result<()> {
         let log = File::options()
             .create(true)
             .append(true)
             .open(self.path("log"))?;
-        let pace = self.pace.as_secs().to_string();
         let mut command = Command::new(&self.program);
         command
             .args(&self.arguments)
@@ -127,11 +135,9 @@ impl Bridge {
         command.envs([
             // Release 0.3.1 of the Python bridge does not start from the file alone.
             ("REMOTE_TASK_TOKEN", self.token.as_str()),
-            ("REMOTE_TASK_POLL_WAIT", &pace),
-            ("REMOTE_AUTH_RECHECK_INTERVAL", &pace),
-            ("REMOTE_REENROLL_PROBE_EVERY", "1"),
             ("no_proxy", "127.0.0.1"),
         ]);
+        command.envs(self.timers().map(|(name, value)| (name, value.to_string())));
         command.envs(self.agent_id.iter().map(|id| ("AGENT_MXID", id)));
         self.process = Some(Process::spawn(&mut command)?);
         Ok(())

@@ -10,11 +10,10 @@ impl Display for Markdown<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let report = self.0;
         writeln!(out, "## Witness report\n\n**{}**\n", report.summary())?;
-        writeln!(
-            out,
-            "    bridge   {}\n    gateway  {}\n    began    {}\n",
-            report.bridge, report.gateway, report.began
-        )?;
+        for line in report.particulars() {
+            writeln!(out, "    {line}")?;
+        }
+        writeln!(out)?;
 
         writeln!(out, "| Step | Shows | Outcome |\n|--:|---|---|")?;
         for step in &report.steps {

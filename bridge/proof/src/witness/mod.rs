@@ -14,6 +14,7 @@ mod process;
 mod recipe;
 mod report;
 mod secrets;
+mod subject;
 mod svg;
 mod tap;
 mod worker;
@@ -27,6 +28,7 @@ pub use probe::Reading;
 /// The name under which the first release exported it.
 pub use report::TaskOutcome as Fate;
 pub use report::{Check, Interruption, Outcome, Progress, Report, Step, Task, TaskOutcome};
+pub use subject::Subject;
 
 /// What to witness.
 pub struct Plan {

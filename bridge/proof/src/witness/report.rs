@@ -1,10 +1,11 @@
 //! What a run found. Times are seconds since it began.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 
-use super::{Reading, markdown, svg};
+use super::{Reading, Subject, markdown, svg};
 
 /// A whole run. It holds no credential.
 #[derive(Debug, Serialize)]
@@ -16,6 +17,16 @@ pub struct Report {
     pub outcome: Outcome,
     /// The bridge's command.
     pub bridge: String,
+    /// What the user calls this run, such as a pull request's number.
+    pub label: Option<String>,
+    /// Which build that command ran.
+    pub subject: Subject,
+    /// The witness's own version.
+    pub witness_version: &'static str,
+    /// `sandbox` or `live`.
+    pub mode: &'static str,
+    /// The bridge's settings that were shortened, with their values.
+    pub timers: BTreeMap<&'static str, u64>,
     /// `sandbox`, or the live gateway's URL.
     pub gateway: String,
     /// When the run began.
@@ -43,6 +54,65 @@ impl Report {
     /// The timeline as a picture.
     pub fn to_svg(&self) -> String {
         svg::Timeline(self).to_string()
+    }
+
+    /// What was witnessed and how, a line for each fact that is known.
+    pub fn particulars(&self) -> Vec<String> {
+        let Subject {
+            version,
+            version_from,
+            executable,
+            sha256,
+            commit,
+            dirty,
+        } = &self.subject;
+        let version = version
+            .as_ref()
+            .zip(*version_from)
+            .map(|(version, from)| format!("{version} (from its {from})"));
+        let state = if *dirty == Some(true) {
+            "dirty"
+        } else {
+            "clean"
+        };
+        let timers: Vec<_> = self
+            .timers
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        let facts = [
+            ("label", self.label.clone()),
+            ("bridge", Some(self.bridge.clone())),
+            ("version", version.or(Some("unknown".to_owned()))),
+            (
+                "sha256",
+                sha256
+                    .as_ref()
+                    .zip(executable.as_ref())
+                    .map(|(digest, file)| format!("{digest} ({file})")),
+            ),
+            (
+                "commit",
+                commit.as_ref().map(|commit| format!("{commit} ({state})")),
+            ),
+            (
+                "gateway",
+                Some(match self.mode {
+                    "live" => format!("live, {}", self.gateway),
+                    _ => self.gateway.clone(),
+                }),
+            ),
+            ("timers", Some(timers.join(" "))),
+            ("witness", Some(self.witness_version.to_owned())),
+            ("began", Some(self.began.clone())),
+        ];
+        let line = |(name, value): (&str, Option<String>)| {
+            Some(format!(
+                "{name:8} {}",
+                value?.replace(char::is_control, " ")
+            ))
+        };
+        facts.into_iter().filter_map(line).collect()
     }
 
     /// One sentence on how it went.

@@ -54,10 +54,33 @@ impl Display for Timeline<'_> {
             HEIGHT - 1.0
         )?;
         text(out, "title", MARGIN, 34.0, &summary)?;
+        let report = self.0;
+        let commit = report.subject.commit.as_ref().map(|commit| {
+            let mark = if report.subject.dirty == Some(true) {
+                "-dirty"
+            } else {
+                ""
+            };
+            format!("at {commit:.8}{mark}")
+        });
+        let words = [
+            report
+                .label
+                .as_ref()
+                .map(|label| format!("{}:", shorten(label, 24))),
+            Some(shorten(&report.bridge, 36).to_string()),
+            report
+                .subject
+                .version
+                .as_ref()
+                .map(|version| shorten(version, 16).to_string()),
+            commit,
+        ];
+        let words: Vec<_> = words.into_iter().flatten().collect();
         let subject = format!(
             "{}, against {}",
-            shorten(&self.0.bridge, 56),
-            shorten(&self.0.gateway, 48)
+            words.join(" "),
+            shorten(&report.gateway, 32)
         );
         text(out, "faint", MARGIN, 54.0, &subject)?;
         self.steps(out)?;

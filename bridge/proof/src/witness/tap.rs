@@ -37,6 +37,8 @@ pub struct Heard {
     pub codes: BTreeSet<String>,
     /// Why the latest request failed, if that was not the bridge's fault.
     pub trouble: Option<String>,
+    /// The version that the bridge's heartbeat gave.
+    pub version: Option<String>,
     /// Requests that are on their way.
     pub open: usize,
 }
@@ -191,6 +193,12 @@ impl Relay {
         let (mut heard, mut ledger, now) =
             (self.heard.lock(), self.ledger.lock(), self.clock.now());
         let (code, is_poll) = (status.as_u16(), path.ends_with("/v1/tasks"));
+        if let Some(version) = request["package_version"]
+            .as_str()
+            .filter(|_| path.ends_with("/heartbeat"))
+        {
+            heard.version = Some(version.to_owned());
+        }
         if path.ends_with("/connect/reenroll") {
             let parked = reply["approval_code"]
                 .as_str()

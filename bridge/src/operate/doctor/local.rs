@@ -99,6 +99,25 @@ pub fn tier_map(settings: &Settings) -> Option<Check> {
     Some(Check::pass("tier_map", detail))
 }
 
+/// A warning for a map that lies beside the token, where it is not looked for.
+pub fn unread_tier_map(settings: &Settings) -> Option<String> {
+    let beside = settings
+        .credential
+        .file
+        .as_ref()?
+        .path
+        .with_file_name("access.json");
+    (beside.exists() && settings.tier_map.as_ref() != Some(&beside)).then(|| {
+        let instead = match &settings.tier_map {
+            Some(path) => format!("the tier map is {}", path.display()),
+            None => {
+                "set AG2_DEVICE_ENV to a file in that directory to make it the tier map".to_owned()
+            }
+        };
+        format!("{} is not read: {instead}", beside.display())
+    })
+}
+
 pub fn listener(address: SocketAddr, standing: &Standing) -> Check {
     match TcpListener::bind(address) {
         Ok(_) => Check::pass("listener", format!("{address} is free")),

@@ -1,5 +1,6 @@
 //! Tries everything that the daemon depends on, without polling and without disturbing one that runs.
 
+mod commands;
 mod local;
 mod network;
 mod notify;
@@ -48,12 +49,14 @@ pub async fn examine(mut env: Env) -> Findings {
         .as_ref()
         .map(|workspace| Standing::read(workspace, SystemClock.unix_now()));
 
+    config::review(&mut env);
+
     let mut checks = vec![match &settings {
         Ok(_) => Check::pass("settings", "all can be used"),
         Err(error) => Check::fail(
             "settings",
             error,
-            "Mend that setting, and run doctor again.",
+            "The bridge does not start until that is mended.",
         ),
     }];
     checks.push(
@@ -65,6 +68,18 @@ pub async fn examine(mut env: Env) -> Findings {
         (Ok(settings), Some(standing)) => {
             checks.push(local::lock(settings));
             checks.extend(local::tier_map(settings));
+            checks.extend(
+                settings.notify.as_ref().map(|command| {
+                    commands::check("notify_command", "REMOTE_BRIDGE_NOTIFY", command)
+                }),
+            );
+            env.warnings.extend(local::unread_tier_map(settings));
+            checks.extend(
+                settings
+                    .hook
+                    .as_ref()
+                    .map(|hook| commands::check("hook", "REMOTE_TASK_ON_TASK", hook)),
+            );
             checks.extend(
                 settings
                     .listen
@@ -127,13 +142,6 @@ impl Findings {
         {
             text += &format!("  {name:<30} {}  ({})\n", inert(value), inert(origin));
         }
-        for warning in &self.warnings {
-            text += &format!(
-                "  {} {}\n",
-                palette.paint(Tone::Unsure, "warning:"),
-                inert(warning)
-            );
-        }
         text += "\nChecks\n";
         for Check {
             name,
@@ -151,6 +159,16 @@ impl Findings {
             text.extend(
                 fix.iter()
                     .map(|fix| format!("        {:<12} {}\n", "fix:", inert(fix))),
+            );
+        }
+        if !self.warnings.is_empty() {
+            text += "\nProbably not meant\n";
+        }
+        for warning in &self.warnings {
+            text += &format!(
+                "  {} {}\n",
+                palette.paint(Tone::Unsure, "warning:"),
+                inert(warning)
             );
         }
         text

@@ -40,7 +40,7 @@ pub async fn checks(settings: &Settings, standing: &Standing) -> Vec<Check> {
                 Check::fail(
                     "tls",
                     format!("{error:#}"),
-                    "Mend that, and run doctor again.",
+                    "The bridge does not start until that is mended.",
                 )
             };
             return NAMES

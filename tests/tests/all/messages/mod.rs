@@ -7,6 +7,7 @@ mod hook;
 mod hook_stderr;
 mod instances;
 mod proactive;
+mod prune;
 mod result_vectors;
 mod rig;
 mod task_vectors;

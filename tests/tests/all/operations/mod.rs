@@ -7,6 +7,7 @@ mod config_file;
 mod doctor;
 mod health;
 mod logs;
+mod mistakes;
 mod notify;
 mod outbox;
 mod service;

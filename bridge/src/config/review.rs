@@ -1,0 +1,167 @@
+//! Mistakes that stop nothing: a name that is nearly a setting's, and a token that others can read.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use secrecy::SecretString;
+
+use super::credential::ChannelFiles;
+use super::env_file::{EnvFile, TOKEN_NAMES, unquote};
+use super::{Env, LogSettings, Settings, token, unsupported};
+
+/// How the names start that are this program's or the Python bridge's. The rest, such as `HOME`, are everyone's.
+const FAMILIES: [&str; 5] = ["REMOTE_", "AGENT_", "GATEWAY_", "SUTANDO_", "AG2_"];
+/// No other program uses these, so a name in them that is not known is a mistake.
+const RESERVED: [&str; 2] = ["REMOTE_BRIDGE_", "REMOTE_TASK_"];
+
+/// Adds a warning for each. Call it once the settings have been read, or refused.
+pub(crate) fn review(env: &mut Env) {
+    let known = known_names(env);
+    let mut warnings = BTreeSet::new();
+    for name in env.names().filter(|name| !known.contains(*name)) {
+        warnings.extend(misspelling(name, &env.origin(name), &known));
+    }
+    for (path, file) in token_files(env) {
+        for name in file.names().filter(|name| !known.contains(*name)) {
+            warnings.extend(misspelling(name, &path.display().to_string(), &known));
+        }
+        let mode = path.metadata().map_or(0, |found| found.mode());
+        let is_in_use = env.readings.iter().any(|reading| {
+            reading.name == "REMOTE_TASK_TOKEN" && reading.origin == path.display().to_string()
+        });
+        if mode & 0o066 != 0 && (is_in_use || file.assigned_token().is_some()) {
+            let path = path.to_string_lossy();
+            warnings.insert(format!(
+                "{path} holds a token, and is open to other users (mode {:o}): run `chmod 600 {}`",
+                mode & 0o777,
+                shell_words::quote(&path)
+            ));
+        }
+    }
+    env.warnings.extend(warnings);
+}
+
+/// Whatever may be a token, used or not, and whether or not the settings can be read.
+pub(crate) fn secrets_in_reach(env: &Env) -> Vec<SecretString> {
+    let files = token_files(env);
+    let in_files = files
+        .iter()
+        .filter_map(|(_, file)| file.token().map(str::to_owned));
+    let tokens = TOKEN_NAMES
+        .iter()
+        .filter_map(|name| env.peek(name))
+        .chain(in_files);
+    tokens
+        .map(|text| token::split(unquote(&text)).1.into())
+        .collect()
+}
+
+/// Every name that reading the settings asks for, so that no list of them has to be kept.
+fn known_names(env: &Env) -> BTreeSet<String> {
+    // A refusal cuts the user's own reading short, so one that is sure to reach the end is added. It opens no file.
+    let mut trial = Env::new([
+        ("REMOTE_TASK_TOKEN", "https://gateway.invalid|trial"),
+        ("HOME", "/"),
+    ]);
+    let _ = (
+        Settings::from_env(&mut trial),
+        LogSettings::from_env(&mut trial),
+    );
+    let mut names = trial.asked();
+    names.extend(env.asked());
+    names
+}
+
+fn token_files(env: &Env) -> Vec<(PathBuf, EnvFile)> {
+    let mut env = env.clone();
+    let mut paths: BTreeSet<_> = ChannelFiles::from_env(&mut env).paths().cloned().collect();
+    paths.extend(env.path("REMOTE_TASK_TOKEN_FILE"));
+    paths.extend(env.file.map(|file| file.path));
+    paths
+        .into_iter()
+        .filter_map(|path| Some((path.clone(), EnvFile::read(&path).ok()??)))
+        .collect()
+}
+
+fn misspelling(name: &str, origin: &str, known: &BTreeSet<String>) -> Option<String> {
+    let is_a_name = name.len() <= 64
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if !is_a_name || unsupported::is_known(name) {
+        return None;
+    }
+    let advice = match nearest(name, known) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None if RESERVED.iter().any(|start| name.starts_with(start)) => {
+            "this release has no such setting".to_owned()
+        }
+        None => return None,
+    };
+    Some(format!("{name} (from {origin}) has no effect: {advice}"))
+}
+
+fn nearest<'a>(name: &str, known: &'a BTreeSet<String>) -> Option<&'a str> {
+    let name = name.to_ascii_uppercase().replace('-', "_");
+    let ours = known
+        .iter()
+        .filter(|known| FAMILIES.iter().any(|start| known.starts_with(start)));
+    let near = ours.filter_map(|known| {
+        // A short name is one slip from too many that mean something else.
+        let most = (known.len() / 5).saturating_sub(1).min(2);
+        let slips = strsim::osa_distance(&name, known);
+        let has_wrong_start = ending(&name).is_some() && ending(&name) == ending(known);
+        (slips <= most || has_wrong_start).then_some((slips, known.as_str()))
+    });
+    near.min().map(|(_, known)| known)
+}
+
+/// What is left of a name without its family, which is easy to mix up, and its unit, which is easy to forget.
+fn ending(name: &str) -> Option<&str> {
+    let starts = RESERVED
+        .iter()
+        .chain(&["REMOTE_GATEWAY_", "AGENT_CONNECT_", "REMOTE_"]);
+    let ending = starts.filter_map(|start| name.strip_prefix(start)).next()?;
+    Some(ending.strip_suffix("_S").unwrap_or(ending))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn warning(name: &str) -> Option<String> {
+        let mut env = Env::new([(name, "1")]);
+        review(&mut env);
+        env.warnings.pop()
+    }
+
+    #[test]
+    fn a_slip_is_named_with_what_was_meant_and_other_programs_names_are_not() {
+        for (name, meant) in [
+            ("REMOTE_TASK_TEIR", "REMOTE_TASK_TIER"),
+            ("remote_task_tier", "REMOTE_TASK_TIER"),
+            ("REMOTE_BRIDGE_TIER", "REMOTE_TASK_TIER"),
+            ("REMOTE_TASK_TOKENFILE", "REMOTE_TASK_TOKEN_FILE"),
+            ("REMOTE_LISTEN", "REMOTE_BRIDGE_LISTEN"),
+            ("AGENT_CONNECT_RESULTS_DIR", "AGENT_CONNECT_RESULT_DIR"),
+            ("AGENT_MXDI", "AGENT_MXID"),
+            ("REMOTE_BRIDGE_TELEPORT", "no such setting"),
+        ] {
+            assert!(
+                warning(name).is_some_and(|text| text.contains(meant)),
+                "{name}"
+            );
+        }
+        for name in [
+            "REMOTE_HOST",
+            "REMOTE_CONTAINERS",
+            "AGENT_PID",
+            "SOME",
+            "SSL_CERT_DIR",
+            "REMOTE_MEDIA_HS_TOKEN",
+        ] {
+            assert_eq!(warning(name), None);
+        }
+    }
+}

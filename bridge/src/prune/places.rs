@@ -1,0 +1,259 @@
+//! Every place that can hold a file of a task, and whose each file there is.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use gateway_bridge_core::text::{names, proactive};
+
+use crate::os::files;
+use crate::workspace::task_files::{self, Found};
+use crate::workspace::{Workspace, undelivered};
+
+/// A kind of place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Queue,
+    TaskArchive,
+    Results,
+    ResultArchive,
+    Undelivered,
+    Reasons,
+    /// A directory in which the bridge alone keeps a file for each task, named by its id.
+    Records,
+    /// The first release's tasks that waited for an attachment.
+    Held,
+    Stderr,
+}
+
+/// In the order in which files move, so that one that moves meanwhile is still met.
+fn all(workspace: &Workspace) -> Vec<(PathBuf, Place)> {
+    vec![
+        (workspace.state_file("remote-task-held", ""), Place::Held),
+        (workspace.tasks.clone(), Place::Queue),
+        (workspace.tasks.join("processed"), Place::TaskArchive),
+        (workspace.task_archive(), Place::TaskArchive),
+        (workspace.results.clone(), Place::Results),
+        (workspace.result_archive(), Place::ResultArchive),
+        (workspace.undelivered(), Place::Undelivered),
+        (
+            workspace.undelivered().join(undelivered::REASONS),
+            Place::Reasons,
+        ),
+        (
+            workspace.state_file("remote-task-uploads", ""),
+            Place::Records,
+        ),
+        (undelivered::resend_requests(workspace), Place::Records),
+        (
+            workspace.undelivered().join(undelivered::INSTANCES),
+            Place::Reasons,
+        ),
+        (workspace.stderr_directory(), Place::Stderr),
+    ]
+}
+
+/// A file, or a link, which is never followed.
+#[derive(Clone)]
+pub struct File {
+    pub path: PathBuf,
+    pub bytes: u64,
+    /// Unix seconds.
+    pub written_at: f64,
+}
+
+/// A file, and where it is.
+pub struct Entry {
+    pub file: File,
+    pub place: Place,
+}
+
+/// Whose a file is, by its name.
+pub enum Owner<'a> {
+    /// One of these tasks'. A name can be read in more than one way.
+    Task(Vec<&'a str>),
+    /// It is the bridge's note to the owner about this task.
+    Note(&'a str),
+    /// It is a proactive message that is done with, or a record of one.
+    Message,
+}
+
+impl File {
+    /// `None` if there is none, or it is a directory.
+    pub fn at(path: PathBuf) -> Option<Self> {
+        let found = path
+            .symlink_metadata()
+            .ok()
+            .filter(|found| !found.is_dir())?;
+        let written_at = found
+            .modified()
+            .ok()?
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        Some(Self {
+            path,
+            bytes: found.len(),
+            written_at: written_at.as_secs_f64(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
+    }
+}
+
+/// Every file in every place.
+pub fn list(workspace: &Workspace) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for (directory, place) in all(workspace) {
+        let is_deep = matches!(place, Place::TaskArchive | Place::ResultArchive);
+        entries.extend(
+            files_in(&directory, is_deep)?
+                .into_iter()
+                .map(|file| Entry { file, place }),
+        );
+    }
+    Ok(entries)
+}
+
+pub fn files_in(directory: &Path, is_deep: bool) -> io::Result<Vec<File>> {
+    let (mut found, mut ahead) = (Vec::new(), vec![directory.to_owned()]);
+    while let Some(directory) = ahead.pop() {
+        let entries = match fs::read_dir(&directory) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                continue;
+            }
+            entries => entries.map_err(files::at(&directory))?,
+        };
+        for entry in entries {
+            let entry = entry.map_err(files::at(&directory))?;
+            if is_deep && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                ahead.push(entry.path());
+            } else {
+                found.extend(File::at(entry.path()));
+            }
+        }
+    }
+    Ok(found)
+}
+
+impl Entry {
+    pub fn owner(&self) -> Owner<'_> {
+        let name = self.file.name();
+        let stem = name.strip_suffix(".txt");
+        let stems: Vec<_> = match self.place {
+            Place::Queue | Place::TaskArchive => {
+                let staged = name
+                    .strip_prefix('.')
+                    .and_then(|name| name.strip_suffix(names::STAGED));
+                names::live_task_ids(name).chain(staged).collect()
+            }
+            Place::Results => stem
+                .or(proactive::parse_claim(name).map(|(stem, _)| stem))
+                .into_iter()
+                .collect(),
+            Place::ResultArchive => names::archived_result_ids(name).collect(),
+            Place::Undelivered | Place::Reasons => vec![undelivered::parse_name(name).0],
+            Place::Records | Place::Held => vec![name],
+            Place::Stderr => stem.into_iter().collect(),
+        };
+        // The bridge puts a time on the name of each message that it archives. Other programs may not.
+        let is_done_with = match self.place {
+            Place::ResultArchive => stems.len() > 1,
+            Place::Undelivered | Place::Reasons | Place::Records => true,
+            _ => false,
+        };
+        match stems
+            .first()
+            .map(|stem| (stem, proactive::task_of_note(stem)))
+        {
+            Some((_, Some(id))) => Owner::Note(id),
+            Some((stem, None)) if is_done_with && proactive::is_message(&format!("{stem}.txt")) => {
+                Owner::Message
+            }
+            _ => Owner::Task(stems),
+        }
+    }
+
+    /// Whether it is the task's own file.
+    pub fn is_task_file(&self) -> bool {
+        matches!(self.place, Place::Queue | Place::TaskArchive)
+            && !self.file.name().starts_with('.')
+    }
+
+    /// The file as an import would meet it, if it says how its task stands.
+    pub fn as_evidence(&self) -> Option<Found> {
+        let place = match (self.place, self.owner()) {
+            (_, Owner::Note(_) | Owner::Message) => return None,
+            (Place::Queue, _) if self.is_task_file() => task_files::Place::Queue,
+            (Place::TaskArchive, _) => task_files::Place::TaskArchive,
+            (Place::ResultArchive, _) => task_files::Place::ResultArchive,
+            (Place::Undelivered, _) => task_files::Place::Undelivered,
+            _ => return None,
+        };
+        Some(Found {
+            place,
+            name: self.file.name().to_owned(),
+            path: self.file.path.clone(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How the names in the state directory start that hold nothing of a finished task, or are pruned elsewhere.
+    const NOT_LISTED: &[&str] = &[
+        "auth/",
+        "core-status",
+        "gateway-history",
+        "gateway-ledger",
+        "gateway-status",
+        "remote-dedup-alias",
+        "remote-media",
+        "remote-task-ack-first-manifest",
+        "remote-task-settle-pending",
+    ];
+
+    #[test]
+    fn no_code_names_a_place_in_the_state_directory_that_prune_has_not_heard_of() {
+        let workspace = Workspace {
+            tasks: "tasks".into(),
+            results: "results".into(),
+            state: "state".into(),
+            instance: Default::default(),
+        };
+        let places = all(&workspace);
+        for file in files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), true).unwrap() {
+            let code = fs::read_to_string(&file.path).unwrap();
+            let code: String = code
+                .split("#[cfg(test)]")
+                .take(1)
+                .flat_map(str::split_whitespace)
+                .collect();
+            for call in ["state_file(\"", "state.join(\""] {
+                for name in code
+                    .split(call)
+                    .skip(1)
+                    .filter_map(|rest| rest.split('"').next())
+                {
+                    assert!(
+                        places
+                            .iter()
+                            .any(|(path, _)| *path == workspace.state.join(name))
+                            || NOT_LISTED.iter().any(|start| name.starts_with(start)),
+                        "{:?} names state/{name}: add it to `all` if it holds anything of a task, or else to NOT_LISTED",
+                        file.path
+                    );
+                }
+            }
+        }
+    }
+}
