@@ -50,9 +50,11 @@ const SETTINGS: &str = "
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON;
     PRAGMA cache_size = -256;
-    PRAGMA wal_autocheckpoint = 256;
+    PRAGMA wal_autocheckpoint = 0;
     PRAGMA journal_size_limit = 2097152;
 ";
+/// How long the write-ahead log may grow, in pages, before it is folded into the file.
+const LONGEST_LOG: i64 = 256;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// What the names of SQLite's files beside the ledger end with.
 const SIDE_FILES: [&str; 2] = ["-wal", "-shm"];
@@ -315,7 +317,32 @@ impl Ledger {
                 params![writer, has_history],
             )?;
         }
-        Ok(transaction.commit()?)
+        transaction.commit()?;
+        if !changes.holds_up_acks {
+            // The commit stands whatever comes of this, and the next one tries again.
+            let _ = self.fold_log();
+        }
+        Ok(())
+    }
+
+    /// This costs three flushes, which SQLite would add to whichever commits came.
+    fn fold_log(&self) -> rusqlite::Result<()> {
+        let pages = |mode| {
+            let sql = format!("PRAGMA wal_checkpoint({mode})");
+            let logged_and_folded =
+                |row: &rusqlite::Row| Ok((row.get::<_, i64>(1)?, row.get::<_, i64>(2)?));
+            self.connection.query_row(&sql, [], logged_and_folded)
+        };
+        if pages("NOOP")?.0 < LONGEST_LOG {
+            return Ok(());
+        }
+        match pages("PASSIVE")? {
+            // The next write starts the log afresh, so one that changes nothing is made now.
+            (logged, folded) if logged == folded => {
+                self.connection.pragma_update(None, "user_version", VERSION)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn records<T: DeserializeOwned>(
@@ -352,6 +379,45 @@ impl From<rusqlite::Error> for Error {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
             | None => Self::Damaged(error.to_string()),
             Some(_) => Self::Io(io::Error::other(error)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gateway_bridge_core::wire::ids::Instance;
+
+    use super::*;
+
+    #[test]
+    fn a_commit_that_acks_wait_for_neither_folds_the_log_nor_starts_it_afresh() {
+        let directory = tempfile::tempdir().unwrap();
+        let workspace = Workspace {
+            tasks: PathBuf::new(),
+            results: PathBuf::new(),
+            state: directory.path().to_owned(),
+            instance: Instance::default(),
+        };
+        let mut ledger = Ledger::create(&workspace).unwrap();
+        let file_and_log_header = || {
+            let read = |ending| fs::read(with_ending(&Ledger::path(&workspace), ending)).unwrap();
+            (read(""), read("-wal")[..32].to_vec())
+        };
+        for letter in ["a", "b"] {
+            let mut changes = Changes {
+                texts: vec![(
+                    workspace.instance.parse_local("task-1").unwrap(),
+                    letter.repeat(2 << 20),
+                )],
+                holds_up_acks: true,
+                ..Changes::default()
+            };
+            let before = file_and_log_header();
+            ledger.commit(&changes, None).unwrap();
+            assert!(file_and_log_header() == before);
+            changes = Changes::default();
+            ledger.commit(&changes, None).unwrap();
+            assert!(file_and_log_header().0 != before.0);
         }
     }
 }

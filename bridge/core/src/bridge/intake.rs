@@ -181,7 +181,7 @@ impl Bridge {
 
         let ids: Vec<_> = round.files.iter().map(|(id, _)| id.clone()).collect();
         let mut changes = self.begin_commit();
-        changes.texts = round.texts;
+        (changes.texts, changes.holds_up_acks) = (round.texts, true);
         let mut steps: Vec<_> = round
             .files
             .into_iter()
