@@ -531,8 +531,12 @@ impl Bridge {
             State::Stopped => return,
             _ => LinkState::Unproven,
         };
+        let could_ask = self.sends.is_open(Lane::Other, now.steady);
         if self.sends.handle_link(state, now.steady) {
             self.owner.handle_recovery();
+        }
+        if !could_ask && self.sends.is_open(Lane::Other, now.steady) {
+            self.owner.restart_patience(now.steady);
         }
     }
 

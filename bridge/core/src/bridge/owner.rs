@@ -69,6 +69,13 @@ impl Owner {
         self.checked_at = self.checked_at.filter(|_| self.dm.is_some());
     }
 
+    /// A check that an auth wait kept from going out has not been slow.
+    pub fn restart_patience(&mut self, now: Instant) {
+        if let Some(check) = &mut self.check {
+            check.since = now;
+        }
+    }
+
     pub fn next_request(&self) -> Request {
         match self.check.as_ref().and_then(|check| check.named.as_ref()) {
             Some((_, room)) => Request::Members(room.clone()),

@@ -343,8 +343,14 @@ impl Sends {
         if before == link {
             return false;
         }
-        if before == LinkState::Serving {
+        if before != LinkState::Unproven {
             self.link_since = now;
+        }
+        if before == LinkState::Rejected {
+            // Nothing went meanwhile, so answers must not pass the messages that wait for the first poll.
+            Lane::ALL
+                .into_iter()
+                .for_each(|lane| self.recall_overtaken(lane));
         }
         self.auth_waits += u64::from(link == LinkState::Rejected);
         if link != LinkState::Serving {
@@ -396,16 +402,7 @@ impl Sends {
             if !self.is_open(lane, now) || !self.places.has_room(lane, 0) {
                 continue;
             }
-            for subject in std::mem::take(&mut self.overtaken[lane as usize]) {
-                if self
-                    .entries
-                    .get(&subject)
-                    .is_some_and(|entry| entry.state == State::Overtaken)
-                {
-                    self.detach(&subject);
-                    self.join_line(&subject);
-                }
-            }
+            self.recall_overtaken(lane);
         }
         let subject = lanes.iter().find_map(|&lane| {
             let (written, _, subject) = self.ready[lane as usize].first()?;
@@ -441,6 +438,19 @@ impl Sends {
             .chain(doubt)
             .chain(self.resting.first().map(|(until, _)| *until))
             .min()
+    }
+
+    fn recall_overtaken(&mut self, lane: Lane) {
+        for subject in std::mem::take(&mut self.overtaken[lane as usize]) {
+            if self
+                .entries
+                .get(&subject)
+                .is_some_and(|entry| entry.state == State::Overtaken)
+            {
+                self.detach(&subject);
+                self.join_line(&subject);
+            }
+        }
     }
 
     fn handle_timeouts(&mut self, now: Instant) {

@@ -177,3 +177,14 @@ fn in_an_outage_a_rooms_answers_are_tried_again_together_and_in_order() {
     // The network is back, and no poll has shown that yet.
     assert_eq!(starts(&mut sends, 6), [file(1)]);
 }
+
+#[test]
+fn after_an_auth_wait_an_answer_stays_behind_a_message_until_the_first_poll() {
+    let mut sends = serving(&[(1, Lane::Message, "a"), (2, Lane::Result, "a")]);
+    sends.handle_link(LinkState::Rejected, at(0));
+    assert_eq!(starts(&mut sends, 60), []);
+    sends.handle_link(LinkState::Unproven, at(61));
+    assert_eq!(starts(&mut sends, 61), []);
+    sends.handle_link(LinkState::Serving, at(62));
+    assert_eq!(starts(&mut sends, 62), [file(1)]);
+}

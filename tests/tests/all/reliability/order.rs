@@ -139,7 +139,8 @@ async fn what_was_written_in_an_auth_wait_keeps_its_order() {
     rig.sandbox.revoke(Rejection::Unauthorized);
     rig.site.until_state("auth_wait").await;
     rig.write_apart(&MIXED);
-    until("a claim", || rig.sandbox.pending_code().is_some()).await;
+    // Past the time for which one send waits for another.
+    tokio::time::sleep(Duration::from_secs(3)).await;
     rig.sandbox.restore();
     rig.assert_transcript(&MIXED).await;
 }
