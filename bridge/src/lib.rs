@@ -18,6 +18,7 @@ mod moved;
 mod operate;
 mod os;
 mod prune;
+mod worker;
 pub mod workspace;
 
 pub use moved::{context, ids, link, message, outbound, sandbox, witness};

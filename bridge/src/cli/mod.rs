@@ -1,13 +1,18 @@
 //! The command line: one file a command, each with its `Args` and a `run` that gives the exit code.
 
+mod boot;
 mod bugreport;
 mod completions;
 mod doctor;
+mod exec;
+mod launchd;
 mod outbox;
 mod prune;
+mod retire;
 mod run;
 mod sandbox;
 mod service;
+mod setup;
 mod status;
 mod tasks;
 mod witness;
@@ -24,13 +29,16 @@ use crate::operate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:
-  REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge    run the bridge
+  remote-gateway-bridge setup                             keep a token, and check it
+  remote-gateway-bridge run --exec 'claude -p'            answer messages with a command
+  REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge    only file tasks, for a worker of your own
   remote-gateway-bridge status                            is it serving, and if not, why?
   remote-gateway-bridge tasks                             what became of each message?
   remote-gateway-bridge doctor                            check the settings and the way to the gateway
   remote-gateway-bridge sandbox                           try it with no account
 
-Settings come from the environment, and `doctor` lists them. Give every command the bridge's own.";
+Settings come from the environment and from the file that `setup` writes, and `doctor` lists them.
+Give every command the bridge's own.";
 
 /// Connects an agent behind NAT to its gateway.
 #[derive(Parser)]
@@ -45,6 +53,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Setup(setup::Args),
     Run(run::Args),
     Status(status::Args),
     Doctor(doctor::Args),
@@ -53,6 +62,7 @@ enum Command {
     Prune(prune::Args),
     Bugreport(bugreport::Args),
     Service(service::Args),
+    Retire(retire::Args),
     Sandbox(sandbox::Args),
     Witness(witness::Args),
     Completions(completions::Args),
@@ -72,6 +82,7 @@ pub fn main() -> ExitCode {
     #[allow(clippy::disallowed_methods)]
     let env = Env::of_process().for_agent(agent.as_ref());
     match command.unwrap_or(Command::Run(run::Args::default())) {
+        Command::Setup(args) => setup::run(args, env),
         Command::Run(args) => run::run(args, env),
         Command::Status(args) => status::run(args, env),
         Command::Doctor(args) => doctor::run(args, env),
@@ -80,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Bugreport(args) => bugreport::run(args, env),
         Command::Outbox(args) => outbox::run(args, env),
         Command::Service(args) => service::run(args, env),
+        Command::Retire(args) => retire::run(args, env),
         Command::Sandbox(args) => sandbox::run(args),
         Command::Witness(args) => witness::run(args),
         Command::Completions(args) => completions::run(args),

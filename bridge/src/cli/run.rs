@@ -5,19 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::{boot, exec, launchd};
 use crate::clock::{Clock, SystemClock};
+use crate::config::exec::Exec;
 use crate::config::{self, Env, LogSettings, Settings};
 use crate::daemon::{self, Daemon, Exit, StartError};
 use crate::logging::Log;
+use crate::worker::Worker;
 use crate::{health, hook};
 
 /// A person must mend something first.
 const REFUSED: u8 = 1;
 /// `EX_UNAVAILABLE`: a supervisor restarts it quietly.
-const STALLED: u8 = 69;
+const UNAVAILABLE: u8 = 69;
 /// `EX_TEMPFAIL`: a supervisor must not restart it.
 const HELD: u8 = 75;
 /// Enough to keep a disk busy. Each costs memory, and a burst would otherwise start hundreds. A hung disk can take
@@ -31,33 +33,45 @@ const LAST_LINES_AT_FAILURE: Duration = Duration::from_secs(2);
 
 const EXAMPLES: &str = "\
 Examples:
+  remote-gateway-bridge run --exec 'claude -p'    answer the owner's messages with a command
   REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge
   RUST_LOG=debug REMOTE_BRIDGE_LOG_FORMAT=json remote-gateway-bridge
   REMOTE_BRIDGE_LISTEN=127.0.0.1:9464 remote-gateway-bridge    serve /healthz, /readyz and /metrics
 
-Exit codes: 0 stopped by a signal, 1 a setting needs a person, 69 stalled, 75 another bridge is running.";
+Exit codes: 0 stopped by a signal, 1 a setting needs a person, 69 a restart may help, 75 another bridge is running.";
 
 /// Run the bridge, as the environment sets it up. This is also what no command does
 #[derive(clap::Args, Default)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Exit 0 in place of 75 and 1, since launchd restarts on every other code
+    /// Exit 0 in place of 75 and 1, and 143 in place of 0, since launchd restarts on every code but 0
     #[arg(long)]
     launchd: bool,
+    #[command(flatten)]
+    exec: exec::Flags,
 }
 
 pub fn run(args: Args, mut env: Env) -> ExitCode {
     abort_on_panic();
+    args.exec.apply(&mut env);
     let unread = env.clone();
+    let has_restarter = env.peek("SUTANDO_BRIDGE_RESTART_OWNER").is_some();
     let log_settings = LogSettings::from_env(&mut env);
     let log = Log::start(&log_settings.clone().unwrap_or_default());
+    if args.launchd {
+        launchd::cap_error_log();
+        launchd::log_panics(log.clone());
+    }
     let outcome = match log_settings {
-        Ok(_) => serve(env, &log),
+        Ok(_) => serve(env, &log, args.launchd),
         Err(error) => Err(StartError::Refused(error.into())),
     };
+    log.set_file_only(false);
+    let may_pass =
+        matches!(&outcome, Err(StartError::Refused(why)) if has_restarter && boot::may_pass(why));
     let code = match outcome {
         Ok(Exit::Stopped) => 0,
-        Ok(Exit::Stalled) => STALLED,
+        Ok(Exit::Stalled) => UNAVAILABLE,
         Ok(Exit::Displaced(ref holder)) | Err(StartError::Held(ref holder)) => {
             tracing::error!(
                 "another bridge is running: {holder}. Stop it first, or leave the polling to it"
@@ -69,9 +83,14 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
             HELD
         }
         Err(refusal @ StartError::Refused(_)) => {
+            if args.launchd
+                && let Some(workspace) = config::refused_workspace(&mut unread.clone())
+            {
+                log.copy_to_file(&workspace);
+            }
             tracing::error!("{refusal}");
             refuse(&refusal, unread);
-            REFUSED
+            if may_pass { UNAVAILABLE } else { REFUSED }
         }
     };
     log.finish(if code == 0 {
@@ -79,8 +98,8 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
     } else {
         LAST_LINES_AT_FAILURE
     });
-    ExitCode::from(if args.launchd && [HELD, REFUSED].contains(&code) {
-        0
+    ExitCode::from(if args.launchd {
+        launchd::exit_code(code, [HELD, REFUSED].contains(&code))
     } else {
         code
     })
@@ -97,7 +116,7 @@ fn refuse(why: &StartError, mut env: Env) {
     }
 }
 
-fn serve(env: Env, log: &Log) -> Result<Exit, StartError> {
+fn serve(env: Env, log: &Log, is_launchd: bool) -> Result<Exit, StartError> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(DISK_THREADS)
@@ -106,17 +125,35 @@ fn serve(env: Env, log: &Log) -> Result<Exit, StartError> {
     let exit = runtime.block_on(async {
         // Before the locks are taken, so that no signal ends the process while it holds them.
         let stop = stop_signal().context("cannot listen for signals")?;
-        Ok(start(env, log).await?.run(stop).await)
+        let (daemon, exec) = start(env, log).await?;
+        log.set_file_only(is_launchd);
+        let (settings, gateway) = daemon.surroundings();
+        let mut worker = exec.map(|exec| Worker::start(exec, settings, gateway));
+        // The worker goes first, so that the bridge can still tell the senders of what was cut short.
+        let stop = async {
+            stop.await;
+            stop_worker(worker.take()).await;
+        };
+        let exit = daemon.run(stop).await;
+        stop_worker(worker).await;
+        Ok(exit)
     });
     runtime.shutdown_timeout(LAST_DISK_WORK);
     exit
 }
 
+async fn stop_worker(worker: Option<Worker>) {
+    if let Some(worker) = worker {
+        worker.stop().await;
+    }
+}
+
 /// The locks come first, so that a second instance touches neither the holder's log nor its port.
-async fn start(mut env: Env, log: &Log) -> Result<Daemon, StartError> {
+async fn start(mut env: Env, log: &Log) -> Result<(Daemon, Option<Exec>), StartError> {
     let locked = Settings::from_env(&mut env)
+        .and_then(|settings| Ok((settings, Exec::from_env(&mut env)?)))
         .map_err(|error| StartError::Refused(error.into()))
-        .and_then(|settings| {
+        .and_then(|(settings, exec)| {
             let Settings {
                 supervised, listen, ..
             } = settings;
@@ -125,28 +162,22 @@ async fn start(mut env: Env, log: &Log) -> Result<Daemon, StartError> {
             if !supervised {
                 log.copy_to_file(&workspace);
             }
-            Ok((daemon, workspace, url, listen))
+            Ok((daemon, exec, workspace, url, listen))
         });
     config::review(&mut env);
     env.warnings
         .iter()
         .for_each(|warning| tracing::warn!("{warning}"));
-    let (daemon, workspace, url, listen) = locked?;
+    let (daemon, exec, workspace, url, listen) = locked?;
 
     if let Some(address) = listen {
-        let listener = TcpListener::bind(address).await.with_context(|| {
-            format!("cannot listen on {address} (set REMOTE_BRIDGE_LISTEN to a free port here)")
-        })?;
-        tracing::info!(
-            "serving health and metrics at http://{}",
-            listener.local_addr().unwrap_or(address)
-        );
-        tokio::spawn(health::serve(listener, daemon.observer()));
+        let (listener, observer) = (boot::listen(address).await?, daemon.observer());
+        tokio::spawn(async move { health::serve(listener.await, observer).await });
     }
     #[cfg(target_os = "linux")]
     tokio::spawn(health::systemd::notify(daemon.observer()));
     tracing::info!("polling {url} for tasks in {}", workspace.tasks.display());
-    Ok(daemon)
+    Ok((daemon, exec))
 }
 
 /// A half-dead bridge would go on reading alive. The workspace's profile aborts too, but a package does not carry that.

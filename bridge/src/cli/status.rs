@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env};
+use crate::operate::roster::Roster;
 use crate::operate::standing::{self, Standing};
 use crate::operate::terminal::{self, Palette, json_line, local_time};
 use crate::operate::timeline::Timeline;
@@ -22,6 +23,7 @@ Examples:
   GATEWAY_INSTANCE=dev remote-gateway-bridge status   one of them
   remote-gateway-bridge status --history              what happened last night
   remote-gateway-bridge status --strict               fail on a condition too, such as an overdue task
+  remote-gateway-bridge status --all                  every agent on this host
 
 It needs no token, only the bridge's AGENT_CONNECT_*_DIR settings.
 Exit codes: 0 all are alive, 1 one is down (or has a condition, with --strict), 2 bad usage, 3 cannot tell.";
@@ -42,6 +44,9 @@ pub struct Args {
     /// Exit 1 if there is any condition, even while the link is alive
     #[arg(long)]
     strict: bool,
+    /// Show every agent on this host, a line each
+    #[arg(long, conflicts_with_all = ["history", "agent"])]
+    all: bool,
 }
 
 /// One look at the workspace.
@@ -79,6 +84,9 @@ fn watch(args: &Args, env: &Env) -> anyhow::Result<Look> {
 }
 
 fn look(args: &Args, env: &Env) -> anyhow::Result<Look> {
+    if args.all {
+        return look_at_all(args, env);
+    }
     let workspaces = standing::instances(&config::workspace(&mut env.clone())?);
     let (now, palette) = (SystemClock.unix_now(), Palette::of_stdout());
     let standings: Vec<_> = workspaces
@@ -122,17 +130,30 @@ fn look(args: &Args, env: &Env) -> anyhow::Result<Look> {
             texts.join("\n")
         },
         gist: standings.iter().map(Standing::gist).collect(),
-        code: match verdict {
-            _ if args.strict
-                && standings
-                    .iter()
-                    .any(|one| !one.assessment.conditions.is_empty()) =>
-            {
-                1
-            }
-            Verdict::Alive => 0,
-            Verdict::Down => 1,
-            Verdict::Unknown => CANNOT_TELL,
-        },
+        code: exit_code(args, verdict, &standings),
     })
+}
+
+fn look_at_all(args: &Args, env: &Env) -> anyhow::Result<Look> {
+    let roster = Roster::read(env, SystemClock.unix_now())?;
+    let gist = roster.standings.iter().map(Standing::gist);
+    Ok(Look {
+        output: if args.json {
+            json_line(&roster.json())
+        } else {
+            roster.render()
+        },
+        gist: gist.chain([format!("{:?}", roster.unknown)]).collect(),
+        code: exit_code(args, roster.verdict(), &roster.standings),
+    })
+}
+
+fn exit_code(args: &Args, verdict: Verdict, standings: &[Standing]) -> u8 {
+    let has_condition = |one: &Standing| !one.assessment.conditions.is_empty();
+    match verdict {
+        _ if args.strict && standings.iter().any(has_condition) => 1,
+        Verdict::Alive => 0,
+        Verdict::Down => 1,
+        Verdict::Unknown => CANNOT_TELL,
+    }
 }

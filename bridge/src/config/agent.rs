@@ -10,7 +10,7 @@ use gateway_bridge_core::wire::ids::Instance;
 
 use super::env_file::EnvFile;
 use super::{ConfigError, Env, credential};
-use crate::os::modes;
+use crate::os::{files, modes};
 
 const DEFAULT: &str = "default";
 pub(crate) const DIRECTORY_VARIABLE: &str = "REMOTE_BRIDGE_CONFIG_DIR";
@@ -48,6 +48,18 @@ pub(crate) struct ConfigFile {
 }
 
 impl Agent {
+    /// Every agent that is set up and not retired.
+    pub fn all(env: &Env) -> io::Result<Vec<Self>> {
+        let Some(directory) = directory(env) else {
+            return Ok(Vec::new());
+        };
+        let names = files::names_in(&directory).map_err(files::at(&directory))?;
+        let parse = |name: &String| name.strip_suffix(".env")?.parse().ok();
+        let mut agents: Vec<_> = names.iter().filter_map(parse).collect();
+        agents.sort();
+        Ok(agents)
+    }
+
     /// Its name, unless it is the one that a bare command means.
     pub fn name(&self) -> Option<&str> {
         Some(self.0.as_str()).filter(|name| *name != DEFAULT)

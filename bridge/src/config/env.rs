@@ -114,6 +114,21 @@ impl Env {
             .or_else(|| self.variable(name))
     }
 
+    /// Sets a variable, as a flag does.
+    pub(crate) fn set(&mut self, name: &str, value: String) {
+        self.variables.insert(name.into(), value.into());
+    }
+
+    pub(crate) fn is_from_file(&self, name: &str) -> bool {
+        self.in_file(name).is_some()
+    }
+
+    /// A value without its quotes, unless it is the config file's.
+    pub(crate) fn variable_text(&self, name: &str) -> Option<String> {
+        let value = self.peek(name).filter(|_| !self.is_from_file(name))?;
+        Some(plain(&value).to_owned())
+    }
+
     /// Where the value comes from, if there is one.
     pub(crate) fn origin(&self, name: &str) -> String {
         self.in_file(name)

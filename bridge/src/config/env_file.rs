@@ -11,7 +11,7 @@ use gateway_bridge_core::text::tier::Tier;
 pub(crate) const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
 pub(super) const TIER_NAMES: [&str; 2] = ["REMOTE_TASK_TIER", "AG2_REMOTE_TIER"];
 /// Settings whose quotes may be a part of the value.
-const COMMANDS: [&str; 3] = [
+pub(crate) const COMMANDS: [&str; 3] = [
     "REMOTE_TASK_ON_TASK",
     "REMOTE_BRIDGE_NOTIFY",
     "REMOTE_BRIDGE_EXEC",
@@ -138,6 +138,11 @@ impl EnvFile {
     /// Where the token seems to go on, if it does.
     pub(super) fn wrapped_token(&self) -> Option<Wrap> {
         self.wraps.get(self.token()?).copied()
+    }
+
+    /// Whether it surely does.
+    pub(crate) fn has_wrapped_token(&self) -> bool {
+        self.wrapped_token().is_some_and(|wrap| !wrap.is_doubtful)
     }
 
     /// The URL that an assignment gives.

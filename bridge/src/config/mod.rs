@@ -3,8 +3,10 @@
 pub(crate) mod agent;
 mod credential;
 mod default_tier;
+pub(crate) mod editing;
 mod env;
 pub mod env_file;
+pub(crate) mod exec;
 mod hook;
 mod identity;
 mod proxy;

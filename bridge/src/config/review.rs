@@ -67,9 +67,11 @@ fn known_names(env: &Env) -> BTreeSet<String> {
     let _ = (
         Settings::from_env(&mut trial),
         LogSettings::from_env(&mut trial),
+        super::exec::Exec::from_env(&mut trial),
     );
     let mut names = trial.asked();
     names.extend(env.asked());
+    names.insert(super::agent::DIRECTORY_VARIABLE.to_owned());
     names
 }
 

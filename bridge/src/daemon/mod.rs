@@ -172,6 +172,11 @@ impl Daemon {
         self.observer.clone()
     }
 
+    /// What a worker in this process needs to give its commands the wake hook's environment.
+    pub(crate) fn surroundings(&self) -> (Arc<Settings>, Arc<Gateway>) {
+        (self.settings.clone(), self.gateway.clone())
+    }
+
     /// Runs until `stop` completes, or the daemon must end. Dropping the future ends every part of it.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Exit {
         let Self {

@@ -55,10 +55,7 @@ impl Hook {
 
     pub(super) fn command(&self, call: &Wake) -> Command {
         let mut command = self.bare_command(call.secrets);
-        command
-            .arg(call.path)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
+        command.stdout(Stdio::null()).stderr(Stdio::null());
         if let Some((token, url)) = call.injected {
             command
                 .env("REMOTE_TASK_TOKEN", token)

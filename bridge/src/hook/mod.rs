@@ -19,9 +19,10 @@ use tokio::task::JoinHandle;
 use tracing::warn;
 
 use self::command::Wake;
+pub(crate) use self::command::start_own_session;
 pub use self::notify::{notify, secrets_in};
 use self::places::Places;
-use self::stderr::Keeper;
+pub use self::stderr::Keeper;
 use crate::config::{Hook, Settings};
 use crate::gateway::Gateway;
 use crate::os::threads::blocking;
@@ -114,18 +115,8 @@ impl Hooks {
             let Some(mut command) = prepare(&hook, &id, &settings, &gateway)? else {
                 return Ok(None);
             };
-            // Waking the agent matters more than hearing the hook.
             let file = settings.workspace.stderr_file(&id);
-            let keeper = match Keeper::start(&file) {
-                Ok((keeper, pipe)) => {
-                    command.stderr(pipe);
-                    Some(keeper)
-                }
-                Err(error) => {
-                    warn!("cannot keep the wake hook's standard error for {id}: {error}");
-                    None
-                }
-            };
+            let keeper = Keeper::attach(&file, &mut command);
             let child = command
                 .spawn()
                 .inspect_err(|_| drop(take_stderr(&file, true)))?;
@@ -176,18 +167,32 @@ fn prepare(
     };
     let content = files::read_within(&file, TASK_FILE_LIMIT)?;
     file.rewind()?;
+    let (path, content) = (
+        settings.workspace.task_file(id),
+        String::from_utf8_lossy(&content),
+    );
+    let mut command = command_for_task(hook, (id, &path, &content), settings, gateway);
+    command.arg(path).stdin(file);
+    Ok(Some(command))
+}
+
+/// A command in a session of its own, whose environment describes a task: its id, its file, and that file's text.
+pub fn command_for_task(
+    hook: &Hook,
+    (id, path, content): (&LocalId, &std::path::Path, &str),
+    settings: &Settings,
+    gateway: &Gateway,
+) -> Command {
     let (secret, url) = (gateway.secret(), settings.credential.url.to_string());
-    let mut command = hook.command(&Wake {
+    hook.command(&Wake {
         id,
-        path: &settings.workspace.task_file(id),
-        content: &String::from_utf8_lossy(&content),
+        path,
+        content,
         secrets: &gateway.secrets_used(),
         injected: settings
             .credentials_injected
             .then_some((secret.expose_secret(), &url)),
-    });
-    command.stdin(file);
-    Ok(Some(command))
+    })
 }
 
 /// Looks in the order in which a worker moves the file: queued, claimed, archived.

@@ -22,8 +22,19 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub struct Keeper(Child);
 
 impl Keeper {
-    /// Gives what the hook is to write to. It blocks.
-    pub fn start(file: &Path) -> io::Result<(Self, PipeWriter)> {
+    /// Has a command's standard error kept in `file`. Running the command matters more, so a fault is only logged. It
+    /// blocks.
+    pub fn attach(file: &Path, command: &mut Command) -> Option<Self> {
+        let (keeper, pipe) = Self::start(file)
+            .inspect_err(|error| {
+                tracing::warn!("cannot keep standard error in {}: {error}", file.display())
+            })
+            .ok()?;
+        command.stderr(pipe);
+        Some(keeper)
+    }
+
+    fn start(file: &Path) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         let mut path = std::ffi::OsString::from("/usr/bin:/bin");
         if let Some(more) = env::var_os("PATH") {

@@ -4,6 +4,7 @@ mod capped;
 mod sink;
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,7 @@ pub struct Log {
     stderr: Sink,
     file: OnceLock<Sink>,
     json: bool,
+    is_file_only: AtomicBool,
 }
 
 impl Log {
@@ -34,6 +36,7 @@ impl Log {
             stderr: Sink::start(io::stderr(), json),
             file: OnceLock::new(),
             json,
+            is_file_only: AtomicBool::new(false),
         });
         // A library may log a URL or a header. Only this program's lines are known to hold no secret.
         let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), LevelFilter::TRACE);
@@ -66,6 +69,12 @@ impl Log {
         });
     }
 
+    /// Sends later lines to the file alone if there is one, or to standard error as well.
+    pub fn set_file_only(&self, is_file_only: bool) {
+        self.is_file_only
+            .store(is_file_only && self.file.get().is_some(), Ordering::Relaxed);
+    }
+
     /// Waits until every line is written, or `patience` has passed.
     pub fn finish(&self, patience: Duration) {
         let deadline = Instant::now() + patience;
@@ -85,7 +94,14 @@ impl Write for &Log {
             .trim_end()
             .replace(char::is_control, " ")
             + "\n";
-        self.sinks().for_each(|sink| sink.push(line.clone()));
+        let count = if self.is_file_only.load(Ordering::Relaxed) {
+            1
+        } else {
+            2
+        };
+        self.sinks()
+            .take(count)
+            .for_each(|sink| sink.push(line.clone()));
         Ok(event.len())
     }
 

@@ -4,6 +4,7 @@ mod advice;
 pub mod bugreport;
 pub mod doctor;
 pub mod outbox;
+pub mod roster;
 pub mod service;
 pub mod standing;
 pub mod tasks;

@@ -114,26 +114,8 @@ impl From<Task> for Entry {
 
 /// A line for each task, in columns.
 pub fn table(entries: &[Entry], now: f64) -> String {
-    let heading = ["ID", "CAME", "FROM", "ROOM", "TIER", "STATE", "TOOK"].map(str::to_owned);
-    let rows: Vec<_> = [heading]
-        .into_iter()
-        .chain(entries.iter().map(|entry| entry.cells(now)))
-        .collect();
-    let widths: [usize; 7] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; 7]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect::<String>()
-    };
-    rows.iter()
-        .map(|row| line(row).trim_end().to_owned() + "\n")
-        .collect()
+    let heading = ["ID", "CAME", "FROM", "ROOM", "TIER", "STATE", "TOOK"];
+    super::terminal::table(heading, entries.iter().map(|entry| entry.cells(now)))
 }
 
 impl Entry {

@@ -7,6 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use crate::os::spans::parse_span;
 
+use crate::config::Env;
+
 /// Whether to use colour.
 #[derive(Clone, Copy)]
 pub struct Palette(bool);
@@ -88,4 +90,36 @@ pub fn local_time(seconds: u64) -> String {
             .strftime("%F %T %Z")
             .to_string()
     })
+}
+
+/// Columns that line up under a heading.
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = [heading.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+    };
+    rows.iter()
+        .map(|row| line(row).trim_end().to_owned() + "\n")
+        .collect()
+}
+
+/// The command line that does `words` to the same agent as this command.
+pub fn command_for(env: &Env, words: &str) -> String {
+    let agent = env.agent.as_ref().map(|agent| format!(" --agent {agent}"));
+    format!("remote-gateway-bridge {words}{}", agent.unwrap_or_default())
 }

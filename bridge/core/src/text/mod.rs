@@ -9,7 +9,7 @@ pub mod markers;
 pub mod media;
 pub mod names;
 pub mod proactive;
-mod prose;
+pub mod prose;
 pub mod redact;
 pub mod task_file;
 pub mod tier;

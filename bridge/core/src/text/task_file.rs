@@ -55,16 +55,13 @@ pub fn render(task: &Served, context: &Context) -> String {
             .join(context.id.file_name())
             .to_string_lossy(),
     );
-    let instructions = match trust.tier {
-        Tier::Guest => prose::guest(&result),
-        Tier::Team if trust.collaborator => prose::collaborator(&result),
-        Tier::Team => prose::team(&result),
-        Tier::Owner => prose::owner(
+    let instructions = prose::for_others(trust, &result).unwrap_or_else(|| {
+        prose::owner(
             &result,
             origin.is_for_someone_else,
             task.value("channel_id").is_some(),
-        ),
-    };
+        )
+    });
     file.extend(["\n", &instructions, "\n"]);
     if trust.owner_mentioned {
         file.extend(["\n", &prose::owner_mention(&result), "\n"]);

@@ -117,7 +117,7 @@ pub struct Trust {
 
 impl Trust {
     /// Whether a task that no record lists is this agent's, from the gateway. Other programs use the same directories.
-    pub(crate) fn is_for(&self, agent: Option<&str>) -> bool {
+    pub fn is_for(&self, agent: Option<&str>) -> bool {
         let is_for_another = self
             .receiving_instance
             .as_deref()

@@ -43,7 +43,8 @@ enum Outcome {
 /// Makes at most one request, which leases nothing.
 pub async fn examine(mut env: Env) -> Findings {
     let settings = Settings::from_env(&mut env)
-        .and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings));
+        .and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings))
+        .and_then(|settings| config::exec::Exec::from_env(&mut env).map(|_| settings));
     let workspace = config::workspace(&mut env.clone()).ok();
     let standing = workspace
         .as_ref()
@@ -142,7 +143,18 @@ impl Findings {
         {
             text += &format!("  {name:<30} {}  ({})\n", inert(value), inert(origin));
         }
-        text += "\nChecks\n";
+        text + &self.render_checks(palette)
+    }
+
+    /// Whether the gateway took the token.
+    pub fn accepts_token(&self) -> bool {
+        (self.checks.iter())
+            .any(|check| check.name == "credential" && check.outcome == Outcome::Pass)
+    }
+
+    /// Without the settings.
+    pub fn render_checks(&self, palette: Palette) -> String {
+        let mut text = "\nChecks\n".to_owned();
         for Check {
             name,
             outcome,

@@ -9,15 +9,23 @@ pub fn plist(service: &Service) -> String {
         .variables_and(&[("SUTANDO_BRIDGE_RESTART_OWNER", "launchd")])
         .map(|(name, value)| format!("    <key>{name}</key><string>{}</string>\n", escaped(value)))
         .collect();
-    let directory: String = service
-        .directory
-        .iter()
-        .map(|path| {
-            format!(
-                "  <key>WorkingDirectory</key><string>{}</string>\n",
-                escaped(path)
-            )
-        })
+    let mut keys: String = [
+        ("WorkingDirectory", &service.directory),
+        ("StandardErrorPath", &service.error_log),
+    ]
+    .iter()
+    .filter_map(|(key, path)| {
+        Some(format!(
+            "  <key>{key}</key><string>{}</string>\n",
+            escaped(path.as_ref()?)
+        ))
+    })
+    .collect();
+    if !service.is_shared {
+        keys += &format!("  <key>Umask</key><integer>{}</integer>\n", 0o077);
+    }
+    let agent: String = (service.agent.iter())
+        .map(|agent| format!("    <string>--agent</string>\n    <string>{agent}</string>\n"))
         .collect();
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -30,13 +38,13 @@ pub fn plist(service: &Service) -> String {
   <array>
     <string>{program}</string>
     <string>run</string>
-    <!-- launchd tells only 0 from other exit codes. This turns 75 and 1, which no restart helps, into 0. -->
+{agent}    <!-- launchd restarts on any exit code but 0. With this, the code is 0 only where no restart would help. -->
     <string>--launchd</string>
   </array>
   <key>EnvironmentVariables</key>
   <dict>
 {variables}  </dict>
-{directory}  <key>RunAtLoad</key><true/>
+{keys}  <key>RunAtLoad</key><true/>
   <key>KeepAlive</key>
   <dict>
     <key>SuccessfulExit</key><false/>

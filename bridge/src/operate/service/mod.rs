@@ -1,18 +1,26 @@
 //! A definition for a service manager, from the settings in force. It never holds the token.
 
-pub mod launchd;
-pub mod systemd;
+mod cache;
+mod launchd;
+mod manager;
+mod systemd;
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use secrecy::ExposeSecret;
 
+pub use self::manager::Manager;
 use super::doctor::holds_word;
+use crate::config::agent::{self, Agent};
+use crate::config::env_file::{COMMANDS, EnvFile};
+use crate::config::exec::Exec;
 use crate::config::{Env, LogSettings, Settings};
 use gateway_bridge_core::text::redact;
 use gateway_bridge_core::text::tier::Tier;
+use gateway_bridge_core::wire::ids::Instance;
 
 /// What steers the HTTP client, and is not among the readings.
 const CLIENT_VARIABLES: [&str; 9] = [
@@ -36,31 +44,64 @@ const NOT_CARRIED: [&str; 3] = [
 /// What to run, in any manager's terms. No text in it has a control character.
 pub struct Service {
     /// The unit's name, or the job's label.
-    name: String,
+    pub name: String,
     program: String,
-    /// Set for a hook, which may name files from where it was set up.
+    /// The agent that `--agent` is to name.
+    agent: Option<Agent>,
+    /// Where launchd is to put standard error.
+    error_log: Option<String>,
+    /// Another user can write results, and so must be able to read tasks.
+    is_shared: bool,
+    /// Set for a command, which may name files from where it was set up.
     directory: Option<String>,
     variables: BTreeMap<&'static str, String>,
     /// What the user must still do.
     pub notes: Vec<String>,
+    /// What would keep it from starting, now or later.
+    pub obstacles: Vec<String>,
+}
+
+/// The name of an agent's unit or job.
+pub fn name(env: &Env, instance: &Instance) -> String {
+    let agent = env.agent.as_ref().and_then(Agent::name);
+    let agent = agent.map(|name| format!("-{name}")).unwrap_or_default();
+    format!("remote-gateway-bridge{agent}{}", instance.suffix())
 }
 
 impl Service {
     pub fn from_env(env: &mut Env) -> anyhow::Result<Self> {
         let settings = Settings::from_env(env)?;
         LogSettings::from_env(env)?;
+        Exec::from_env(env)?;
+        let mut obstacles = Vec::new();
         let suffix = settings.workspace.instance.suffix();
         let mut notes = env.warnings.clone();
-        // The directories are pinned, since the manager's HOME may be another.
+        // The manager's HOME may be another, so the directories are pinned. With a config file HOME is pinned instead,
+        // and nothing that the file gives is carried, so that an edit applies at the next start.
+        let has_file = env.file.is_some();
         let carried = env.readings.iter().filter(|reading| {
-            (reading.origin == "environment" || reading.name.starts_with("AGENT_CONNECT_"))
+            (reading.origin == "environment"
+                || reading.name.starts_with("AGENT_CONNECT_") && !has_file)
                 && !NOT_CARRIED.contains(&reading.name)
         });
         let mut variables: BTreeMap<_, _> = carried
             .map(|reading| (reading.name, reading.value.clone()))
             .collect();
-        // Whichever source gave it, since the service may not see them all.
-        if settings.tier < Tier::Owner {
+        if let Some(file) = &env.file {
+            let directory = file.path.parent().map(PathBuf::from);
+            for (name, path) in [(agent::DIRECTORY_VARIABLE, directory), ("HOME", env.home())] {
+                variables.extend(path.map(|path| (name, path.display().to_string())));
+            }
+        }
+        // Whichever other source gave it, since the service may not see them all.
+        let is_files_tier = env.readings.iter().any(|reading| {
+            reading.name == "REMOTE_TASK_TIER"
+                && env
+                    .file
+                    .as_ref()
+                    .is_some_and(|file| file.path.as_os_str() == &*reading.origin)
+        });
+        if settings.tier < Tier::Owner && !is_files_tier {
             variables.insert("REMOTE_TASK_TIER", settings.tier.as_str().to_owned());
         }
 
@@ -87,14 +128,17 @@ impl Service {
                 .context("the token must be in a file: set REMOTE_TASK_TOKEN_FILE")?
                 .display()
                 .to_string();
-            notes.push(format!(
+            let has_token = EnvFile::read(file.as_ref())
+                .is_ok_and(|file| file.is_some_and(|file| file.token().is_some()));
+            if has_token { &mut notes } else { &mut obstacles }.push(format!(
                 "the token is left out. Before you start the service, write the line REMOTE_TASK_TOKEN=<token> in \
-                 {file}, with mode 0600"
+                 {file}, with mode 0600. Or keep it with `remote-gateway-bridge setup`, and unset the variable"
             ));
             variables.insert("REMOTE_TASK_TOKEN_FILE", file);
         }
         for (name, value) in CLIENT_VARIABLES
             .into_iter()
+            .filter(|name| !env.is_from_file(name))
             .filter_map(|name| Some((name, env.peek(name)?)))
         {
             if value.contains('@') {
@@ -106,18 +150,22 @@ impl Service {
             }
         }
         // An empty one switches off its upper-case twin.
-        let blank = CLIENT_VARIABLES
-            .into_iter()
-            .filter(|name| name.ends_with("_proxy") && env.is_blank(name));
+        let blank = CLIENT_VARIABLES.into_iter().filter(|name| {
+            name.ends_with("_proxy") && env.is_blank(name) && !env.is_from_file(name)
+        });
         variables.extend(blank.map(|name| (name, String::new())));
         let mut directory = None;
-        for name in ["REMOTE_TASK_ON_TASK", "REMOTE_BRIDGE_NOTIFY"] {
-            let Some(hook) = env.peek(name) else { continue };
-            ensure!(
-                !redact::holds_secret(&hook),
-                "{name} holds a secret: move that into a script"
-            );
-            variables.insert(name, hook);
+        for (name, command) in COMMANDS
+            .into_iter()
+            .filter_map(|name| Some((name, env.peek(name)?)))
+        {
+            if !env.is_from_file(name) {
+                ensure!(
+                    !redact::holds_secret(&command),
+                    "{name} holds a secret: move that into a script"
+                );
+                variables.insert(name, command);
+            }
             variables.extend(env.peek("PATH").map(|path| ("PATH", path)));
             directory = Some(text_of("the current directory", std::env::current_dir()?)?);
         }
@@ -129,10 +177,27 @@ impl Service {
             );
             check_text(name, value)?;
         }
-        let program = text_of("this program's path", std::env::current_exe()?)?;
+        let program = std::env::current_exe()?;
+        obstacles.extend(cache::holding(&program.canonicalize()?, env).map(|cache| {
+            format!(
+                "this program is in {}, a cache that may be emptied: install it with `uv tool install`, `pipx install` \
+                 or `cargo install`, and run that copy",
+                cache.display()
+            )
+        }));
+        let name = name(env, &settings.workspace.instance);
+        let error_log = env
+            .home()
+            .map(|home| home.join(format!("Library/Logs/{name}.log")));
         Ok(Self {
-            name: format!("remote-gateway-bridge{suffix}"),
-            program,
+            name,
+            program: text_of("this program's path", program)?,
+            agent: env.agent.clone(),
+            error_log: error_log.map(|path| text_of("HOME", path)).transpose()?,
+            is_shared: (settings.workspace.results.metadata()).is_ok_and(|found| {
+                found.mode() & 0o022 != 0 || found.uid() != rustix::process::geteuid().as_raw()
+            }),
+            obstacles,
             directory,
             variables,
             notes,

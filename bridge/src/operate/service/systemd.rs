@@ -26,7 +26,15 @@ pub fn unit(service: &Service) -> anyhow::Result<String> {
             .iter()
             .map(|path| format!("WorkingDirectory={}/\n", path.replace('%', "%%"))),
     );
+    if !service.is_shared {
+        settings += "UMask=0077\n";
+    }
     let program = quoted(program);
+    let agent = service
+        .agent
+        .as_ref()
+        .map(|agent| format!(" --agent {agent}"))
+        .unwrap_or_default();
     Ok(format!(
         "\
 # Save as ~/.config/systemd/user/{name}.service, then:
@@ -38,7 +46,7 @@ Description=Gateway bridge ({name})
 
 [Service]
 Type=notify
-ExecStart={program} run
+ExecStart={program} run{agent}
 {settings}Restart=always
 RestartSec=5
 # 75: another bridge holds the lock. 1: a setting needs a person. A restart helps neither.
@@ -46,6 +54,14 @@ RestartPreventExitStatus=75 1
 WatchdogSec=120
 # Workers that the wake hook started outlive a restart of the bridge.
 KillMode=process
+# A worker that runs out of memory must not take the bridge with it.
+OOMPolicy=continue
+# Workers inherit all of this, so nothing here limits files or the network. With the first, sudo does not work.
+NoNewPrivileges=yes
+LockPersonality=yes
+RestrictRealtime=yes
+# A core dump would hold the token.
+LimitCORE=0
 
 [Install]
 WantedBy=default.target

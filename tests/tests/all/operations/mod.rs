@@ -5,14 +5,18 @@ mod breakages;
 mod conditions;
 mod config_file;
 mod doctor;
+mod exec;
 mod health;
+mod installing;
 mod logs;
 mod mistakes;
 mod notify;
 mod outbox;
 mod service;
+mod setup;
 mod status;
 mod supervisors;
+mod tutorial;
 
 use std::process::Command;
 
@@ -127,6 +131,8 @@ async fn help_has_examples_and_completions_know_the_commands() {
     );
     ask(&site, &["--help"]).await.is(0, &["Examples:"]);
     for name in [
+        "setup",
+        "retire",
         "run",
         "status",
         "doctor",
