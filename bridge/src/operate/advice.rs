@@ -3,7 +3,7 @@
 use gateway_classifier::gateway::Reason;
 use gateway_status::cause_detail;
 
-/// `doctor` gives this advice too, so none of it is to run that.
+/// `doctor` gives this advice too, so none that it gives is to run it.
 const REPORT: &str = "report it, with what `remote-gateway-bridge bugreport` prints";
 
 pub const NEW_TOKEN: &str = "Get a new token from the gateway and put it in the token file, where a running bridge \
@@ -48,8 +48,9 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
         (Reason::Frozen, _) => "The bridge is suspended or stuck, and cannot act on a plain `kill`. End it with `kill -KILL`, then start it again.".to_owned(),
         (Reason::Stopped, _) => "Start the bridge again.".to_owned(),
         (Reason::WriterDead, _) => "The bridge was killed or crashed. Start it again.".to_owned(),
+        // Only `status` says this: to `doctor`, a bridge that never ran is no fault.
         (Reason::Missing, _) => "No bridge has run here. Start one, or set AGENT_CONNECT_STATE_DIR as the running one \
-             has it. If it exits at once, its last line says why."
+             has it. If it exits at once, run `remote-gateway-bridge doctor` with the bridge's settings."
             .to_owned(),
         (Reason::Stale, _) => "The bridge has stopped reporting: it has ended or is frozen, the machine slept, or the \
              clock was set. Look again in a minute, and restart it if nothing has changed."
