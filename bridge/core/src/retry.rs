@@ -33,6 +33,11 @@ impl Ladder {
         first_s: 5,
         longest_s: 300,
     };
+    /// Between tries at a download. Six fit in the minute for which the rest of its room waits.
+    pub const DOWNLOAD: Self = Self {
+        first_s: 1,
+        longest_s: 30,
+    };
     /// Between heartbeats to a gateway that has no such route.
     pub const MISSING_HEARTBEAT: Self = Self {
         first_s: 60,

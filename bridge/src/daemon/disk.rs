@@ -18,7 +18,7 @@ use crate::config::Settings;
 use crate::os::files;
 use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
-use crate::workspace::{Workspace, lists, undelivered};
+use crate::workspace::{Workspace, downloads, lists, undelivered};
 
 pub struct Disk {
     settings: Arc<Settings>,
@@ -43,6 +43,10 @@ impl Disk {
     pub fn load(&mut self) -> Result<Survey, Fault> {
         let survey = self.records.survey()?;
         self.settings.workspace.remove_temporary_files();
+        let media = &self.settings.media.directory;
+        if let Err(error) = downloads::remove_partial(media, &self.settings.workspace.instance) {
+            tracing::debug!("cannot tidy {}: {error}", media.display());
+        }
         // So that a broken map is logged at start, and not only when a task comes.
         self.caps();
         Ok(Survey {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use gateway_bridge_core::bridge::{Action, Bridge, Event};
 use gateway_bridge_core::link;
 use gateway_bridge_core::retry::Streak;
-use tokio::time::{sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::calls::Calls;
 use super::poller_locks::PollerLocks;
@@ -20,8 +20,13 @@ use crate::os::threads::blocking;
 use crate::workspace::lease;
 use crate::workspace::locks::LockError;
 
-/// How long requests under way may take to finish at a stop. The whole stop must fit in two seconds.
+/// How long requests under way may take to finish at a stop, which then fits in two seconds.
 const GRACE: Duration = Duration::from_secs(1);
+/// The same for an upload or a message that the gateway may have, which is lost without its reply. A supervisor that
+/// kills sooner costs no more than giving up would.
+const LAST_REPLY: Duration = Duration::from_secs(15);
+/// For recording that reply, within the 20 s that launchd allows.
+const LAST_RECORD: Duration = Duration::from_secs(2);
 /// The next start does without the last writes, so a disk that hangs need not hold up the exit.
 const LONGEST_STOP: Duration = Duration::from_secs(6);
 
@@ -49,21 +54,19 @@ impl Driver {
             )
         {
             self.publisher.abandon();
+            // No reply could be recorded.
+            self.work.give_up_requests();
             self.handle(Event::Displaced);
         } else {
             self.handle(Event::Stop);
         }
-        let (locks, deadline) = (
-            self.locks.clone(),
-            tokio::time::Instant::now() + LONGEST_STOP,
-        );
-        let _ = timeout(LONGEST_STOP, self.wind_down()).await;
+        let (locks, deadline) = (self.locks.clone(), self.wind_down().await);
         self.publisher.finish().await;
         let last_writes = async {
             self.work.finish().await;
             blocking(move || locks.release()).await;
         };
-        let _ = tokio::time::timeout_at(deadline, last_writes).await;
+        let _ = timeout_at(deadline, last_writes).await;
         exit
     }
 
@@ -110,9 +113,11 @@ impl Driver {
         }
     }
 
-    /// Stores what has been received, and gives the requests that are out a moment to finish.
-    async fn wind_down(&mut self) {
-        let (mut grace, mut is_over) = (pin!(sleep(GRACE)), false);
+    /// Stores what has been received, and lets the requests that are out finish. Gives the time for the exit.
+    async fn wind_down(&mut self) -> Instant {
+        let start = Instant::now();
+        let (mut deadline, mut is_grace_over, mut is_time_up) =
+            (start + LONGEST_STOP, false, false);
         loop {
             self.act();
             if let Some(event) = self.work.ready_event() {
@@ -120,14 +125,23 @@ impl Driver {
                 continue;
             }
             if self.bridge.has_stopped() {
-                return;
+                return deadline;
             }
+            let awaits_replies = self.bridge.awaits_replies();
             tokio::select! {
                 event = self.work.next_event() => self.handle(event),
-                () = &mut grace, if !is_over => {
-                    is_over = true;
+                () = sleep_until(start + GRACE), if !is_grace_over => {
+                    is_grace_over = true;
                     self.work.interrupt_requests();
                 }
+                () = sleep_until(start + LAST_REPLY), if !is_time_up => {
+                    is_time_up = true;
+                    self.work.give_up_requests();
+                }
+                () = sleep_until(deadline), if !awaits_replies => return deadline,
+            }
+            if awaits_replies {
+                deadline = deadline.max(Instant::now() + LAST_RECORD);
             }
         }
     }

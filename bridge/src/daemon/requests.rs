@@ -1,17 +1,19 @@
 //! Makes the core's requests, with the files that they carry.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use gateway_bridge_core::sends::Subject;
 use gateway_bridge_core::wire::request::{Request, Response};
 use serde_json::{Value, json};
 
 use crate::config::Settings;
-use crate::gateway::{Failure, Gateway};
+use crate::gateway::{Failure, Gateway, Incoming};
 use crate::os::files;
 use crate::os::threads::blocking;
-use crate::workspace::attachment;
+use crate::workspace::attachment::{self, Unfit};
+use crate::workspace::downloads::{self, Partial};
 
 /// Each is a promise, so none is listed that the bridge does not keep.
 const CAPABILITIES: [&str; 5] = [
@@ -22,8 +24,11 @@ const CAPABILITIES: [&str; 5] = [
     "team-collaborator",
 ];
 const LONGEST_STATUS: usize = 500;
+/// How much of a download is gathered for one write.
+const WRITE_SIZE: usize = 128 << 10;
 
 pub async fn make(
+    subject: &Subject,
     request: Request,
     gateway: &Gateway,
     settings: Arc<Settings>,
@@ -42,17 +47,21 @@ pub async fn make(
             gateway.upload(&room, &name, text.as_bytes()).await
         }
         Request::Upload { room, path } => {
-            let load = move || {
-                attachment::load(
+            let open = move || {
+                attachment::open(
                     &path,
                     &settings.workspace.results,
                     settings.home.as_deref(),
                     settings.media.max_bytes,
                 )
             };
-            match blocking(load).await {
-                Ok(file) => gateway.upload(&room, &file.file_name, &file.bytes).await,
-                Err(why) => Ok(Response::BadFile(why)),
+            match blocking(open).await {
+                Ok(file) => {
+                    let (name, size) = (file.file_name.clone(), file.size());
+                    gateway.upload_from(&room, &name, file, size).await
+                }
+                Err(Unfit::ForGood(why)) => Ok(Response::BadFile(why)),
+                Err(Unfit::ForNow(why)) => Ok(Response::Unsent(Failure::Network(why))),
             }
         }
         Request::Download {
@@ -60,32 +69,69 @@ pub async fn make(
             stem,
             extension,
         } => {
-            let bytes = gateway.download(&url, settings.media.max_bytes).await?;
-            let size = bytes.len() as u64;
-            Ok(
-                match blocking(move || save(&settings.media.directory, &stem, &extension, &bytes))
-                    .await
-                {
-                    Ok(path) => Response::Saved { path, size },
-                    Err(error) => Response::BadFile(error.kind().to_string()),
-                },
-            )
+            let key = match subject {
+                Subject::Attachment(id, index) => format!("{id} {index} {url}"),
+                _ => url.clone(),
+            };
+            let path = downloads::path_for(&settings.media.directory, &stem, &extension, &key);
+            download(&url, path, gateway, settings).await
         }
     }
 }
 
-/// Private, and synced, since the task's file will name it.
-fn save(directory: &Path, stem: &str, extension: &str, bytes: &[u8]) -> io::Result<PathBuf> {
-    files::make_directory(directory)?;
-    let mut file = tempfile::Builder::new()
-        .prefix(&format!("{stem}-"))
-        .rand_bytes(8)
-        .suffix(extension)
-        .tempfile_in(directory)?;
-    file.write_all(bytes)?;
-    crate::os::syncs::hand_over(file.as_file())?;
-    files::sync(directory)?;
-    Ok(file.keep()?.1)
+async fn download(
+    url: &str,
+    path: PathBuf,
+    gateway: &Gateway,
+    settings: Arc<Settings>,
+) -> Result<Response, Failure> {
+    let earlier = path.clone();
+    // The last process may have been killed before it could record that it had the file.
+    let saved = match blocking(move || earlier.symlink_metadata()).await {
+        Ok(found) if found.is_file() => Ok(found.len()),
+        _ => {
+            let incoming = gateway.open_download(url, settings.media.max_bytes).await?;
+            save(incoming, path.clone(), settings).await
+        }
+    };
+    match saved {
+        Ok(size) => Ok(Response::Saved { path, size }),
+        Err(Unsaved::Link(failure)) => Err(failure),
+        Err(Unsaved::Disk(error)) => Ok(match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Response::DiskFull,
+            kind => Response::BadFile(format!("it cannot be saved: {kind}")),
+        }),
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+enum Unsaved {
+    Link(#[from] Failure),
+    Disk(#[from] io::Error),
+}
+
+/// Gives the file's size.
+async fn save(
+    mut incoming: Incoming<'_>,
+    path: PathBuf,
+    settings: Arc<Settings>,
+) -> Result<u64, Unsaved> {
+    let length = incoming.length()?;
+    let mut file =
+        blocking(move || Partial::create(path, &settings.workspace.instance, length)).await?;
+    let (mut gathered, mut size) = (Vec::new(), 0);
+    while let Some(chunk) = incoming.next_chunk().await? {
+        size += chunk.len() as u64;
+        gathered.extend_from_slice(&chunk);
+        if gathered.len() >= WRITE_SIZE {
+            (file, gathered) =
+                blocking(move || file.write(&gathered).map(|()| (file, gathered))).await?;
+            gathered.clear();
+        }
+    }
+    blocking(move || file.write(&gathered).and_then(|()| file.finish())).await?;
+    Ok(size)
 }
 
 fn heartbeat(settings: &Settings, in_flight: usize) -> Value {

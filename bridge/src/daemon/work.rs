@@ -7,6 +7,7 @@ use std::time::Duration;
 use gateway_bridge_core::bridge::{Action, DISK_RETRY, Event, HookStart};
 use gateway_bridge_core::disk::Fault;
 use gateway_bridge_core::retry::Streak;
+use gateway_bridge_core::sends::Subject;
 use gateway_bridge_core::wire::ids::LocalId;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::task::JoinSet;
@@ -20,7 +21,7 @@ use super::requests;
 use super::scanner::Scanner;
 use crate::clock::Clock;
 use crate::config::{Settings, Storage};
-use crate::gateway::{Failure, Gateway};
+use crate::gateway::{Gateway, Watcher, interrupted};
 use crate::hook::{Hooks, Running};
 use crate::ledger::History;
 use crate::os::threads::{Shared, apart, blocking, or_panic};
@@ -30,6 +31,8 @@ use crate::workspace::watch::WatchEvent;
 
 /// How many files of the history are imported between two lines in the log.
 const PROGRESS_EVERY: usize = 50_000;
+/// Reports of progress that may wait. One that is dropped is soon followed by another.
+const WAITING_REPORTS: usize = 256;
 
 pub struct Work {
     settings: Arc<Settings>,
@@ -41,6 +44,8 @@ pub struct Work {
     desk: Arc<Desk>,
     watched: UnboundedReceiver<WatchEvent>,
     jobs: JoinSet<Done>,
+    progress: (mpsc::Sender<Subject>, mpsc::Receiver<Subject>),
+    stop: CancellationToken,
     out_of_time: CancellationToken,
     /// The number of the ledger whose history was last begun.
     history_of: Option<u32>,
@@ -70,6 +75,8 @@ impl Work {
             desk,
             watched,
             jobs: JoinSet::new(),
+            progress: mpsc::channel(WAITING_REPORTS),
+            stop: CancellationToken::new(),
             out_of_time: CancellationToken::new(),
             history_of: None,
             settings,
@@ -107,12 +114,18 @@ impl Work {
             }),
             Action::Send(subject, request) => {
                 let (gateway, out_of_time) = (self.gateway.clone(), self.out_of_time.clone());
+                let (progress, same) = (self.progress.0.clone(), subject.clone());
+                let watcher = Watcher {
+                    on_progress: Box::new(move || _ = progress.try_send(same.clone())),
+                    stop: self.stop.clone(),
+                };
                 self.jobs.spawn(async move {
-                    let outcome = out_of_time
-                        .run_until_cancelled(requests::make(request, &gateway, settings))
-                        .await;
-                    let interrupted = || Err(Failure::Network("interrupted by a stop".to_owned()));
-                    Done::Event(Event::Replied(subject, outcome.unwrap_or_else(interrupted)))
+                    let made = watcher.watch(requests::make(&subject, request, &gateway, settings));
+                    let outcome = out_of_time.run_until_cancelled(made).await;
+                    Done::Event(Event::Replied(
+                        subject,
+                        outcome.unwrap_or_else(|| Err(interrupted())),
+                    ))
                 });
             }
             Action::Wake(id) => {
@@ -158,6 +171,7 @@ impl Work {
             let done = tokio::select! {
                 biased;
                 Some(done) = self.jobs.join_next() => or_panic(done).await,
+                Some(subject) = self.progress.1.recv() => return Event::Progress(subject),
                 Some(event) = self.watched.recv() => return event.into(),
                 else => std::future::pending().await,
             };
@@ -173,8 +187,13 @@ impl Work {
         self.take_in(done)
     }
 
-    /// Gives up on the requests that are out. Each still ends in its event.
+    /// Ends the requests that the next process can make again. Each still ends in its event.
     pub fn interrupt_requests(&self) {
+        self.stop.cancel();
+    }
+
+    /// Ends the others too.
+    pub fn give_up_requests(&self) {
         self.out_of_time.cancel();
     }
 

@@ -1,15 +1,19 @@
-//! What every request has in common: the bearer, a deadline and a size limit.
+//! What every request has in common: the bearer, a limit on silence and a limit on size.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::body::Bytes;
 use reqwest::header::CONTENT_TYPE;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+use tokio::sync::mpsc;
 use url::Url;
 
 use super::failure::failure_of;
-use super::pool::Pool;
+use super::meter::{Extent, Meter};
+use super::payload::Payload;
+use super::pool::{ON_CONNECT, Pool};
 use super::{Failure, Reply, Secrets};
 use crate::clock::Clock;
 use crate::config::{Credential, HttpSettings, TokenFile};
@@ -20,8 +24,6 @@ use gateway_bridge_core::wire::token::BaseUrl;
 const SMALL_REPLY: u64 = 1 << 20;
 /// Enough of an error page to tell whose it is.
 const ERROR_PAGE: u64 = 64 << 10;
-/// Bytes a second. With a fixed deadline, a long answer on such a link would be cut off at every try.
-const SLOW_UPLINK: u64 = 32 << 10;
 
 /// The way to the gateway.
 pub struct Gateway {
@@ -37,32 +39,58 @@ pub(super) struct Request {
     pub route: &'static str,
     pub url: Url,
     /// With one, the request is a POST.
-    pub body: Option<Vec<u8>>,
-    pub deadline: Duration,
+    pub body: Option<Payload>,
+    /// How long it may go without progress.
+    pub patience: Duration,
     pub limit: u64,
     pub signed: bool,
+    pub is_safe_to_repeat: bool,
 }
 
 impl Request {
-    pub fn get(route: &'static str, url: Url, deadline_s: u64) -> Self {
+    pub fn get(route: &'static str, url: Url, patience_s: u64) -> Self {
         Self {
             route,
             url,
             body: None,
-            deadline: Duration::from_secs(deadline_s),
+            patience: Duration::from_secs(patience_s),
             limit: SMALL_REPLY,
             signed: true,
+            is_safe_to_repeat: true,
         }
     }
 
-    pub fn post(route: &'static str, url: Url, deadline_s: u64, body: &Value) -> Self {
-        let body = body.to_string().into_bytes();
-        let sending_s = body.len() as u64 / SLOW_UPLINK;
+    pub fn post(route: &'static str, url: Url, patience_s: u64, body: &Value) -> Self {
         Self {
-            body: Some(body),
-            ..Self::get(route, url, deadline_s + sending_s)
+            body: Some(body.to_string().into_bytes().into()),
+            ..Self::get(route, url, patience_s)
         }
     }
+}
+
+/// What came of a request that is not safe to repeat.
+pub(super) enum Delivery {
+    Replied(Reply),
+    /// The reply began as a success, and broke off.
+    CutShort(Failure),
+    /// The gateway surely does not have it.
+    Unsent(Failure),
+}
+
+/// A request from its start to the end of its reply.
+struct Exchange<'a> {
+    gateway: &'a Gateway,
+    client: Arc<reqwest::Client>,
+    meter: Meter,
+    _hold: Option<Box<dyn Send + Sync>>,
+}
+
+/// A reply whose body is still to come.
+pub(crate) struct Incoming<'a> {
+    exchange: Exchange<'a>,
+    response: reqwest::Response,
+    limit: u64,
+    size: u64,
 }
 
 impl Gateway {
@@ -117,16 +145,40 @@ impl Gateway {
     }
 
     pub(super) async fn send(&self, request: Request) -> Result<Reply, Failure> {
-        let _hold = self.clock.hold(request.route);
-        let client = self.pool.client();
-        let outcome = self.exchange(&client, request).await;
-        if matches!(
-            outcome,
-            Err(Failure::Timeout | Failure::Tls(_) | Failure::Certificate(..))
-        ) {
-            self.pool.renew(&client);
-        }
-        outcome
+        self.open(request).await?.into_reply().await
+    }
+
+    /// Makes a request, and waits for the start of its reply.
+    pub(super) async fn open(&self, request: Request) -> Result<Incoming<'_>, Failure> {
+        let (exchange, limit) = (Exchange::new(self, &request), request.limit);
+        let response = exchange.guard(exchange.ask(request)).await?;
+        Ok(exchange.receive(response, limit))
+    }
+
+    /// Makes a request that is not safe to repeat. An error means what its failure does.
+    pub(super) async fn send_once(&self, mut request: Request) -> Result<Delivery, Failure> {
+        request.is_safe_to_repeat = false;
+        let (exchange, limit) = (Exchange::new(self, &request), request.limit);
+        let outcome = exchange.guard(exchange.ask(request)).await;
+        let was_whole = exchange.meter.extent() == Extent::Whole;
+        let reply = match outcome {
+            Ok(response) => exchange.receive(response, limit).into_reply().await,
+            Err(failure) if was_whole || failure.was_surely_not_acted_on() => return Err(failure),
+            Err(failure) => Err(failure),
+        };
+        Ok(match reply {
+            Ok(reply) => match self.check(&reply).err() {
+                Some(failure) if failure.is_final() || failure.was_surely_not_acted_on() => {
+                    Delivery::Replied(reply)
+                }
+                failure if !was_whole || reply.shows_gateway_was_not_reached() => {
+                    Delivery::Unsent(failure.unwrap_or(Failure::BadReply))
+                }
+                _ => Delivery::Replied(reply),
+            },
+            Err(failure) if was_whole => Delivery::CutShort(failure),
+            Err(failure) => Delivery::Unsent(failure),
+        })
     }
 
     pub(super) fn check(&self, reply: &Reply) -> Result<(), Failure> {
@@ -142,65 +194,123 @@ impl Gateway {
             secret.expose_secret(),
         )
     }
+}
 
-    async fn exchange(&self, client: &reqwest::Client, request: Request) -> Result<Reply, Failure> {
-        let mut builder = match request.body {
-            Some(body) => client
+impl<'a> Exchange<'a> {
+    fn new(gateway: &'a Gateway, request: &Request) -> Self {
+        Self {
+            _hold: gateway.clock.hold(request.route),
+            client: gateway.pool.client(),
+            meter: Meter::new(request.patience),
+            gateway,
+        }
+    }
+
+    async fn guard<T>(&self, step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let outcome = self.meter.guard(step).await;
+        if matches!(
+            outcome,
+            Err(Failure::Timeout | Failure::Tls(_) | Failure::Certificate(..))
+        ) {
+            self.gateway.pool.renew(&self.client);
+        }
+        outcome
+    }
+
+    async fn ask(&self, request: Request) -> Result<reqwest::Response, Failure> {
+        let send = |mut builder: reqwest::RequestBuilder| async {
+            if request.signed {
+                builder = builder.bearer_auth(self.gateway.secret().expose_secret());
+            }
+            builder.send().await.map_err(failure_of)
+        };
+        let Some(payload) = request.body else {
+            return send(self.client.get(request.url)).await;
+        };
+        let post = |client: &reqwest::Client| {
+            client
                 .post(request.url)
                 .header(CONTENT_TYPE, "application/json")
-                .body(body),
-            None => client.get(request.url),
         };
-        if request.signed {
-            builder = builder.bearer_auth(self.secret().expose_secret());
+        if let Some(body) = payload.if_small().filter(|_| request.is_safe_to_repeat) {
+            return send(post(&self.client).body(body)).await;
         }
-        let mut response = builder
-            .timeout(request.deadline)
-            .send()
-            .await
-            .map_err(failure_of)?;
-
-        let succeeded = response.status().is_success();
-        let limit = if succeeded { request.limit } else { ERROR_PAGE };
-        if succeeded
-            && response
-                .content_length()
-                .is_some_and(|length| length > limit)
-        {
-            return Err(Failure::TooLarge(limit));
-        }
-        let mut body = Vec::new();
-        while body.len() as u64 <= limit {
-            match response.chunk().await {
-                Ok(Some(chunk)) => body.extend_from_slice(&chunk),
-                Err(error) if succeeded => return Err(failure_of(error)),
-                // An error's status stands even if its page is cut off.
-                Ok(None) | Err(_) => break,
+        let client = self.gateway.pool.unshared_client();
+        let client = client.map_err(|error| Failure::Connect(error.to_string()))?;
+        let ((pieces, body), (on_connect, mut connected)) = (payload.channel(), mpsc::channel(1));
+        let feed = async {
+            if let Some(ends) = connected.recv().await {
+                self.meter.note_progress();
+                payload
+                    .send(pieces, ends, request.is_safe_to_repeat, &self.meter)
+                    .await?;
             }
+            std::future::pending().await
+        };
+        let asked = send(post(&client).body(reqwest::Body::wrap(body)));
+        tokio::select! {
+            biased;
+            outcome = ON_CONNECT.scope(on_connect, asked) => outcome,
+            outcome = feed => outcome,
         }
-        if succeeded && body.len() as u64 > limit {
-            return Err(Failure::TooLarge(limit));
+    }
+
+    fn receive(self, response: reqwest::Response, limit: u64) -> Incoming<'a> {
+        Incoming {
+            exchange: self,
+            response,
+            limit,
+            size: 0,
         }
-        Ok(Reply {
-            status: response.status().as_u16(),
-            headers: std::mem::take(response.headers_mut()),
-            body,
-        })
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Incoming<'_> {
+    /// The length that the reply announces, unless that is past its limit.
+    pub fn length(&self) -> Result<Option<u64>, Failure> {
+        match self.response.content_length() {
+            Some(left) if self.size + left > self.limit => Err(Failure::TooLarge(self.limit)),
+            left => Ok(left.map(|left| self.size + left)),
+        }
+    }
 
-    #[test]
-    fn a_large_body_has_time_to_cross_a_slow_link() {
-        let url = Url::parse("https://gateway.example").unwrap();
-        let deadline = |size| {
-            Request::post("result", url.clone(), 35, &"a".repeat(size).into())
-                .deadline
-                .as_secs()
-        };
-        assert_eq!([deadline(1000), deadline(1 << 20)], [35, 35 + 32]);
+    /// The next part of the body, or `None` at its end.
+    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Failure> {
+        let next = async { self.response.chunk().await.map_err(failure_of) };
+        let chunk = self.exchange.guard(next).await?;
+        let size = chunk.as_ref().map_or(0, Bytes::len) as u64;
+        self.exchange.meter.count(size);
+        self.size += size;
+        if self.size > self.limit {
+            return Err(Failure::TooLarge(self.limit));
+        }
+        Ok(chunk)
+    }
+
+    pub(super) fn is_success(&self) -> bool {
+        self.response.status().is_success()
+    }
+
+    pub(super) async fn into_reply(mut self) -> Result<Reply, Failure> {
+        let mut body = Vec::new();
+        if self.is_success() {
+            self.length()?;
+            while let Some(chunk) = self.next_chunk().await? {
+                body.extend_from_slice(&chunk);
+            }
+        } else {
+            self.limit = u64::MAX;
+            // An error's status stands even if its page is cut off.
+            while self.size <= ERROR_PAGE
+                && let Ok(Some(chunk)) = self.next_chunk().await
+            {
+                body.extend_from_slice(&chunk);
+            }
+        }
+        Ok(Reply {
+            status: self.response.status().as_u16(),
+            headers: std::mem::take(self.response.headers_mut()),
+            body,
+        })
     }
 }

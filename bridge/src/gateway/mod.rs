@@ -3,25 +3,35 @@
 mod client;
 mod dns;
 mod failure;
+mod meter;
+mod payload;
 mod pool;
 mod reply;
 mod secrets;
 mod tls;
+mod upload;
 
+use std::io::{self, Read};
 use std::time::Duration;
 
-use base64::Engine;
 pub use client::Gateway;
+pub(crate) use client::Incoming;
 pub use gateway_bridge_core::wire::failure::Failure;
 pub use gateway_bridge_core::wire::request::{Batch, Claim, Outcome, POLL_LIMIT};
 use gateway_bridge_core::wire::request::{Refusal, Response, RoomMessage};
+pub(crate) use meter::{Watcher, interrupted};
 pub use reply::Reply;
 use secrecy::ExposeSecret;
 pub(crate) use secrets::Secrets;
 use serde_json::{Value, json};
 
-use self::client::Request;
+use self::client::{Delivery, Request};
+use self::upload::Alarm;
+use crate::os::threads::blocking;
 use gateway_bridge_core::wire::ids::GatewayId;
+
+/// The gateway may be silent while it passes a whole file to or from its homeserver.
+const MEDIA_PATIENCE_S: u64 = 60;
 
 /// The link's own requests.
 impl Gateway {
@@ -166,14 +176,17 @@ impl Gateway {
         if let Some(root) = message.thread_root {
             body["thread_root"] = root.into();
         }
-        // Well past the time allowed for connecting, so that a message that never left is known not to have.
         let request = Request::post(
             "message",
             self.base.route(&["v1", "room"]),
             35,
             &self.without_secrets(body).await,
         );
-        let reply = self.send(request).await?;
+        let reply = match self.send_once(request).await? {
+            Delivery::Replied(reply) => reply,
+            Delivery::CutShort(failure) => return Err(failure),
+            Delivery::Unsent(failure) => return Ok(Response::Unsent(failure)),
+        };
         match self.json(&reply) {
             Ok(body)
                 if body["event_id"]
@@ -189,41 +202,81 @@ impl Gateway {
 
     /// Posts a file in a room, unless it holds the bridge's secret. Repeating it is not safe.
     pub async fn upload(&self, room: &str, name: &str, bytes: &[u8]) -> Result<Response, Failure> {
-        let secrets = self.secrets().await;
-        if secrets.are_in(name.as_bytes()) || secrets.are_in(bytes) {
-            return Ok(Response::BadFile(
-                "it holds the bridge's own secret".to_owned(),
-            ));
+        let content = io::Cursor::new(bytes.to_vec());
+        self.upload_from(room, name, content, bytes.len() as u64)
+            .await
+    }
+
+    /// The same, for `size` bytes that are read as they go.
+    pub(crate) async fn upload_from(
+        &self,
+        room: &str,
+        name: &str,
+        content: impl Read + Send + 'static,
+        size: u64,
+    ) -> Result<Response, Failure> {
+        let has_secret = Ok(Response::BadFile(
+            "it holds the bridge's own secret".to_owned(),
+        ));
+        let (secrets, alarm) = (self.secrets().await, Alarm::default());
+        if secrets.are_in(name.as_bytes()) {
+            return has_secret;
         }
-        let body = json!({"filename": name, "content_b64": base64::prelude::BASE64_STANDARD.encode(bytes)});
-        let request = Request::post(
-            "upload",
-            self.base.route(&["v1", "rooms", room, "media"]),
-            60,
-            &body,
-        );
-        drop(body);
-        let reply = self.send(request).await?;
-        self.check(&reply).map_or_else(
-            |failure| self.unless_final(failure, &reply),
-            |()| Ok(Response::Accepted),
-        )
+        let (name, same_alarm) = (name.to_owned(), alarm.clone());
+        let payload = blocking(move || upload::payload(&name, content, size, secrets, same_alarm));
+        let delivery = match payload.await {
+            Ok(payload) => {
+                let url = self.base.route(&["v1", "rooms", room, "media"]);
+                let request = Request {
+                    body: Some(payload),
+                    ..Request::get("upload", url, MEDIA_PATIENCE_S)
+                };
+                self.send_once(request).await?
+            }
+            Err(error) => Delivery::Unsent(payload::unreadable(&error)),
+        };
+        match delivery {
+            _ if alarm.has_rung() => has_secret,
+            Delivery::Replied(reply) => self.check(&reply).map_or_else(
+                |failure| self.unless_final(failure, &reply),
+                |()| Ok(Response::Accepted),
+            ),
+            Delivery::CutShort(_) => Ok(Response::Accepted),
+            Delivery::Unsent(failure) => Ok(Response::Unsent(failure)),
+        }
     }
 
     /// Fetches an attachment, if its URL is one that may be given the bearer.
     pub async fn download(&self, url: &str, limit: u64) -> Result<Vec<u8>, Failure> {
+        Ok(self
+            .open_download(url, limit)
+            .await?
+            .into_reply()
+            .await?
+            .body)
+    }
+
+    /// The same, to be read as it comes.
+    pub(crate) async fn open_download(
+        &self,
+        url: &str,
+        limit: u64,
+    ) -> Result<Incoming<'_>, Failure> {
         // It was allowed when the task came, but the bridge may have been moved to another gateway since.
         let url = self.base.media(url).ok_or(Failure::Http {
             status: 404,
             retry_after: None,
         })?;
-        let reply = self
-            .send(Request {
-                limit,
-                ..Request::get("download", url, 30)
-            })
-            .await?;
-        self.check(&reply).map(|()| reply.body)
+        let request = Request {
+            limit,
+            ..Request::get("download", url, MEDIA_PATIENCE_S)
+        };
+        let incoming = self.open(request).await?;
+        if incoming.is_success() {
+            return Ok(incoming);
+        }
+        let failure = self.check(&incoming.into_reply().await?).err();
+        Err(failure.unwrap_or(Failure::BadReply))
     }
 
     /// Applied last, to the fields that a worker's text fills, so that no marker or notice can go round it.

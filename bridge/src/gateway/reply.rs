@@ -92,6 +92,19 @@ impl Reply {
             && (body.contains("not leased") || body.contains("stale lease generation"))
     }
 
+    /// Whether it comes from something on the way that did not pass the request on.
+    pub(super) fn shows_gateway_was_not_reached(&self) -> bool {
+        match self.status {
+            // A portal's or a filter's page. The gateway speaks JSON.
+            200..=299 => self.body.trim_ascii_start().starts_with(b"<"),
+            // 303 is left out, since it is how a server says that it has acted.
+            301 | 302 | 307 | 308 | 511 => true,
+            // Cloudflare could not connect to the gateway, or not securely.
+            521 | 523 | 525 | 526 => true,
+            _ => false,
+        }
+    }
+
     /// Whether a 2xx body says no after all.
     pub(super) fn declines(body: &Value) -> bool {
         let is_set = |value: &Value| match value {

@@ -1,5 +1,7 @@
 //! Finds the bridge's own secrets in what is about to leave.
 
+use std::ops::Range;
+
 use memchr::memmem;
 use percent_encoding::utf8_percent_encode;
 use secrecy::{ExposeSecret, SecretString};
@@ -56,11 +58,22 @@ impl Secrets {
 
     /// Whether the bytes hold a secret, in UTF-8 or in UTF-16 of either byte order.
     pub fn are_in(&self, bytes: &[u8]) -> bool {
+        self.start_in(bytes, 0..bytes.len())
+    }
+
+    /// The same, for those that start in this part of them.
+    pub fn start_in(&self, bytes: &[u8], part: Range<usize>) -> bool {
         self.iter().any(|secret| {
             let wide: Vec<_> = secret.bytes().flat_map(|byte| [0, byte]).skip(1).collect();
-            places(bytes, secret).next().is_some()
-                || secret.len() >= DISTINCTIVE && memmem::find(bytes, &wide).is_some()
+            places(bytes, secret)
+                .chain(memmem::find_iter(bytes, &wide).filter(|_| secret.len() >= DISTINCTIVE))
+                .any(|at| part.contains(&at))
         })
+    }
+
+    /// How many bytes from a place it takes to tell whether a secret starts there.
+    pub fn reach(&self) -> usize {
+        2 * self.iter().next().map_or(0, str::len)
     }
 
     fn iter(&self) -> impl Iterator<Item = &str> {

@@ -3,6 +3,7 @@
 pub mod files;
 pub mod modes;
 pub mod process;
+pub mod sockets;
 pub mod spans;
 pub mod syncs;
 pub mod threads;

@@ -1,11 +1,12 @@
 //! Which files a result may attach.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
 
 /// Where agents' own tools put files that are meant to be sent. On macOS `/tmp` is a link into `/private`.
 const SCRATCH_PREFIXES: [&str; 4] = [
@@ -24,6 +25,36 @@ pub struct Attachment {
     pub bytes: Vec<u8>,
 }
 
+/// A file to upload, as long as it was when it was opened. Reading it blocks.
+pub(crate) struct Opened {
+    pub file_name: String,
+    file: io::Take<File>,
+    found: Metadata,
+}
+
+/// Why a file cannot be uploaded, in words fit for the room.
+pub(crate) enum Unfit {
+    ForGood(String),
+    ForNow(String),
+}
+
+impl Opened {
+    pub fn size(&self) -> u64 {
+        self.found.len()
+    }
+}
+
+impl Read for Opened {
+    /// Fails if the file has been written over, since half of each version would be neither. A log may grow.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (count, now) = (self.file.read(buffer)?, self.file.get_ref().metadata()?);
+        if now.len() <= self.size() && now.modified().ok() != self.found.modified().ok() {
+            return Err(io::Error::other("it changed while it was being sent"));
+        }
+        Ok(count)
+    }
+}
+
 /// Reads a file that a marker names, if it may be sent. Blocks. The error is a reason fit for the room.
 pub fn load(
     written_path: &str,
@@ -31,6 +62,24 @@ pub fn load(
     home: Option<&Path>,
     max_bytes: u64,
 ) -> Result<Attachment, String> {
+    let read = |mut file: Opened| {
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(reason)?;
+        let file_name = file.file_name;
+        Ok(Attachment { file_name, bytes })
+    };
+    open(written_path, results_dir, home, max_bytes)
+        .and_then(read)
+        .map_err(|(Unfit::ForGood(why) | Unfit::ForNow(why))| why)
+}
+
+/// Opens a file that a marker names, if it may be sent. Blocks.
+pub(crate) fn open(
+    written_path: &str,
+    results_dir: &Path,
+    home: Option<&Path>,
+    max_bytes: u64,
+) -> Result<Opened, Unfit> {
     let path = expand_home(written_path, home)
         .canonicalize()
         .map_err(reason)?;
@@ -41,31 +90,24 @@ pub fn load(
             .iter()
             .any(|prefix| path.as_os_str().as_bytes().starts_with(prefix.as_bytes()));
     if !is_allowed {
-        return Err("path not allowlisted".to_owned());
+        return Err(Unfit::ForGood("path not allowlisted".to_owned()));
     }
     let file = open_without_links(&path).map_err(reason)?;
-    let metadata = file.metadata().map_err(reason)?;
-    if !metadata.is_file() {
-        return Err("not a regular file".to_owned());
+    let found = file.metadata().map_err(reason)?;
+    if !found.is_file() {
+        return Err(Unfit::ForGood("not a regular file".to_owned()));
     }
-    let mut bytes = Vec::new();
-    // The second test is for a file that is still growing.
-    if metadata.len() > max_bytes
-        || file
-            .take(max_bytes.saturating_add(1))
-            .read_to_end(&mut bytes)
-            .map_err(reason)? as u64
-            > max_bytes
-    {
-        return Err(format!("larger than {max_bytes} bytes"));
+    if found.len() > max_bytes {
+        return Err(Unfit::ForGood(format!("larger than {max_bytes} bytes")));
     }
-    Ok(Attachment {
+    Ok(Opened {
         file_name: path
             .file_name()
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned(),
-        bytes,
+        file: file.take(found.len()),
+        found,
     })
 }
 
@@ -97,13 +139,18 @@ fn open_without_links(path: &Path) -> io::Result<File> {
     Ok(opened.into())
 }
 
-fn reason(error: io::Error) -> String {
-    match error.kind() {
+fn reason(error: io::Error) -> Unfit {
+    let why = match error.kind() {
         io::ErrorKind::NotFound => "no such file",
         io::ErrorKind::PermissionDenied => "permission denied",
         _ => "cannot be read",
+    };
+    match Errno::from_io_error(&error) {
+        Some(
+            Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::AGAIN | Errno::IO | Errno::STALE,
+        ) => Unfit::ForNow(why.to_owned()),
+        _ => Unfit::ForGood(why.to_owned()),
     }
-    .to_owned()
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The files that other programs rely on: paths, locks, the lists of tasks in flight, and watching.
 
 pub(crate) mod attachment;
+pub(crate) mod downloads;
 pub mod history;
 pub mod lease;
 pub(crate) mod lists;

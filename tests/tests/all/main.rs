@@ -8,6 +8,7 @@ mod credentials;
 mod end_to_end;
 mod imports;
 mod input_watch;
+mod links;
 mod messages;
 mod old_paths;
 mod operations;

@@ -108,6 +108,8 @@ async fn a_hung_upload_holds_up_no_plain_answer_and_is_not_repeated_after_a_stop
     );
 
     scenario.stop().await;
+    // The stop has waited this long for the upload's reply.
+    scenario.pass(15).await;
     scenario.step("uploads work", |gateway| gateway.upload = Answer::Usual);
     scenario.start().await;
     scenario.pass(5).await;

@@ -214,11 +214,6 @@ impl Bridge {
         else {
             return self.sends.remove(&Subject::File(id));
         };
-        // These are about the file or the room, and would hold the text back for ever.
-        let is_barred = |failure: &Failure| match failure {
-            Failure::Rejected(_) => on_auth_error == OnAuthError::FailRequest,
-            _ => matches!(failure, Failure::Intermediary(_)),
-        };
         if matches!(&outcome, Ok(Response::Refused(refusal)) if refusal.is_for_size())
             && let Some(form) = self.smaller_form(id, &purpose)
         {
@@ -227,15 +222,26 @@ impl Bridge {
             return self.go_on(id, now);
         }
         match (*purpose, outcome) {
-            (
-                Purpose::Upload(path),
-                Err(failure @ (Failure::Rejected(status) | Failure::Intermediary(status))),
-            ) if is_barred(&failure) => {
+            // It is about the file or the room, and would hold the text back for ever.
+            (Purpose::Upload(path), Err(Failure::Rejected(status)))
+                if on_auth_error == OnAuthError::FailRequest =>
+            {
                 self.handle_upload(id, path, Upload::Failed(format!("HTTP {status}")), now);
             }
+            // So may these be, if they do not pass.
+            (
+                Purpose::Upload(path),
+                Ok(Response::Unsent(failure)) | Err(failure @ Failure::Intermediary(_)),
+            ) if self.life == Life::Running
+                && self.sends.spend_try(&Subject::File(id), Some(&failure)) =>
+            {
+                self.handle_upload(id, path, Upload::Failed(failure.to_string()), now);
+            }
+            (purpose, Ok(Response::Unsent(failure))) => {
+                self.retry_unsent(id, &purpose, &failure, now)
+            }
             (purpose, Err(failure)) if failure.was_surely_not_acted_on() => {
-                self.set_started(id, &purpose, false, now);
-                self.retry_file(id, &failure, now);
+                self.retry_unsent(id, &purpose, &failure, now)
             }
             (Purpose::Result { .. }, Err(failure)) => self.retry_file(id, &failure, now),
             (Purpose::Upload(path), Err(failure)) => {
@@ -286,6 +292,11 @@ impl Bridge {
         }
     }
 
+    fn retry_unsent(&mut self, id: FileId, purpose: &Purpose, failure: &Failure, now: Moment) {
+        self.set_started(id, purpose, false, now);
+        self.retry_file(id, failure, now);
+    }
+
     fn retry_file(&mut self, id: FileId, failure: &Failure, now: Moment) {
         let what = format!(
             "send {:?}",
@@ -305,6 +316,8 @@ impl Bridge {
         self.change_attempts(id, now, |attempts| {
             _ = attempts.uploads.insert(path, upload)
         });
+        // The next file has its own tries.
+        self.sends.forgive(&Subject::File(id));
         self.go_on(id, now);
     }
 

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::{Bridge, Life, News};
+use crate::conditions::Code;
+use crate::retry::Ladder;
 use crate::sends::{Lane, Send, Subject};
 use crate::tasks::{Attachment, Happening, Hold, Phase, Save, Task};
-use crate::text::media::{Download, MediaMarker};
+use crate::text::media::{Attached, Download, MOST_ATTACHMENTS, MediaMarker};
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
 use crate::wire::ids::LocalId;
@@ -15,6 +17,9 @@ use crate::wire::served::Served;
 
 /// How long a task waits for an earlier one in its room.
 const LONGEST_WAIT_IN_LINE: Duration = Duration::from_secs(60);
+/// A room fetches this many files at once, which leaves places for other rooms and a share of the link for the poll.
+const DOWNLOAD_LINES: u64 = 4;
+const STOPPED: &str = "the bridge was stopped";
 
 /// Each room's held tasks, in the order served.
 #[derive(Debug, Default)]
@@ -63,10 +68,7 @@ impl Bridge {
         room: Option<&str>,
         now: Moment,
     ) -> Option<Hold> {
-        let attachments: Vec<_> = self
-            .markers_of(served)
-            .map(|marker| wanted(&marker))
-            .collect();
+        let attachments = self.attachments_of(served);
         let line = self
             .holds
             .rooms
@@ -77,7 +79,7 @@ impl Bridge {
                 .rev()
                 .any(|waiter| hold_of(self.tasks.get(waiter.id.as_str()), waiter.turn).is_some())
         });
-        if attachments.is_empty() && !served.ack_first && !is_behind {
+        if !attachments.iter().any(is_wanted) && !served.ack_first && !is_behind {
             return None;
         }
         let turn = self.holds.last_turn + 1;
@@ -89,26 +91,44 @@ impl Bridge {
         })
     }
 
-    /// The markers whose files may be fetched with the bearer.
-    fn markers_of(&self, served: &Served) -> impl Iterator<Item = MediaMarker> {
-        let first = MediaMarker::find(served.text(), &self.settings.media_marker);
-        first.into_iter().filter_map(|mut marker| {
-            marker.url = self.settings.url.media(&marker.url)?.into();
-            Some(marker)
-        })
+    /// One for each marker, up to the limit. Only the gateway's own files may be fetched with the bearer.
+    fn attachments_of(&self, served: &Served) -> Vec<Attachment> {
+        let attachment = |marker: MediaMarker| {
+            let Some(url) = self.settings.url.media(&marker.url) else {
+                return Attachment::Lost("it is not one of the gateway's files".to_owned());
+            };
+            let (stem, extension) = marker.file_name_parts();
+            Attachment::Wanted {
+                url: url.into(),
+                stem,
+                extension,
+            }
+        };
+        MediaMarker::all(served.text(), &self.settings.media_marker)
+            .take(MOST_ATTACHMENTS)
+            .map(attachment)
+            .collect()
     }
 
-    pub(super) fn download_of(&self, served: &Served, hold: &Hold) -> Option<Download> {
-        self.markers_of(served)
-            .zip(&hold.attachments)
-            .find_map(|(marker, attachment)| match attachment {
-                Attachment::Saved { path, size } => Some(Download {
-                    marker,
-                    path: path.clone(),
-                    size: *size,
-                }),
-                _ => None,
-            })
+    /// What the agent is told of a task's attachments.
+    pub(super) fn attached(&self, served: &Served, hold: Option<&Hold>) -> Attached {
+        let attachments = hold.map_or_else(
+            || self.attachments_of(served),
+            |hold| hold.attachments.clone(),
+        );
+        let mut markers = MediaMarker::all(served.text(), &self.settings.media_marker);
+        let mut attached = Attached::default();
+        for ((attachment, marker), number) in attachments.into_iter().zip(&mut markers).zip(1..) {
+            match attachment {
+                Attachment::Saved { path, size } => {
+                    attached.saved.push(Download { marker, path, size })
+                }
+                Attachment::Lost(why) => attached.lost.push((number, why)),
+                Attachment::Wanted { .. } => {}
+            }
+        }
+        attached.past_limit = markers.count();
+        attached
     }
 
     /// Starts fetching what a stored task waits for, and lets it go if that is nothing.
@@ -125,9 +145,15 @@ impl Bridge {
         let room = task.room().map(str::to_owned);
         for (index, attachment) in hold.attachments.iter().enumerate() {
             let subject = Subject::Attachment(id.clone(), index);
-            if matches!(attachment, Attachment::Wanted { .. }) && !self.sends.contains(&subject) {
-                self.sends
-                    .queue(&subject, Send::unordered(Lane::Download, now));
+            // The files of a task that is withdrawn would belong to nothing.
+            if is_wanted(attachment) && !hold.awaits_consent && !self.sends.contains(&subject) {
+                let line = (hold.turn + index as u64) % DOWNLOAD_LINES;
+                let send = Send {
+                    // No room's id starts so, which keeps them apart from its answers.
+                    room: room.as_ref().map(|room| format!("\n{line} {room}")),
+                    ..Send::unordered(Lane::Download, now)
+                };
+                self.sends.queue(&subject, send);
             }
         }
         if hold.is_complete() || self.life == Life::Stopping {
@@ -165,15 +191,37 @@ impl Bridge {
         outcome: Result<Response, Failure>,
         now: Moment,
     ) {
-        self.sends.remove(&Subject::Attachment(id.clone(), index));
+        let subject = Subject::Attachment(id.clone(), index);
+        let what = format!("fetch an attachment of {id}");
         let attachment = match outcome {
             Ok(Response::Saved { path, size }) => Attachment::Saved { path, size },
-            Ok(Response::BadFile(why)) => Attachment::Lost(why),
+            Err(Failure::TooLarge(limit)) => {
+                Attachment::Lost(format!("it is larger than the limit of {limit} bytes"))
+            }
+            Err(failure) if is_for_good(&failure) => Attachment::Lost(failure.to_string()),
+            _ if self.life != Life::Running => Attachment::Lost(STOPPED.to_owned()),
+            Err(failure) if self.sends.spend_try(&subject, Some(&failure)) => {
+                Attachment::Lost(failure.to_string())
+            }
+            Err(failure) => return self.retry(&subject, Ladder::DOWNLOAD, &what, &failure, now),
+            Ok(Response::BadFile(why)) if self.sends.spend_try(&subject, None) => {
+                Attachment::Lost(why)
+            }
+            Ok(Response::BadFile(why)) => return self.retry_saving(&subject, &what, &why, now),
+            Ok(Response::DiskFull) => {
+                return self.retry_saving(&subject, &what, "the disk is full", now);
+            }
             Ok(_) => Attachment::Lost(Failure::BadReply.to_string()),
-            Err(failure) => Attachment::Lost(failure.to_string()),
         };
+        self.sends.remove(&subject);
         self.settle_attachment(id, index, attachment, now);
         self.pursue_hold(id, now);
+    }
+
+    fn retry_saving(&mut self, subject: &Subject, what: &str, why: &str, now: Moment) {
+        self.sends
+            .retry_later(subject, Ladder::DOWNLOAD, now.steady);
+        self.raise(Code::SendsFailing, format!("cannot {what}: {why}"), now);
     }
 
     fn settle_attachment(
@@ -242,25 +290,36 @@ impl Bridge {
                     .cloned()
                     .unwrap_or_default()
             };
-            if is_stopping {
-                for index in 0..hold(self).attachments.len() {
+            let mut is_downloading = false;
+            for index in (0..hold(self).attachments.len()).filter(|_| is_stopping) {
+                // One that is out has a moment to finish, and its end brings the room here again.
+                if self
+                    .sends
+                    .place_of(&Subject::Attachment(waiter.id.clone(), index))
+                    .is_some()
+                {
+                    is_downloading = true;
+                } else {
                     self.settle_attachment(
                         &waiter.id,
                         index,
-                        Attachment::Lost("the bridge was stopped".to_owned()),
+                        Attachment::Lost(STOPPED.to_owned()),
                         now,
                     );
                 }
             }
-            let has_turn =
-                !is_blocked || is_stopping || room.is_none() || waiter.until <= now.steady;
+            let has_turn = !is_blocked || room.is_none() || waiter.until <= now.steady;
             // One whose round is not synced may yet be withdrawn. It comes here again when it is.
             waiter.is_released =
                 has_turn && hold(self).is_complete() && self.intake.may_acknowledge(&waiter.id);
             if waiter.is_released {
                 self.intake.release(waiter.id.clone());
             }
-            is_blocked |= !waiter.is_released;
+            is_blocked |= if is_stopping {
+                is_downloading
+            } else {
+                !waiter.is_released
+            };
         }
         if !line.is_empty() {
             self.holds.rooms.insert(room.clone(), line);
@@ -276,11 +335,18 @@ fn hold_of(task: Option<&Task>, turn: u64) -> Option<&Hold> {
     }
 }
 
-fn wanted(marker: &MediaMarker) -> Attachment {
-    let (stem, extension) = marker.file_name_parts();
-    Attachment::Wanted {
-        url: marker.url.clone(),
-        stem,
-        extension,
-    }
+fn is_wanted(attachment: &Attachment) -> bool {
+    matches!(attachment, Attachment::Wanted { .. })
+}
+
+/// Whether no other try at a download can end otherwise. The gateway's own failures are all 502, and so may pass.
+fn is_for_good(failure: &Failure) -> bool {
+    failure.is_final()
+        || matches!(
+            failure,
+            Failure::Http {
+                status: 300..400,
+                ..
+            }
+        )
 }

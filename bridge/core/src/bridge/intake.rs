@@ -14,7 +14,6 @@ use crate::disk::{Fault, Findings, Known, Lists, Lookup, Place, Step, StepResult
 use crate::link::PollYield;
 use crate::retry::Streak;
 use crate::tasks::{End, Happening, Hold, Phase, Save, Task};
-use crate::text::media::Download;
 use crate::text::task_file;
 use crate::text::tier::Tier;
 use crate::text::trust::Origin;
@@ -343,10 +342,9 @@ impl Bridge {
             .as_ref()
             .map_or(Tier::Guest, |origin| origin.trust.tier);
         let cap = findings.caps.cap(served.user_id()).min(first_tier);
-        let download = self.download_of(&served, hold);
         round.files.push((
             id.clone(),
-            self.render(id, &served, cap, download.as_ref(), findings),
+            self.render(id, &served, cap, Some(hold), findings),
         ));
         let (origin, hold) = (self.origin_of(&served, cap, findings), hold.clone());
         if let Some(task) = self.tasks.change(id, Save::Now) {
@@ -368,7 +366,7 @@ impl Bridge {
         id: &LocalId,
         served: &Served,
         cap: Tier,
-        download: Option<&Download>,
+        hold: Option<&Hold>,
         findings: &Findings,
     ) -> String {
         let context = task_file::Context {
@@ -378,9 +376,9 @@ impl Bridge {
             provider: &self.settings.provider,
             cap,
             results_dir: &self.settings.results_dir,
-            download,
+            download: None,
         };
-        task_file::render(served, &context)
+        task_file::render_with(served, &context, &self.attached(served, hold))
     }
 
     pub(super) fn handle_stored(&mut self, results: Vec<(Step, StepResult)>, now: Moment) {

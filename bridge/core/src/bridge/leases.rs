@@ -157,6 +157,7 @@ impl Bridge {
             Phase::Fetching(hold) if is_accepted => hold.awaits_consent = false,
             _ => self.end_task(id, Ending::Closed(End::Withdrawn), None, now),
         }
+        self.pursue_hold(id, now);
         self.release_room(&room, now);
     }
 

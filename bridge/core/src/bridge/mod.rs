@@ -198,7 +198,7 @@ impl Bridge {
             Event::Link(event) => self.tell_link(event, now),
             Event::Polled(outcome) => {
                 self.watch_poll(&outcome, now);
-                self.sends.observe(outcome.as_ref().err(), now.steady);
+                self.sends.observe_poll(outcome.as_ref().err(), now.steady);
                 let outcome = outcome.map(|batch| self.handle_batch(batch, now));
                 self.tell_link(link::Event::Polled(outcome), now);
             }
@@ -294,6 +294,11 @@ impl Bridge {
             && self.job.is_none()
             && self.requests_out == 0
             && !self.watch.episodes.is_notifying()
+    }
+
+    /// Whether any request is out, apart from the link's own.
+    pub fn awaits_replies(&self) -> bool {
+        self.requests_out > 0
     }
 
     /// The connection.
@@ -411,7 +416,7 @@ impl Bridge {
             Err(Failure::Rejected(status)) if on_auth_error == OnAuthError::EnterAuthWait => {
                 self.tell_link(link::Event::Rejected(*status), now);
             }
-            Err(_) => {}
+            Err(_) | Ok(Response::Unsent(_) | Response::DiskFull | Response::BadFile(_)) => {}
             Ok(_) => self.sends.forgive(&subject),
         }
         match &subject {

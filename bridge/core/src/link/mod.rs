@@ -101,7 +101,7 @@ pub enum Action {
     Poll {
         /// How long the gateway may hold it.
         wait: Duration,
-        /// When to give up on it.
+        /// How long it may go without progress.
         deadline: Duration,
     },
     /// Read the token file, and report [`Event::TokenRechecked`].

@@ -8,12 +8,14 @@
 mod places;
 #[cfg(test)]
 mod tests;
+mod tries;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub(crate) use self::places::Lane;
 use self::places::Places;
+use self::tries::{LinkRecord, Tries};
 use crate::retry::Ladder;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
@@ -112,6 +114,7 @@ pub(crate) struct Sends {
     places: Places,
     link: LinkState,
     link_since: Instant,
+    link_record: LinkRecord,
     auth_waits: u64,
     /// Sends that are not safe to repeat wait until then, after one whose outcome is unknown.
     in_doubt_until: Instant,
@@ -130,6 +133,7 @@ struct Entry {
     number: u64,
     state: State,
     failures: u32,
+    tries: Tries,
     was_rejected: bool,
 }
 
@@ -172,6 +176,7 @@ impl Sends {
             places: Places::new(places),
             link: LinkState::Unproven,
             link_since: now,
+            link_record: LinkRecord::default(),
             auth_waits: 0,
             in_doubt_until: Instant::ORIGIN,
             doubts: 0,
@@ -201,6 +206,7 @@ impl Sends {
             },
             state: State::Detached,
             failures: 0,
+            tries: Tries::default(),
             was_rejected: false,
         };
         self.entries.entry(subject.clone()).or_insert(entry).send = send;
@@ -271,13 +277,30 @@ impl Sends {
 
     /// Gives the number of failures in a row, with this one.
     pub fn count_failure(&mut self, subject: &Subject, failure: &Failure) -> u32 {
+        self.count(subject, matches!(failure, Failure::Rejected(_)))
+    }
+
+    fn count(&mut self, subject: &Subject, was_rejected: bool) -> u32 {
         let Some(entry) = self.entries.get_mut(subject) else {
             return 0;
         };
         self.failing += usize::from(entry.failures == 0 && *subject != Subject::Heartbeat);
         entry.failures = entry.failures.saturating_add(1);
-        entry.was_rejected = matches!(failure, Failure::Rejected(_));
+        entry.was_rejected = was_rejected;
         entry.failures
+    }
+
+    /// Counts a failed try at an upload or a download, which have only so many. True if it was the last.
+    pub fn spend_try(&mut self, subject: &Subject, failure: Option<&Failure>) -> bool {
+        self.entries
+            .get_mut(subject)
+            .is_some_and(|entry| entry.tries.spend(failure, self.link_record))
+    }
+
+    /// Has a download that this machine could not store go again, as if it had failed.
+    pub fn retry_later(&mut self, subject: &Subject, ladder: Ladder, now: Instant) {
+        let delay = ladder.delay(self.count(subject, false), None);
+        self.rest(subject, now + delay, Rest::InFull);
     }
 
     /// Forgets a send's failures, once one of its requests has got through.
@@ -285,6 +308,7 @@ impl Sends {
         if let Some(entry) = self.entries.get_mut(subject) {
             self.failing -= usize::from(entry.failures > 0 && *subject != Subject::Heartbeat);
             (entry.failures, entry.was_rejected) = (0, false);
+            entry.tries = Tries::default();
         }
     }
 
@@ -317,7 +341,16 @@ impl Sends {
         }
     }
 
-    /// Takes note of how any request ended, the poll too.
+    /// Takes note of how a poll ended.
+    pub fn observe_poll(&mut self, failure: Option<&Failure>, now: Instant) {
+        match failure {
+            Some(_) => self.link_record.note_outage(),
+            None => self.link_record.note_poll(),
+        }
+        self.observe(failure, now);
+    }
+
+    /// Takes note of how any request ended.
     pub fn observe(&mut self, failure: Option<&Failure>, now: Instant) {
         self.places.observe(
             matches!(failure, Some(Failure::Http { status: 429, .. })),
@@ -343,6 +376,7 @@ impl Sends {
         if before == link {
             return false;
         }
+        self.link_record.note_outage();
         if before != LinkState::Unproven {
             self.link_since = now;
         }

@@ -13,6 +13,8 @@ const LARGE_RESULTS_AT_ONCE: usize = 4;
 /// The large results that may be in memory together. One alone may always go.
 const LARGE_BYTES_AT_ONCE: u64 = 8 << 20;
 const UPLOADS_AT_ONCE: usize = 2;
+/// On a fast link each holds about 2 MiB of buffers.
+const DOWNLOADS_AT_ONCE: usize = 8;
 
 /// A kind of request. No kind may take every place, so a hung route delays no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,7 +133,7 @@ impl Places {
         let narrow = self.most.div_ceil(4);
         match lane {
             Lane::Ack | Lane::Result => self.most - self.most / 8,
-            Lane::Download => self.most.div_ceil(2),
+            Lane::Download => self.most.div_ceil(2).min(DOWNLOADS_AT_ONCE),
             Lane::Message | Lane::Other => narrow,
             Lane::LargeResult => narrow.min(LARGE_RESULTS_AT_ONCE),
             Lane::Upload => narrow.min(UPLOADS_AT_ONCE),

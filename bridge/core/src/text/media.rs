@@ -1,12 +1,17 @@
 //! The marker by which a task's text names an attached file.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use super::flatten::flatten;
 use crate::wire::json;
 
 /// The hosted gateway sends this tag, whatever is configured here.
 const HOSTED_TAG: &str = "ag2space-media";
+/// The most markers of one task that are fetched. Any sender can type them, and each may take a file's worth of disk.
+pub(crate) const MOST_ATTACHMENTS: usize = 50;
 const LONGEST_STEM: usize = 80;
 const LONGEST_EXTENSION: usize = 16;
 
@@ -33,10 +38,32 @@ pub struct Download {
     pub size: u64,
 }
 
+/// What became of a task's markers, each list in the order of the text.
+#[derive(Debug, Default)]
+pub(crate) struct Attached {
+    pub saved: Vec<Download>,
+    /// Which marker, counted from 1, and why.
+    pub lost: Vec<(usize, String)>,
+    /// How many came after [`MOST_ATTACHMENTS`].
+    pub past_limit: usize,
+}
+
 impl MediaMarker {
     /// The first marker with the configured tag or the hosted gateway's.
     pub fn find(text: &str, configured_tag: &str) -> Option<Self> {
-        let (span, inside) = next_marker(text, 0, configured_tag)?;
+        Self::all(text, configured_tag).next()
+    }
+
+    /// Every such marker, in order.
+    pub(crate) fn all(text: &str, configured_tag: &str) -> impl Iterator<Item = Self> {
+        let has_caption = has_caption(text, configured_tag);
+        std::iter::successors(next_marker(text, 0, configured_tag), move |(span, _)| {
+            next_marker(text, span.end, configured_tag)
+        })
+        .filter_map(move |(span, inside)| Self::parse(span, inside, has_caption))
+    }
+
+    fn parse(span: Range<usize>, inside: &str, has_caption: bool) -> Option<Self> {
         let mut words = inside.split_whitespace();
         let url = words.next()?.to_owned();
         let value = |key| {
@@ -50,7 +77,7 @@ impl MediaMarker {
             mime: value("mime=").map(str::to_owned),
             name: value("name=").map(str::to_owned),
             is_photo: value("kind=") == Some("m.image"),
-            has_caption: has_caption(text, configured_tag),
+            has_caption,
             span,
         })
     }
@@ -94,36 +121,61 @@ impl MediaMarker {
     }
 }
 
-impl Download {
-    /// The text in which the marker was found, with the local path in its place.
-    pub(super) fn substitute(&self, text: &str) -> String {
-        let Range { start, end } = self.marker.span;
-        let (Some(before), Some(after)) = (text.get(..start), text.get(end..)) else {
-            return text.to_owned();
-        };
-        let noun = if self.marker.is_photo {
-            "Photo"
-        } else {
-            "File"
-        };
-        format!("{before}[{noun} attached: {}]{after}", self.path.display())
+impl Attached {
+    /// The text in which the markers were found, with each saved file's path in its marker's place.
+    pub(super) fn substitute<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::Borrowed(text);
+        for Download { marker, path, .. } in self.saved.iter().rev() {
+            if text.get(marker.span.clone()).is_some() {
+                let noun = if marker.is_photo { "Photo" } else { "File" };
+                let words = format!("[{noun} attached: {}]", path.display());
+                text.to_mut().replace_range(marker.span.clone(), &words);
+            }
+        }
+        text
     }
 
     /// The value of the `content_modalities` header.
     pub(super) fn modalities(&self) -> String {
-        let media_type = self.marker.media_type();
-        let family = media_type
-            .split('/')
-            .next()
-            .filter(|family| ["image", "audio", "video"].contains(family));
-        let mut modalities = vec![family.unwrap_or("file")];
-        modalities.extend(self.marker.has_caption.then_some("text"));
-        modalities.sort_unstable();
-        modalities.join(",")
+        let mut modalities = BTreeSet::new();
+        for Download { marker, .. } in &self.saved {
+            let media_type = marker.media_type();
+            let family = ["image", "audio", "video"]
+                .into_iter()
+                .find(|family| media_type.split('/').next() == Some(family));
+            modalities.insert(family.unwrap_or("file"));
+            modalities.extend(marker.has_caption.then_some("text"));
+        }
+        Vec::from_iter(modalities).join(",")
     }
 
     /// The value of the `attachments` header.
     pub(super) fn listing(&self) -> String {
+        let entries: Vec<_> = self.saved.iter().map(Download::entry).collect();
+        format!("[{}]", entries.join(","))
+    }
+
+    /// A paragraph on the files that the agent does not get. It holds nothing that the sender wrote.
+    pub(super) fn notice(&self) -> Option<String> {
+        let mut lines = String::new();
+        for (number, why) in &self.lost {
+            lines += &format!(
+                "Attachment {number} of this message could not be fetched ({}).\n",
+                flatten(why)
+            );
+        }
+        if self.past_limit > 0 {
+            lines += &format!(
+                "Only the first {MOST_ATTACHMENTS} attachments are fetched, and this message has {} more.\n",
+                self.past_limit
+            );
+        }
+        (!lines.is_empty()).then(|| format!("\n{lines}If you answer, tell the sender what did not reach you, and do not guess at what it held.\n"))
+    }
+}
+
+impl Download {
+    fn entry(&self) -> String {
         let locator = json::quote(&self.path.to_string_lossy());
         let mime = self
             .marker
@@ -133,7 +185,7 @@ impl Download {
         let saved_as = self.path.file_name().unwrap_or_default().to_string_lossy();
         let name = json::quote(self.marker.name.as_deref().unwrap_or(&saved_as));
         format!(
-            r#"[{{"locator":{locator},{}"filename":{name},"size":{}}}]"#,
+            r#"{{"locator":{locator},{}"filename":{name},"size":{}}}"#,
             mime.unwrap_or_default(),
             self.size
         )
@@ -206,15 +258,20 @@ mod tests {
     #[test]
     fn modalities_are_sorted_and_another_marker_is_no_caption() {
         let modalities = |text| {
-            Download {
-                marker: MediaMarker::find(text, "m").unwrap(),
+            let saved = |marker| Download {
+                marker,
                 path: PathBuf::new(),
                 size: 0,
+            };
+            Attached {
+                saved: MediaMarker::all(text, "m").map(saved).collect(),
+                ..Attached::default()
             }
             .modalities()
         };
         assert_eq!(modalities("[m: u mime=video/mp4] look"), "text,video");
         assert_eq!(modalities("[m: u] [m: v]"), "file");
+        assert_eq!(modalities("[m: u mime=image/png] [m: v]"), "file,image");
     }
 
     proptest! {

@@ -1,10 +1,9 @@
 //! The text of a task file.
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use super::flatten::{flatten, quote};
-use super::media::Download;
+use super::media::{Attached, Download};
 use super::prose;
 use super::redact::redact;
 use super::tier::Tier;
@@ -33,19 +32,25 @@ pub struct Context<'a> {
 
 /// Headers, then the sender's text if it has several lines, then instructions for the agent.
 pub fn render(task: &Served, context: &Context) -> String {
+    let attached = Attached {
+        saved: context.download.into_iter().cloned().collect(),
+        ..Attached::default()
+    };
+    render_with(task, context, &attached)
+}
+
+/// The same, with any number of attachments in place of the context's one.
+pub(crate) fn render_with(task: &Served, context: &Context, attached: &Attached) -> String {
     let origin = Origin::of(task, context.cap, context.provider, context.agent_id);
     let trust = &origin.trust;
-    let text = context
-        .download
-        .map_or(Cow::Borrowed(task.text()), |download| {
-            download.substitute(task.text()).into()
-        });
+    let text = attached.substitute(task.text());
     let (text, secret_kinds) = redact(&text);
 
-    let mut file = headers(task, context, trust, &text);
+    let mut file = headers(task, context, trust, &text, attached);
     if !secret_kinds.is_empty() {
         file.extend([&prose::secret_notice(&secret_kinds), "\n"]);
     }
+    file.extend(attached.notice());
     if let Some(lines) = quote(&text) {
         file.extend(["\n", prose::AS_TYPED, "\n", &lines]);
     }
@@ -83,7 +88,13 @@ const INTERACTIONS: [&str; 5] = [
 ];
 
 /// A new header belongs above `task`: some workers add unknown lines below it to the prompt.
-fn headers(task: &Served, context: &Context, trust: &Trust, text: &str) -> String {
+fn headers(
+    task: &Served,
+    context: &Context,
+    trust: &Trust,
+    text: &str,
+    attached: &Attached,
+) -> String {
     let mut file = String::with_capacity(text.len() + 1024);
     let mut line = |key: &str, value: Option<&str>| {
         if let Some(value) = value {
@@ -121,10 +132,10 @@ fn headers(task: &Served, context: &Context, trust: &Trust, text: &str) -> Strin
         }
         line("task", Some(text));
     }
-    if let Some(download) = context.download {
-        line("content_modalities", Some(&download.modalities()));
+    if !attached.saved.is_empty() {
+        line("content_modalities", Some(&attached.modalities()));
         line("media_form", Some("attachment"));
-        line("attachments", Some(&download.listing()));
+        line("attachments", Some(&attached.listing()));
     }
     for key in AFTER_THE_TEXT {
         line(key, task.value(key));

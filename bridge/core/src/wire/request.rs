@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::failure::Failure;
 use super::ids::GatewayId;
 use super::served::Served;
 
@@ -96,7 +97,7 @@ pub struct RoomMessage {
     pub thread_root: Option<String>,
 }
 
-/// What came of a [`Request`] that needs no further try.
+/// What came of a [`Request`], where a [`Failure`] alone would not say enough.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Response {
     /// The gateway has it.
@@ -111,6 +112,10 @@ pub enum Response {
     NoRoute,
     /// To an upload or a download: the file cannot be used on this machine, for a reason that is fit for the room.
     BadFile(String),
+    /// To an upload or a message: whatever the failure, the gateway surely does not have it.
+    Unsent(Failure),
+    /// To a download: there is no room for the file.
+    DiskFull,
     /// To a download.
     Saved {
         /// Where the file is.

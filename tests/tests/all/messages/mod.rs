@@ -11,5 +11,6 @@ mod prune;
 mod result_vectors;
 mod rig;
 mod task_vectors;
+mod transfers;
 mod trust;
 mod vectors;
