@@ -157,8 +157,7 @@ impl Episodes {
     ) {
         let mut troubles = BTreeMap::new();
         for condition in conditions.news(steady) {
-            // Sends fail because the link is down, and that is told.
-            if link.connected() || condition.code != Code::SendsFailing.kind().word {
+            if !Code::named(&condition.code).is_some_and(|code| follows_from(link, code)) {
                 let words = format!("{}. {}", condition.message, condition.fix);
                 let notice = Notice::needs_person(&condition.code, words);
                 troubles.insert(
@@ -252,6 +251,19 @@ impl Episodes {
         }
         self.failures = 0;
         0
+    }
+}
+
+/// Whether a condition is only what the link's own trouble brings with it. That is told, and one message is enough.
+fn follows_from(link: &Report, code: Code) -> bool {
+    match code {
+        Code::SendsFailing => !link.connected(),
+        Code::Record
+        | Code::PutAway
+        | Code::StatusFile
+        | Code::LowDisk
+        | Code::UnreadableResult => link.cause.as_deref() == Some(cause::STORAGE),
+        _ => false,
     }
 }
 

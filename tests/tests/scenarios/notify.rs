@@ -149,3 +149,21 @@ async fn a_storage_fault_is_one_message_and_a_brief_one_is_none() {
         assert_eq!(told_after(&mut scenario, 20).await, expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_storage_fault_brings_with_it_is_not_told_too() {
+    let mut scenario = notifying().await;
+    let lists = scenario.site.path("state/remote-task-inflight.json");
+    scenario.start().await;
+    scenario.serve("task-1").await;
+    fs::remove_file(&lists)
+        .and_then(|()| fs::create_dir(&lists))
+        .unwrap();
+    scenario.serve("task-2").await;
+    scenario.site.write("results/task-1.txt", "answer");
+    assert_eq!(
+        scenario.pass(60).await.conditions,
+        ["storage", "records_unwritable"]
+    );
+    assert_eq!(told_after(&mut scenario, 1).await, ["needs_person storage"]);
+}
