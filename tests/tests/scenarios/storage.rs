@@ -71,7 +71,11 @@ async fn a_queue_that_hangs_needs_a_person() {
     // The round then misses its file, and is done again.
     let moved = scenario.site.path("pipe");
     fs::rename(pipe, &moved).unwrap();
-    std::thread::spawn(move || fs::read_to_string(moved));
+    let _reader = fs::File::options()
+        .read(true)
+        .write(true)
+        .open(moved)
+        .unwrap();
     scenario.note("the write ends");
     assert_eq!(row.key, NEEDS_A_PERSON);
     assert_eq!(scenario.watch(1, 3).await[0].key, SERVING);

@@ -7,7 +7,7 @@ use bridge_tests::site::{Site, until};
 use gateway_classifier::gateway::{Action, Reason};
 use remote_gateway_bridge::workspace::Workspace;
 use remote_gateway_bridge::workspace::locks::StatusLock;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 
 use super::health::{assert_samples, get, listening};
 use super::{ask, sandbox, serving};
@@ -115,11 +115,12 @@ async fn a_silent_bridge_is_restarted_unless_it_could_not_write_or_has_just_star
     let (_sandbox, site) = sandbox().await;
     let mut bridge = serving(&site).await;
     bridge.signal(Signal::STOP);
-    until("three minutes to count", || {
-        site.age_while_awake(180.0);
-        reads(&site) == (Reason::Frozen, Action::Restart)
-    })
-    .await;
+    let pid = Pid::from_raw(bridge.pid() as i32);
+    waitpid(pid, WaitOptions::UNTRACED).unwrap();
+    site.age_while_awake(120.0);
+    assert_ne!(site.verdict().action, Action::Restart);
+    site.age_while_awake(60.0);
+    assert_eq!(reads(&site), (Reason::Frozen, Action::Restart));
     ask(&site, &["status"])
         .await
         .is(1, &["down (frozen)", "kill -KILL"]);
