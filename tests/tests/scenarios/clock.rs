@@ -46,6 +46,16 @@ impl PausedClock {
         }
     }
 
+    /// How many requests to `route` have ended.
+    #[cfg(target_os = "linux")]
+    pub fn ended(&self, route: &str) -> usize {
+        let requests = self.requests.lock().unwrap();
+        requests
+            .iter()
+            .filter(|(name, _, hold)| *name == route && hold.strong_count() == 0)
+            .count()
+    }
+
     /// When requests to `route` went out, in seconds from the start.
     pub fn times(&self, route: &str) -> Vec<f64> {
         self.requests

@@ -56,9 +56,9 @@ async fn a_queue_that_hangs_needs_a_person() {
         gateway.tasks = vec![json!({"id": "task-1"})]
     });
     // A paused clock stands still while a thread is busy, so it is moved by hand.
-    let polls = scenario.clock.times("poll").len();
+    let polls = scenario.clock.ended("poll");
     tokio::time::advance(Duration::from_secs(1)).await;
-    let is_writing = || scenario.clock.times("poll").len() == polls + 2 && is_opening_a_pipe();
+    let is_writing = || scenario.clock.ended("poll") == polls + 2 && is_opening_a_pipe();
     in_real_time(is_writing).await;
     scenario.step("polls are held", |gateway| gateway.poll = Answer::Hang);
     for _ in 0..20 {
