@@ -139,6 +139,17 @@ impl Files {
         }
     }
 
+    /// A file that was unfinished may have been finished before those that a scan has just found.
+    pub fn look_again_if_unfinished(&mut self, id: FileId, now: Instant) {
+        if self
+            .get(id)
+            .is_some_and(|file| file.finished.is_none() && file.unchanged.is_some())
+        {
+            self.look_at(id, Some(now));
+            self.hold(id, Some(0));
+        }
+    }
+
     /// Has all that was written from this time on wait for a file.
     pub fn hold(&mut self, id: FileId, from: Option<u64>) {
         if let Some(file) = self.by_id.get_mut(&id) {

@@ -79,6 +79,10 @@ impl Intake {
         !self.unsynced.contains(id)
     }
 
+    pub fn note_queue_synced(&mut self) {
+        self.is_queue_unsynced = false;
+    }
+
     pub fn is_queue_unsynced(&self) -> bool {
         self.is_queue_unsynced
     }
@@ -181,11 +185,13 @@ impl Bridge {
         let ids: Vec<_> = round.files.iter().map(|(id, _)| id.clone()).collect();
         let mut changes = self.begin_commit();
         (changes.texts, changes.holds_up_acks) = (round.texts, true);
-        let mut steps: Vec<_> = round
-            .files
-            .into_iter()
-            .map(|(id, file)| Step::Stage(id, file))
-            .collect();
+        let mut steps = Vec::from_iter(self.preserve_step(now.steady));
+        steps.extend(
+            round
+                .files
+                .into_iter()
+                .map(|(id, file)| Step::Stage(id, file)),
+        );
         steps.extend([
             Step::StageLists(Lists::of(self.tasks.iter())),
             Step::Sync(
@@ -396,6 +402,7 @@ impl Bridge {
                         }
                     }
                 }
+                Step::Preserve(names) => self.handle_preserved(&names, &result, now),
                 Step::Publish(id) if is_done => self.handle_published(&id, now),
                 Step::Publish(id) => self.unpublish(&id),
                 _ => {}

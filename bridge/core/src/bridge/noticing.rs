@@ -58,9 +58,10 @@ impl Bridge {
             return;
         }
         if let Some(id) = self.files.find(&name) {
-            return activity
-                .into_iter()
-                .for_each(|activity| self.handle_activity(id, activity, now));
+            return match activity {
+                Some(activity) => self.handle_activity(id, activity, now),
+                None => self.files.look_again_if_unfinished(id, now.steady),
+            };
         }
         if activity.is_none()
             && self

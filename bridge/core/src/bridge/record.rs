@@ -42,6 +42,8 @@ pub(super) struct Backlog {
     unrecorded: Vec<FileId>,
     recording: Vec<FileId>,
     unpreserved: VecDeque<(Instant, FileId)>,
+    /// Results that are to be set aside. The ledger must not say so while a power cut could still empty them.
+    to_be_kept: Vec<String>,
     /// When the gathered changes and the lists are written.
     gathered_until: Option<Instant>,
     not_before: Instant,
@@ -54,6 +56,9 @@ impl Backlog {
         }) = &mut step
         {
             self.moving.entry(file.name.clone()).or_default();
+            if matches!(file.ending, Ending::SetAside(_)) {
+                self.to_be_kept.push(file.name.clone());
+            }
             file.sent
                 .take_if(|sent| (self.sent_bytes + sent.len()) as u64 > RESULT_LIMIT);
             self.sent_bytes += file.sent.as_ref().map_or(0, String::len);
@@ -236,8 +241,16 @@ impl Bridge {
                 .errands
                 .drain(..self.backlog.errands.len().min(ERRANDS_AT_ONCE)),
         );
+        // A message that is set aside after a power cut must be with its text. An earlier job may have claimed it.
+        let claimed = self
+            .backlog
+            .recording
+            .iter()
+            .filter_map(|id| self.files.get(*id)?.record());
+        let claims =
+            claimed.flat_map(|record| [Place::Result(record.claimed.clone()), Place::Results]);
         let mut places = Vec::new();
-        for place in errands.iter().flat_map(places_changed_by) {
+        for place in claims.chain(errands.iter().flat_map(places_changed_by)) {
             if !places.contains(&place) {
                 places.push(place);
             }
@@ -261,22 +274,32 @@ impl Bridge {
         self.start_job(Job::Record, Action::Write(steps));
     }
 
-    fn preserve_step(&mut self, now: Instant) -> Option<Step> {
-        let due = self
+    /// It comes before every commit.
+    pub(super) fn preserve_step(&mut self, now: Instant) -> Option<Step> {
+        let is_due = |(due, _): &&(Instant, FileId)| *due <= now;
+        let count = self
             .backlog
             .unpreserved
             .iter()
-            .take_while(|(due, _)| *due <= now)
+            .take_while(is_due)
             .take(ERRANDS_AT_ONCE)
             .count();
-        let files = self
-            .backlog
-            .unpreserved
-            .drain(..due)
-            .filter_map(|(_, id)| self.files.get(id));
-        Some(files.map(|file| file.name.clone()).collect::<Vec<_>>())
-            .filter(|names| !names.is_empty())
-            .map(Step::Preserve)
+        let mut names = std::mem::take(&mut self.backlog.to_be_kept);
+        names.extend(
+            self.backlog
+                .unpreserved
+                .drain(..count)
+                .filter_map(|(_, id)| Some(self.files.get(id)?.name.clone())),
+        );
+        (!names.is_empty()).then_some(Step::Preserve(names))
+    }
+
+    pub(super) fn handle_preserved(&mut self, names: &[String], result: &StepResult, now: Moment) {
+        for name in names.iter().filter(|_| *result != StepResult::Done) {
+            if let Some(id) = self.files.find(name) {
+                self.backlog.preserve_later(id, now.steady);
+            }
+        }
     }
 
     fn claim_step(&self, id: FileId) -> Option<Step> {
@@ -312,13 +335,16 @@ impl Bridge {
             }
             match (step, result) {
                 (Step::Commit(changes), result) => {
+                    if result == StepResult::Done {
+                        self.intake.note_queue_synced();
+                    }
                     self.handle_commit(&changes, result == StepResult::Done, now);
                     record_fault = record_fault.or(result.into_fault());
                 }
                 (Step::Sync(_) | Step::StageLists(_) | Step::ReplaceLists, result) => {
                     record_fault = record_fault.or(result.into_fault())
                 }
-                (Step::Preserve(_), _) => {}
+                (Step::Preserve(names), result) => self.handle_preserved(&names, &result, now),
                 (Step::Claim { name, claimed, .. }, result) => {
                     errand_fault = self
                         .handle_claim(&name, claimed, result, now)
@@ -428,8 +454,6 @@ impl Bridge {
 
 fn places_changed_by(step: &Step) -> Vec<Place> {
     match step {
-        // If it is set aside after a power cut, it must be with its text.
-        Step::Claim { claimed, .. } => vec![Place::Result(claimed.clone()), Place::Results],
         Step::HandBack { .. } => vec![Place::Results],
         Step::PutAway(PutAway { task, file }) => {
             let of_task = task.iter().flat_map(|_| [Place::TaskArchive, Place::Tasks]);

@@ -94,7 +94,13 @@ impl Look {
             .unchanged
             .filter(|(old, _)| *old == stamp)
             .map_or(Duration::ZERO, |(_, time)| time);
-        needed.saturating_sub(age.max(watched))
+        // A writer that is known to be at work may only have slept with the machine, which ages its file.
+        let waited = if needed == ABANDONED {
+            watched
+        } else {
+            age.max(watched)
+        };
+        needed.saturating_sub(waited)
     }
 }
 
@@ -141,11 +147,10 @@ mod tests {
     }
 
     #[test]
-    fn an_open_file_is_unfinished_for_an_hour_however_it_came() {
-        let rest = Duration::from_secs(3000);
-        assert_eq!(wait_for(Some(true), Activity::Renamed, 600), rest);
-        assert_eq!(wait_for(Some(true), Activity::Closed, 600), rest);
-        assert_eq!(wait_for(None, Activity::Writing, 600), rest);
+    fn an_open_file_is_unfinished_however_it_came_and_however_old() {
+        assert_eq!(wait_for(Some(true), Activity::Renamed, 86_400), ABANDONED);
+        assert_eq!(wait_for(Some(true), Activity::Closed, 86_400), ABANDONED);
+        assert_eq!(wait_for(None, Activity::Writing, 86_400), ABANDONED);
     }
 
     #[test]
