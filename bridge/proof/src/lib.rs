@@ -4,3 +4,9 @@
 
 pub mod sandbox;
 pub mod witness;
+
+/// The sandbox's queue and leases without its server, for the simulation.
+#[doc(hidden)]
+pub mod leases {
+    pub use crate::sandbox::leases::{AckReply, Leases};
+}

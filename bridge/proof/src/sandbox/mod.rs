@@ -7,7 +7,8 @@ mod access;
 mod chat;
 mod control;
 mod directory;
-mod leases;
+#[expect(missing_docs, reason = "only the simulation uses it from outside")]
+pub(crate) mod leases;
 mod listener;
 mod observed;
 mod routes;

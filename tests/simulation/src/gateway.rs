@@ -1,0 +1,279 @@
+//! The network and the gateway, around the sandbox's own model of leases.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+use gateway_bridge_core::bridge::Event;
+use gateway_bridge_core::link;
+use gateway_bridge_core::sends::Subject;
+use gateway_bridge_core::wire::failure::Failure;
+use gateway_bridge_core::wire::request::{Batch, Outcome, Refusal, Request, Response};
+use gateway_bridge_core::wire::served::Served;
+use gateway_bridge_proof::leases::{AckReply, Leases};
+use gateway_bridge_proof::sandbox::Effect;
+use serde_json::{Value, json};
+
+use crate::world::World;
+
+pub const URL: &str = "https://gateway.example/relay";
+pub const AGENT: &str = "@agent:example.org";
+pub const OWNER: &str = "@owner:example.org";
+pub const DM: &str = "!dm:example.org";
+const REQUEST_DEADLINE: Duration = Duration::from_secs(35);
+
+pub struct Gateway {
+    pub leases: Leases,
+    /// The number of the poll that the bridge waits for, and whether the gateway still holds it.
+    poll: Option<(u64, bool)>,
+    /// The requests that the bridge waits for.
+    out: BTreeMap<u64, Subject>,
+    requests: u64,
+    longest_delay_ms: u64,
+}
+
+impl Gateway {
+    pub fn new(random: &mut Rng) -> Self {
+        let window = Duration::from_secs([5, 60][random.usize(..2)]);
+        Self {
+            leases: Leases::new(window, u32::MAX),
+            poll: None,
+            out: BTreeMap::new(),
+            requests: 0,
+            longest_delay_ms: [2, 40, 300][random.usize(..3)],
+        }
+    }
+}
+
+impl World {
+    pub fn queue_task(&mut self, task: Value) {
+        let now = self.gateway_time();
+        self.gateway.leases.handle_send(task, now);
+        self.serve(false);
+    }
+
+    pub fn replay(&mut self) {
+        self.gateway_time();
+        self.gateway.leases.handle_replay();
+        self.serve(false);
+    }
+
+    pub fn poll(&mut self, wait: Duration, deadline: Duration) {
+        self.abandon_poll();
+        self.gateway.requests += 1;
+        let (number, delay) = (self.gateway.requests, self.delay());
+        self.gateway.poll = Some((number, false));
+        self.while_alive(deadline, move |world| {
+            world.end_poll(number, Err(Failure::Timeout))
+        });
+        self.while_alive(delay, move |world| match world.faults.obstacle() {
+            _ if world.gateway.poll != Some((number, false)) => {}
+            Some(Failure::Timeout) => {}
+            Some(failure) => world.end_poll(number, Err(failure)),
+            None => {
+                world.gateway_time();
+                world.gateway.leases.handle_poll_opened();
+                world.gateway.poll = Some((number, true));
+                world.serve(wait.is_zero());
+                world.while_alive(wait, move |world| {
+                    world.serve(world.gateway.poll == Some((number, true)))
+                });
+            }
+        });
+    }
+
+    /// Answers the held poll, if there are tasks or it has been held for long enough.
+    fn serve(&mut self, is_overdue: bool) {
+        let (Some((number, true)), now) = (self.gateway.poll, self.gateway_time()) else {
+            return;
+        };
+        let tasks = self.gateway.leases.next_batch(usize::MAX, now);
+        if tasks.is_empty() && !is_overdue {
+            return;
+        }
+        self.drop_connection();
+        let tasks = tasks
+            .iter()
+            .map(|task| Served::parse(&task.to_string()).expect("a task"))
+            .collect();
+        let outcome = self.lose_now_and_then(Ok(Batch {
+            tasks,
+            ..Batch::default()
+        }));
+        let delay = self.delay();
+        self.while_alive(delay, move |world| world.end_poll(number, outcome));
+    }
+
+    fn end_poll(&mut self, number: u64, outcome: Result<Batch, Failure>) {
+        if self
+            .gateway
+            .poll
+            .is_some_and(|(awaited, _)| awaited == number)
+        {
+            self.drop_connection();
+            self.gateway.poll = None;
+            self.note_poll(outcome.as_ref().err());
+            self.tell(Event::Polled(outcome));
+        }
+    }
+
+    /// The bridge has stopped waiting for its poll.
+    pub fn abandon_poll(&mut self) {
+        if matches!(self.gateway.poll, Some((_, true))) {
+            self.check_abandoned_poll();
+        }
+        self.drop_connection();
+        self.gateway.poll = None;
+    }
+
+    /// The gateway stops holding the poll. The bridge is not told.
+    pub fn drop_connection(&mut self) {
+        let now = self.gateway_time();
+        if let Some((_, is_held @ true)) = &mut self.gateway.poll {
+            *is_held = false;
+            self.gateway.leases.handle_poll_closed(now);
+        }
+    }
+
+    /// The process has gone. What it had sent may still arrive.
+    pub fn hang_up(&mut self) {
+        self.drop_connection();
+        self.gateway.poll = None;
+        self.gateway.out.clear();
+    }
+
+    pub fn probe(&mut self) {
+        let delay = self.delay();
+        self.while_alive(delay, |world| {
+            world.tell(Event::Link(link::Event::Probed(
+                world.faults.obstacle().map_or(Ok(()), Err),
+            )))
+        });
+    }
+
+    pub fn send(&mut self, subject: Subject, request: Request) {
+        self.check_request(&request, self.gateway.out.len());
+        self.gateway.requests += 1;
+        let (number, there, back) = (self.gateway.requests, self.delay(), self.delay());
+        self.gateway.out.insert(number, subject);
+        self.after(there, move |world| {
+            let outcome = match world.faults.obstacle() {
+                Some(failure) => Err(failure),
+                None => {
+                    let response = world.respond(&request);
+                    world.lose_now_and_then(response)
+                }
+            };
+            let delay = if outcome == Err(Failure::Timeout) {
+                REQUEST_DEADLINE
+            } else {
+                back
+            };
+            world.after(delay, move |world| {
+                if let Some(subject) = world.gateway.out.remove(&number) {
+                    world.note_reply(&request, &outcome);
+                    world.tell(Event::Replied(subject, outcome));
+                }
+            });
+        });
+    }
+
+    pub fn interrupt_requests(&mut self) {
+        while let Some((_, subject)) = self.gateway.out.pop_first() {
+            self.tell(Event::Replied(
+                subject,
+                Err(Failure::Network("interrupted by a stop".to_owned())),
+            ));
+        }
+    }
+
+    fn respond(&mut self, request: &Request) -> Result<Response, Failure> {
+        let now = self.gateway_time();
+        Ok(match request {
+            Request::Ack { id, lease } => {
+                match self
+                    .gateway
+                    .leases
+                    .handle_ack(id.as_str(), json!({"lease_id": lease}), now)
+                {
+                    AckReply::Accepted | AckReply::Duplicate => Response::Accepted,
+                    AckReply::NotLeased | AckReply::StaleLease => Response::NotLeased,
+                }
+            }
+            Request::Result { id, outcome } => {
+                let body = match outcome {
+                    Outcome::Answer { body, .. } => Some(body),
+                    Outcome::Silence(_) | Outcome::Unusable => None,
+                };
+                if body.is_some_and(|body| self.worker.is_refused(id, body)) {
+                    self.count("refusals");
+                    return Ok(Response::Refused(Refusal {
+                        status: 422,
+                        name: None,
+                    }));
+                }
+                if self.gateway.leases.handle_result(id, &Value::Null, now)
+                    != Some(Effect::Recorded)
+                {
+                    return Ok(Response::Duplicate);
+                }
+                body.into_iter()
+                    .for_each(|body| self.post_in_room(self.worker.room_of(id), body));
+                Response::Accepted
+            }
+            Request::Message(message) => {
+                self.post_in_room(message.room.clone(), &message.body);
+                Response::Accepted
+            }
+            Request::Upload { room, path } => {
+                self.post_in_room(room.clone(), path);
+                Response::Accepted
+            }
+            Request::UploadText { room, text, .. } => {
+                self.post_in_room(room.clone(), text);
+                Response::Accepted
+            }
+            Request::Download { url, .. } if url.ends_with("lost") => {
+                return Err(Failure::Http {
+                    status: 502,
+                    retry_after: None,
+                });
+            }
+            Request::Download { .. } => Response::Saved {
+                path: "/media/file".into(),
+                size: 1,
+            },
+            Request::Agents => Response::Agents(
+                json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": DM}]}),
+            ),
+            Request::Members(_) => Response::Members(vec![AGENT.to_owned(), OWNER.to_owned()]),
+            Request::Heartbeat { .. } => Response::Accepted,
+        })
+    }
+
+    /// The gateway has acted, and the bridge may never learn of it.
+    fn lose_now_and_then<T>(&mut self, reply: Result<T, Failure>) -> Result<T, Failure> {
+        if !self.faults.are_on || !self.faults.loses_replies || !self.one_in(8) {
+            return reply;
+        }
+        self.count("lost replies");
+        let failures = [
+            Failure::Timeout,
+            Failure::Network("reset".to_owned()),
+            Failure::Http {
+                status: 504,
+                retry_after: None,
+            },
+        ];
+        Err(failures[self.random.usize(..failures.len())].clone())
+    }
+
+    fn gateway_time(&mut self) -> Duration {
+        self.gateway.leases.handle_timeout(self.real_time());
+        self.real_time()
+    }
+
+    fn delay(&mut self) -> Duration {
+        self.between(0, self.gateway.longest_delay_ms)
+    }
+}

@@ -1,0 +1,404 @@
+//! The daemon's work on the ledger and the workspace, on the model disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gateway_bridge_core::disk::{
+    Changes, Fault, FileMove, Findings, Known, Listing, Lists, Look, Lookup, MessageRecord, Place,
+    Presence, PutAway, Scan, Sight, Step, Survey,
+};
+use gateway_bridge_core::tasks::{End, Ending, Import, Listed, Phase, Reason, Task, TaskFiles};
+use gateway_bridge_core::text::tier_map::{Caps, Entries, Reading};
+use gateway_bridge_core::text::trust::Origin;
+use gateway_bridge_core::text::{names, proactive};
+use gateway_bridge_core::wire::ids::{Instance, LocalId};
+
+use crate::Defect;
+use crate::disk::Dir;
+use crate::gateway::AGENT;
+use crate::world::World;
+
+/// A commit is whole and durable, as SQLite promises.
+#[derive(Default)]
+pub struct Ledger {
+    pub tasks: BTreeMap<LocalId, Task>,
+    texts: BTreeMap<LocalId, String>,
+    pub messages: BTreeMap<String, MessageRecord>,
+    /// False until its first commit, and so until it has had the workspace's files imported.
+    is_written: bool,
+    staged_lists: Option<Lists>,
+}
+
+pub fn staged_name(id: &str) -> String {
+    format!(".{id}{}", names::STAGED)
+}
+
+fn local_id(text: &str) -> Option<LocalId> {
+    Instance::default().parse_local(text)
+}
+
+impl World {
+    pub fn survey(&self) -> Survey {
+        // Through its stored form, so that nothing survives that the real ledger would lose.
+        let stored = |task: &Task| {
+            serde_json::from_str(&serde_json::to_string(task).expect("JSON")).expect("a task")
+        };
+        let mut tasks: Vec<Task> = self
+            .ledger
+            .tasks
+            .values()
+            .filter(|task| !task.is_settled())
+            .map(stored)
+            .collect();
+        if self.options.defect == Some(Defect::TrustReadFromFiles) {
+            tasks.iter_mut().for_each(|task| {
+                task.origin = self.task_files(&task.id).origin.or(Some(Origin::default()))
+            });
+        }
+        let staged = self
+            .disk
+            .names(Dir::Tasks)
+            .filter_map(|name| name.strip_prefix('.')?.strip_suffix(names::STAGED));
+        Survey {
+            tasks,
+            import: (!self.ledger.is_written).then(|| self.import()),
+            messages: self.ledger.messages.values().cloned().collect(),
+            staged: staged.filter_map(local_id).collect(),
+            abandoned: self
+                .disk
+                .names(Dir::Results)
+                .filter(|name| proactive::parse_claim(name).is_some())
+                .map(str::to_owned)
+                .collect(),
+            agent_id: Some(AGENT.to_owned()),
+        }
+    }
+
+    fn import(&self) -> Import {
+        let read = |stem: &str| {
+            self.disk
+                .file(Dir::State, &format!("remote-task-{stem}.json"))
+                .map_or("", |file| &file.text)
+        };
+        let [in_flight, mentions] = ["inflight", "mentions"]
+            .map(|stem| serde_json::from_str::<BTreeSet<String>>(read(stem)).unwrap_or_default());
+        let dormant: BTreeMap<String, u64> =
+            serde_json::from_str(read("dormant")).unwrap_or_default();
+        let listed = in_flight
+            .iter()
+            .chain(dormant.keys())
+            .filter_map(|id| local_id(id))
+            .map(|id| Listed {
+                owner_mentioned: mentions.contains(id.as_str()),
+                ..Listed::new(id.clone(), None, self.task_files(&id))
+            });
+        Import {
+            listed: listed.collect(),
+            ..Import::default()
+        }
+    }
+
+    pub fn look_up(&self, Lookup(ids): &Lookup) -> Findings {
+        let known = |id: &LocalId| {
+            let is_forgotten = |task: &&Task| {
+                self.options.defect == Some(Defect::FinishedTasksForgotten) && task.is_settled()
+            };
+            let task = self
+                .ledger
+                .tasks
+                .get(id)
+                .filter(|task| !is_forgotten(task))
+                .cloned();
+            let mut files = self.task_files(id);
+            if task
+                .as_ref()
+                .is_some_and(|task| task.phase != Phase::Closed(End::Unknown))
+            {
+                files = TaskFiles {
+                    result: files.result,
+                    ..TaskFiles::default()
+                };
+            }
+            let is_resend_asked = self.disk.inode(Dir::Resends, id.as_str()).is_some();
+            Known {
+                task,
+                text: self.ledger.texts.get(id).cloned(),
+                files,
+                is_resend_asked,
+            }
+        };
+        Findings {
+            known: ids.iter().map(known).collect(),
+            agent_id: Some(AGENT.to_owned()),
+            local_time: "now".to_owned(),
+            caps: Caps {
+                reading: Reading::NoMap,
+                last_good: Entries::new(),
+                default: self.faults.cap,
+                owner: None,
+            },
+        }
+    }
+
+    pub fn queued_name(&self, id: &str) -> Option<&str> {
+        self.disk
+            .names(Dir::Tasks)
+            .find(|name| names::live_task_ids(name).any(|found| found == id))
+    }
+
+    fn task_files(&self, id: &LocalId) -> TaskFiles {
+        let queued = self
+            .queued_name(id.as_str())
+            .and_then(|name| self.disk.file(Dir::Tasks, name));
+        let archived = self.disk.file(Dir::TaskArchive, &id.file_name());
+        let has_result = |dir| {
+            self.disk
+                .names(dir)
+                .any(|name| names::archived_result_ids(name).any(|found| found == id.as_str()))
+        };
+        let age = |file: &crate::disk::File| self.unix_time() - file.modified;
+        TaskFiles {
+            is_queued: queued.is_some(),
+            is_archived: archived.is_some(),
+            origin: queued
+                .or(archived)
+                .and_then(|file| Origin::read(&file.text)),
+            archived_result: has_result(Dir::ResultArchive).then_some(End::Answered),
+            set_aside: has_result(Dir::Undelivered).then_some(Reason::Imported),
+            result: self
+                .disk
+                .stamp(Dir::Results, &id.file_name())
+                .zip(self.disk.file(Dir::Results, &id.file_name()).map(age)),
+            ..TaskFiles::default()
+        }
+    }
+
+    pub fn scan(&self, Scan { roll_call }: Scan) -> Listing {
+        let presence = |id: &LocalId| match (
+            self.queued_name(id.as_str()),
+            self.disk.file(Dir::TaskArchive, &id.file_name()),
+        ) {
+            (Some(_), _) => Presence::Queued,
+            (None, Some(file)) => Presence::Archived(self.unix_time() - file.modified),
+            (None, None) => Presence::Gone,
+        };
+        let is_in_place = |id: &LocalId| self.disk.inode(Dir::Results, &id.file_name()).is_some();
+        Listing {
+            names: self.disk.names(Dir::Results).map(str::to_owned).collect(),
+            resends: self
+                .disk
+                .names(Dir::Resends)
+                .filter_map(local_id)
+                .filter(is_in_place)
+                .collect(),
+            is_watched: self.process.can_watch,
+            presence: roll_call
+                .into_iter()
+                .map(|id| (id.clone(), presence(&id)))
+                .collect(),
+        }
+    }
+
+    pub fn look(&self, look: &Look) -> Sight {
+        let (Some(file), Some(stamp)) = (
+            self.disk.file(Dir::Results, &look.name),
+            self.disk.stamp(Dir::Results, &look.name),
+        ) else {
+            return Sight::Absent;
+        };
+        match look.time_to_wait(
+            stamp,
+            self.unix_time() - file.modified,
+            self.process.sees_writers.then_some(file.is_open),
+        ) {
+            wait if wait.is_zero() => Sight::Text(stamp, file.text.clone()),
+            wait => Sight::Unfinished(stamp, wait),
+        }
+    }
+
+    pub fn perform(&mut self, step: &Step) -> Result<(), Fault> {
+        self.between_steps()?;
+        let now = self.unix_time();
+        match step {
+            Step::Stage(id, text) => {
+                self.faults.use_queue()?;
+                self.disk
+                    .write(Dir::Tasks, &staged_name(id.as_str()), "", now);
+                self.faults.use_space()?;
+                self.disk
+                    .write(Dir::Tasks, &staged_name(id.as_str()), text, now);
+            }
+            Step::StageLists(lists) => {
+                self.faults.use_space()?;
+                self.ledger.staged_lists = Some(lists.clone());
+            }
+            Step::Sync(places) => places.iter().for_each(|place| self.sync(place)),
+            Step::Preserve(_) if self.options.defect == Some(Defect::AnswersNotSynced) => {}
+            Step::Preserve(names) => {
+                names
+                    .iter()
+                    .for_each(|name| self.disk.sync_file(Dir::Results, name));
+                self.disk.sync_dir(Dir::Results);
+            }
+            Step::Commit(changes) => self.commit(changes)?,
+            Step::ReplaceLists => self.replace_lists(),
+            Step::Publish(id) => {
+                self.faults.use_queue()?;
+                assert!(
+                    self.disk.rename(
+                        (Dir::Tasks, &staged_name(id.as_str())),
+                        (Dir::Tasks, &id.file_name())
+                    ),
+                    "{id} was never staged"
+                );
+                self.check_publication(id.as_str());
+                // With a hook, the agent sleeps until that wakes it.
+                if !self.process.has_hook || self.faults.may_lose_ledger {
+                    self.take_task(id.as_str());
+                }
+            }
+            Step::RemoveStaged(id) => self.disk.remove(Dir::Tasks, &staged_name(id.as_str())),
+            Step::ClearResend(id) => {
+                self.disk.remove(Dir::Resends, id.as_str());
+                self.disk.sync_dir(Dir::Resends);
+            }
+            Step::LeaveNote(_, note) => {
+                self.faults.use_space()?;
+                self.put_result(&note.name, &note.text);
+                self.disk.sync_file(Dir::Results, &note.name);
+                self.disk.sync_dir(Dir::Results);
+            }
+            Step::Claim { name, stamp, .. }
+                if self.disk.stamp(Dir::Results, name) != Some(*stamp) =>
+            {
+                return Err(Fault::Changed);
+            }
+            Step::Claim { name, claimed, .. } => {
+                _ = self
+                    .disk
+                    .rename((Dir::Results, name), (Dir::Results, claimed))
+            }
+            Step::HandBack { claimed, name } => {
+                _ = self
+                    .disk
+                    .rename((Dir::Results, claimed), (Dir::Results, name))
+            }
+            Step::PutAway(files) => self.put_away(files)?,
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self, place: &Place) {
+        let is_left_out = match self.options.defect {
+            Some(Defect::ArchivesNotSynced) => self.process.is_putting_away,
+            Some(Defect::MessagesNotRecorded) => {
+                matches!(place, Place::Results | Place::ResultArchive)
+            }
+            _ => false,
+        };
+        match place {
+            _ if is_left_out => {}
+            Place::Staged(id) => self.disk.sync_file(Dir::Tasks, &staged_name(id.as_str())),
+            Place::StagedLists => {}
+            Place::Result(name) => self.disk.sync_file(Dir::Results, name),
+            Place::Tasks => self.disk.sync_dir(Dir::Tasks),
+            Place::TaskArchive => self.disk.sync_dir(Dir::TaskArchive),
+            Place::Results => self.disk.sync_dir(Dir::Results),
+            Place::ResultArchive => self.disk.sync_dir(Dir::ResultArchive),
+            Place::Undelivered => self.disk.sync_dir(Dir::Undelivered),
+            Place::State => self.disk.sync_dir(Dir::State),
+        }
+    }
+
+    fn commit(&mut self, changes: &Changes) -> Result<(), Fault> {
+        self.faults.use_space()?;
+        let ledger = &mut self.ledger;
+        ledger.is_written = true;
+        for id in &changes.withdrawn {
+            ledger.tasks.remove(id);
+            ledger.texts.remove(id);
+        }
+        for task in &changes.tasks {
+            ledger.tasks.insert(task.id.clone(), task.clone());
+            if !task.phase.needs_text() {
+                ledger.texts.remove(&task.id);
+            }
+        }
+        ledger.texts.extend(changes.texts.iter().cloned());
+        ledger
+            .messages
+            .retain(|claimed, _| !changes.finished_messages.contains(claimed));
+        ledger.messages.extend(
+            changes
+                .messages
+                .iter()
+                .map(|record| (record.claimed.clone(), record.clone())),
+        );
+        // A failed sync leaves it unknown whether the commit will last.
+        self.fail_now_and_then()
+    }
+
+    fn replace_lists(&mut self) {
+        let Some(Lists(lists)) = self.ledger.staged_lists.take() else {
+            return;
+        };
+        for ((stem, ending), text) in Lists::NAMES.iter().zip(lists) {
+            let (name, text) = (
+                format!("{stem}{ending}"),
+                String::from_utf8(text).expect("JSON"),
+            );
+            if self
+                .disk
+                .file(Dir::State, &name)
+                .map_or(text.len() > 2, |file| file.text != text)
+            {
+                self.disk.create(Dir::State, &name, &text, self.unix_time());
+                self.disk.sync_file(Dir::State, &name);
+            }
+        }
+    }
+
+    fn put_away(&mut self, PutAway { task, file }: &PutAway) -> Result<(), Fault> {
+        self.process.is_putting_away = true;
+        if let Some(id) = task {
+            self.faults.use_archives()?;
+            if let Some(name) = self.queued_name(id.as_str()).map(str::to_owned) {
+                self.disk
+                    .rename((Dir::Tasks, &name), (Dir::TaskArchive, &id.file_name()));
+            }
+            self.between_steps()?;
+        }
+        let Some(FileMove {
+            name,
+            stem,
+            stamp,
+            ending,
+            ..
+        }) = file
+        else {
+            return Ok(());
+        };
+        let is_as_read = self
+            .disk
+            .stamp(Dir::Results, name)
+            .is_some_and(|found| stamp.is_none_or(|read| read.describes(found)));
+        let new_name = format!("{stem}-{}.txt", self.unix_time().as_nanos());
+        match ending {
+            _ if !is_as_read => {}
+            Ending::Closed(_) => {
+                _ = self
+                    .disk
+                    .rename((Dir::Results, name), (Dir::ResultArchive, &new_name))
+            }
+            Ending::SetAside(_)
+                if task
+                    .as_ref()
+                    .is_some_and(|id| self.disk.inode(Dir::Resends, id.as_str()).is_some()) => {}
+            Ending::SetAside(_) => {
+                self.disk.sync_file(Dir::Results, name);
+                self.disk
+                    .rename((Dir::Results, name), (Dir::Undelivered, &new_name));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! The clock, and the order in which things happen.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+use gateway_bridge_core::time::{Instant, Moment};
+
+use crate::checks::Checks;
+use crate::disk::Disk;
+use crate::faults::Faults;
+use crate::gateway::Gateway;
+use crate::process::Process;
+use crate::store::Ledger;
+use crate::worker::Worker;
+use crate::{Options, Tally};
+
+const EPOCH: Duration = Duration::from_secs(1_800_000_000);
+/// Many times what any run needs, so only a machine that spins reaches it.
+const MOST_STEPS: u64 = 200_000;
+/// Longer than every ladder and lease together.
+const TIME_TO_FINISH: Duration = Duration::from_secs(1500);
+
+type Deed = Box<dyn FnOnce(&mut World)>;
+
+pub struct World {
+    pub options: Options,
+    pub random: Rng,
+    /// How long the machine has been awake. Everything is scheduled by this.
+    pub awake: Duration,
+    pub asleep: Duration,
+    pub disk: Disk,
+    pub ledger: Ledger,
+    pub gateway: Gateway,
+    pub worker: Worker,
+    pub process: Process,
+    pub faults: Faults,
+    pub checks: Checks,
+    agenda: BTreeMap<(Duration, u64), Deed>,
+    scheduled: u64,
+    tally: Tally,
+}
+
+impl World {
+    pub fn new(seed: u64, options: Options) -> Self {
+        let mut random = Rng::with_seed(seed);
+        Self {
+            options,
+            awake: Duration::ZERO,
+            asleep: Duration::ZERO,
+            disk: Disk::default(),
+            ledger: Ledger::default(),
+            gateway: Gateway::new(&mut random),
+            worker: Worker::default(),
+            process: Process::new(&mut random),
+            faults: Faults::new(&mut random),
+            checks: Checks::default(),
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            tally: Tally::new(),
+            random,
+        }
+    }
+
+    pub fn run(mut self) -> Tally {
+        let span = self.between(2_000, 90_000);
+        self.plan_work(span);
+        self.plan_faults(span);
+        self.start_bridge();
+        self.run_until(span);
+        self.end_faults();
+        while let Some(unfinished) = self.unfinished() {
+            assert!(
+                self.awake < span + TIME_TO_FINISH,
+                "once the faults stopped, {unfinished}"
+            );
+            self.look_after_outbox();
+            self.run_until(self.awake + Duration::from_secs(4));
+        }
+        // Whatever would be done twice has now had the chance.
+        self.run_until(self.awake + Duration::from_secs(3));
+        self.check_the_end();
+        self.tally
+    }
+
+    fn run_until(&mut self, end: Duration) {
+        loop {
+            self.count("steps");
+            assert!(self.tally["steps"] < MOST_STEPS, "the bridge spins");
+            let next_deed = self
+                .agenda
+                .first_key_value()
+                .map_or(Duration::MAX, |((at, _), _)| *at);
+            let next_tick = self.process.deadline.unwrap_or(Duration::MAX);
+            self.awake = self.awake.max(next_deed.min(next_tick).min(end));
+            if next_deed.min(next_tick) > end {
+                return;
+            } else if next_tick < next_deed {
+                self.tick();
+            } else if let Some((_, deed)) = self.agenda.pop_first() {
+                deed(self);
+            }
+            self.check_status();
+        }
+    }
+
+    pub fn after(&mut self, delay: Duration, deed: impl FnOnce(&mut Self) + 'static) {
+        self.scheduled += 1;
+        self.agenda
+            .insert((self.awake + delay, self.scheduled), Box::new(deed));
+    }
+
+    /// The gateway's time, which goes on while the machine sleeps.
+    pub fn real_time(&self) -> Duration {
+        self.awake + self.asleep
+    }
+
+    pub fn unix_time(&self) -> Duration {
+        EPOCH + self.real_time()
+    }
+
+    pub fn moment(&self) -> Moment {
+        Moment {
+            steady: Instant::ORIGIN + self.awake,
+            wall: self.unix_time().as_secs_f64(),
+        }
+    }
+
+    /// A span of so many milliseconds, at random.
+    pub fn between(&mut self, least: u64, most: u64) -> Duration {
+        Duration::from_micros(self.random.u64(least * 1000..=most * 1000))
+    }
+
+    pub fn one_in(&mut self, count: u32) -> bool {
+        self.random.u32(..count) == 0
+    }
+
+    pub fn count(&mut self, what: &'static str) {
+        *self.tally.entry(what).or_default() += 1;
+    }
+
+    pub fn trace(&self, line: impl FnOnce() -> String) {
+        if self.options.trace {
+            println!("{:10.4}  {}", self.real_time().as_secs_f64(), line());
+        }
+    }
+}

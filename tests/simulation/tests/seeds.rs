@@ -1,0 +1,51 @@
+//! A sample of the simulation, and the proof that it can fail. `.ci/simulation` runs more seeds.
+
+use bridge_simulation::{Defect, Options, run, run_all};
+
+#[test]
+fn every_promise_holds_under_every_kind_of_fault() {
+    let tally = run_all(0..500, Options::default()).unwrap();
+    let faults = [
+        "kills",
+        "power cuts",
+        "stops",
+        "full disks",
+        "lost replies",
+        "replays",
+        "revocations",
+        "sleeps",
+        "resends",
+        "lost ledgers",
+    ];
+    assert!(
+        faults.iter().all(|fault| tally.get(fault) > Some(&10)),
+        "{tally:#?}"
+    );
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    for seed in 0..20 {
+        assert_eq!(run(seed, Options::default()), run(seed, Options::default()));
+    }
+}
+
+#[test]
+fn each_fault_that_is_put_back_is_found() {
+    for (defect, words) in [
+        (Defect::AnswersNotSynced, "a power cut took it"),
+        (Defect::ArchivesNotSynced, "queue"),
+        (Defect::MessagesNotRecorded, "posted twice"),
+        (Defect::FinishedTasksForgotten, "given to the agent twice"),
+        (Defect::TrustReadFromFiles, "trust does not allow"),
+    ] {
+        let options = Options {
+            defect: Some(defect),
+            ..Options::default()
+        };
+        assert!(
+            (0..3000).any(|seed| run(seed, options).is_err_and(|broken| broken.contains(words))),
+            "{defect:?}"
+        );
+    }
+}
