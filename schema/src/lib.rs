@@ -328,6 +328,9 @@ pub struct Runtime {
     pub core_confirmed: u64,
     /// Always 0.
     pub legacy_sends: u64,
+    /// The script through which a host started the writer, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entrypoint: Option<String>,
 }
 
 /// The JSON Schema of [`Status`], as checked in at `schema/gateway-status.schema.json`.

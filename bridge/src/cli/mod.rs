@@ -13,6 +13,7 @@ mod run;
 mod sandbox;
 mod service;
 mod setup;
+mod shim;
 mod status;
 mod tasks;
 mod witness;
@@ -63,6 +64,7 @@ enum Command {
     Bugreport(bugreport::Args),
     Service(service::Args),
     Retire(retire::Args),
+    Shim(shim::Args),
     Sandbox(sandbox::Args),
     Witness(witness::Args),
     Completions(completions::Args),
@@ -92,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Outbox(args) => outbox::run(args, env),
         Command::Service(args) => service::run(args, env),
         Command::Retire(args) => retire::run(args, env),
+        Command::Shim(args) => shim::run(args),
         Command::Sandbox(args) => sandbox::run(args),
         Command::Witness(args) => witness::run(args),
         Command::Completions(args) => completions::run(args),

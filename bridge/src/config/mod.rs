@@ -8,6 +8,7 @@ mod env;
 pub mod env_file;
 pub(crate) mod exec;
 mod hook;
+mod host;
 mod identity;
 mod proxy;
 mod review;
@@ -81,6 +82,12 @@ pub struct Settings {
     pub prune_after: Option<Duration>,
     /// Attachments.
     pub media: MediaSettings,
+    /// Directories besides the results' whose files may be attached.
+    pub attach_roots: Vec<PathBuf>,
+    /// The script through which a host started the bridge.
+    pub entrypoint: Option<PathBuf>,
+    /// This machine's name in the lock record, if it is not the host name.
+    pub host_label: Option<String>,
     /// What `~` stands for in an attachment's path.
     pub home: Option<PathBuf>,
     /// Whether to refuse to run beside another poller.
@@ -172,6 +179,9 @@ impl Settings {
                 directory: storage::media_directory(env, &workspace),
                 max_bytes: env.whole_or("REMOTE_MEDIA_MAX_BYTES", 0, 25 << 20)?.into(),
             },
+            attach_roots: host::attach_roots(env, &workspace),
+            entrypoint: host::entrypoint(env),
+            host_label: host::label(env),
             home: env.home(),
             exclusive: !env.is_off("SUTANDO_BRIDGE_LOCK"),
             supervised: env.text("SUTANDO_SUPERVISED").is_some(),

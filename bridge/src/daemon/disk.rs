@@ -16,6 +16,7 @@ use super::records::Records;
 use crate::clock;
 use crate::config::Settings;
 use crate::os::files;
+use crate::workspace::envelope::Stamper;
 use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
 use crate::workspace::{Workspace, downloads, lists, undelivered};
@@ -25,6 +26,7 @@ pub struct Disk {
     pub records: Records,
     lists: Option<lists::Writer>,
     tier_file: Option<TierFile>,
+    stamper: Stamper,
     /// Kept open until the next job ends, when nothing waits for their blocks to be freed.
     replaced: Vec<File>,
 }
@@ -36,6 +38,7 @@ impl Disk {
             records,
             lists: None,
             tier_file: None,
+            stamper: Stamper::default(),
             replaced: Vec::new(),
         }
     }
@@ -94,7 +97,7 @@ impl Disk {
                     Ok(false) => return Err(Fault::Changed),
                     outcome => outcome.map(drop).map_err(files::at(&workspace.results)),
                 },
-                Step::Stage(id, text) => stage(workspace, id, text),
+                Step::Stage(id, text) => stage(workspace, id, &self.stamper.apply(workspace, text)),
                 Step::StageLists(new) => lists.stage(new),
                 Step::Sync(places) => sync(workspace, places, lists),
                 Step::Preserve(names) => {

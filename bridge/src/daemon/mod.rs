@@ -192,7 +192,10 @@ impl Daemon {
         } = self;
         let now = clock.now();
         let timeline = Timeline::starting(now);
-        let fixed = publisher::fixed_fields(&settings.workspace, locks.writer_lock(), now);
+        let mut fixed = publisher::fixed_fields(&settings.workspace, locks.writer_lock(), now);
+        if let (Some(runtime), Some(script)) = (&mut fixed.runtime, &settings.entrypoint) {
+            runtime.entrypoint = Some(script.to_string_lossy().into_owned());
+        }
         let writer = Writer::of(&serde_json::to_value(&fixed).unwrap_or_default());
         let records = Records::new(settings.clone(), writer.name, last_writer);
         let mut bridge = Bridge::new(core_settings(&settings), memory, timeline.moment(now));

@@ -26,13 +26,17 @@ impl PollerLocks {
                 credential: Shared::default(),
             });
         }
-        Self::of_workspace(&settings.workspace, now)
+        Self::of_workspace(&settings.workspace, settings.host_label.clone(), now)
     }
 
-    /// The right to write the workspace's status file.
-    pub fn of_workspace(workspace: &Workspace, now: f64) -> Result<Self, LockError> {
+    /// The right to write the workspace's status file. `label` names this machine in place of its host name.
+    pub fn of_workspace(
+        workspace: &Workspace,
+        label: Option<String>,
+        now: f64,
+    ) -> Result<Self, LockError> {
         let status = StatusLock::acquire(workspace)?;
-        let lease = Lease::acquire(workspace, Some(status.name.clone()), now)?;
+        let lease = Lease::acquire_as(label, workspace, Some(status.name.clone()), now)?;
         Ok(Self {
             status: Some(status),
             lease: Some(lease),

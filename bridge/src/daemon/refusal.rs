@@ -111,7 +111,7 @@ fn record(
             &mut Vec::new(),
         );
     };
-    match PollerLocks::of_workspace(workspace, now.wall) {
+    match PollerLocks::of_workspace(workspace, None, now.wall) {
         Ok(locks) => {
             write(locks.writer_lock());
             locks.release();

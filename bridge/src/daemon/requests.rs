@@ -14,6 +14,7 @@ use crate::os::files;
 use crate::os::threads::blocking;
 use crate::workspace::attachment::{self, Unfit};
 use crate::workspace::downloads::{self, Partial};
+use crate::workspace::envelope;
 
 /// Each is a promise, so none is listed that the bridge does not keep.
 const CAPABILITIES: [&str; 5] = [
@@ -48,9 +49,11 @@ pub async fn make(
         }
         Request::Upload { room, path } => {
             let open = move || {
+                let results = std::slice::from_ref(&settings.workspace.results);
                 attachment::open(
                     &path,
-                    &settings.workspace.results,
+                    &[results, &settings.attach_roots].concat(),
+                    Some(&envelope::key_file(&settings.workspace)),
                     settings.home.as_deref(),
                     settings.media.max_bytes,
                 )

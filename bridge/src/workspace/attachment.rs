@@ -3,6 +3,7 @@
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
@@ -68,24 +69,31 @@ pub fn load(
         let file_name = file.file_name;
         Ok(Attachment { file_name, bytes })
     };
-    open(written_path, results_dir, home, max_bytes)
-        .and_then(read)
-        .map_err(|(Unfit::ForGood(why) | Unfit::ForNow(why))| why)
+    open(
+        written_path,
+        &[results_dir.to_owned()],
+        None,
+        home,
+        max_bytes,
+    )
+    .and_then(read)
+    .map_err(|(Unfit::ForGood(why) | Unfit::ForNow(why))| why)
 }
 
-/// Opens a file that a marker names, if it may be sent. Blocks.
+/// Opens a file that a marker names, if it may be sent. The file `secret` may not, under any name. Blocks.
 pub(crate) fn open(
     written_path: &str,
-    results_dir: &Path,
+    roots: &[PathBuf],
+    secret: Option<&Path>,
     home: Option<&Path>,
     max_bytes: u64,
 ) -> Result<Opened, Unfit> {
     let path = expand_home(written_path, home)
         .canonicalize()
         .map_err(reason)?;
-    let is_allowed = results_dir
-        .canonicalize()
-        .is_ok_and(|results| path.starts_with(results))
+    let is_allowed = roots
+        .iter()
+        .any(|root| root.canonicalize().is_ok_and(|root| path.starts_with(root)))
         || SCRATCH_PREFIXES
             .iter()
             .any(|prefix| path.as_os_str().as_bytes().starts_with(prefix.as_bytes()));
@@ -94,6 +102,10 @@ pub(crate) fn open(
     }
     let file = open_without_links(&path).map_err(reason)?;
     let found = file.metadata().map_err(reason)?;
+    let secret = secret.and_then(|secret| secret.metadata().ok());
+    if secret.is_some_and(|secret| (secret.dev(), secret.ino()) == (found.dev(), found.ino())) {
+        return Err(Unfit::ForGood("path not allowlisted".to_owned()));
+    }
     if !found.is_file() {
         return Err(Unfit::ForGood("not a regular file".to_owned()));
     }

@@ -51,6 +51,16 @@ impl Lease {
         writer_lock: Option<WriterLock>,
         now: f64,
     ) -> Result<Self, LockError> {
+        Self::acquire_as(None, workspace, writer_lock, now)
+    }
+
+    /// The same, with `label` as this machine's name.
+    pub(crate) fn acquire_as(
+        label: Option<String>,
+        workspace: &Workspace,
+        writer_lock: Option<WriterLock>,
+        now: f64,
+    ) -> Result<Self, LockError> {
         let pid = std::process::id();
         let lease = Self {
             path: path(workspace),
@@ -58,7 +68,7 @@ impl Lease {
             workspace: workspace.root().to_owned(),
             me: Holder {
                 pid,
-                host: process::host(),
+                host: label.unwrap_or_else(process::host),
                 proc_start: process::start_mark(pid),
                 writer_lock,
                 ..Holder::default()
@@ -86,9 +96,7 @@ impl Lease {
         if self.recorded.load(Ordering::Relaxed) {
             return self.write_unless(now, |holder| !holder.is(&self.me));
         }
-        self.write_unless(now, |holder| {
-            holder.still_holds(&self.me, now, is_that_process)
-        })?;
+        self.write_unless(now, |holder| holder.keeps_out(&self.me, now))?;
         self.recorded.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -145,10 +153,19 @@ pub fn living_holder(workspace: &Workspace, now: f64) -> Option<Holder> {
         host: process::host(),
         ..Holder::default()
     };
-    holder(workspace).filter(|holder| holder.still_holds(&me, now, is_that_process))
+    holder(workspace).filter(|holder| holder.keeps_out(&me, now))
 }
 
 impl Holder {
+    fn keeps_out(&self, me: &Self, now: f64) -> bool {
+        let mut me = me.clone();
+        // Inside sutando, a record has this machine's label in place of its host name.
+        if self.host != me.host {
+            me.host = gateway_classifier::heartbeat::host_label();
+        }
+        self.still_holds(&me, now, is_that_process)
+    }
+
     fn still_holds(&self, me: &Self, now: f64, is_that_process: impl Fn(&Self) -> bool) -> bool {
         let retained = !self.retained.is_null() && self.retained != false;
         // Holding its lock proves it dead, even across containers with other names and ids.

@@ -2,6 +2,7 @@
 
 pub(crate) mod attachment;
 pub(crate) mod downloads;
+pub(crate) mod envelope;
 pub mod history;
 pub mod lease;
 pub(crate) mod lists;

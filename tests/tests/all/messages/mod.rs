@@ -10,6 +10,7 @@ mod proactive;
 mod prune;
 mod result_vectors;
 mod rig;
+mod sutando;
 mod task_vectors;
 mod transfers;
 mod trust;

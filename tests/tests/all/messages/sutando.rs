@@ -1,0 +1,185 @@
+//! The shims, the stamp and the host label, in a stand-in for sutando's layout.
+#![expect(clippy::unwrap_used, reason = "a helper that panics fails its test")]
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use bridge_tests::site::{Process, Site, eventually, until};
+use remote_gateway_bridge::clock::{Clock, SystemClock};
+use serde_json::json;
+
+use super::gateway::{Route, task};
+use super::rig::Rig;
+use crate::BRIDGE;
+
+const SHIM: &str = "sutando/src/remote-gateway-bridge.py";
+const WORKSPACE: &str = "work: space";
+const KEY_FILE: &str = "state/auth/task-hmac.key";
+const KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
+/// Checks a task file's stamp with Python's own HMAC.
+const VERIFY: &str = "import hmac, sys
+first, stamp, rest = open(sys.argv[1], 'rb').read().split(b'\\n', 2)
+tag = hmac.new(bytes.fromhex(sys.argv[2]), first + b'\\n' + rest, 'sha256').hexdigest()
+assert stamp.decode() == 'envelope_hmac: v1:' + tag";
+
+/// Writes a shim that runs `binary` by a path which would break out of a careless string.
+fn install(site: &Site, which: &str, binary: &str, at: &str) {
+    let link = site.path("a \"b' \\n\n{é} $(c) @BINARY@");
+    symlink(binary, &link).unwrap();
+    let mut shim = site.command(BRIDGE);
+    let printed = shim.args(["shim", which, "--binary"]).arg(link).output();
+    site.write(at, printed.unwrap().stdout);
+}
+
+fn python(site: &Site, args: &[impl AsRef<OsStr>]) -> Command {
+    // A version manager's launcher needs the real home, so ask for the interpreter itself.
+    let asked = Command::new("python3")
+        .args(["-c", "import sys; print(sys.executable, end='')"])
+        .output();
+    let mut command = site.command(String::from_utf8(asked.unwrap().stdout).unwrap());
+    command.args(args);
+    command
+}
+
+fn command_line(process: &Process) -> String {
+    if let Ok(line) = fs::read_to_string(format!("/proc/{}/cmdline", process.pid())) {
+        return line.replace('\0', " ").trim().to_owned();
+    }
+    let pid = process.pid().to_string();
+    let listed = Command::new("ps")
+        .args(["-wwo", "args=", "-p", &pid])
+        .output();
+    String::from_utf8_lossy(&listed.unwrap().stdout)
+        .trim()
+        .to_owned()
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn the_bridge_shim_serves_the_hosts_workspace_under_the_hosts_name() {
+    let rig = Rig::new().await;
+    let inside = |path: &str| format!("{WORKSPACE}/{path}");
+    rig.write(
+        "sutando/scripts/sutando-config.sh",
+        format!("[ \"$1\" = workspace ] && echo \"$HOME/{WORKSPACE}\""),
+    );
+    for file in ["notes/a.md", "docs/b.md", "private/c.md"] {
+        rig.write(&inside(file), "text");
+    }
+    install(&rig, "bridge", BRIDGE, SHIM);
+    let mut bridge = rig.spawn(python(&rig, &[SHIM]));
+
+    let text = format!(
+        "[remote-media: {}/v1/media/ok name=a.txt]",
+        rig.gateway.url()
+    );
+    rig.queue(&task("task-1", &text)).await;
+    let file = eventually("the task", || rig.read(&inside("tasks/task-1.txt"))).await;
+    assert!(file.contains(&inside("data/remote-media/")), "{file}");
+    assert!(!file.contains("envelope_hmac") && !rig.path(&inside(KEY_FILE)).exists());
+
+    let script = rig.path(SHIM).canonicalize().unwrap();
+    assert_eq!(Path::new(&command_line(&bridge)), script);
+    let status = || rig.json(&inside("state/gateway-status.json"));
+    until("the status", || status()["state"] == "serving").await;
+    assert_eq!(status()["runtime"]["entrypoint"], json!(script));
+
+    let markers = ["notes/a.md", "docs/b.md", "private/c.md"]
+        .map(|file| format!("[file: ~/{}]", inside(file)));
+    rig.write(&inside("results/task-1.txt"), markers.join("\n") + "\nhere");
+    let answer = rig.request(Route::Result, "task-1").await.to_string();
+    assert!(answer.contains("c.md (path not allowlisted)"), "{answer}");
+    assert_eq!(rig.gateway.seen(&[Route::Upload]).len(), 2);
+    assert_eq!(bridge.stop().await, Some(0));
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn the_bridge_shim_guesses_no_workspace() {
+    let rig = Rig::new().await;
+    install(&rig, "bridge", BRIDGE, SHIM);
+    for script in ["echo \"$HOME\"; exit 1", "true"] {
+        rig.write("sutando/scripts/sutando-config.sh", script);
+        let mut bridge = rig.spawn(python(&rig, &[SHIM]));
+        assert_eq!(bridge.exit_code().await, Some(1));
+        assert!(bridge.log().contains("named no workspace"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn the_watch_shim_keeps_the_command_line_that_the_launcher_looks_for() {
+    let site = Site::default();
+    let line =
+        "src/core-input-watch.py --socket none.sock --tmux /bin/false --no-gateway --out out.json";
+    let args: Vec<_> = line.split(' ').collect();
+    let watcher = env!("CARGO_BIN_EXE_input-watch-under-test");
+    install(&site, "watch", watcher, args[0]);
+    let watcher = site.spawn(python(&site, &args));
+    until("the watcher's file", || site.path("out.json").exists()).await;
+    assert_eq!(command_line(&watcher), line);
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn a_task_is_stamped_while_the_key_is_good_and_the_key_never_leaves() {
+    let mut rig = Rig::new().await;
+    rig.write(KEY_FILE, &KEY[1..]);
+    rig.set("REMOTE_BRIDGE_ATTACH_ROOTS", "state");
+    rig.start();
+    rig.queue(&task("task-1", "hello")).await;
+    assert!(!rig.until_task("task-1").await.contains("envelope_hmac"));
+    until("a warning", || rig.log().contains("not 64 hex digits")).await;
+
+    rig.write(KEY_FILE, format!("{KEY}\n"));
+    rig.queue(&task("task-2", "héllo\nagain")).await;
+    rig.until_task("task-2").await;
+    let mut verify = python(&rig, &["-c", VERIFY, "tasks/task-2.txt", KEY]);
+    assert!(verify.status().unwrap().success());
+
+    fs::hard_link(rig.path(KEY_FILE), rig.path("results/linked")).unwrap();
+    let answer = format!("here [file: ~/{KEY_FILE}] [file: ~/results/linked]");
+    rig.write("results/task-2.txt", answer);
+    let answer = rig.request(Route::Result, "task-2").await.to_string();
+    assert_eq!(answer.matches("not allowlisted").count(), 2, "{answer}");
+    assert!(rig.gateway.seen(&[Route::Upload]).is_empty() && !rig.log().contains(&KEY[1..]));
+}
+
+#[tokio::test]
+async fn a_stamped_task_is_read_back_with_no_ledger_and_by_exec() {
+    let mut rig = Rig::new().await;
+    rig.write(KEY_FILE, KEY);
+    rig.start();
+    rig.queue(&task("task-1", "hello")).await;
+    assert!(rig.until_task("task-1").await.contains("envelope_hmac"));
+    rig.kill();
+    let mut ledger = rig.list("state");
+    ledger.retain(|name| name.contains("ledger"));
+    assert!(!ledger.is_empty());
+    for name in ledger {
+        fs::remove_file(rig.path("state").join(name)).unwrap();
+    }
+
+    // Only the owner's task reaches the command bare.
+    let mut run = rig.command(BRIDGE);
+    run.args(["run", "--exec", "cat"]);
+    let _bridge = rig.spawn(run);
+    assert_eq!(rig.request(Route::Result, "task-1").await["body"], "hello");
+}
+
+#[tokio::test]
+async fn a_dead_bridges_lock_under_the_host_label_is_taken_at_once() {
+    const LOCK: &str = "state/locks/gateway-bridge.lock";
+    let mut rig = Rig::new().await;
+    let dead = json!({"pid": i32::MAX, "host": "the-label", "heartbeat_at": SystemClock.unix_now() as u64});
+    rig.write(LOCK, dead.to_string());
+    assert_eq!(rig.spawn(rig.command(BRIDGE)).exit_code().await, Some(75));
+
+    rig.set("SUTANDO_HOST_LABEL", "the-label");
+    rig.start();
+    rig.until_state("serving").await;
+    assert_eq!(rig.json(LOCK)["host"], "the-label");
+}
