@@ -34,7 +34,7 @@ pub fn of(metric: Metric) -> &'static [Target] {
         Metric::IdleMemory => &[TimesBetter(3.0)],
         Metric::IdleCpu | Metric::InputWatch => &[TimesBetter(5.0)],
         Metric::IdleWakeUps => &[BelowPython],
-        Metric::OneTaskP50 => &[TimesBetter(15.0)],
+        Metric::OneTaskP50 => &[TimesBetter(30.0)],
         Metric::Archive => &[
             TimesBetter(30.0),
             NearOwn(1.5, Metric::OneTaskP50, "an empty archive"),

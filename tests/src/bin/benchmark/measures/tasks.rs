@@ -16,6 +16,8 @@ use crate::worker::{self, Publishing};
 
 /// What each request waits in a burst, as on a real network.
 const REQUEST_DELAY: Duration = Duration::from_millis(20);
+/// One room's answers go out one at a time, to keep their order. That would measure only the delay.
+const BURST_ROOMS: usize = 50;
 const BURST_LIMIT: Duration = Duration::from_secs(60);
 /// After the last answer, so that archiving counts towards the CPU time.
 const WIND_DOWN: Duration = Duration::from_millis(250);
@@ -119,7 +121,11 @@ async fn all_at_once(bridge: &Program, count: usize) -> anyhow::Result<Burst> {
     let _worker = worker::start(rig.site.root(), Publishing::ByRename)?;
     let before = rig.usage()?;
     rig.sandbox.set_delay(REQUEST_DELAY);
-    rig.sandbox.send_batch((0..count).map(|_| new_task()));
+    rig.sandbox.send_batch((0..count).map(|index| {
+        let mut task = new_task();
+        task["channel_id"] = format!("!room-{}:sandbox.invalid", index % BURST_ROOMS).into();
+        task
+    }));
     let finished = rig
         .within(BURST_LIMIT, |sandbox| sandbox.counts().answered == count)
         .await?;
