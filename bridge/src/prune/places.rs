@@ -156,12 +156,13 @@ impl Entry {
             }
             Place::Results => stem
                 .or(proactive::parse_claim(name).map(|(stem, _)| stem))
+                .or(names::meant_result_id(name))
                 .into_iter()
                 .collect(),
             Place::ResultArchive => names::archived_result_ids(name).collect(),
             Place::Undelivered | Place::Reasons => vec![undelivered::parse_name(name).0],
             Place::Records | Place::Held => vec![name],
-            Place::Stderr => stem.into_iter().collect(),
+            Place::Stderr => stem.or(name.strip_suffix(".exec")).into_iter().collect(),
         };
         // The bridge puts a time on the name of each message that it archives. Other programs may not.
         let is_done_with = match self.place {

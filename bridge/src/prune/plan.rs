@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use gateway_bridge_core::tasks::{End, Phase, Task, TaskFiles};
+use gateway_bridge_core::text::proactive;
 use gateway_bridge_core::wire::ids::LocalId;
 
 use super::attachments;
@@ -186,8 +187,9 @@ impl Judge<'_> {
         let recorded = self.ledger.task(id)?;
         let has = |wanted: &dyn Fn(&Entry) -> bool| entries.iter().any(|entry| wanted(entry));
         let is_in = |place| has(&|entry| entry.place == place);
-        let is_being_sent =
-            has(&|entry| entry.place == Place::Results && !entry.file.name().ends_with(".txt"));
+        let is_being_sent = has(&|entry| {
+            entry.place == Place::Results && proactive::parse_claim(entry.file.name()).is_some()
+        });
         if self.listed.contains(id.as_str())
             || recorded
                 .as_ref()

@@ -31,7 +31,7 @@ pub fn archived_result_ids(name: &str) -> impl Iterator<Item = &str> {
 /// The id that a worker would have meant by a name in the results directory, were the file an answer.
 ///
 /// Attachments and half-written files lie there too, so only the endings of plain text count.
-pub(crate) fn meant_result_id(name: &str) -> Option<&str> {
+pub fn meant_result_id(name: &str) -> Option<&str> {
     const ENDINGS: [&str; 5] = ["txt", "md", "markdown", "text", "result"];
     let mut stem = name.strip_prefix("result-").unwrap_or(name).trim();
     while let Some((rest, ending)) = stem.rsplit_once('.')

@@ -145,9 +145,11 @@ async fn beside_a_running_bridge_it_leaves_no_byte_of_a_task_but_its_id() {
         "gateway-ledger.damaged-wal",
         "remote-task-uploads/task-2",
         "remote-task-held/task-3",
+        "task-stderr/task-4.exec",
     ] {
         rig.write(&format!("state/{path}"), MARKER);
     }
+    rig.write("results/task-5.md", MARKER);
 
     let before = marked(&rig);
     assert!(
