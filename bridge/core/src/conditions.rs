@@ -37,6 +37,8 @@ pub enum Code {
     TierMap,
     /// The last wake hook to end did not start, or failed.
     HookFailing,
+    /// The last run of the command that answers tasks failed.
+    CommandFailing,
     /// The agent has not answered a task in time.
     TaskOverdue,
     /// A task's result stays blank.
@@ -70,7 +72,7 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 20] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
@@ -83,6 +85,7 @@ impl Code {
         Self::PollUnreadable,
         Self::TierMap,
         Self::HookFailing,
+        Self::CommandFailing,
         Self::TaskOverdue,
         Self::BlankResult,
         Self::MisnamedResult,
@@ -161,6 +164,12 @@ impl Code {
                 0,
                 "`remote-gateway-bridge tasks ID` shows what it printed. Mend REMOTE_TASK_ON_TASK: the next hook that succeeds ends this.",
                 "the wake hook works again",
+            ),
+            Self::CommandFailing => kind(
+                "exec_failing",
+                0,
+                "`remote-gateway-bridge tasks ID` shows what it printed. Mend the --exec command: its next answer ends this.",
+                "the --exec command answers again",
             ),
             Self::TaskOverdue => kind(
                 "task_overdue",

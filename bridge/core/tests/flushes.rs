@@ -74,6 +74,7 @@ fn three_flushes_lie_between_a_poll_reply_and_its_first_ack() {
             ack_cooldown: Duration::ZERO,
             scan_every: None,
             has_hook: false,
+            has_command: false,
             prune_after: None,
             has_notify: false,
             overdue_after: None,

@@ -125,10 +125,12 @@ fn serve(env: Env, log: &Log, is_launchd: bool) -> Result<Exit, StartError> {
     let exit = runtime.block_on(async {
         // Before the locks are taken, so that no signal ends the process while it holds them.
         let stop = stop_signal().context("cannot listen for signals")?;
-        let (daemon, exec) = start(env, log).await?;
+        let (mut daemon, exec) = start(env, log).await?;
         log.set_file_only(is_launchd);
-        let (settings, gateway) = daemon.surroundings();
-        let mut worker = exec.map(|exec| Worker::start(exec, settings, gateway));
+        let mut worker = exec.map(|exec| {
+            let (settings, gateway, report) = daemon.join_worker();
+            Worker::start(exec, settings, gateway, report)
+        });
         // The worker goes first, so that the bridge can still tell the senders of what was cut short.
         let stop = async {
             stop.await;

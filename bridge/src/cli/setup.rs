@@ -12,12 +12,12 @@ use super::{exec, remark};
 use crate::clock::SystemClock;
 use crate::config::agent::Agent;
 use crate::config::env_file::EnvFile;
-use crate::config::exec::Exec;
+use crate::config::exec::{COMMAND, Exec, TIER};
 use crate::config::{Env, Settings, editing, token};
 use crate::gateway::Gateway;
 use crate::operate::doctor;
 use crate::operate::terminal::{Palette, command_for, inert, json_line};
-use crate::os::files::SETTINGS_LIMIT;
+use crate::os::files::{self, SETTINGS_LIMIT};
 
 const WHERE_FROM: &str = "A token comes from whoever runs your gateway: for AG2 Space, from its Agent Portal. It looks \
                           like https://<gateway>/relay|<secret>. With no account, `remote-gateway-bridge sandbox` \
@@ -71,11 +71,11 @@ fn set_up(args: Args, env: Env) -> anyhow::Result<(String, u8)> {
         ("REMOTE_TASK_URL", None),
         ("AG2_REMOTE_URL", None),
     ];
-    changes.extend(
-        args.exec
-            .settings()
-            .map(|(name, value)| (name, Some(value))),
-    );
+    for (name, value) in args.exec.settings() {
+        // A lowered tier was for the command that is being replaced.
+        changes.extend((name == COMMAND).then_some((TIER, None)));
+        changes.push((name, Some(value)));
+    }
     // The checks would pass with it, and the next shell would fail without.
     if let Some(roots) = env.variable_text("SSL_CERT_FILE") {
         let roots = Path::new(&roots)
@@ -83,6 +83,8 @@ fn set_up(args: Args, env: Env) -> anyhow::Result<(String, u8)> {
             .map_or(roots, |path| path.display().to_string());
         changes.push(("SSL_CERT_FILE", Some(roots)));
     }
+    let before = files::read_text(&path, SETTINGS_LIMIT)
+        .with_context(|| format!("cannot read {}", path.display()))?;
     save(&changes)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -90,10 +92,19 @@ fn set_up(args: Args, env: Env) -> anyhow::Result<(String, u8)> {
         .build()?;
     let saved = || env.for_agent(Some(&agent));
     let findings = runtime.block_on(doctor::examine(saved()));
-    if findings.accepts_token()
-        && let Some(id) = runtime.block_on(only_agent(saved()))
-    {
-        save(&[("AGENT_MXID", Some(id))])?;
+    let mut what_was_done = "Saved the token in";
+    if let Some(before) = before.filter(|_| findings.rejects_token()) {
+        editing::replace(&path, &before)
+            .with_context(|| format!("cannot restore {}", path.display()))?;
+        what_was_done = "The gateway refused the token, so nothing has changed in";
+    } else if findings.accepts_token() {
+        match runtime.block_on(only_agent(saved())) {
+            Some(id) => save(&[("AGENT_MXID", Some(id))])?,
+            None if saved().is_from_file("AGENT_MXID") => remark(
+                "note: AGENT_MXID stays in the config file. Change it if this token is another agent's",
+            ),
+            None => {}
+        }
     }
 
     let steps = next_steps(&env, &agent, findings.ok);
@@ -107,7 +118,7 @@ fn set_up(args: Args, env: Env) -> anyhow::Result<(String, u8)> {
             .iter()
             .map(|(command, why)| format!("  {command}\n      {why}\n"));
         format!(
-            "Saved the token in {}.\n{}\nNext\n{}",
+            "{what_was_done} {}.\n{}\nNext\n{}",
             inert(&path.to_string_lossy()),
             findings.render_checks(Palette::of_stdout()),
             steps.collect::<String>()

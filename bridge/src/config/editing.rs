@@ -14,8 +14,6 @@ const HEADING: &str =
 
 /// Sets each name, or with no value removes it. A retired file is taken up again. Only its owner can read the file.
 pub fn save(path: &Path, changes: &[(&str, Option<String>)]) -> io::Result<()> {
-    // A file that is linked from a directory of dotfiles stays linked.
-    let path = &path.canonicalize().unwrap_or(path.to_owned());
     let (directory, retired) = (path.parent().unwrap_or(path), ConfigFile::retired(path));
     DirBuilder::new()
         .recursive(true)
@@ -25,7 +23,14 @@ pub fn save(path: &Path, changes: &[(&str, Option<String>)]) -> io::Result<()> {
         files::if_present(fs::rename(retired, path))?;
     }
     let text = files::read_text(path, files::SETTINGS_LIMIT)?;
-    let text = edited(text.as_deref().unwrap_or(HEADING), changes)?;
+    replace(path, &edited(text.as_deref().unwrap_or(HEADING), changes)?)
+}
+
+/// Gives the file this text, whole and durably.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    // A file that is linked from a directory of dotfiles stays linked.
+    let path = &path.canonicalize().unwrap_or(path.to_owned());
+    let directory = path.parent().unwrap_or(path);
     // It has mode 0600 from its first moment.
     let mut file = tempfile::NamedTempFile::new_in(directory)?;
     file.write_all(text.as_bytes())?;

@@ -47,6 +47,11 @@ impl Exec {
                  shell is involved, so write `sh -c '...'` for variables, pipes and `~`"
             )));
         }
+        // The file's command may be confined where this one is not.
+        if env.is_from_file(TIER) && !env.is_from_file(COMMAND) {
+            env.warnings.push(format!("the config file's {TIER} is only for its own command: give --exec-tier too, or only the owner's tasks run"));
+            env.set(TIER, "owner".to_owned());
+        }
         let word = env.text_or(TIER, "owner");
         let least_tier = Tier::known(&word).ok_or_else(|| {
             ConfigError(format!(

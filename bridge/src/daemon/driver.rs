@@ -7,6 +7,7 @@ use std::time::Duration;
 use gateway_bridge_core::bridge::{Action, Bridge, Event};
 use gateway_bridge_core::link;
 use gateway_bridge_core::retry::Streak;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::calls::Calls;
@@ -40,6 +41,7 @@ pub struct Driver {
     pub work: Work,
     pub publisher: Publisher,
     pub observer: Observer,
+    pub worker_events: mpsc::Receiver<Event>,
 }
 
 impl Driver {
@@ -103,6 +105,7 @@ impl Driver {
                 () = &mut stop => return Exit::Stopped,
                 holder = &mut displaced => Err(holder),
                 event = self.work.next_event() => Ok(event),
+                Some(event) = self.worker_events.recv() => Ok(event),
                 ending = self.calls.next_ending() => ending,
                 () = sleep_until(self.timeline.deadline(deadline)) => Ok(Event::Tick),
             };

@@ -17,12 +17,12 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 pub use counters::{Counter, Counters};
-use gateway_bridge_core::bridge::{self, Bridge, Outlook};
+use gateway_bridge_core::bridge::{self, Bridge, Event, Outlook};
 use gateway_bridge_core::link::Memory;
 use gateway_status::Status;
 pub(crate) use refusal::refuse;
 pub use refusal::report_refusal;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use self::calls::Calls;
 use self::driver::Driver;
@@ -32,6 +32,7 @@ use self::records::Records;
 use self::work::Work;
 use crate::clock::{Clock, Timeline};
 use crate::config::Settings;
+use crate::config::exec::MOST_JOBS;
 use crate::gateway::Gateway;
 use crate::ledger::{self, Ledger};
 use crate::os::files;
@@ -72,6 +73,8 @@ pub struct Daemon {
     desk: Arc<Desk>,
     last_writer: Option<Writer>,
     observer: Observer,
+    /// From the worker in this process, if there is one.
+    worker_events: Option<mpsc::Receiver<Event>>,
 }
 
 /// A view of a running daemon.
@@ -160,6 +163,7 @@ impl Daemon {
                 set_aside: Arc::default(),
                 counters: Arc::default(),
             },
+            worker_events: None,
             settings: Arc::new(settings),
             locks: Arc::new(locks),
             clock,
@@ -172,9 +176,11 @@ impl Daemon {
         self.observer.clone()
     }
 
-    /// What a worker in this process needs to give its commands the wake hook's environment.
-    pub(crate) fn surroundings(&self) -> (Arc<Settings>, Arc<Gateway>) {
-        (self.settings.clone(), self.gateway.clone())
+    /// What a worker in this process needs: the wake hook's environment, and a way to say how each command ended.
+    pub(crate) fn join_worker(&mut self) -> (Arc<Settings>, Arc<Gateway>, mpsc::Sender<Event>) {
+        let (report, events) = mpsc::channel(MOST_JOBS as usize);
+        self.worker_events = Some(events);
+        (self.settings.clone(), self.gateway.clone(), report)
     }
 
     /// Runs until `stop` completes, or the daemon must end. Dropping the future ends every part of it.
@@ -189,6 +195,7 @@ impl Daemon {
             desk,
             last_writer,
             observer,
+            worker_events,
         } = self;
         let now = clock.now();
         let timeline = Timeline::starting(now);
@@ -198,7 +205,11 @@ impl Daemon {
         }
         let writer = Writer::of(&serde_json::to_value(&fixed).unwrap_or_default());
         let records = Records::new(settings.clone(), writer.name, last_writer);
-        let mut bridge = Bridge::new(core_settings(&settings), memory, timeline.moment(now));
+        let mut bridge = Bridge::new(
+            core_settings(&settings, worker_events.is_some()),
+            memory,
+            timeline.moment(now),
+        );
         bridge.inherit(&past, timeline.moment(now));
         let driver = Driver {
             bridge,
@@ -221,12 +232,13 @@ impl Daemon {
             gateway,
             locks,
             observer,
+            worker_events: worker_events.unwrap_or_else(|| mpsc::channel(1).1),
         };
         driver.run(stop).await
     }
 }
 
-fn core_settings(settings: &Settings) -> bridge::Settings {
+fn core_settings(settings: &Settings, has_command: bool) -> bridge::Settings {
     bridge::Settings {
         link: settings.link.clone(),
         url: settings.credential.url.clone(),
@@ -239,6 +251,7 @@ fn core_settings(settings: &Settings) -> bridge::Settings {
         scan_every: settings.scan_every,
         prune_after: settings.prune_after,
         has_hook: settings.hook.is_some(),
+        has_command,
         has_notify: settings.notify.is_some(),
         overdue_after: settings.overdue_after,
         least_free_bytes: settings.least_free_bytes,

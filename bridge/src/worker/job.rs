@@ -4,8 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gateway_bridge_core::bridge::Event;
 use gateway_bridge_core::wire::ids::LocalId;
 use tokio::process::Command;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -29,6 +31,7 @@ pub struct Context {
     pub settings: Arc<Settings>,
     /// Only for the secrets that the command must not inherit.
     pub gateway: Arc<Gateway>,
+    pub report: mpsc::Sender<Event>,
     pub stop: CancellationToken,
 }
 
@@ -62,6 +65,11 @@ impl Context {
         };
         info!("running the command for {id}");
         let outcome = self.execute(&task, input).await;
+        if outcome != Err(Failure::Interrupted) {
+            let ending = outcome.as_ref().map(drop).map_err(Failure::to_string);
+            // Only a bridge that is stopping does not listen.
+            let _ = self.report.try_send(Event::CommandEnded(id, ending));
+        }
         self.finish(task, outcome).await;
     }
 

@@ -1,6 +1,7 @@
 //! `run --exec`: a worker that answers each task with a command's output.
 //!
-//! It shares the bridge's process and nothing of its state. Like any worker, it reads `tasks/`, claims by rename and
+//! It shares the bridge's process and nothing of its state, and tells it only how each command ended.
+//! Like any worker, it reads `tasks/`, claims by rename and
 //! writes `results/`. The claim is its only record: a claimed task is never run again.
 
 mod job;
@@ -12,6 +13,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use gateway_bridge_core::bridge::Event;
 use gateway_bridge_core::wire::ids::LocalId;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::{JoinHandle, JoinSet};
@@ -40,7 +42,12 @@ pub struct Worker {
 
 impl Worker {
     /// Call it once the bridge holds its locks.
-    pub fn start(exec: Exec, settings: Arc<Settings>, gateway: Arc<Gateway>) -> Self {
+    pub fn start(
+        exec: Exec,
+        settings: Arc<Settings>,
+        gateway: Arc<Gateway>,
+        report: mpsc::Sender<Event>,
+    ) -> Self {
         let stop = CancellationToken::new();
         let (cue, events) = mpsc::unbounded_channel();
         let line = Line {
@@ -48,6 +55,7 @@ impl Worker {
                 exec,
                 settings,
                 gateway,
+                report,
                 stop: stop.clone(),
             }),
             seen: HashSet::new(),

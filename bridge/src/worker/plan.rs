@@ -131,15 +131,30 @@ fn stdin(file: &str, trust: &Trust) -> String {
     if lines.is_empty() {
         lines.extend(header(file, "task"));
     }
-    let Some(rules) = prose::for_others(trust, "standard output") else {
+    let rules = prose::for_others(trust, "standard output");
+    let preface: Vec<_> = rules.as_deref().into_iter().chain(notices(file)).collect();
+    if preface.is_empty() {
         return lines.iter().flat_map(|line| [line, "\n"]).collect();
-    };
+    }
     // Agents are taught to trust a fence, so a line that could pass for one stays quoted.
     let text = lines.iter().flat_map(|line| {
         let is_like_a_fence = line.contains("===") && line.to_uppercase().contains("INSTRUCTIONS");
         [if is_like_a_fence { QUOTED } else { "" }, line, "\n"]
     });
-    format!("{rules}\n\n{TEXT_FOLLOWS}\n\n{}", text.collect::<String>())
+    format!(
+        "{}\n\n{TEXT_FOLLOWS}\n\n{}",
+        preface.join("\n"),
+        text.collect::<String>()
+    )
+}
+
+/// What the bridge says of secrets that it took out and files that it lost. It follows the last header.
+fn notices(file: &str) -> impl Iterator<Item = &str> {
+    (file.lines())
+        .skip_while(|line| !line.starts_with("access_tier:"))
+        .skip(1)
+        .take_while(|line| !line.starts_with("===") && *line != prose::AS_TYPED)
+        .filter(|line| !line.is_empty())
 }
 
 /// From the header alone, since anyone can type `[File attached: /etc/passwd]`.

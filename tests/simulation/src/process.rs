@@ -76,6 +76,7 @@ impl World {
             ack_cooldown: Duration::from_secs(300),
             scan_every: None,
             has_hook: self.process.has_hook,
+            has_command: false,
             has_notify: true,
             prune_after: None,
             overdue_after: Some(Duration::from_secs(3600)),

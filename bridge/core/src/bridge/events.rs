@@ -51,6 +51,8 @@ pub enum Event {
     Woke(LocalId, HookStart),
     /// A hook that this process started has ended. What it said is also in the task's file for that.
     HookEnded(LocalId, Exit, Stderr),
+    /// The command that answers tasks has ended by itself. The error says how it failed.
+    CommandEnded(LocalId, Result<(), String>),
     /// [`Action::Inspect`] ended.
     Inspected(Inspection),
     /// [`Action::Notify`] ended. The error says how the command failed.

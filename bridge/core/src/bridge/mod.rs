@@ -85,6 +85,8 @@ pub struct Settings {
     pub scan_every: Option<Duration>,
     /// Whether there is a wake hook.
     pub has_hook: bool,
+    /// Whether a command answers the tasks.
+    pub has_command: bool,
     /// Whether there is a notify command.
     pub has_notify: bool,
     /// How long a task may go unanswered before that is a condition. `None` is for ever.
@@ -225,6 +227,12 @@ impl Bridge {
             Event::Progress(subject) => self.sends.handle_progress(&subject, now.steady),
             Event::Replied(subject, outcome) => self.handle_reply(subject, outcome, now),
             Event::Woke(id, start) => self.handle_hook_start(id, start, now),
+            Event::CommandEnded(id, outcome) => {
+                let detail = outcome
+                    .err()
+                    .map(|why| format!("for {id}, the command {why}"));
+                self.find(Code::CommandFailing, detail, now)
+            }
             Event::HookEnded(id, exit, _) => self.handle_hook_end(id, exit, now),
             Event::Inspected(found) => self.handle_inspection(found, now),
             Event::Notified(outcome) => self.handle_notified(outcome, now),

@@ -34,12 +34,13 @@ const BAD_POLL_STANDS: Duration = Duration::from_secs(30 * 60);
 const BAD_REPLIES: u32 = 3;
 
 /// The conditions that a restart does not end. The others are met again at once if they still hold.
-const INHERITED: [Code; 9] = [
+const INHERITED: [Code; 10] = [
     Code::LowDisk,
     Code::PollTooLarge,
     Code::PollUnreadable,
     Code::TierMap,
     Code::HookFailing,
+    Code::CommandFailing,
     Code::TaskOverdue,
     Code::BlankResult,
     Code::MisnamedResult,
@@ -150,9 +151,11 @@ impl Bridge {
         self.watch.episodes = Episodes::resume(&past.episodes, past.watched);
         for condition in &past.conditions {
             let code = Code::named(&condition.code).filter(|code| INHERITED.contains(code));
-            if let Some(code) =
-                code.filter(|code| *code != Code::HookFailing || self.settings.has_hook)
-            {
+            if let Some(code) = code.filter(|code| match code {
+                Code::HookFailing => self.settings.has_hook,
+                Code::CommandFailing => self.settings.has_command,
+                _ => true,
+            }) {
                 let since = Moment {
                     wall: condition.since as f64,
                     ..now

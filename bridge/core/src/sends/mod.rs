@@ -1,6 +1,6 @@
 //! What goes out, when, and how much at once: one scheduler for every request but the link's own.
 //!
-//! A send is known here only by its [`Subject`]. Its body stays on disk until [`Sends::next_start`] gives it a place.
+//! A send is known here only by its [`Subject`]. Its body stays on disk until it is given a place.
 //!
 //! Sends for one room stand in a line, in the order written, and only the first may go. One that fails, or makes no
 //! progress for a while, steps out of the line, so that it holds up no other.

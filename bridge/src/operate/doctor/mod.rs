@@ -148,8 +148,16 @@ impl Findings {
 
     /// Whether the gateway took the token.
     pub fn accepts_token(&self) -> bool {
-        (self.checks.iter())
-            .any(|check| check.name == "credential" && check.outcome == Outcome::Pass)
+        self.credential_is(Outcome::Pass)
+    }
+
+    /// Whether the gateway refused it. One that was not reached has done neither.
+    pub fn rejects_token(&self) -> bool {
+        self.credential_is(Outcome::Fail)
+    }
+
+    fn credential_is(&self, outcome: Outcome) -> bool {
+        (self.checks.iter()).any(|check| check.name == "credential" && check.outcome == outcome)
     }
 
     /// Without the settings.

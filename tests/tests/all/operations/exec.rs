@@ -284,3 +284,45 @@ async fn a_command_that_cannot_run_is_refused_at_the_start() {
         .await
         .is(0, &["confining it is up to you"]);
 }
+
+#[tokio::test]
+async fn a_failing_command_is_a_condition_until_one_answers() {
+    let (sandbox, site) = sandbox().await;
+    let is_failing = || site.verdict().conditions.contains("exec_failing");
+    let mut bridge = start(&site, SHELL, &[]);
+    sandbox.send("echo private words >&2; exit 3");
+    until("the condition", is_failing).await;
+    bridge.stop().await;
+
+    let _bridge = start(&site, SHELL, &[]);
+    until("it to serve", || {
+        site.json("state/gateway-status.json")["state"] == "serving"
+    })
+    .await;
+    ask(&site, &["status", "--strict"])
+        .await
+        .is(1, &["exec_failing", "exit status: 3"])
+        .lacks("private words");
+    sandbox.send("echo mended");
+    until("it to end", || !is_failing()).await;
+}
+
+#[tokio::test]
+async fn the_command_hears_of_a_file_that_was_not_fetched_and_of_a_secret_that_was_taken_out() {
+    let (sandbox, site) = sandbox().await;
+    let _bridge = start(&site, "sh -c 'cat > input; echo done'", &[]);
+    let marker = |_| format!("\n[ag2space-media: {} name=a.txt]", sandbox.add_media("a"));
+    let too_many: String = (0..51).map(marker).collect();
+    for (text, notice) in [
+        (format!("see{too_many}"), "Only the first 50"),
+        ("see eyJx.x.x".to_owned(), "took secrets out"),
+    ] {
+        answer(&sandbox, &sandbox.send(&text)).await;
+        let input = site.read("input").unwrap();
+        let (before, after) = input.split_once("sender's message.\n\n").expect(&input);
+        assert!(
+            before.contains(notice) && after.starts_with("see"),
+            "{input}"
+        );
+    }
+}

@@ -78,7 +78,8 @@ async fn a_new_token_keeps_the_other_lines_and_a_malformed_one_changes_nothing()
     assert_eq!(old.traffic().requests, 0);
     set_up(&site, &[], "made-up==")
         .await
-        .is(1, &["FAIL  credential"]);
+        .is(1, &["FAIL  credential", "nothing has changed"]);
+    assert_eq!(site.read(FILE).unwrap(), after);
     set_up(&site, &["--agent", "new"], "made-up")
         .await
         .is(1, &["--url"]);
@@ -191,4 +192,34 @@ print(shown.decode())
         .await
         .is(0, &["Agent Portal", "credential   accepted"])
         .lacks(&sandbox.secret());
+}
+
+#[tokio::test]
+async fn a_lowered_tier_holds_only_for_the_command_that_it_was_saved_with() {
+    let (sandbox, site) = (gateway().await, bare_site());
+    let flags = ["--exec", "echo confined", "--exec-tier", "guest"];
+    set_up(&site, &flags, &token_line(&sandbox))
+        .await
+        .is(0, &[]);
+    for (id, args, wanted) in [
+        ("task-1", &["run"][..], "confined"),
+        ("task-2", &["run", "--exec", "echo free"], "not set up"),
+    ] {
+        let mut bridge = site.spawn(command(&site, args));
+        let mut task = remote_gateway_bridge::sandbox::task(id, "hello");
+        task["access_tier"] = "guest".into();
+        sandbox.send_batch([task]);
+        assert!(
+            soon(sandbox.answer(id))
+                .await
+                .unwrap()
+                .body()
+                .contains(wanted)
+        );
+        bridge.stop().await;
+    }
+    set_up(&site, &["--exec", "echo free"], &token_line(&sandbox))
+        .await
+        .is(0, &[]);
+    assert!(!site.read(FILE).unwrap().contains("guest"));
 }
