@@ -158,6 +158,15 @@ impl World {
         self.gateway.out.insert(number, subject);
         self.after(there, move |world| {
             let outcome = match world.faults.obstacle() {
+                // The daemon can often tell that nothing of the request got there.
+                Some(failure @ (Failure::Timeout | Failure::Network(_)))
+                    if matches!(
+                        request,
+                        Request::Upload { .. } | Request::UploadText { .. } | Request::Message(_)
+                    ) && world.one_in(2) =>
+                {
+                    Ok(Response::Unsent(failure))
+                }
                 Some(failure) => Err(failure),
                 None => {
                     let response = world.respond(&request);
@@ -239,6 +248,7 @@ impl World {
                     retry_after: None,
                 });
             }
+            Request::Download { .. } if !self.faults.is_disk_sound() => Response::DiskFull,
             Request::Download { .. } => Response::Saved {
                 path: "/media/file".into(),
                 size: 1,
