@@ -138,6 +138,7 @@ impl Scenario {
     }
 
     /// Looks without letting time pass, after the clock was moved by hand.
+    #[cfg(target_os = "linux")]
     pub fn look_now(&mut self) -> Row {
         self.next_look = self.clock.origin().elapsed();
         self.look()

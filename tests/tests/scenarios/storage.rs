@@ -1,11 +1,8 @@
 //! A directory that cannot be used, a disk that hangs, and a process that stands still.
 
 use std::fs;
-use std::time::Duration;
 
-use bridge_tests::site::PATIENCE;
 use gateway_classifier::gateway::{Action, Verdict};
-use serde_json::json;
 
 use crate::gateway::Answer;
 use crate::scenario::{NEEDS_A_PERSON, SERVING, Scenario};
@@ -42,6 +39,10 @@ async fn an_idle_bridge_finds_an_unusable_directory_before_a_task_does() {
 #[cfg(target_os = "linux")]
 #[tokio::test(start_paused = true)]
 async fn a_queue_that_hangs_needs_a_person() {
+    use std::time::Duration;
+
+    use serde_json::json;
+
     let mut scenario = Scenario::after_a_blip().await;
     // Opening a pipe waits for its reader, as opening any file waits for a mount that has hung.
     let pipe = scenario.site.path("tasks/.task-1.staged.tmp");
@@ -96,8 +97,8 @@ fn is_opening_a_pipe() -> bool {
 #[cfg(target_os = "linux")]
 async fn in_real_time(holds: impl Fn() -> bool) {
     let start = std::time::Instant::now();
-    while !holds() && start.elapsed() < PATIENCE {
-        let pause = || std::thread::sleep(Duration::from_millis(5));
+    while !holds() && start.elapsed() < bridge_tests::site::PATIENCE {
+        let pause = || std::thread::sleep(std::time::Duration::from_millis(5));
         tokio::task::spawn_blocking(pause).await.unwrap();
     }
 }
