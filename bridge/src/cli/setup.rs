@@ -91,7 +91,10 @@ fn set_up(args: Args, env: Env) -> anyhow::Result<(String, u8)> {
         .enable_all()
         .build()?;
     let saved = || env.for_agent(Some(&agent));
-    let findings = runtime.block_on(doctor::examine(saved()));
+    // A bridge that waits for this very token has not seen it yet.
+    let findings = runtime
+        .block_on(doctor::examine(saved()))
+        .of_settings_alone();
     let mut what_was_done = "Saved the token in";
     if let Some(before) = before.filter(|_| findings.rejects_token()) {
         editing::replace(&path, &before)

@@ -6,8 +6,9 @@ use gateway_status::cause_detail;
 /// `doctor` gives this advice too, so none that it gives is to run it.
 const REPORT: &str = "report it, with what `remote-gateway-bridge bugreport` prints";
 
-pub const NEW_TOKEN: &str = "Get a new token from the gateway and put it in the token file, where a running bridge \
-                             finds it within a second. If the token is in REMOTE_TASK_TOKEN, restart with the new one.";
+pub const NEW_TOKEN: &str = "Get a new token from the gateway. Give it to `setup` or put it in the token file, as you did \
+                             the old one: a running bridge finds it within a second. If the old one is in the \
+                             environment, restart with the new one.";
 pub const FREE_SPACE: &str = "Free some space on that disk, or make the directory writable.";
 pub const CHECK_PROXY: &str = "Check the address, user and password in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or name the gateway in NO_PROXY.";
 
@@ -49,8 +50,8 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
         (Reason::Stopped, _) => "Start the bridge again.".to_owned(),
         (Reason::WriterDead, _) => "The bridge was killed or crashed. Start it again.".to_owned(),
         // Only `status` says this: to `doctor`, a bridge that never ran is no fault.
-        (Reason::Missing, _) => "No bridge has run here. Start one, or set AGENT_CONNECT_STATE_DIR as the running one \
-             has it. If it exits at once, run `remote-gateway-bridge doctor` with the bridge's settings."
+        (Reason::Missing, _) => "No bridge has run here. Start one, or give --agent or AGENT_CONNECT_STATE_DIR as the \
+             running one has it. If it exits at once, run `remote-gateway-bridge doctor` with the bridge's settings."
             .to_owned(),
         (Reason::Stale, _) => "The bridge has stopped reporting: it has ended or is frozen, the machine slept, or the \
              clock was set. Look again in a minute, and restart it if nothing has changed."

@@ -146,6 +146,13 @@ impl Findings {
         text + &self.render_checks(palette)
     }
 
+    /// Leaves out how the bridge is doing.
+    pub fn of_settings_alone(mut self) -> Self {
+        self.checks.retain(|check| check.name != "bridge");
+        self.ok = (self.checks.iter()).all(|check| check.outcome == Outcome::Pass);
+        self
+    }
+
     /// Whether the gateway took the token.
     pub fn accepts_token(&self) -> bool {
         self.credential_is(Outcome::Pass)

@@ -43,7 +43,11 @@ async fn after_setup_the_bare_command_needs_no_variable() {
     // The running bridge finds the next token too.
     sandbox.rotate().unwrap();
     let id = sandbox.send("again");
-    set_up(&site, &[], &sandbox.secret()).await;
+    until("the rejection", || {
+        site.json(".ag2-sparrow/state/gateway-status.json")["cause"] == "auth_401"
+    })
+    .await;
+    set_up(&site, &[], &sandbox.secret()).await.is(0, &[]);
     assert_eq!(soon(sandbox.answer(&id)).await.unwrap().body(), "again!");
 }
 
