@@ -153,11 +153,13 @@ async fn a_link_or_a_pipe_in_results_is_set_aside_unread() {
     })
     .await;
 
-    assert!(
-        rig.gateway
-            .seen(&[Route::Result, Route::Message])
-            .is_empty()
-    );
+    for notice in rig.requests(Route::Result, 3).await {
+        let body = notice["body"].as_str().unwrap();
+        assert!(body.contains("could not be delivered"), "{body}");
+    }
+    for message in rig.gateway.bodies(Route::Message) {
+        assert!(!message.to_string().contains("my diary"), "{message}");
+    }
     assert!(output(&rig, &["outbox"]).await.contains("it is a link"));
     let shown = output(&rig, &["outbox", "show", "task-link"]).await;
     assert!(!shown.contains("my diary"), "{shown}");
