@@ -17,6 +17,15 @@ use tempfile::TempDir;
 /// How long a test waits for what should take a moment, on a machine that may be very busy.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+/// The Python bridge, where `.ci/peers` installs it.
+pub const PYTHON: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../target/peers/0.6.1/bin/ag2-sparrow"
+);
+
+/// A `PYTHONPATH` that keeps the Python bridge out of the account's real home. Every [`Site`] has it.
+pub const SCRATCH_ACCOUNT_HOME: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/account-home");
+
 /// A directory that is both `HOME` and the workspace, with the whole environment for a bridge in it.
 pub struct Site {
     directory: TempDir,
@@ -36,6 +45,7 @@ impl Default for Site {
         for (name, directory) in [("TASK", "tasks"), ("RESULT", "results"), ("STATE", "state")] {
             site.set(&format!("AGENT_CONNECT_{name}_DIR"), site.path(directory));
         }
+        site.set("PYTHONPATH", SCRATCH_ACCOUNT_HOME);
         site
     }
 }
@@ -172,6 +182,12 @@ impl Site {
     /// Starts a bridge.
     pub fn start(&self, program: impl AsRef<OsStr>) -> Process {
         self.spawn(self.command(program))
+    }
+
+    /// Starts the Python bridge, which takes this site for the account's home.
+    pub fn start_python(&self) -> Process {
+        assert!(Path::new(PYTHON).exists(), "run .ci/peers first");
+        self.start(PYTHON)
     }
 
     /// Starts a command, with its output going to a log of its own.

@@ -5,16 +5,12 @@
 use std::fs;
 use std::path::Path;
 
-use bridge_tests::site::{Site, soon, until};
+use bridge_tests::site::{PYTHON, Site, soon, until};
 use remote_gateway_bridge::sandbox::{self, Options, Sandbox};
 use rustix::process::Signal;
 
 use crate::BRIDGE as OURS;
 
-const PYTHON: &str = concat!(
-    env!("CARGO_MANIFEST_DIR"),
-    "/../target/peers/0.6.1/bin/ag2-sparrow"
-);
 const ROOM: &str = "!shared:sandbox.invalid";
 
 #[tokio::test]

@@ -12,6 +12,7 @@ mod links;
 mod messages;
 mod old_paths;
 mod operations;
+mod parity;
 mod reliability;
 mod sandbox;
 mod status_schema;

@@ -454,7 +454,12 @@ mod controls {
         let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/peers");
         let bridge = release.map(|release| peers.join(release).join("bin/ag2-sparrow"));
         let began = Instant::now();
-        let run = Run::of(|command| command.arg("--").args(bridge));
+        let run = Run::of(|command| {
+            command
+                .env("PYTHONPATH", bridge_tests::site::SCRATCH_ACCOUNT_HOME)
+                .arg("--")
+                .args(bridge)
+        });
         assert!(
             began.elapsed() < Duration::from_secs(45),
             "{}",

@@ -199,10 +199,7 @@ async fn the_history_adds_up_how_long_it_was_down() {
 async fn the_commands_read_a_running_python_bridge() {
     let (sandbox, site) = sandbox().await;
     let id = sandbox.send("work");
-    let python = site.start(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../target/peers/0.6.1/bin/ag2-sparrow"
-    ));
+    let python = site.start_python();
     let has_taken_it = || site.json("state/remote-task-inflight.json") == json!([id]);
     until("it to serve", || {
         has_taken_it() && site.status()["connected"] == true
