@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::operate::terminal::inert;
 use crate::os::files;
 use gateway_bridge_proof::sandbox::{
-    self, Command, Options, Outcome, Overview, Rejection, Remote, Sandbox,
+    self, Command, Options, Outcome, Overview, Rejection, Remote, RoomMessage, Sandbox,
 };
 
 const EXAMPLES: &str = "\
@@ -24,6 +25,7 @@ Examples:
   remote-gateway-bridge sandbox send hello    from another shell: send a task, show its answer
   remote-gateway-bridge sandbox send - <a.py  the same, with the text from stdin
   remote-gateway-bridge sandbox messages      the owner's DMs; `uploads` lists the files
+  remote-gateway-bridge sandbox press 2 1     as the owner, press the first button of message 2
   remote-gateway-bridge sandbox revoke        then `rotate`, or `approve` the bridge's claim
 
 Exit codes: 0 done, 1 refused or not answered, 2 bad usage, 3 no sandbox to start or reach.";
@@ -68,6 +70,42 @@ enum Control {
     Send(Message),
     /// Show the owner's DMs, and every other message that is not a task's answer
     Messages,
+    /// Press a message's button as the owner, and show what the bridge answers
+    Press {
+        /// The message's number in `messages`
+        message: NonZeroUsize,
+        /// The button's number there
+        button: NonZeroUsize,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Say who is in a room besides the agent
+    Members {
+        /// A word such as `owner`, which is the owner's first DM, or a whole id
+        #[arg(value_parser = room)]
+        room: String,
+        /// Words such as `owner` and `guest`, or whole ids
+        #[arg(value_parser = user)]
+        users: Vec<String>,
+    },
+    /// Name another room as the owner's DM, or none
+    Dm {
+        /// A word, or a whole id
+        #[arg(value_parser = room, required_unless_present = "none")]
+        room: Option<String>,
+        /// Name no room
+        #[arg(long, conflicts_with = "room")]
+        none: bool,
+    },
+    /// Refuse messages to a room, because another has replaced it
+    Upgrade {
+        /// A word, or a whole id
+        #[arg(value_parser = room)]
+        room: String,
+        /// The room that the refusal names
+        #[arg(value_parser = room)]
+        replacement: String,
+    },
     /// List the files that were uploaded
     Uploads {
         /// Also write them to this directory
@@ -127,6 +165,15 @@ struct Message {
     /// How far the gateway trusts the sender
     #[arg(long, default_value = "owner", value_parser = ["owner", "team", "guest"])]
     tier: String,
+    /// Reply to the message with this number in `messages`, in its room
+    #[arg(long, value_name = "N", conflicts_with = "room")]
+    reply_to: Option<NonZeroUsize>,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+#[derive(clap::Args)]
+struct Wait {
     /// How long to wait for the answer
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     timeout: Duration,
@@ -176,6 +223,19 @@ async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
         }
         Some(Control::Send(message)) => return send(&Remote::find(&dir)?, message, printer).await,
         Some(Control::Messages) => return show_messages(&Remote::find(&dir)?, printer).await,
+        Some(Control::Press {
+            message,
+            button,
+            wait,
+        }) => {
+            return press(&Remote::find(&dir)?, message, button, wait, printer).await;
+        }
+        Some(Control::Members { room, mut users }) => {
+            users.insert(0, sandbox::AGENT_ID.to_owned());
+            Command::SetMembers(room, users)
+        }
+        Some(Control::Dm { room, .. }) => Command::SetOwnerDm(room),
+        Some(Control::Upgrade { room, replacement }) => Command::UpgradeRoom(room, replacement),
         Some(Control::Uploads { save }) => {
             return show_uploads(&Remote::find(&dir)?, save.as_deref(), printer).await;
         }
@@ -247,14 +307,55 @@ async fn serve(
 }
 
 async fn send(remote: &Remote, message: Message, printer: Printer) -> anyhow::Result<ExitCode> {
-    let id = match compose(&message) {
-        Ok(whole) => remote.send_message(whole).await?,
-        Err(error) => return Ok(printer.fail(2, &format!("{error:#}"), json!({}))),
+    let posted = match message.reply_to {
+        Some(_) => remote.messages().await?,
+        None => Vec::new(),
     };
-    if message.no_wait {
+    match compose(&message, &posted) {
+        Ok(whole) => {
+            let id = remote.send_message(whole).await?;
+            show_answer(remote, id, message.wait, printer).await
+        }
+        Err(error) => Ok(printer.fail(2, &format!("{error:#}"), json!({}))),
+    }
+}
+
+async fn press(
+    remote: &Remote,
+    message: NonZeroUsize,
+    button: NonZeroUsize,
+    wait: Wait,
+    printer: Printer,
+) -> anyhow::Result<ExitCode> {
+    let posted = match numbered(&remote.messages().await?, message) {
+        Ok(posted) => posted,
+        Err(error) => return Ok(printer.fail(2, &error.to_string(), json!({}))),
+    };
+    match remote.press(posted, button.get() - 1).await? {
+        Some(id) => show_answer(remote, id, wait, printer).await,
+        None => Ok(printer.fail(
+            2,
+            &format!("message {message} has no button {button}"),
+            json!({}),
+        )),
+    }
+}
+
+fn numbered(posted: &[RoomMessage], number: NonZeroUsize) -> anyhow::Result<RoomMessage> {
+    let message = posted.get(number.get() - 1).cloned();
+    message.with_context(|| format!("there is no message {number}; `sandbox messages` lists them"))
+}
+
+async fn show_answer(
+    remote: &Remote,
+    id: String,
+    wait: Wait,
+    printer: Printer,
+) -> anyhow::Result<ExitCode> {
+    if wait.no_wait {
         return Ok(printer.show(&id, json!({"id": id})));
     }
-    let (outcome, answer) = remote.ended(&id, message.timeout).await?.unzip();
+    let (outcome, answer) = remote.ended(&id, wait.timeout).await?.unzip();
     let answer = answer.flatten();
     let json = json!({"id": id, "outcome": outcome, "answer": answer});
     Ok(match (answer, outcome) {
@@ -275,13 +376,17 @@ async fn send(remote: &Remote, message: Message, printer: Printer) -> anyhow::Re
     })
 }
 
-fn compose(message: &Message) -> anyhow::Result<sandbox::Message> {
+fn compose(message: &Message, posted: &[RoomMessage]) -> anyhow::Result<sandbox::Message> {
     let text = match message.text.as_deref().unwrap_or_default() {
         "-" => io::read_to_string(io::stdin()).context("cannot read stdin as text")?,
         text => text.to_owned(),
     };
     let mut whole = sandbox::Message::new(&text, &message.tier);
     whole.room = message.room.clone();
+    whole.reply_to = message
+        .reply_to
+        .map(|number| numbered(posted, number))
+        .transpose()?;
     for path in &message.files {
         whole.files.push(sandbox::File {
             name: path
@@ -297,21 +402,49 @@ fn compose(message: &Message) -> anyhow::Result<sandbox::Message> {
 
 async fn show_messages(remote: &Remote, printer: Printer) -> anyhow::Result<ExitCode> {
     let messages = remote.messages().await?;
-    let mut lines = Vec::new();
-    for message in &messages {
-        let whose = if message.is_owner_dm {
-            " (the owner's DM)"
-        } else {
-            ""
-        };
-        lines.push(format!("{}{whose}", inert(&message.room)));
-        lines.extend(message.body.lines().map(|line| format!("  {line}")));
-    }
+    let lines = Vec::from_iter(
+        messages
+            .iter()
+            .zip(1..)
+            .flat_map(|(message, number)| describe_message(message, number)),
+    );
     Ok(printer.list(
         &lines,
         "No message has been posted.",
         json!({"messages": messages}),
     ))
+}
+
+fn describe_message(message: &RoomMessage, number: usize) -> Vec<String> {
+    let mut notes = Vec::from_iter(message.is_owner_dm.then(|| "the owner's DM".to_owned()));
+    notes.extend(
+        message
+            .thread_root
+            .iter()
+            .map(|root| format!("in the thread {root}")),
+    );
+    notes.extend(
+        message
+            .mentions
+            .iter()
+            .map(|user| format!("mentions {user}")),
+    );
+    notes.extend(
+        message
+            .card_status()
+            .map(|status| format!("a card, {status}")),
+    );
+    notes.extend((!message.earlier_bodies.is_empty()).then(|| "edited".to_owned()));
+    let mut heading = format!("{number}. {}", message.room);
+    if !notes.is_empty() {
+        heading += &format!(" ({})", notes.join("; "));
+    }
+    let text = message.prompt().unwrap_or(&message.body).lines();
+    let buttons = message.buttons().into_iter().zip(1..);
+    let mut lines = vec![inert(&heading)];
+    lines.extend(text.map(|line| format!("  {line}")));
+    lines.extend(buttons.map(|(label, number)| format!("  [{number}] {}", inert(label))));
+    lines
 }
 
 async fn show_uploads(
@@ -369,6 +502,7 @@ fn describe(overview: &Overview) -> String {
         .approval_code
         .as_ref()
         .map_or("none".to_owned(), |code| format!("parked with code {code}"));
+    let dm = overview.owner_dm.as_deref().unwrap_or("none");
     let last = overview
         .last_poll_age_s
         .map(|age| format!(", the last {age:.0} s ago"))
@@ -377,6 +511,7 @@ fn describe(overview: &Overview) -> String {
         "gateway     {gateway} at {url}{limit}\n\
          credential  {credential}, in {}\n\
          claim       {claim}\n\
+         owner's DM  {dm}\n\
          polls       {polls}{last}\n\
          tasks       {} queued, {} leased, {} answered, {} dead",
         overview.token_file.display(),
@@ -445,12 +580,23 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn room(text: &str) -> Result<String, &'static str> {
+    whole_id('!', text)
+}
+
+fn user(text: &str) -> Result<String, &'static str> {
+    whole_id('@', text)
+}
+
+fn whole_id(sigil: char, text: &str) -> Result<String, &'static str> {
     match text {
         _ if text.is_empty() || text.contains(char::is_whitespace) => {
             Err("expected one word, such as ops")
         }
         _ if text.contains(':') => Ok(text.to_owned()),
-        _ => Ok(format!("!{}:sandbox.invalid", text.trim_start_matches('!'))),
+        _ => Ok(format!(
+            "{sigil}{}:sandbox.invalid",
+            text.trim_start_matches(sigil)
+        )),
     }
 }
 

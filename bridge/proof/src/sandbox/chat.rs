@@ -2,10 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
 
 use super::shared::Shared;
-use super::{OWNER_ROOM, Traffic, new_task_id, task};
+use super::{RoomMessage, Traffic, new_task_id, task};
 
 /// A message to the agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +18,9 @@ pub struct Message {
     pub room: Option<String>,
     /// What the sender attaches.
     pub files: Vec<File>,
+    /// The message that it replies to, whose room is then the default.
+    #[serde(default)]
+    pub reply_to: Option<RoomMessage>,
 }
 
 /// A file that is attached, in either direction.
@@ -29,18 +31,6 @@ pub struct File {
     /// Its bytes.
     #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub content: Vec<u8>,
-}
-
-/// A message that a bridge posted, other than as a task's result.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct RoomMessage {
-    /// Where.
-    pub room: String,
-    /// Whether that is the owner's direct room.
-    pub is_owner_dm: bool,
-    /// Its text.
-    pub body: String,
 }
 
 /// A file that a bridge uploaded.
@@ -61,6 +51,7 @@ impl Message {
             tier: tier.to_owned(),
             room: None,
             files: Vec::new(),
+            reply_to: None,
         }
     }
 }
@@ -72,6 +63,7 @@ pub(super) fn send(shared: &Shared, message: Message) -> String {
         tier,
         room,
         files,
+        reply_to,
     } = message;
     let markers = files.into_iter().map(|file| marker(shared, file));
     let parts: Vec<_> = [text]
@@ -80,11 +72,18 @@ pub(super) fn send(shared: &Shared, message: Message) -> String {
         .chain(markers)
         .collect();
     let id = new_task_id();
-    let mut task = task(&id, &parts.join(" "));
+    let text = parts.join(" ");
+    let mut task = match &reply_to {
+        Some(message) => message.reply(&id, &text),
+        None => task(&id, &text),
+    };
+    let room = room.or(reply_to.map(|message| message.room));
     if tier != "owner" {
         task["user_id"] = format!("@{tier}:sandbox.invalid").into();
         task["channel_id"] = "!shared:sandbox.invalid".into();
         task["access_tier"] = tier.into();
+    } else if let Some(dm) = shared.read(|state| state.rooms.owner_dm.clone()) {
+        task["channel_id"] = dm.into();
     }
     if let Some(room) = room {
         task["channel_id"] = room.into();
@@ -93,19 +92,12 @@ pub(super) fn send(shared: &Shared, message: Message) -> String {
     id
 }
 
-pub(super) fn messages(traffic: &Traffic) -> Vec<RoomMessage> {
-    let message = |json: &Value| {
-        let room = json["room_id"].as_str()?;
-        Some(RoomMessage {
-            room: room.to_owned(),
-            is_owner_dm: room == OWNER_ROOM,
-            body: json["body"].as_str()?.to_owned(),
-        })
-    };
-    let received = traffic.room_messages.iter();
-    received
-        .filter_map(|received| message(&received.json))
-        .collect()
+/// Queues the owner's press of a button, and gives its task's id. `None` if there is no such button.
+pub(super) fn press(shared: &Shared, message: &RoomMessage, index: usize) -> Option<String> {
+    let id = new_task_id();
+    let task = message.press(&id, index)?;
+    shared.change(|state, now| state.leases.handle_send(task, now));
+    Some(id)
 }
 
 pub(super) fn uploads(traffic: &Traffic) -> Vec<RoomFile> {

@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::chat::{self, Message, RoomFile, RoomMessage};
+use super::chat::{self, Message, RoomFile};
 use super::directory::{self, Address};
 use super::shared::Shared;
-use super::{Counts, Outcome, Rejection, listener, random_hex, routes};
+use super::{Counts, Outcome, Rejection, RoomMessage, listener, random_hex, routes};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Room for several files past a bridge's own limit.
@@ -49,6 +49,12 @@ pub enum Command {
     Replay,
     /// Answer 413 to a result with more bytes of text than this.
     LimitResults(Option<usize>),
+    /// Say who is in this room.
+    SetMembers(String, Vec<String>),
+    /// Name this room as the owner's DM, or none.
+    SetOwnerDm(Option<String>),
+    /// Replace the first room by the second.
+    UpgradeRoom(String, String),
 }
 
 /// Where a sandbox stands.
@@ -74,6 +80,9 @@ pub struct Overview {
     /// The most bytes of text in a result, if there is a limit.
     #[serde(default)]
     pub result_limit: Option<usize>,
+    /// The room that is named as the owner's DM.
+    #[serde(default)]
+    pub owner_dm: Option<String>,
 }
 
 /// A sandbox in another process.
@@ -108,6 +117,15 @@ impl Remote {
     /// The same, with files or in another room.
     pub async fn send_message(&self, message: Message) -> anyhow::Result<String> {
         self.call(Call::Send(message), Duration::ZERO).await
+    }
+
+    /// Presses one of [`RoomMessage::buttons`] as the owner, and returns the task's id. `None` if it has no such button.
+    pub async fn press(
+        &self,
+        message: RoomMessage,
+        index: usize,
+    ) -> anyhow::Result<Option<String>> {
+        self.call(Call::Press(message, index), Duration::ZERO).await
     }
 
     /// What bridges have posted besides results, oldest first.
@@ -153,6 +171,7 @@ impl Remote {
 enum Call {
     Apply(Command),
     Send(Message),
+    Press(RoomMessage, usize),
     Messages,
     Uploads,
     Ended { id: String, patience: Duration },
@@ -197,7 +216,8 @@ async fn answer(shared: &Shared, call: Call) -> Value {
             )
         }
         Call::Send(message) => chat::send(shared, message).into(),
-        Call::Messages => json!(shared.read(|state| chat::messages(&state.traffic))),
+        Call::Press(message, index) => chat::press(shared, &message, index).into(),
+        Call::Messages => json!(shared.read(|state| state.rooms.messages())),
         Call::Uploads => json!(shared.read(|state| chat::uploads(&state.traffic))),
         Call::Ended { id, patience } => {
             match tokio::time::timeout(patience, shared.ended(&id)).await {
@@ -223,6 +243,13 @@ fn apply(shared: &Shared, command: Command) -> anyhow::Result<()> {
         }
         Command::Refuse => shared.change(|state, _| state.access.refuse()),
         Command::LimitResults(bytes) => shared.change(|state, _| state.result_limit = bytes),
+        Command::SetMembers(room, members) => {
+            shared.change(|state, _| state.rooms.members.insert(room, members));
+        }
+        Command::SetOwnerDm(room) => shared.change(|state, _| state.rooms.owner_dm = room),
+        Command::UpgradeRoom(room, replacement) => {
+            shared.change(|state, _| state.rooms.replacements.insert(room, replacement));
+        }
         Command::Replay => _ = shared.change(|state, _| state.leases.handle_replay()),
     }
     Ok(())
@@ -246,6 +273,7 @@ fn overview(shared: &Shared) -> Overview {
             tasks: state.leases.counts(),
             polls: state.traffic.polls.len(),
             result_limit: state.result_limit,
+            owner_dm: state.rooms.owner_dm.clone(),
             last_poll_age_s: last_poll.map(|at| (now - at).as_secs_f64()),
         }
     })

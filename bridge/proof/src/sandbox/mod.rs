@@ -11,6 +11,8 @@ mod directory;
 pub(crate) mod leases;
 mod listener;
 mod observed;
+mod posts;
+mod rooms;
 mod routes;
 mod shared;
 
@@ -25,13 +27,14 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 pub use access::{ApprovalError, Rejection};
-pub use chat::{File, Message, RoomFile, RoomMessage};
+pub use chat::{File, Message, RoomFile};
 pub use control::{Command, Overview, Remote};
 pub use directory::default_dir;
 pub use observed::{
     Ack, Counts, Effect, Outcome, Poll, Posted, Received, Serve, TaskRecord, Traffic, TurnedAway,
     Upload,
 };
+pub use posts::RoomMessage;
 
 use directory::Directory;
 use shared::Shared;
@@ -245,7 +248,31 @@ impl Sandbox {
     pub fn set_members(&self, room: &str, members: &[&str]) {
         let members = members.iter().map(|&member| member.to_owned()).collect();
         self.shared
-            .change(|state, _| state.members.insert(room.to_owned(), members));
+            .change(|state, _| state.rooms.members.insert(room.to_owned(), members));
+    }
+
+    /// Names another room as the owner's DM, or none. Until then it is [`OWNER_ROOM`].
+    pub fn set_owner_dm(&self, room: Option<&str>) {
+        self.shared
+            .change(|state, _| state.rooms.owner_dm = room.map(str::to_owned));
+    }
+
+    /// Lists another of the owner's agents.
+    pub fn add_peer(&self, id: &str) {
+        self.shared
+            .change(|state, _| state.rooms.peers.push(id.to_owned()));
+    }
+
+    /// Refuses messages and edits in `room` from now on, and names `replacement` in the refusal.
+    pub fn upgrade_room(&self, room: &str, replacement: &str) {
+        let (room, replacement) = (room.to_owned(), replacement.to_owned());
+        self.shared
+            .change(|state, _| state.rooms.replacements.insert(room, replacement));
+    }
+
+    /// What the rooms show besides results, oldest first. [`Traffic::room_messages`] has the requests behind it.
+    pub fn messages(&self) -> Vec<RoomMessage> {
+        self.shared.read(|state| state.rooms.messages())
     }
 
     /// Offers a file for download, and returns the URL for a media marker.

@@ -16,9 +16,7 @@ use serde_json::{Value, json};
 
 use super::leases::AckReply;
 use super::shared::{Shared, State};
-use super::{
-    AGENT_ID, Effect, OWNER_ID, OWNER_ROOM, Poll, Received, TurnedAway, Upload, random_hex,
-};
+use super::{AGENT_ID, Effect, Poll, Received, TurnedAway, Upload, random_hex};
 
 const CLAIM_PATH: &str = "/api/connect/reenroll";
 const POLL_PATH: &str = "/relay/v1/tasks";
@@ -234,38 +232,36 @@ async fn heartbeat(shared: Gateway, Json(json): Json<Value>) -> Reply {
     ok()
 }
 
-async fn agents() -> Json<Value> {
-    Json(json!({"agents": [{"id": AGENT_ID, "owner": OWNER_ID, "owner_dm_room": OWNER_ROOM}]}))
+async fn agents(shared: Gateway) -> Json<Value> {
+    Json(shared.read(|state| state.rooms.agents()))
 }
 
-async fn room(shared: Gateway, Json(json): Json<Value>) -> Reply {
-    let reply = match (
-        json["op"].as_str(),
-        json["room_id"].as_str(),
-        json["body"].as_str(),
-    ) {
-        (Some("members"), Some(room), _) => {
-            let members = shared.read(|state| state.members.get(room).cloned());
-            let members = members.unwrap_or_else(|| vec![AGENT_ID.to_owned(), OWNER_ID.to_owned()]);
-            let rows: Vec<Value> = members
-                .iter()
-                .map(|member| json!({"user_id": member}))
-                .collect();
-            return Ok(Json(json!({"members": rows})));
-        }
-        (Some("edit"), _, Some(body)) if body.chars().count() > MAX_EDIT_CHARS => {
-            return Err(Refusal(413, "too long"));
-        }
-        (Some("message" | "edit"), Some(_), Some(_)) => {
-            json!({"ok": true, "event_id": format!("${}", random_hex::<8>())})
-        }
-        (Some("create"), ..) => {
-            json!({"room_id": format!("!{}:sandbox.invalid", random_hex::<8>())})
-        }
-        _ => return Err(Refusal(400, "unknown op, or no room_id or body")),
-    };
-    shared.change(|state, at| state.traffic.room_messages.push(Received { at, json }));
-    Ok(Json(reply))
+async fn room(shared: Gateway, Json(json): Json<Value>) -> Response {
+    let text = |key: &str| json[key].as_str();
+    shared.change(|state, at| {
+        let reply = match (text("op"), text("room_id"), text("body")) {
+            (Some("members"), Some(room), _) => {
+                return Json(state.rooms.members_of(room)).into_response();
+            }
+            (Some("edit"), _, Some(body)) if body.chars().count() > MAX_EDIT_CHARS => {
+                return Refusal(413, "too long").into_response();
+            }
+            (Some("message" | "edit"), Some(room), Some(body)) => {
+                if let Some(replacement) = state.rooms.replacements.get(room) {
+                    let reply = json!({"reason": "room_upgraded", "replacement_room": replacement});
+                    return (StatusCode::BAD_REQUEST, Json(reply)).into_response();
+                }
+                json!({"ok": true, "event_id": state.rooms.handle_post(room, body, &json)})
+            }
+            (Some("create"), ..) => {
+                json!({"room_id": format!("!{}:sandbox.invalid", random_hex::<8>())})
+            }
+            _ => return Refusal(400, "unknown op, or no room_id or body").into_response(),
+        };
+        let json = json.clone();
+        state.traffic.room_messages.push(Received { at, json });
+        Json(reply).into_response()
+    })
 }
 
 #[derive(Deserialize)]

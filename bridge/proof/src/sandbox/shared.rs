@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::access::Access;
 use super::directory::write_private;
 use super::leases::Leases;
+use super::rooms::Rooms;
 use super::{Options, TaskRecord, Traffic, random_hex};
 
 pub struct Shared {
@@ -30,7 +31,7 @@ pub struct State {
     pub outage: Option<u16>,
     pub delay: Duration,
     pub result_limit: Option<usize>,
-    pub members: HashMap<String, Vec<String>>,
+    pub rooms: Rooms,
     pub media: HashMap<String, Bytes>,
     pub traffic: Traffic,
 }
@@ -50,7 +51,7 @@ impl Shared {
                 outage: None,
                 delay: options.delay,
                 result_limit: None,
-                members: HashMap::new(),
+                rooms: Rooms::default(),
                 media: HashMap::new(),
                 traffic: Traffic::default(),
             }),

@@ -85,9 +85,11 @@ async fn a_file_goes_in_and_a_large_answer_and_a_dm_come_out() {
     let (_, listed) = sandbox.steer(&["uploads", "--save", saved.to_str().unwrap()]);
     assert_eq!(listed["uploads"][0]["bytes"], 5000);
     assert_eq!(site.read("saved/1-answer.txt"), Some("x".repeat(5000)));
+    let (_, listed) = sandbox.steer(&["messages"]);
+    assert_eq!(listed["messages"].as_array().unwrap().len(), 1);
     assert_eq!(
-        sandbox.steer(&["messages"]).1["messages"],
-        json!([{"room": "!owner:sandbox.invalid", "is_owner_dm": true, "body": "good morning"}])
+        json!(["room", "is_owner_dm", "body"].map(|key| &listed["messages"][0][key])),
+        json!(["!owner:sandbox.invalid", true, "good morning"])
     );
     assert_eq!(
         sandbox.steer(&["limit", "--end"]).1["result_limit"],

@@ -3,3 +3,4 @@
 mod chat;
 pub mod command;
 mod gateway;
+mod rooms;
