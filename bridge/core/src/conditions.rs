@@ -39,6 +39,8 @@ pub enum Code {
     HookFailing,
     /// The last run of the command that answers tasks failed.
     CommandFailing,
+    /// The last run of the health command failed.
+    HealthFailing,
     /// The agent has not answered a task in time.
     TaskOverdue,
     /// A task's result stays blank.
@@ -72,7 +74,7 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 21] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
@@ -86,6 +88,7 @@ impl Code {
         Self::TierMap,
         Self::HookFailing,
         Self::CommandFailing,
+        Self::HealthFailing,
         Self::TaskOverdue,
         Self::BlankResult,
         Self::MisnamedResult,
@@ -170,6 +173,12 @@ impl Code {
                 0,
                 "`remote-gateway-bridge tasks ID` shows what it printed. Mend the --exec command: its next answer ends this.",
                 "the --exec command answers again",
+            ),
+            Self::HealthFailing => kind(
+                "health_failing",
+                0,
+                "Run REMOTE_HEALTH_COMMAND yourself to see what it prints. The bridge tries it again each minute.",
+                "the health command works again",
             ),
             Self::TaskOverdue => kind(
                 "task_overdue",

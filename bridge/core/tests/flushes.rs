@@ -77,6 +77,7 @@ fn three_flushes_lie_between_a_poll_reply_and_its_first_ack() {
             has_command: false,
             prune_after: None,
             has_notify: false,
+            has_health_command: false,
             overdue_after: None,
             least_free_bytes: 0,
             pid: 1,

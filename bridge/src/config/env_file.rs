@@ -11,7 +11,8 @@ use gateway_bridge_core::text::tier::Tier;
 pub(crate) const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
 pub(super) const TIER_NAMES: [&str; 2] = ["REMOTE_TASK_TIER", "AG2_REMOTE_TIER"];
 /// Settings whose quotes may be a part of the value.
-pub(crate) const COMMANDS: [&str; 3] = [
+pub(crate) const COMMANDS: [&str; 4] = [
+    "REMOTE_HEALTH_COMMAND",
     "REMOTE_TASK_ON_TASK",
     "REMOTE_BRIDGE_NOTIFY",
     "REMOTE_BRIDGE_EXEC",

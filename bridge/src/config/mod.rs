@@ -98,6 +98,8 @@ pub struct Settings {
     pub listen: Option<SocketAddr>,
     /// What to run to fetch a person.
     pub notify: Option<Hook>,
+    /// What to run for the heartbeat's `health`.
+    pub health_command: Option<Hook>,
     /// How long a task may go unanswered before that is a condition. `None` is for ever.
     pub overdue_after: Option<Duration>,
     /// The room on a disk below which that is a condition.
@@ -187,6 +189,7 @@ impl Settings {
             supervised: env.text("SUTANDO_SUPERVISED").is_some(),
             listen: watching::listen(env)?,
             notify: notify(env)?,
+            health_command: health_command(env),
             overdue_after: Some(env.seconds_or("REMOTE_BRIDGE_OVERDUE_S", 1800)?)
                 .filter(|limit| !limit.is_zero()),
             least_free_bytes: u64::from(env.whole_or("REMOTE_BRIDGE_MIN_FREE_MB", 0, 100)?) << 20,
@@ -318,6 +321,14 @@ pub(crate) fn credential(env: &mut Env) -> Option<Credential> {
 /// The notify command alone, which is wanted most when another setting is refused.
 pub(crate) fn notify(env: &mut Env) -> Result<Option<Hook>, ConfigError> {
     command(env, "REMOTE_BRIDGE_NOTIFY")
+}
+
+/// Tasks do not depend on it, so one that cannot be used stops nothing.
+fn health_command(env: &mut Env) -> Option<Hook> {
+    command(env, "REMOTE_HEALTH_COMMAND").unwrap_or_else(|error| {
+        env.warnings.push(format!("{error}; no health is reported"));
+        None
+    })
 }
 
 fn command(env: &mut Env, name: &'static str) -> Result<Option<Hook>, ConfigError> {

@@ -4,12 +4,11 @@ use super::{ConfigError, Env};
 use gateway_bridge_core::wire::ids::Instance;
 
 /// What a variable's name starts with, and what happens instead.
-const MISSING: [(&str, &str); 8] = [
+const MISSING: [(&str, &str); 7] = [
     (
         "REMOTE_MEDIA_HS_",
         "homeserver media is not fetched, so its markers stay in the task's text",
     ),
-    ("REMOTE_HEALTH_COMMAND", "no worker health is reported"),
     (
         "SPARROW_HA_",
         "there are no approval cards, so a click is an ordinary task and approves nothing",

@@ -253,6 +253,7 @@ fn core_settings(settings: &Settings, has_command: bool) -> bridge::Settings {
         has_hook: settings.hook.is_some(),
         has_command,
         has_notify: settings.notify.is_some(),
+        has_health_command: settings.health_command.is_some(),
         overdue_after: settings.overdue_after,
         least_free_bytes: settings.least_free_bytes,
         pid: std::process::id(),

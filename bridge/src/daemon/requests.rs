@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gateway_bridge_core::sends::Subject;
+use gateway_bridge_core::wire::heartbeat::{HealthRow, Heartbeat};
 use gateway_bridge_core::wire::request::{Request, Response};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::clock::{Clock, SystemClock};
 use crate::config::Settings;
 use crate::gateway::{Failure, Gateway, Incoming};
 use crate::os::files;
@@ -16,15 +18,6 @@ use crate::workspace::attachment::{self, Unfit};
 use crate::workspace::downloads::{self, Partial};
 use crate::workspace::envelope;
 
-/// Each is a promise, so none is listed that the bridge does not keep.
-const CAPABILITIES: [&str; 5] = [
-    "task-ack",
-    "heartbeat",
-    "result-skip-markers",
-    "core-status",
-    "team-collaborator",
-];
-const LONGEST_STATUS: usize = 500;
 /// How much of a download is gathered for one write.
 const WRITE_SIZE: usize = 128 << 10;
 
@@ -40,8 +33,8 @@ pub async fn make(
         Request::Message(message) => gateway.post_message(message).await,
         Request::Agents => gateway.agents().await.map(Response::Agents),
         Request::Members(room) => gateway.members(&room).await.map(Response::Members),
-        Request::Heartbeat { in_flight } => {
-            let body = blocking(move || heartbeat(&settings, in_flight)).await;
+        Request::Heartbeat { in_flight, health } => {
+            let body = blocking(move || heartbeat(&settings, in_flight, health)).await;
             gateway.heartbeat(&body).await.map(|()| Response::Accepted)
         }
         Request::UploadText { room, name, text } => {
@@ -137,38 +130,19 @@ async fn save(
     Ok(size)
 }
 
-fn heartbeat(settings: &Settings, in_flight: usize) -> Value {
-    let mut body = json!({
-        "client": "sutando-gateway-client",
-        "protocol_version": 1,
-        "provider": settings.provider,
-        "tier": settings.tier.as_str(),
-        "inflight": in_flight,
-        "package_version": env!("CARGO_PKG_VERSION"),
-        "capabilities": CAPABILITIES,
-    });
-    let core = files::read_json(
-        &settings.workspace.state.join("core-status.json"),
-        files::SETTINGS_LIMIT,
-    );
-    let core: Value = core.ok().flatten().unwrap_or_default();
-    let text = |key: &str| {
-        Some(
-            core[key]
-                .as_str()?
-                .trim()
-                .chars()
-                .take(LONGEST_STATUS)
-                .collect::<String>(),
-        )
-        .filter(|text| !text.is_empty())
+fn heartbeat(settings: &Settings, in_flight: usize, health: Option<HealthRow>) -> Value {
+    let read = |name| {
+        files::read_json(&settings.workspace.state.join(name), files::SETTINGS_LIMIT)
+            .unwrap_or(Some(Value::Null))
     };
-    let status = text("status");
-    if let Some(step) = text("step").filter(|_| status.as_deref() != Some("idle")) {
-        body["step"] = step.into();
-    }
-    if let Some(status) = status {
-        body["status"] = status.into();
-    }
-    body
+    let heartbeat = Heartbeat {
+        version: env!("CARGO_PKG_VERSION"),
+        provider: &settings.provider,
+        tier: settings.tier,
+        in_flight,
+        health,
+        core: read("core-status.json").unwrap_or_default(),
+        report: read("agent-health.json"),
+    };
+    heartbeat.body(SystemClock.unix_now())
 }

@@ -137,6 +137,16 @@ impl Work {
                     Done::Woke(id, start, running)
                 });
             }
+            Action::CheckHealth(patience) => {
+                let (secrets, hold) = (self.gateway.secrets_used(), self.clock.hold("health"));
+                self.jobs.spawn(async move {
+                    let _hold = hold;
+                    Done::Event(Event::HealthChecked(match &settings.health_command {
+                        Some(hook) => crate::hook::check_health(hook, &secrets, patience).await,
+                        None => Ok(String::new()),
+                    }))
+                });
+            }
             Action::Inspect => {
                 let desk = self.desk.clone();
                 self.on_disk(move || Event::Inspected(inspect(&settings, &desk)));

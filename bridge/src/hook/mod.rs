@@ -1,6 +1,7 @@
 //! The wake hook: a command that is run for each new task, a bounded number at a time.
 
 mod command;
+mod health;
 mod notify;
 mod places;
 mod stderr;
@@ -20,6 +21,7 @@ use tracing::warn;
 
 use self::command::Wake;
 pub(crate) use self::command::start_own_session;
+pub(crate) use self::health::check_health;
 pub use self::notify::{notify, secrets_in};
 use self::places::Places;
 pub use self::stderr::Keeper;

@@ -357,6 +357,7 @@ impl World {
                 .is_none_or(|status| !status.connected))
             .then(|| "the link never recovered".to_owned()),
             unsettled.map(|task| format!("{} never ended: {task:?}", task.id)),
+            self.unheard_health(),
             waiting.map(|name| format!("{name} was never sent")),
             self.refused_answers()
                 .pop()

@@ -152,6 +152,7 @@ impl World {
     }
 
     pub fn send(&mut self, subject: Subject, request: Request) {
+        self.check_heartbeat(&request);
         self.check_request(&request, self.gateway.out.len());
         self.gateway.requests += 1;
         let (number, there, back) = (self.gateway.requests, self.delay(), self.delay());
@@ -257,7 +258,10 @@ impl World {
                 json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": DM}]}),
             ),
             Request::Members(_) => Response::Members(vec![AGENT.to_owned(), OWNER.to_owned()]),
-            Request::Heartbeat { .. } => Response::Accepted,
+            Request::Heartbeat { health, .. } => {
+                self.hear_heartbeat(json!(health));
+                Response::Accepted
+            }
         })
     }
 

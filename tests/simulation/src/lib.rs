@@ -9,6 +9,7 @@ mod checks;
 mod disk;
 mod faults;
 mod gateway;
+mod health;
 mod process;
 mod store;
 mod worker;

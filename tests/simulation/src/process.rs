@@ -78,6 +78,7 @@ impl World {
             has_hook: self.process.has_hook,
             has_command: false,
             has_notify: true,
+            has_health_command: self.health.has_command,
             prune_after: None,
             overdue_after: Some(Duration::from_secs(3600)),
             least_free_bytes: 0,
@@ -225,6 +226,7 @@ impl World {
                 agent_id: Some(crate::gateway::AGENT.to_owned()),
             }),
             Action::Send(subject, request) => self.send(subject, request),
+            Action::CheckHealth(patience) => self.run_health_command(patience),
             Action::Inspect => self.on_disk(|_| Event::Inspected(disk::Inspection::default())),
             Action::Notify(_) => {
                 let delay = self.between(0, 200);

@@ -10,6 +10,7 @@ use crate::checks::Checks;
 use crate::disk::Disk;
 use crate::faults::Faults;
 use crate::gateway::Gateway;
+use crate::health::Health;
 use crate::process::Process;
 use crate::store::Ledger;
 use crate::worker::Worker;
@@ -33,6 +34,7 @@ pub struct World {
     pub ledger: Ledger,
     pub gateway: Gateway,
     pub worker: Worker,
+    pub health: Health,
     pub process: Process,
     pub faults: Faults,
     pub checks: Checks,
@@ -52,6 +54,7 @@ impl World {
             ledger: Ledger::default(),
             gateway: Gateway::new(&mut random),
             worker: Worker::default(),
+            health: Health::new(&mut random),
             process: Process::new(&mut random),
             faults: Faults::new(&mut random),
             checks: Checks::default(),

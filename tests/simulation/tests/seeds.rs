@@ -7,6 +7,8 @@ fn every_promise_holds_under_every_kind_of_fault() {
     let tally = run_all(0..500, Options::default()).unwrap();
     let faults = [
         "kills",
+        "rows",
+        "missing rows",
         "power cuts",
         "stops",
         "full disks",

@@ -53,6 +53,8 @@ pub enum Event {
     HookEnded(LocalId, Exit, Stderr),
     /// The command that answers tasks has ended by itself. The error says how it failed.
     CommandEnded(LocalId, Result<(), String>),
+    /// [`Action::CheckHealth`] ended, with what the command printed or how it failed.
+    HealthChecked(Result<String, String>),
     /// [`Action::Inspect`] ended.
     Inspected(Inspection),
     /// [`Action::Notify`] ended. The error says how the command failed.
@@ -86,6 +88,8 @@ pub enum Action {
     Send(Subject, Request),
     /// Start the wake hook for a task.
     Wake(LocalId),
+    /// Run the health command, and end it after this long.
+    CheckHealth(std::time::Duration),
     /// Look the whole workspace over.
     Inspect,
     /// Run the notify command.

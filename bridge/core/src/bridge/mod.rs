@@ -9,6 +9,7 @@
 mod deliver;
 mod events;
 mod files;
+mod heartbeat;
 mod holds;
 mod hooks;
 mod intake;
@@ -32,6 +33,7 @@ use gateway_status::State;
 
 pub use self::events::{Action, Event};
 use self::files::Files;
+use self::heartbeat::Health;
 use self::holds::Holds;
 pub use self::hooks::{HookStart, Stderr};
 use self::intake::Intake;
@@ -48,7 +50,7 @@ use crate::conditions::{Code, Conditions};
 use crate::disk::Fault;
 use crate::link::{self, Link, Memory, Policy};
 use crate::retry::Ladder;
-use crate::sends::{Lane, LinkState, OnAuthError, Rest, Sends, Subject};
+use crate::sends::{Lane, LinkState, OnAuthError, Sends, Subject};
 use crate::tasks::Tasks;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
@@ -60,7 +62,6 @@ use crate::wire::token::BaseUrl;
 pub const DISK_RETRY: Duration = Duration::from_secs(1);
 /// A lost ledger is replaced at once, so the work needs only to be done again.
 const LEDGER_RETRY: Duration = Duration::from_millis(50);
-const HEARTBEAT_EVERY: Duration = Duration::from_secs(60);
 
 /// What the machine is told at start.
 #[derive(Clone, Debug)]
@@ -89,6 +90,8 @@ pub struct Settings {
     pub has_command: bool,
     /// Whether there is a notify command.
     pub has_notify: bool,
+    /// Whether a command says how the agent is.
+    pub has_health_command: bool,
     /// How long a task may go unanswered before that is a condition. `None` is for ever.
     pub overdue_after: Option<Duration>,
     /// The room on a disk below which that is a condition.
@@ -114,6 +117,7 @@ pub struct Bridge {
     scans: Scans,
     questions: Questions,
     backlog: Backlog,
+    health: Health,
     upkeep: Upkeep,
     owner: Owner,
     watch: Watch,
@@ -176,6 +180,7 @@ impl Bridge {
             scans: Scans::default(),
             questions: Questions::default(),
             backlog: Backlog::default(),
+            health: Health::default(),
             upkeep: Upkeep::default(),
             owner: Owner::default(),
             watch: Watch::default(),
@@ -234,6 +239,7 @@ impl Bridge {
                 self.find(Code::CommandFailing, detail, now)
             }
             Event::HookEnded(id, exit, _) => self.handle_hook_end(id, exit, now),
+            Event::HealthChecked(outcome) => self.handle_health(outcome, now),
             Event::Inspected(found) => self.handle_inspection(found, now),
             Event::Notified(outcome) => self.handle_notified(outcome, now),
             // Whatever is due is done before the next action, so no flood of other events can put it off.
@@ -278,6 +284,7 @@ impl Bridge {
                     self.sends.next_deadline(now),
                     self.files.next_deadline(),
                     self.scans.next_deadline(),
+                    self.next_health_check(),
                     self.upkeep.next_deadline(),
                     self.holds.next_deadline(),
                     self.owner.next_deadline(now),
@@ -352,6 +359,7 @@ impl Bridge {
     fn start_work(&mut self, now: Moment) {
         let is_running = self.life == Life::Running;
         if is_running {
+            self.follow_health(now);
             self.release_overdue_holds(now);
             self.check_owner_if_due(now);
         }
@@ -402,12 +410,7 @@ impl Bridge {
             Subject::Attachment(id, index) => self.start_download(id, *index),
             Subject::File(id) => self.start_try(*id, now),
             Subject::Owner => self.request(subject, self.owner.next_request()),
-            Subject::Heartbeat => self.request(
-                subject,
-                Request::Heartbeat {
-                    in_flight: self.in_flight().unwrap_or(0),
-                },
-            ),
+            Subject::Heartbeat => self.start_heartbeat(now),
         }
     }
 
@@ -438,23 +441,6 @@ impl Bridge {
         if !self.sends.is_failing() {
             self.clear(Code::SendsFailing, now);
         }
-    }
-
-    fn handle_heartbeat(&mut self, outcome: Result<Response, Failure>, now: Moment) {
-        let (mut delay, mut rest) = (HEARTBEAT_EVERY, Rest::InFull);
-        if let Err(failure) = outcome {
-            let count = self.sends.count_failure(&Subject::Heartbeat, &failure);
-            if failure.is_missing_route() {
-                delay = Ladder::MISSING_HEARTBEAT.delay(count, None);
-            } else if count == 1 {
-                rest = Rest::UntilRecovery;
-            }
-            if count.is_power_of_two() {
-                self.tell(News::HeartbeatFailed(failure, count));
-            }
-        }
-        self.sends
-            .rest(&Subject::Heartbeat, now.steady + delay, rest);
     }
 
     /// The one way in which a request that failed is tried again. `what` completes "cannot".

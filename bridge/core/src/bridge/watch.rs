@@ -34,13 +34,14 @@ const BAD_POLL_STANDS: Duration = Duration::from_secs(30 * 60);
 const BAD_REPLIES: u32 = 3;
 
 /// The conditions that a restart does not end. The others are met again at once if they still hold.
-const INHERITED: [Code; 10] = [
+const INHERITED: [Code; 11] = [
     Code::LowDisk,
     Code::PollTooLarge,
     Code::PollUnreadable,
     Code::TierMap,
     Code::HookFailing,
     Code::CommandFailing,
+    Code::HealthFailing,
     Code::TaskOverdue,
     Code::BlankResult,
     Code::MisnamedResult,
@@ -154,6 +155,7 @@ impl Bridge {
             if let Some(code) = code.filter(|code| match code {
                 Code::HookFailing => self.settings.has_hook,
                 Code::CommandFailing => self.settings.has_command,
+                Code::HealthFailing => self.settings.has_health_command,
                 _ => true,
             }) {
                 let since = Moment {

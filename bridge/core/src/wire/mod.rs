@@ -1,6 +1,7 @@
 //! The gateway's protocol: tokens, ids, served tasks, requests and the ways in which those fail.
 
 pub mod failure;
+pub mod heartbeat;
 pub mod ids;
 pub(crate) mod json;
 pub mod request;

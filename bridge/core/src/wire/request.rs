@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::failure::Failure;
+use super::heartbeat::HealthRow;
 use super::ids::GatewayId;
 use super::served::Served;
 
@@ -65,6 +66,8 @@ pub enum Request {
     Heartbeat {
         /// How many tasks wait for an answer.
         in_flight: usize,
+        /// How the agent is, if a command says.
+        health: Option<HealthRow>,
     },
 }
 

@@ -74,6 +74,10 @@ pub async fn examine(mut env: Env) -> Findings {
                     commands::check("notify_command", "REMOTE_BRIDGE_NOTIFY", command)
                 }),
             );
+            checks.extend(
+                (settings.health_command.as_ref())
+                    .map(|hook| commands::check("health", "REMOTE_HEALTH_COMMAND", hook)),
+            );
             env.warnings.extend(local::unread_tier_map(settings));
             checks.extend(
                 settings

@@ -9,7 +9,6 @@ use super::rig::Rig;
 async fn the_heartbeat_advertises_only_what_is_done() {
     let mut rig = Rig::new().await;
     rig.set("REMOTE_HEALTH_COMMAND", "true");
-    rig.write("state/agent-health.json", r#"{"alive": true}"#);
     rig.start();
     let expected = json!({
         "client": "sutando-gateway-client",
@@ -21,7 +20,6 @@ async fn the_heartbeat_advertises_only_what_is_done() {
         "capabilities": ["task-ack", "heartbeat", "result-skip-markers", "core-status", "team-collaborator"],
     });
     assert_eq!(rig.requests(Route::Heartbeat, 1).await[0], expected);
-    assert!(rig.log().contains("REMOTE_HEALTH_COMMAND has no effect"));
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! What becomes of tasks and results on their way through the real binary.
 
 mod downloads;
-mod gateway;
+pub mod gateway;
 mod heartbeat;
 mod hook;
 mod hook_stderr;
@@ -9,7 +9,7 @@ mod instances;
 mod proactive;
 mod prune;
 mod result_vectors;
-mod rig;
+pub mod rig;
 mod sutando;
 mod task_vectors;
 mod transfers;

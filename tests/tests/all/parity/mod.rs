@@ -29,6 +29,7 @@ macro_rules! on_both {
 }
 
 // Below the macro, so that they can use it.
+mod health;
 
 /// Which bridge a test runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
