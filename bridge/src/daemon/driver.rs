@@ -63,7 +63,7 @@ impl Driver {
             self.handle(Event::Stop);
         }
         let (locks, deadline) = (self.locks.clone(), self.wind_down().await);
-        self.publisher.finish().await;
+        self.publisher.finish(deadline).await;
         let last_writes = async {
             self.work.finish().await;
             blocking(move || locks.release()).await;

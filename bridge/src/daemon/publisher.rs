@@ -10,6 +10,7 @@ use gateway_bridge_core::link::Report;
 use gateway_bridge_core::retry::Streak;
 use gateway_status::{Runtime, SCHEMA_VERSION, State, Status, WriterLock};
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Observer;
@@ -22,7 +23,7 @@ use crate::workspace::{Workspace, process, status_file};
 
 /// Just over an idle poll, which writes a record anyway. With the link's tick on top, none grows 30 s old.
 const REFRESH_S: f64 = 26.0;
-/// How long a stop waits for its last record, on a disk that hangs.
+/// The least that a stop waits for its last record, even if a disk that hangs has used up its time.
 const LAST_WRITE: Duration = Duration::from_millis(500);
 
 pub struct Publisher {
@@ -133,9 +134,9 @@ impl Publisher {
     }
 
     /// Waits for the last record to reach the file.
-    pub async fn finish(self) {
+    pub async fn finish(self, deadline: Instant) {
         drop(self.bell);
-        let _ = tokio::time::timeout(LAST_WRITE, self.writer).await;
+        let _ = timeout_at(deadline.max(Instant::now() + LAST_WRITE), self.writer).await;
     }
 
     /// Writes nothing more: the file is another process's.
