@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use gateway_classifier::gateway::{self, Assessment};
 use remote_gateway_bridge::clock::{Clock, SystemClock};
 use remote_gateway_bridge::sandbox::Sandbox;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -97,7 +97,8 @@ impl Site {
             self.path(&format!(".{}.tmp", fastrand::u64(..))),
         );
         fs::create_dir_all(path.parent().expect("a parent")).expect("a directory");
-        fs::write(&staged, content)
+        let content = content.as_ref();
+        uninherited(|| fs::write(&staged, content))
             .and_then(|()| fs::rename(&staged, path))
             .expect("a file");
     }
@@ -221,6 +222,22 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
+    /// Waits until it has printed this, and gives all that it has. A bridge's log has a thread of its own, so a line
+    /// can come after any other sign of its event. Lines keep their order.
+    pub async fn until_logged(&self, text: &str) -> String {
+        eventually(&format!("{text:?} in the log"), || {
+            Some(self.log()).filter(|log| log.contains(text))
+        })
+        .await
+    }
+
+    /// Sends it SIGSTOP or SIGKILL, and waits until that has reached every thread. It is not reaped.
+    pub fn halt(&mut self, signal: Signal) {
+        self.signal(signal);
+        let halted = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), halted).expect("a child");
+    }
+
     /// Sends it a signal, if it still runs.
     pub fn signal(&mut self, signal: Signal) {
         if self.is_running() {
@@ -264,6 +281,33 @@ impl Drop for Process {
             eprintln!("--- output of process {} ---\n{}", self.pid(), self.log());
         }
     }
+}
+
+/// Runs `write` where no child can inherit the files that it opens.
+///
+/// A child that another test is just starting has this process's files open for a moment. A script cannot be run
+/// meanwhile, and a bridge takes a result for unfinished.
+pub fn uninherited<T: Send>(write: impl FnOnce() -> T + Send) -> T {
+    let alone = || {
+        #[cfg(target_os = "linux")]
+        #[expect(unsafe_code, reason = "no safe wrapper has close_range")]
+        // SAFETY: this new thread gets a table of descriptors of its own, and uses none from the one that it leaves.
+        unsafe {
+            libc::syscall(
+                libc::SYS_close_range,
+                3,
+                u32::MAX,
+                libc::CLOSE_RANGE_UNSHARE,
+            );
+        }
+        write()
+    };
+    std::thread::scope(|scope| scope.spawn(alone).join()).expect("no panic")
+}
+
+/// Waits until the sandbox has seen an ended bridge hang up. Until then, it would lease a new task to that one's poll.
+pub async fn until_hung_up(sandbox: &Sandbox) {
+    until("the last poll to end", || sandbox.traffic().concurrent == 0).await;
 }
 
 /// Looks until `look` finds something. Panics, naming `what`, after [`PATIENCE`].

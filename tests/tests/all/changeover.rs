@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::Path;
 
-use bridge_tests::site::{PYTHON, Site, soon, until};
+use bridge_tests::site::{PYTHON, Site, soon, until, until_hung_up};
 use remote_gateway_bridge::sandbox::{self, Options, Sandbox};
 use rustix::process::Signal;
 
@@ -53,6 +53,7 @@ async fn second_is_refused(first: &str, second: &str) {
     let (sandbox, site) = set_up().await;
     let first = site.start(first);
     queue(&sandbox, "task-before", "owner").await;
+    until("its status", || site.status()["pid"] == first.pid()).await;
     assert_eq!(site.start(second).exit_code().await, Some(75));
 
     assert_eq!(
@@ -200,6 +201,7 @@ async fn they_take_turns_and_every_task_is_run_and_answered_once() {
         assert_eq!(site.list("tasks"), waiting, "turn {turn}");
         bridge.signal(signal);
         bridge.exit_code().await;
+        until_hung_up(&sandbox).await;
     }
 
     for id in &done {

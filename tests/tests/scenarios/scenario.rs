@@ -1,10 +1,11 @@
 //! Runs the daemon, reads its status file once a second as a consumer does, and keeps the trace.
 
 use std::fmt::Write;
+use std::fs::File;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bridge_tests::site::Site;
+use bridge_tests::site::{PATIENCE, Site};
 use gateway_classifier::gateway::{self as classifier, Action, Verdict};
 use remote_gateway_bridge::clock::Clock;
 use remote_gateway_bridge::config::{Env, Settings};
@@ -164,6 +165,7 @@ impl Scenario {
         let (stop, daemon) = self.daemon.take().unwrap();
         stop.send(()).unwrap();
         assert_eq!(daemon.await.unwrap(), Exit::Stopped);
+        self.wait_for_lock();
         self.note("the bridge is told to stop");
         self.pass(0).await
     }
@@ -172,6 +174,7 @@ impl Scenario {
         let (_stop, daemon) = self.daemon.take().unwrap();
         daemon.abort();
         assert!(daemon.await.is_err());
+        self.wait_for_lock();
         self.note("the bridge dies");
         self.pass(0).await
     }
@@ -216,6 +219,18 @@ impl Scenario {
         insta::with_settings!({snapshot_path => "../../traces", prepend_module_to_snapshot => false, omit_expression => true}, {
             insta::assert_snapshot!(name, self.trace);
         });
+    }
+
+    /// A child that another scenario is just starting has the daemon's lock for a moment after the daemon has gone.
+    fn wait_for_lock(&self) {
+        let lock = File::open(self.site.path("state/gateway-status.lock")).unwrap();
+        let start = std::time::Instant::now();
+        while lock.try_lock_shared().is_err() {
+            assert!(start.elapsed() < PATIENCE, "the daemon has kept its lock");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        // Closing it would leave this lock too with such a child.
+        lock.unlock().unwrap();
     }
 
     fn mint_token(&self) {

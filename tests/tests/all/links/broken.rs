@@ -56,7 +56,7 @@ async fn an_upload_that_is_cut_off_is_tried_again() {
     let (rig, _) = behind_relay(cut_once_in_a_file()).await;
     let content = rig.answer_with_file(4 * MIB).await;
     rig.until_uploaded(&content, 60).await;
-    assert!(rig.bridge.log().contains("trying again"));
+    rig.bridge.until_logged("trying again").await;
 }
 
 #[tokio::test]
@@ -64,7 +64,7 @@ async fn a_download_that_is_cut_off_is_tried_again_and_leaves_no_part() {
     let (rig, url) = behind_relay(cut_once_in_a_file()).await;
     let ids = rig.send(1, 1, &rig.attachment(MIB).replace(rig.sandbox.url(), &url));
     rig.until_fetched(&ids, MIB, 60).await;
-    assert!(rig.bridge.log().contains("trying again"));
+    rig.bridge.until_logged("trying again").await;
 }
 
 #[tokio::test]

@@ -149,6 +149,8 @@ async fn no_stop_loses_or_repeats_an_upload_that_the_kernel_could_have_swallowed
         tokio::time::sleep(Duration::from_secs(seconds)).await;
         assert_eq!(rig.bridge.stop().await, Some(0));
         rig.bridge = rig.site.start(BRIDGE);
+        // Until then, a signal ends it with no code.
+        until("its start", || rig.site.status()["pid"] == rig.bridge.pid()).await;
     }
     rig.until_uploaded(&content, 30).await;
 }
@@ -207,8 +209,9 @@ async fn a_full_disk_uses_up_no_tries() {
         rig.sandbox.traffic().downloads.len() >= 6
     })
     .await;
+    // The sixth is to fail too.
     tokio::time::sleep(Duration::from_secs(1)).await;
-    assert!(rig.bridge.log().contains("the disk is full"));
+    rig.bridge.until_logged("the disk is full").await;
     run(&format!("mount -o remount,size=4m {}", media.display()));
     rig.until_fetched(&ids, 2 * MIB, 60).await;
     run(&format!("umount {}", media.display()));

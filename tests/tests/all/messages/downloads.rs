@@ -88,7 +88,8 @@ async fn the_bearer_goes_only_to_the_gateways_own_origin_and_path() {
         Some(format!("Bearer {SECRET}"))
     );
     assert!(elsewhere.seen(&[Route::Download]).is_empty());
-    assert!(rig.log().contains("REMOTE_MEDIA_HS_ORIGIN has no effect"));
+    rig.until_logged("REMOTE_MEDIA_HS_ORIGIN has no effect")
+        .await;
 }
 
 #[tokio::test]

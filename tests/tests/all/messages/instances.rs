@@ -23,7 +23,7 @@ async fn two_instances_keep_apart_tasks_with_the_same_id() {
         "locks/gateway-bridge.dev.lock",
         "remote-task-inflight.dev.json",
     ] {
-        assert!(plain.path("state").join(file).exists(), "{file}");
+        until(file, || plain.path("state").join(file).exists()).await;
     }
 
     plain.write("results/task-dev~task-1.txt", "for dev");
@@ -71,5 +71,6 @@ async fn an_identity_and_a_tier_map_written_later_apply_to_the_next_task() {
         "{after}"
     );
     assert!(after.contains("\naccess_tier: guest\n"), "{after}");
-    assert_eq!(rig.log().matches("is not owner, team or guest").count(), 1);
+    let log = rig.until_logged("task-3 came").await;
+    assert_eq!(log.matches("is not owner, team or guest").count(), 1);
 }

@@ -44,6 +44,7 @@ async fn run(mut rig: Rig, case: Value) {
         );
         until("the earlier answer", || {
             rig.path(&format!("tasks/archive/{id}.txt")).exists()
+                && !rig.path(&format!("results/{id}.txt")).exists()
         })
         .await;
     }
@@ -179,8 +180,14 @@ fn expected(case: &Value) -> Value {
 }
 
 fn observed(rig: &Rig, case: &Value, given: &[String], earlier_sends: usize) -> Value {
-    let sends = rig.gateway.seen(&SENDS).into_iter().skip(earlier_sends);
-    let requests = sends.filter(|seen| !seen.body.to_string().contains(BARRIER)).map(|seen| {
+    let mut sends = rig.gateway.seen(&SENDS).split_off(earlier_sends);
+    // The sender's notice and the owner's note go out side by side.
+    sends.sort_by_key(|seen| {
+        seen.body["dedupe_key"]
+            .to_string()
+            .contains("proactive-undelivered-")
+    });
+    let requests = sends.into_iter().filter(|seen| !seen.body.to_string().contains(BARRIER)).map(|seen| {
         json!({"route": format!("{} {}", seen.method, seen.path.trim_start_matches("/relay")), "body": seen.body})
     });
     let suffix = case["env"]["GATEWAY_INSTANCE"]

@@ -45,6 +45,14 @@ impl Rig {
         self.bridge.as_ref().expect("a bridge").log()
     }
 
+    pub async fn until_logged(&self, text: &str) -> String {
+        self.bridge
+            .as_ref()
+            .expect("a bridge")
+            .until_logged(text)
+            .await
+    }
+
     /// Serves a task, and waits until it is stored.
     pub async fn queue(&self, task: &Value) {
         self.gateway.serve(task);

@@ -7,7 +7,7 @@ use bridge_tests::site::{Site, until};
 use gateway_classifier::gateway::{Action, Reason};
 use remote_gateway_bridge::workspace::Workspace;
 use remote_gateway_bridge::workspace::locks::StatusLock;
-use rustix::process::{Pid, Signal, WaitOptions, waitpid};
+use rustix::process::Signal;
 
 use super::health::{assert_samples, get, listening};
 use super::{ask, sandbox, serving};
@@ -114,9 +114,7 @@ async fn a_hung_directory_stops_neither_the_listener_nor_the_status_file_unless_
 async fn a_silent_bridge_is_restarted_unless_it_could_not_write_or_has_just_started() {
     let (_sandbox, site) = sandbox().await;
     let mut bridge = serving(&site).await;
-    bridge.signal(Signal::STOP);
-    let pid = Pid::from_raw(bridge.pid() as i32);
-    waitpid(pid, WaitOptions::UNTRACED).unwrap();
+    bridge.halt(Signal::STOP);
     site.age_while_awake(120.0);
     assert_ne!(site.verdict().action, Action::Restart);
     site.age_while_awake(60.0);

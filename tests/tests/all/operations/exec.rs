@@ -1,4 +1,4 @@
-use bridge_tests::site::{Process, Site, eventually, soon, until};
+use bridge_tests::site::{Process, Site, eventually, soon, until, until_hung_up};
 use remote_gateway_bridge::sandbox::{self, Sandbox};
 use remote_gateway_bridge::workspace::process::is_running;
 use serde_json::{Value, json};
@@ -265,6 +265,7 @@ async fn tasks_run_one_at_a_time_in_order_unless_more_are_allowed() {
         (0..12).map(|n| format!("{n}\n")).collect::<String>()
     );
     bridge.stop().await;
+    until_hung_up(&sandbox).await;
 
     let _bridge = start(&site, SHELL, &["--exec-jobs", "2"]);
     let reader = sandbox.send("until [ -e flag ]; do sleep 0.05; done; echo met");

@@ -63,10 +63,11 @@ async fn a_blip_stays_ready_and_an_auth_wait_is_healthy_but_not_ready() {
     let _silent_client = std::net::TcpStream::connect(&address).unwrap();
     site.until_task(&sandbox.send("private words")).await;
     assert_eq!(get(&address, "/").await.0, 404);
-    assert_samples(
-        &get(&address, "/metrics").await.1,
-        &["alive 1", "tasks_in_flight 1", "outbox_files 0"],
-    );
+    // The bridge counts a task after it has published it, and the outbox on a thread of its own.
+    for sample in ["alive 1", "tasks_in_flight 1", "outbox_files 0"] {
+        let line = format!("\ngateway_bridge_{sample}\n");
+        soon(async { while !get(&address, "/metrics").await.1.contains(&line) {} }).await;
+    }
 
     sandbox.begin_outage(503);
     site.until_state("backing_off").await;
@@ -126,7 +127,16 @@ async fn a_second_instance_loses_at_the_lock_and_not_at_the_port() {
 #[ignore = "needs promtool"]
 async fn promtool_finds_no_fault_in_the_metrics() {
     let (_sandbox, site, _bridge, address) = listening().await;
-    let page = get(&address, "/metrics").await.1;
+    // These two are left out until they are known.
+    let page = soon(async {
+        loop {
+            let page = get(&address, "/metrics").await.1;
+            if page.contains("_tasks_in_flight 0") && page.contains("_outbox_files 0") {
+                break page;
+            }
+        }
+    })
+    .await;
     site.write("metrics", &page);
     let mut promtool = site.command("promtool");
     promtool
@@ -156,21 +166,21 @@ async fn prometheus_scrapes_the_bridge_and_sees_that_it_needs_a_person() {
         "scrape_configs": [{"job_name": "remote-gateway-bridge", "static_configs": [{"targets": [address]}]}],
     });
     site.write("prometheus.yml", config.to_string());
-    let own = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .to_string();
     let mut command = site.command("prometheus");
     command.args([
         "--config.file=prometheus.yml",
         "--storage.tsdb.path=data",
-        "--web.listen-address",
-        &own,
+        "--web.listen-address=127.0.0.1:0",
     ]);
     let prometheus = site.spawn(command);
     until("Prometheus to start", || {
         prometheus.log().contains("ready to receive web requests")
+    })
+    .await;
+
+    let listening = regex::Regex::new(r#"msg="Listening on".* address=(\S+)\s"#).unwrap();
+    let own = eventually("its address", || {
+        Some(listening.captures(&prometheus.log())?[1].to_owned())
     })
     .await;
 

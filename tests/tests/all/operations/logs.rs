@@ -66,17 +66,20 @@ async fn a_level_meant_for_another_program_does_not_silence_the_log() {
 #[tokio::test]
 async fn the_file_is_moved_at_its_cap_by_the_holder_alone() {
     let (sandbox, site) = sandbox().await;
-    let _bridge = serving(&site).await;
+    let mut bridge = serving(&site).await;
     until("the log", || {
         site.read(FILE)
             .is_some_and(|log| log.contains("is serving"))
     })
     .await;
+    // Any line of the holder's own would move the file.
+    bridge.halt(Signal::STOP);
     let full = "x".repeat(5 << 20);
     site.write(FILE, &full);
     ask(&site, &[]).await.is(75, &[]);
     assert_eq!(site.list("logs"), ["gateway-bridge.log"]);
 
+    bridge.signal(Signal::CONT);
     sandbox.begin_outage(503);
     until("a new log", || {
         site.read(FILE).is_some_and(|log| log.contains("HTTP 503"))

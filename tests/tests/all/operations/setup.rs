@@ -1,7 +1,7 @@
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 
-use bridge_tests::site::{Site, soon, until};
+use bridge_tests::site::{Site, soon, until, until_hung_up};
 use remote_gateway_bridge::sandbox::{Options, Sandbox};
 
 use super::config_file::{bare_site, configure, token_line};
@@ -47,7 +47,10 @@ async fn after_setup_the_bare_command_needs_no_variable() {
         site.json(".ag2-sparrow/state/gateway-status.json")["cause"] == "auth_401"
     })
     .await;
-    set_up(&site, &[], &sandbox.secret()).await.is(0, &[]);
+    set_up(&site, &[], &sandbox.secret())
+        .await
+        .is(0, &["  credential  "])
+        .lacks("  bridge  ");
     assert_eq!(soon(sandbox.answer(&id)).await.unwrap().body(), "again!");
 }
 
@@ -221,6 +224,7 @@ async fn a_lowered_tier_holds_only_for_the_command_that_it_was_saved_with() {
                 .contains(wanted)
         );
         bridge.stop().await;
+        until_hung_up(&sandbox).await;
     }
     set_up(&site, &["--exec", "echo free"], &token_line(&sandbox))
         .await

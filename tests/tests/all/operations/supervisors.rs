@@ -1,5 +1,6 @@
 //! The manual's supervisors, each over a real bridge.
 
+use std::fs;
 use std::os::unix::fs::symlink;
 
 use bridge_tests::site::{Process, eventually, until};
@@ -20,6 +21,14 @@ impl Drop for Supervisor {
             std::thread::sleep(std::time::Duration::from_secs(3));
         }
     }
+}
+
+/// Whether every thread of it is. Where there is no `/proc`, it is taken to be.
+fn is_stopped(pid: Pid) -> bool {
+    let threads = fs::read_dir(format!("/proc/{}/task", pid.as_raw_nonzero()));
+    threads.into_iter().flatten().flatten().all(|thread| {
+        fs::read_to_string(thread.path().join("stat")).is_ok_and(|stat| stat.contains(") T "))
+    })
 }
 
 async fn supervise(heading: &str, interpreter: &str) {
@@ -59,6 +68,8 @@ async fn supervise(heading: &str, interpreter: &str) {
     kill_process(first, Signal::KILL).unwrap();
     let second = serving_after(Some(first)).await;
     kill_process(second, Signal::STOP).unwrap();
+    // A record that is still being written would replace the aged one.
+    until("the bridge to stand still", || is_stopped(second)).await;
     site.age_while_awake(180.0);
     let third = serving_after(Some(second)).await;
     assert!(said("restarting", "writer_dead") > 0 && said("restarting", "frozen") == 1);

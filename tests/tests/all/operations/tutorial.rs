@@ -44,6 +44,11 @@ async fn its_commands_print_what_it_shows() {
         let mut process = site.spawn(shell);
         if prose.contains("leave it running") {
             until(shown, || fits(&process.log(), shown)).await;
+            // The log can say that the link serves before the status file does.
+            if shown.contains("the link is serving") {
+                let status = ".ag2-sparrow/agents/demo/state/gateway-status.json";
+                until("the status", || site.json(status)["state"] == "serving").await;
+            }
             left_running.push(process);
         } else {
             assert_eq!(process.exit_code().await, Some(0), "{line}");

@@ -74,6 +74,8 @@ async fn files_are_put_away_on_another_file_system_and_can_be_resent_from_there(
     let _bridge = rig.start().await;
     end_two_tasks(&rig).await;
     check_put_away(&rig).await;
+    // Once the notice has used up the lease, a resend goes as a message.
+    rig.answer("task-2").await;
 
     assert_eq!(rig.run(&["outbox", "resend", "task-2"]).await.0, Some(0));
     until("the resend", || {

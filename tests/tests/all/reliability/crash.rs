@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bridge_tests::agent::{self, Agent};
-use bridge_tests::site::{Site, until};
+use bridge_tests::site::{Site, eventually, until};
 use bridge_tests::tracer::{Step, Tracer};
 use remote_gateway_bridge::sandbox::{Options, Sandbox};
 use serde_json::json;
@@ -103,8 +103,14 @@ async fn everything_is_synced_before_the_step_that_relies_on_it() {
     let agent = Agent::start(&site);
     until("the work to be finished", || is_settled(&sandbox, &site)).await;
     agent.check(&sandbox, &site);
-
-    let steps = tracer.steps();
+    let is_record =
+        |step: &&Step| step.kind == "rename" && step.detail.ends_with("/remote-task-inflight.json");
+    // A rename shows on the disk before the tracer hears that it has ended.
+    let steps = eventually("the last record's rename to end", || {
+        let steps = tracer.steps();
+        steps.iter().rfind(is_record)?.ended.map(|_| steps.clone())
+    })
+    .await;
     // Each link of a chain must begin after the one before it has ended.
     let assert_order = |chain: &[(&str, &str, &str)]| {
         chain.iter().fold(0, |from, (kind, path, detail)| {
@@ -120,10 +126,10 @@ async fn everything_is_synced_before_the_step_that_relies_on_it() {
             })
         });
     };
-    let is_record =
-        |step: &&Step| step.kind == "rename" && step.detail.ends_with("/remote-task-inflight.json");
+    // If the bridge has loaded before its first poll ends, an empty record comes first.
     let records: Vec<_> = steps
         .iter()
+        .skip_while(|step| !step.path.ends_with(".staged.tmp"))
         .filter(is_record)
         .map(|step| step.path.as_str())
         .collect();

@@ -44,9 +44,13 @@ async fn an_unwritable_queue_or_record_gets_no_ack_until_it_is_mended() {
     until("the ack", || rig.acks("task-1") == 1).await;
     rig.site.until_state("serving").await;
 
-    fs::remove_file(&record)
-        .and_then(|()| fs::create_dir(&record))
-        .unwrap();
+    // The bridge may write it again in between.
+    until("the directory", || {
+        fs::remove_file(&record)
+            .and_then(|()| fs::create_dir(&record))
+            .is_ok()
+    })
+    .await;
     fail_to_store(&rig, &bridge, "task-2", "remote-task-inflight.json").await;
     fs::remove_dir(&record).unwrap();
     until("the ack", || rig.acks("task-2") == 1).await;

@@ -124,6 +124,8 @@ async fn one_that_is_damaged_between_runs_is_kept_and_rebuilt() {
 #[tokio::test]
 async fn one_that_is_damaged_under_the_bridge_is_rebuilt() {
     let (rig, bridge) = at_work().await;
+    // A commit that is under way would mend some of the damage.
+    rig.until_task_is("task-mention", "waiting").await;
     // The index of the log goes too, so that SQLite cannot carry on from its cache.
     for ending in ["", "-wal", "-shm"] {
         spoil_from(&rig, &format!("{LEDGER}{ending}"), 0);

@@ -16,11 +16,9 @@ async fn a_300_mb_reply_is_refused_in_under_100_mb() {
         let rig = Rig::new().await;
         rig.hop.once("tasks", reply);
         let bridge = rig.start().await;
-        assert!(
-            bridge
-                .log()
-                .contains("larger than the limit of 33554432 bytes")
-        );
+        bridge
+            .until_logged("larger than the limit of 33554432 bytes")
+            .await;
         #[cfg(target_os = "linux")]
         {
             let peak = super::vital(&bridge, "VmHWM");

@@ -130,6 +130,10 @@ impl Rig {
 
     /// Serves a task again that has ended, and checks that it is closed without reaching the agent.
     async fn replay(&self, id: &str) {
+        until("its first file to be put away", || {
+            self.site.read(&format!("tasks/{id}.txt")).is_none()
+        })
+        .await;
         let before = self.posted(id).len();
         self.serve(id).await;
         assert_eq!(self.site.read(&format!("tasks/{id}.txt")), None);

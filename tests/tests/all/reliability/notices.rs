@@ -196,10 +196,9 @@ async fn a_notice_that_is_owed_survives_a_kill_and_a_resend_still_reaches_the_ro
     }
     let (messages, traffic) = (rig.messages_in(ROOM), rig.sandbox.traffic());
     assert!(messages[0] == "answer" && messages[1].starts_with("line 0\n"));
-    assert_eq!(
-        traffic.room_messages.last().unwrap().json["thread_root"],
-        "$root"
-    );
+    let mut posts = traffic.room_messages.iter();
+    let last = posts.rfind(|post| post.json["room_id"] == ROOM).unwrap();
+    assert_eq!(last.json["thread_root"], "$root");
     assert_eq!(traffic.uploads[0].content, long_answer());
     until_landed(&rig.site).await;
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use bridge_tests::hop::Act;
-use bridge_tests::site::until;
+use bridge_tests::site::{uninherited, until};
 use remote_gateway_bridge::sandbox::{self, Effect, Rejection};
 use serde_json::Value;
 
@@ -67,10 +67,11 @@ impl Rig {
     fn write_dated(&self, name: &str, time: SystemTime, ending: &str) {
         let [first, last] =
             [ending, ".txt"].map(|ending| self.site.path(&format!("results/{name}{ending}")));
-        let mut file = File::create(&first).unwrap();
-        std::io::Write::write_all(&mut file, name.as_bytes()).unwrap();
-        file.set_modified(time).unwrap();
-        drop(file);
+        uninherited(|| {
+            let mut file = File::create(&first).unwrap();
+            std::io::Write::write_all(&mut file, name.as_bytes()).unwrap();
+            file.set_modified(time).unwrap();
+        });
         if first != last {
             fs::rename(first, last).unwrap();
         }
@@ -89,7 +90,10 @@ async fn answers_and_messages_keep_their_order_by_rename_or_in_place() {
         rig.serve_mixed().await;
         for (name, is_in_place) in MIXED.iter().zip(is_in_place) {
             match is_in_place {
-                true => fs::write(rig.site.path(&format!("results/{name}.txt")), name).unwrap(),
+                true => {
+                    let path = rig.site.path(&format!("results/{name}.txt"));
+                    uninherited(|| fs::write(path, name)).unwrap();
+                }
                 false => rig.write_result(name, name),
             }
         }

@@ -45,7 +45,7 @@ async fn a_kill_leaves_no_lock_that_stops_the_next_daemon_here_or_elsewhere() {
     let mut first = rig.start().await;
     rig.serve("task-1").await;
     // Not reaped, as under a supervisor that is slow to notice.
-    first.signal(rustix::process::Signal::KILL);
+    first.halt(rustix::process::Signal::KILL);
     let mut second = rig.start().await;
     rig.write_result("task-1", "answer");
     assert_eq!(rig.answer("task-1").await, "answer");

@@ -3,7 +3,7 @@
 use std::fs;
 
 use bridge_tests::hop::Act;
-use bridge_tests::site::until;
+use bridge_tests::site::{soon, until};
 use remote_gateway_bridge::sandbox::{self, OWNER_ROOM};
 use serde_json::json;
 
@@ -173,6 +173,16 @@ async fn a_wake_hook_that_a_kill_skipped_runs_after_the_restart_and_one_that_ran
     let mut bridge = rig.start().await;
     rig.serve("task-1").await;
     until("the first hook", || !woken().is_empty()).await;
+    // A kill before the ledger knows of its start would run it again.
+    soon(async {
+        while !rig
+            .run(&["tasks", "task-1", "--json"])
+            .await
+            .1
+            .contains("hook_started")
+        {}
+    })
+    .await;
     rig.serve("task-2").await;
     bridge.kill();
     assert_eq!(woken(), "task-1\n");

@@ -148,10 +148,12 @@ async fn a_refused_result_is_set_aside_intact_and_logged_once() {
         assert!(rig.answer(id).await.contains("could not be delivered"));
     }
     until_landed(&rig.site).await;
+    rig.serve("task-later").await;
+    let log = bridge.until_logged("task-later came").await;
     assert_eq!(
         [
             rig.hop.requests("results").len(),
-            bridge.log().matches("set aside").count()
+            log.matches("set aside").count()
         ],
         [2 * refusals.len(), refusals.len()]
     );
@@ -203,7 +205,8 @@ async fn a_stuck_result_holds_up_no_other() {
     .await;
     rig.write_result("failing", "rewritten");
     until("a try at the new text", || {
-        rig.hop.requests("results").last().unwrap().json["body"] == "rewritten"
+        let tries = rig.hop.requests("results");
+        tries.iter().any(|post| post.json["body"] == "rewritten")
     })
     .await;
 }

@@ -56,6 +56,7 @@ async fn it_tells_what_became_of_each_task_with_the_bridge_running_or_not() {
     let rig = Rig::new().await;
     let mut bridge = rig.start().await;
     reach_every_state(&rig).await;
+    bridge.until_logged("task fetching came").await;
     for is_running in [true, false] {
         if !is_running {
             bridge.kill();
