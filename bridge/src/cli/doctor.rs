@@ -32,7 +32,7 @@ pub fn run(args: Args, env: Env) -> ExitCode {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let mut findings = runtime.block_on(doctor::examine(env.clone()));
+        let mut findings = runtime.block_on(doctor::examine(env.clone(), doctor::Scope::All));
         if args.notify {
             findings.try_notifying(env);
         }

@@ -92,9 +92,7 @@ fn set_up(args: Args, env: Env) -> anyhow::Result<(String, u8)> {
         .build()?;
     let saved = || env.for_agent(Some(&agent));
     // A bridge that waits for this very token has not seen it yet.
-    let findings = runtime
-        .block_on(doctor::examine(saved()))
-        .of_settings_alone();
+    let findings = runtime.block_on(doctor::examine(saved(), doctor::Scope::Settings));
     let mut what_was_done = "Saved the token in";
     if let Some(before) = before.filter(|_| findings.rejects_token()) {
         editing::replace(&path, &before)

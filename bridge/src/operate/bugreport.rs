@@ -67,7 +67,9 @@ impl Report {
             system.release().to_string_lossy(),
             std::env::consts::ARCH
         );
-        let doctor = doctor::examine(env).await.render(Palette::PLAIN);
+        let doctor = doctor::examine(env, doctor::Scope::All)
+            .await
+            .render(Palette::PLAIN);
         let [version, status, doctor, history, log] = [version, status, doctor, history, log]
             .map(|text| text.lines().map(|line| censor.pass(line)).collect());
         Self {

@@ -40,8 +40,17 @@ enum Outcome {
     Skipped,
 }
 
+/// What is examined.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// Whether a bridge could work with these settings.
+    Settings,
+    /// That, and how the bridge is doing.
+    All,
+}
+
 /// Makes at most one request, which leases nothing.
-pub async fn examine(mut env: Env) -> Findings {
+pub async fn examine(mut env: Env, scope: Scope) -> Findings {
     let settings = Settings::from_env(&mut env)
         .and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings))
         .and_then(|settings| config::exec::Exec::from_env(&mut env).map(|_| settings));
@@ -99,13 +108,15 @@ pub async fn examine(mut env: Env) -> Findings {
                 .map(Check::skipped),
         ),
     }
-    checks.push(
-        standing
-            .as_ref()
-            .map_or(Check::skipped("bridge"), |standing| {
-                local::bridge(standing, settings.as_ref().ok())
-            }),
-    );
+    if scope == Scope::All {
+        checks.push(
+            standing
+                .as_ref()
+                .map_or(Check::skipped("bridge"), |standing| {
+                    local::bridge(standing, settings.as_ref().ok())
+                }),
+        );
+    }
 
     if let Ok(settings) = &settings {
         // The token may have been pasted into some other variable too.
@@ -148,13 +159,6 @@ impl Findings {
             text += &format!("  {name:<30} {}  ({})\n", inert(value), inert(origin));
         }
         text + &self.render_checks(palette)
-    }
-
-    /// Leaves out how the bridge is doing.
-    pub fn of_settings_alone(mut self) -> Self {
-        self.checks.retain(|check| check.name != "bridge");
-        self.ok = (self.checks.iter()).all(|check| check.outcome == Outcome::Pass);
-        self
     }
 
     /// Whether the gateway took the token.
