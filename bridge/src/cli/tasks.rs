@@ -68,7 +68,8 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
          GATEWAY_INSTANCE as it has them",
         path.display()
     );
-    if ledger.is_some() && Writer::at(&workspace.status_file()).is_some_and(|last| !last.had_ledger)
+    if ledger.is_some()
+        && Writer::at(&workspace.status_file()).is_some_and(|last| !last.had_ledger())
     {
         eprintln!("{BEHIND}");
     }

@@ -47,8 +47,7 @@ impl Records {
         );
         let (survey, has_history) = self.read(|ledger| {
             let workspace = &settings.workspace;
-            if ledger.is_none() && is_first_try && last.as_ref().is_some_and(|last| last.had_ledger)
-            {
+            if ledger.is_none() && is_first_try && last.as_ref().is_some_and(Writer::had_ledger) {
                 tracing::warn!(
                     "{} is missing or empty; rebuilding it from the workspace's files",
                     Ledger::path(workspace).display()
@@ -68,7 +67,7 @@ impl Records {
                 unbroken = None;
             }
             let predecessor = match &last {
-                Some(last) if last.is_first_release => Predecessor::FirstRelease,
+                Some(last) if last.is_first_release() => Predecessor::FirstRelease,
                 _ => Predecessor::Other,
             };
             let survey =

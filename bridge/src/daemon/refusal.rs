@@ -18,7 +18,8 @@ use crate::gateway::Secrets;
 use crate::hook;
 use crate::workspace::history::Change;
 use crate::workspace::locks::{LockError, StatusLock};
-use crate::workspace::{Workspace, lease, status_file};
+use crate::workspace::status_file::{self, Writer};
+use crate::workspace::{Workspace, lease};
 
 /// The process must exit, so what fails this often is left to the next start.
 const NOTIFY_TRIES: u32 = 3;
@@ -100,9 +101,12 @@ fn record(
     now: Moment,
 ) -> bool {
     let write = |lock| {
-        let status = report
+        let mut status = report
             .clone()
             .into_status(fixed_fields(workspace, lock, now), now);
+        // This process has touched no ledger, and the next start must still learn who last kept the workspace.
+        status.ledger_version =
+            Writer::at(&workspace.status_file()).map_or(Some(0), |last| last.ledger_version);
         // The refusal is on its way to the terminal, whatever happens here.
         let _ = publisher::write(
             workspace,

@@ -68,22 +68,29 @@ fn read(path: &Path) -> Value {
 pub(crate) struct Writer {
     /// It tells this process from every other.
     pub name: String,
-    pub had_ledger: bool,
-    /// It was the release of this bridge that had no ledger.
-    pub is_first_release: bool,
+    /// It is 0 if there was no ledger, and `None` for the release of this bridge that had none.
+    pub ledger_version: Option<u32>,
 }
 
 impl Writer {
     pub fn of(record: &Value) -> Self {
-        let had_ledger = !record["ledger_version"].is_null();
+        let stated = u32::deserialize(&record["ledger_version"]).ok();
         Self {
             name: format!(
                 "{} {} {}",
                 record["pid"], record["start"], record["proc_start"]
             ),
-            had_ledger,
-            is_first_release: !had_ledger && !record["state"].is_null(),
+            // Only the Python bridge writes no state.
+            ledger_version: stated.or(record["state"].is_null().then_some(0)),
         }
+    }
+
+    pub fn had_ledger(&self) -> bool {
+        self.ledger_version > Some(0)
+    }
+
+    pub fn is_first_release(&self) -> bool {
+        self.ledger_version.is_none()
     }
 
     /// Whoever wrote the file at `path`, if there is one.

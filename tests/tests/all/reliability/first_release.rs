@@ -34,6 +34,29 @@ fn copy_into(site: &Site, relative: &Path) {
 }
 
 #[tokio::test]
+async fn a_refused_start_is_not_taken_for_a_bridge_that_had_a_ledger() {
+    for is_upgrade in [true, false] {
+        let mut rig = Rig::new().await;
+        if is_upgrade {
+            copy_into(&rig.site, Path::new(""));
+        }
+        rig.site.set("REMOTE_TASK_POLL_WAIT", "soon");
+        assert_eq!(rig.run(&[]).await.0, Some(1));
+        assert_eq!(rig.site.status()["ledger_version"].is_null(), is_upgrade);
+
+        rig.site.env.remove("REMOTE_TASK_POLL_WAIT");
+        let bridge = rig.start().await;
+        rig.serve("task-new").await;
+        assert!(
+            !bridge
+                .until_logged("task-new came")
+                .await
+                .contains("rebuilding")
+        );
+    }
+}
+
+#[tokio::test]
 async fn every_task_result_and_record_is_taken_over() {
     let rig = Rig::new().await;
     copy_into(&rig.site, Path::new(""));
