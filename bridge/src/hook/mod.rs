@@ -28,8 +28,8 @@ pub use self::stderr::Keeper;
 use crate::config::{Hook, Settings};
 use crate::gateway::Gateway;
 use crate::os::threads::blocking;
-use crate::workspace::task_files::TASK_FILE_LIMIT;
-use crate::workspace::{self, Workspace, files, names};
+use crate::workspace::task_files::{TASK_FILE_LIMIT, is_queued_as};
+use crate::workspace::{self, Workspace, files};
 use gateway_bridge_core::bridge::{HookStart, Stderr};
 use gateway_bridge_core::tasks::Exit;
 use gateway_bridge_core::wire::ids::LocalId;
@@ -204,7 +204,7 @@ fn open_task(workspace: &Workspace, id: &LocalId) -> io::Result<Option<File>> {
         return Ok(Some(file));
     }
     for name in files::names_in(&workspace.tasks)? {
-        if names::live_task_ids(&name).any(|found| found == id.as_str())
+        if is_queued_as(workspace, id, &name)
             && let Some(file) = open(workspace.tasks.join(&name))?
         {
             return Ok(Some(file));

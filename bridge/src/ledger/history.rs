@@ -39,9 +39,10 @@ impl History {
             let file = file?;
             self.files += 1;
             // A claimed name could be an id too. That is remembered, but the headers are the claimed task's.
-            let likeliest = file.ids().min_by_key(|id| id.len());
-            for id in file
-                .ids()
+            let ids: Vec<_> = file.ids().collect();
+            let likeliest = ids.iter().copied().min_by_key(|id| id.len());
+            for id in ids
+                .iter()
                 .filter_map(|id| workspace.instance.parse_local(id))
             {
                 let is_likeliest = likeliest == Some(id.as_str());

@@ -5,11 +5,10 @@ use std::path::Path;
 
 use gateway_bridge_core::disk::{FileMove, PutAway, Stamp};
 use gateway_bridge_core::tasks::{Ending, Reason};
-use gateway_bridge_core::text::names;
 use gateway_bridge_core::wire::ids::LocalId;
 
 use super::results::stamp_at;
-use super::{Workspace, undelivered};
+use super::{Workspace, task_files, undelivered};
 use crate::os::files;
 
 /// Does a batch of moves, with at most one listing of the queue among them.
@@ -73,10 +72,7 @@ impl<'a> Mover<'a> {
                 }
             })?,
         };
-        let is_its = |name: &&String| {
-            name.starts_with(id.as_str())
-                && names::live_task_ids(name).any(|found| found == id.as_str())
-        };
+        let is_its = |name: &&String| task_files::is_queued_as(workspace, id, name);
         for name in self.queue.insert(queue).iter().filter(is_its) {
             files::move_if_present(&workspace.tasks.join(name), &archived)?;
         }

@@ -18,8 +18,8 @@ use crate::os::files;
 
 /// A task file holds what a poll reply did, its text perhaps twice, and some prose.
 pub const TASK_FILE_LIMIT: u64 = 4 * POLL_LIMIT;
-/// Enough of a result for the markers that lead it.
-const RESULT_START: u64 = 1024;
+/// Enough for a task's id, or for the markers that lead a result.
+const FILE_START: u64 = 1024;
 
 /// How far to look. Each costs more than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -161,7 +161,7 @@ impl Found {
     /// The ids that its name can stand for.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         let ids: Vec<_> = match self.place {
-            Place::Queue | Place::TaskArchive => names::live_task_ids(&self.name).collect(),
+            Place::Queue | Place::TaskArchive => ids_of(&self.path, &self.name),
             _ if self.name.starts_with("proactive-") => Vec::new(),
             Place::ResultArchive => names::archived_result_ids(&self.name).collect(),
             Place::Undelivered => vec![undelivered::parse_name(&self.name).0],
@@ -199,11 +199,42 @@ impl Found {
     }
 }
 
-fn what_it_did(archived_result: &Path) -> End {
+/// The ids that the task file of this name can stand for.
+///
+/// `a.claimed-b.txt` is the task `a` once it is claimed, or the task `a.claimed-b`. Its first line says which, unless a
+/// worker has written over that.
+pub fn ids_of<'a>(path: &Path, name: &'a str) -> Vec<&'a str> {
+    let ids: Vec<_> = names::live_task_ids(name).collect();
+    if ids.len() < 2 {
+        return ids;
+    }
+    let start = start_of(path);
+    let stated = start
+        .lines()
+        .next()
+        .and_then(|line| line.strip_prefix("id: "));
+    match ids.iter().find(|id| Some(**id) == stated) {
+        Some(id) => vec![id],
+        None => ids,
+    }
+}
+
+/// Whether the file of this name in the queue can be this task's.
+pub fn is_queued_as(workspace: &Workspace, id: &LocalId, name: &str) -> bool {
+    name.starts_with(id.as_str())
+        && ids_of(&workspace.tasks.join(name), name).contains(&id.as_str())
+}
+
+/// Empty if it cannot be read.
+fn start_of(path: &Path) -> String {
     let mut start = Vec::new();
-    let _ = files::open_no_follow(archived_result)
-        .and_then(|file| file.take(RESULT_START).read_to_end(&mut start));
-    match Answer::parse(&encoding_rs::UTF_8.decode(&start).0) {
+    let _ =
+        files::open_no_follow(path).and_then(|file| file.take(FILE_START).read_to_end(&mut start));
+    encoding_rs::UTF_8.decode(&start).0.into_owned()
+}
+
+fn what_it_did(archived_result: &Path) -> End {
+    match Answer::parse(&start_of(archived_result)) {
         Answer::Text(_) => End::Answered,
         Answer::Skip(Skip::Replied) => End::Replied,
         Answer::Skip(_) => End::Silenced,

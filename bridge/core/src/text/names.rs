@@ -6,11 +6,12 @@ pub const STAGED: &str = ".staged.tmp";
 /// Unix seconds have this many digits. A shorter number is part of some other program's id.
 const STAMP_DIGITS: usize = 10;
 
-/// The ids that a name in the tasks directory can stand for. Consumers rename a task to claim it.
+/// The ids that a name in the tasks directory can stand for. Consumers rename a task to claim it, and an id
+/// may itself hold the mark of a claim.
 pub fn live_task_ids(name: &str) -> impl Iterator<Item = &str> {
     let claimed = [".assigned-", ".claimed-"]
         .into_iter()
-        .filter_map(|mark| Some(name.split_once(mark)?.0));
+        .flat_map(|mark| name.match_indices(mark).map(|(at, _)| &name[..at]));
     name.strip_suffix(".txt").into_iter().chain(claimed)
 }
 
@@ -83,5 +84,6 @@ mod tests {
                 && speaks("task-1.assigned-w")
         );
         assert!(!speaks("task-10.txt") && !speaks(".task-1.staged.tmp"));
+        assert!(live_task_ids("a.claimed-b.claimed-core.txt").any(|id| id == "a.claimed-b"));
     }
 }

@@ -103,6 +103,30 @@ async fn a_task_served_again_while_the_agent_works_gets_its_real_answer() {
 }
 
 #[tokio::test]
+async fn an_id_that_looks_like_a_claim_is_neither_taken_for_another_task_nor_left_behind() {
+    let rig = Rig::new().await;
+    let _bridge = rig.start().await;
+    let path = |name| rig.site.path(&format!("tasks/{name}.txt"));
+    rig.serve("a.claimed-b").await;
+    rig.serve("a").await;
+    fs::remove_file(path("a")).unwrap();
+    rig.write_result("a", "answer");
+    until("its archive", || {
+        rig.site.list("results/archive").len() == 1
+    })
+    .await;
+    assert_eq!(rig.site.list("tasks"), ["a.claimed-b.txt"]);
+
+    fs::rename(path("a.claimed-b"), path("a.claimed-b.claimed-worker")).unwrap();
+    rig.write_result("a.claimed-b", "answer");
+    until("its archive", || {
+        rig.site.list("results/archive").len() == 2
+    })
+    .await;
+    assert_eq!(rig.site.list("tasks/archive"), ["a.claimed-b.txt"]);
+}
+
+#[tokio::test]
 async fn a_replay_between_acceptance_and_the_archive_is_closed() {
     let rig = Rig::new().await;
     let bridge = rig.start().await;
@@ -184,7 +208,9 @@ async fn a_bad_entry_in_every_reply_piles_up_neither_requests_nor_log_lines() {
     });
     let bridge = rig.start().await;
     until("four polls", || rig.hop.requests("tasks").len() >= 4).await;
+    until("the rejection", || !rig.hop.requests("results").is_empty()).await;
     assert_eq!(rig.hop.requests("results").len(), 1);
-    assert_eq!(bridge.log().matches("rejecting task").count(), 1);
+    let log = bridge.until_logged("rejecting task").await;
+    assert_eq!(log.matches("rejecting task").count(), 1);
     assert!(bridge.log().matches("that have no id").count() < rig.hop.requests("tasks").len());
 }
