@@ -218,12 +218,17 @@ pub fn move_if_present(from: &Path, to: &Path) -> io::Result<bool> {
         }
         outcome => outcome,
     });
+    was_moved(from, moved)
+}
+
+/// Whether a move of `from` was made. False if there was no such file, and an error if it had nowhere to go.
+pub(crate) fn was_moved<T>(from: &Path, outcome: io::Result<T>) -> io::Result<bool> {
     // A missing directory gives the same error as a file that has just gone.
-    match moved {
+    match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_err() => {
             Ok(false)
         }
-        outcome => outcome.map(|()| true),
+        outcome => outcome.map(|_| true),
     }
 }
 

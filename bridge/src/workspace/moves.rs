@@ -48,7 +48,7 @@ impl<'a> Mover<'a> {
                 files::sync_content(&path);
                 let moved =
                     undelivered::set_aside(workspace, &path, &file.stem, &reason.to_string());
-                files::if_present(moved)
+                files::was_moved(&path, moved)
                     .map(drop)
                     .map_err(files::at(&workspace.undelivered()))
             }
@@ -83,7 +83,7 @@ impl<'a> Mover<'a> {
     fn archive_result(&self, file: &FileMove, path: &Path, now: u64) -> io::Result<()> {
         self.workspace.archive_result(&file.stem, now, |archived| {
             if is_as_read(path, file.stamp)?
-                && files::if_present(files::move_new(path, archived))?.is_some()
+                && files::was_moved(path, files::move_new(path, archived))?
             {
                 // A worker can replace the file between the look and the move. Only a copy has another inode.
                 let is_copy_of = |read: Stamp, found: Stamp| {

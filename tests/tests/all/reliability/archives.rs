@@ -124,6 +124,32 @@ async fn while_the_linked_disk_is_away_answers_flow_and_none_is_sent_twice() {
 }
 
 #[tokio::test]
+async fn a_message_that_ends_while_the_linked_disk_is_away_is_put_away_when_it_returns() {
+    for (status, directory) in [(200, "results/archive"), (400, "results/undelivered")] {
+        let rig = Rig::new().await;
+        let disk = rig.site.path("disk");
+        link_to(&rig, &disk, false);
+        rig.hop
+            .rule(move |request| match request.json["body"] == "news" {
+                true => Act::reply(status, "", r#"{"event_id": "$1"}"#),
+                false => Act::Pass,
+            });
+        let bridge = rig.start().await;
+        rig.write_result("proactive-1", "news");
+        bridge.until_logged("cannot put away").await;
+
+        fs::create_dir(disk).unwrap();
+        until(directory, || {
+            rig.site
+                .list(directory)
+                .iter()
+                .any(|name| name.starts_with("proactive-1"))
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn a_copy_that_a_kill_cut_short_is_removed_at_the_next_start() {
     let rig = Rig::new().await;
     for directory in DIRECTORIES {
