@@ -46,11 +46,7 @@ async fn output(rig: &Rig, args: &[&str]) -> String {
 
 #[tokio::test]
 async fn a_broken_map_makes_guests_of_all_but_the_owner_until_it_is_mended() {
-    for (text, line) in [
-        (TRAILING_COMMA, "line 3"),
-        ("{\n// Sam\n\"tierMap\": {}}", "line 2"),
-        ("", "line 1"),
-    ] {
+    let check = async |text, line| {
         let mut rig = with_map(text).await;
         rig.start();
         for (sender, tier) in [(OWNER, "owner"), (SAM, "guest"), (KIM, "guest")] {
@@ -69,7 +65,12 @@ async fn a_broken_map_makes_guests_of_all_but_the_owner_until_it_is_mended() {
         rig.write("access.json", json!({"tiermap": {SAM: "team"}}).to_string());
         assert_eq!(tier_of(&rig, SAM).await, "team");
         assert_eq!(tier_of(&rig, KIM).await, "owner");
-    }
+    };
+    tokio::join!(
+        check(TRAILING_COMMA, "line 3"),
+        check("{\n// Sam\n\"tierMap\": {}}", "line 2"),
+        check("", "line 1")
+    );
 }
 
 #[tokio::test]

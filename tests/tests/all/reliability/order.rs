@@ -159,13 +159,17 @@ async fn what_was_written_in_an_outage_keeps_its_order() {
     until("the first", || rig.site.list("results/archive").len() == 1).await;
     rig.sandbox.begin_outage(503);
     until("the outage", || rig.site.status()["connected"] == false).await;
-    rig.write_apart(&MIXED);
-    let failures = |id| {
-        let results = rig.hop.requests("results").into_iter();
-        results.filter(|request| request.json["id"] == id).count()
-    };
-    until("the last answer to fail", || failures("task-k") > 0).await;
+    // It ends as the last answer fails. In the middle of a round of tries, one that failed would let the next pass.
+    let mut is_over = false;
+    rig.hop.rule(move |request| {
+        if is_over {
+            return Act::Pass;
+        }
+        is_over = request.is("results") && request.json["id"] == "task-k";
+        Act::reply(503, "", "{}")
+    });
     rig.sandbox.end_outage();
+    rig.write_apart(&MIXED);
     until("every post", || rig.transcript().len() == 7).await;
     // An answer does not wait for a message that waits for the link.
     for kind in ["task-", "proactive-"] {

@@ -133,7 +133,10 @@ async fn sigterm_in_a_burst_stores_every_task_that_it_acknowledges() {
 async fn a_token_file_is_followed_through_renames_link_swaps_and_gaps() {
     let mut rig = Rig::new().await;
     let token = rig.site.path("token");
-    rig.site.set("REMOTE_TASK_TOKEN_FILE", &token);
+    rig.site
+        .set("REMOTE_TASK_TOKEN_FILE", &token)
+        .set("REMOTE_AUTH_RECHECK_INTERVAL", "1")
+        .set("REMOTE_REENROLL_PROBE_EVERY", "2");
     let current = || fs::read(rig.sandbox.token_file()).unwrap();
     rig.site.write("token", current());
     let _bridge = rig.start().await;
