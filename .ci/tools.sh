@@ -6,7 +6,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK=1
 apt_get() {
     local as_root=(env DEBIAN_FRONTEND=noninteractive)
     ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
-    "${as_root[@]}" apt-get -qq "$@"
+    "${as_root[@]}" apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 "$@"
 }
 
 apt_install() {
@@ -32,8 +32,12 @@ need_environment() {
     PATH=$directory/bin:$PATH
 }
 
-from_pypi() {
+need_venv() {
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
+}
+
+from_pypi() {
+    need_venv
     python3 -m venv "$1"
     "$1/bin/pip" install --quiet "${@:2}"
 }
