@@ -42,6 +42,10 @@ impl Default for Site {
             directory,
         };
         site.set("HOME", site.path(""));
+        site.set(
+            "REMOTE_BRIDGE_BINDING_KEY",
+            site.path(".config/ag2-sparrow/binding.key"),
+        );
         for (name, directory) in [("TASK", "tasks"), ("RESULT", "results"), ("STATE", "state")] {
             site.set(&format!("AGENT_CONNECT_{name}_DIR"), site.path(directory));
         }

@@ -25,6 +25,10 @@ pub enum Code {
     Record,
     /// Finished files cannot be moved to the archives or aside.
     PutAway,
+    /// A state file that other programs read cannot be written.
+    SharedFile,
+    /// The approval cards cannot be read or changed.
+    Cards,
     /// The status file cannot be replaced.
     StatusFile,
     /// The disk is nearly full.
@@ -74,13 +78,15 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 23] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
         Self::DiskHung,
         Self::Record,
         Self::PutAway,
+        Self::SharedFile,
+        Self::Cards,
         Self::StatusFile,
         Self::LowDisk,
         Self::PollTooLarge,
@@ -131,6 +137,18 @@ impl Code {
                 30,
                 WRITABLE,
                 "finished files can be moved again",
+            ),
+            Self::SharedFile => kind(
+                "state_file_unwritable",
+                30,
+                WRITABLE,
+                "the files that other programs read can be written again",
+            ),
+            Self::Cards => kind(
+                "cards_failing",
+                30,
+                "Make state/hitl/requirements a directory that can be written, and end any program that keeps its .lock.",
+                "the approval cards can be read and changed again",
             ),
             Self::StatusFile => kind(
                 "status_unwritable",

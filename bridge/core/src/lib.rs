@@ -4,6 +4,7 @@
 //! project's own tests. To judge a status file, link `gateway-classifier`.
 
 pub mod bridge;
+pub mod cards;
 pub mod conditions;
 pub mod disk;
 pub mod episodes;

@@ -80,6 +80,7 @@ fn three_flushes_lie_between_a_poll_reply_and_its_first_ack() {
             has_health_command: false,
             overdue_after: None,
             least_free_bytes: 0,
+            approver: None,
             pid: 1,
         };
         let mut bridge = Bridge::new(settings, Memory::default(), NOW);

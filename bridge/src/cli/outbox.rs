@@ -3,25 +3,24 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env};
 use crate::operate::outbox::{self, Item};
 use crate::operate::terminal::{inert, json_line, local_time};
-use crate::os::files;
-use gateway_bridge_core::disk::RESULT_LIMIT;
 
 const EXAMPLES: &str = "\
 Examples:
   remote-gateway-bridge outbox                  what was set aside, and why
   remote-gateway-bridge outbox show task-42     its text
   remote-gateway-bridge outbox resend task-42   hand it back to the bridge
+  remote-gateway-bridge outbox release task-42  post an answer that was withheld
   remote-gateway-bridge outbox rm task-42       delete it
 
 It is safe beside a running bridge. Exit codes: 0 done, 1 not found or refused, 2 bad usage.";
 
-/// List the results that were set aside, show one, send one again, or delete some
+/// List the results that were set aside, show one, send one again, release one, or delete some
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -46,7 +45,12 @@ enum Action {
         /// Its file name, or its task's id
         name: String,
     },
-    /// Delete some for good
+    /// Post a withheld answer in its room, as its file now stands
+    Release {
+        /// Its file name, its task's id, or its review's id
+        name: String,
+    },
+    /// Delete some for good. One that is under review stays private
     Rm {
         /// Their file names, or their tasks' ids
         #[arg(required = true, value_name = "NAME")]
@@ -78,9 +82,7 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
         }
         Action::Show { name } => {
             let item = outbox::find(&workspace, &name)?;
-            let text = files::read_text_no_follow(&item.path, RESULT_LIMIT)
-                .map_err(files::at(&item.path))?
-                .unwrap_or_default();
+            let text = item.text()?;
             let mut value = serde_json::to_value(&item)?;
             value["text"] = text.as_str().into();
             // A sender may have chosen what it says, so it must not steer a terminal.
@@ -96,17 +98,25 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
         }
         Action::Resend { name } => {
             let item = outbox::find(&workspace, &name)?;
-            let outlook = outbox::resend(&workspace, &item, SystemClock.unix_now())?;
-            (
-                json!({"id": item.id, "queued": true, "detail": outlook}),
-                inert(&outlook) + "\n",
+            queued(
+                &item,
+                &outbox::resend(&workspace, &item, SystemClock.unix_now())?,
+            )
+        }
+        Action::Release { name } => {
+            let item = outbox::find(&workspace, &name)?;
+            queued(
+                &item,
+                &outbox::release(&workspace, &item, SystemClock.unix_now())?,
             )
         }
         Action::Rm { names } => {
             // All are found first, so that one wrong name deletes nothing.
             let found = names.iter().map(|name| outbox::find(&workspace, name));
             let items = found.collect::<Result<Vec<_>, _>>()?;
-            items.iter().try_for_each(outbox::remove)?;
+            items
+                .iter()
+                .try_for_each(|item| outbox::remove(&workspace, item))?;
             let names: Vec<_> = items.iter().map(|item| &item.name).collect();
             let lines = names
                 .iter()
@@ -115,6 +125,11 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
         }
     };
     Ok(if args.json { json_line(&value) } else { text })
+}
+
+fn queued(item: &Item, outlook: &str) -> (Value, String) {
+    let value = json!({"id": item.id, "queued": true, "detail": outlook});
+    (value, inert(outlook) + "\n")
 }
 
 fn entry(

@@ -88,6 +88,10 @@ pub struct Settings {
     pub entrypoint: Option<PathBuf>,
     /// This machine's name in the lock record, if it is not the host name.
     pub host_label: Option<String>,
+    /// Where the key for `gateway_binding` is, if not under the account's home.
+    pub binding_key: Option<PathBuf>,
+    /// Whose clicks on approval cards count, if not those of the owner whom the gateway names.
+    pub approver: Option<String>,
     /// What `~` stands for in an attachment's path.
     pub home: Option<PathBuf>,
     /// Whether to refuse to run beside another poller.
@@ -184,6 +188,8 @@ impl Settings {
             attach_roots: host::attach_roots(env, &workspace),
             entrypoint: host::entrypoint(env),
             host_label: host::label(env),
+            binding_key: env.path("REMOTE_BRIDGE_BINDING_KEY"),
+            approver: env.text("SPARROW_HA_OWNER"),
             home: env.home(),
             exclusive: !env.is_off("SUTANDO_BRIDGE_LOCK"),
             supervised: env.text("SUTANDO_SUPERVISED").is_some(),

@@ -4,14 +4,18 @@ use super::{ConfigError, Env};
 use gateway_bridge_core::wire::ids::Instance;
 
 /// What a variable's name starts with, and what happens instead.
-const MISSING: [(&str, &str); 7] = [
+const MISSING: [(&str, &str); 8] = [
     (
         "REMOTE_MEDIA_HS_",
         "homeserver media is not fetched, so its markers stay in the task's text",
     ),
     (
-        "SPARROW_HA_",
-        "there are no approval cards, so a click is an ordinary task and approves nothing",
+        "SPARROW_HA_A2UI",
+        "approval cards have one form, which is shown in the owner's DM",
+    ),
+    (
+        "SPARROW_HA_ROOM",
+        "approval cards go to the owner's DM or nowhere",
     ),
     (
         "SPARROW_EVENTS",

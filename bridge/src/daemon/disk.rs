@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use gateway_bridge_core::disk::{
-    Fault, Findings, Lookup, Place, Step, StepResult, Survey, perform,
+    Fault, Findings, Lookup, Place, Shared, Step, StepResult, Survey, perform,
 };
 use gateway_bridge_core::text::tier_map::Caps;
 use gateway_bridge_core::wire::ids::LocalId;
 
+use super::publisher::Desk;
 use super::records::Records;
 use crate::clock;
 use crate::config::Settings;
@@ -19,10 +20,11 @@ use crate::os::files;
 use crate::workspace::envelope::Stamper;
 use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
-use crate::workspace::{Workspace, downloads, lists, undelivered};
+use crate::workspace::{Workspace, downloads, lists, owner, reviews, undelivered};
 
 pub struct Disk {
     settings: Arc<Settings>,
+    desk: Arc<Desk>,
     pub records: Records,
     lists: Option<lists::Writer>,
     tier_file: Option<TierFile>,
@@ -32,8 +34,9 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub fn new(settings: Arc<Settings>, records: Records) -> Self {
+    pub fn new(settings: Arc<Settings>, desk: Arc<Desk>, records: Records) -> Self {
         Self {
+            desk,
             settings,
             records,
             lists: None,
@@ -54,13 +57,15 @@ impl Disk {
         self.caps();
         Ok(Survey {
             agent_id: self.settings.identity.agent_id(),
+            upgrade: owner::read_upgrade(&self.settings.workspace),
             ..survey
         })
     }
 
-    pub fn look_up(&mut self, Lookup(ids): &Lookup, now: f64) -> Result<Findings, Fault> {
+    pub fn look_up(&mut self, Lookup(ids, reviews): &Lookup, now: f64) -> Result<Findings, Fault> {
         Ok(Findings {
             known: self.records.look_up(ids)?,
+            reviewed: self.records.reviewed(reviews)?,
             agent_id: self.settings.identity.agent_id(),
             local_time: clock::local_time(UNIX_EPOCH + Duration::from_secs_f64(now)),
             caps: self.caps(),
@@ -118,6 +123,9 @@ impl Disk {
                     note.text.as_bytes(),
                 )
                 .map_err(files::at(&workspace.results)),
+                Step::Share(_, content) => {
+                    return share(content, &self.settings, &self.desk, &self.records, now);
+                }
                 Step::HandBack { claimed, name } => mover.hand_back(claimed, name),
                 Step::PutAway(files) => mover.put_away(files, now),
             };
@@ -126,6 +134,39 @@ impl Disk {
         lists.discard_staged();
         results
     }
+}
+
+fn share(
+    content: &Shared,
+    settings: &Settings,
+    desk: &Desk,
+    records: &Records,
+    now: u64,
+) -> Result<(), Fault> {
+    let workspace = &settings.workspace;
+    let outcome = match content {
+        Shared::Routing(agent, dm) => {
+            let routing = owner::Routing {
+                agent,
+                gateway: &settings.credential.url.to_string(),
+                binding: desk.bind(settings, agent),
+                dm: dm.as_deref(),
+            };
+            owner::write_routing(workspace, routing)
+        }
+        Shared::Upgrade(upgrade) => owner::write_upgrade(workspace, upgrade.as_ref()),
+        Shared::Activity(activity) => owner::write_activity(workspace, activity),
+        Shared::OwedResult(id, body) => reviews::write_owed(workspace, id, body.as_deref()),
+        Shared::Review(record) => {
+            let text = records.withheld(&record.task)?;
+            let archived = match record.is_dealt_with {
+                true => undelivered::archive_withheld(workspace, &record.task, now),
+                false => Ok(()),
+            };
+            reviews::write(workspace, record, text, now).and(archived)
+        }
+    };
+    outcome.map_err(|error| Fault::Io(error.to_string()))
 }
 
 /// A task that can get no answer is better left with the gateway.

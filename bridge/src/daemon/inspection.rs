@@ -16,8 +16,8 @@ pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
     let workspace = &settings.workspace;
     let (tasks, results, state) = (&workspace.tasks, &workspace.results, &workspace.state);
     let tier_file = TierFile::open(settings.tier_map.clone(), workspace, settings.tier);
-    let agent_id = settings.identity.agent_id();
-    *desk.agent_id.lock() = agent_id;
+    desk.identify(settings);
+    let (set_aside, under_review) = undelivered::count(workspace).ok().unzip();
     let may_write = |path| Ok(rustix::fs::access(path, Access::WRITE_OK)?);
     let trials = [
         (
@@ -42,7 +42,8 @@ pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
         // This waits for a write that is under way, so one that hangs shows as an inspection that does.
         status_fault: desk.fault.lock().clone(),
         tier_map_fault: tier_file.fault(&tier_file.look()),
-        set_aside: undelivered::count(workspace).ok(),
+        set_aside,
+        under_review: under_review.unwrap_or(0),
     }
 }
 

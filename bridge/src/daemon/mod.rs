@@ -151,7 +151,7 @@ impl Daemon {
                 .into());
         }
         let desk = Arc::new(Desk::default());
-        *desk.agent_id.lock() = settings.identity.agent_id();
+        desk.identify(&settings);
         Ok(Self {
             desk,
             past: status_file::recall_outlook(&workspace.status_file(), clock.unix_now()),
@@ -256,6 +256,7 @@ fn core_settings(settings: &Settings, has_command: bool) -> bridge::Settings {
         has_health_command: settings.health_command.is_some(),
         overdue_after: settings.overdue_after,
         least_free_bytes: settings.least_free_bytes,
+        approver: settings.approver.clone(),
         pid: std::process::id(),
     }
 }

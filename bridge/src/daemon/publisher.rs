@@ -18,6 +18,7 @@ use crate::clock::{Clock, Moment};
 use crate::config::Settings;
 use crate::ledger;
 use crate::os::threads::{Shared, apart};
+use crate::workspace::binding::Binder;
 use crate::workspace::history::{self, Change};
 use crate::workspace::{Workspace, process, status_file};
 
@@ -42,10 +43,28 @@ pub struct Publisher {
 pub struct Desk {
     /// The latest record that is not yet written, and the changes that led to it.
     waiting: Shared<(Option<Status>, Vec<Change>)>,
-    /// Others read it for the writer, since it may be in a directory that hangs.
-    pub agent_id: Shared<Option<String>>,
+    /// The agent's id and its binding. Others read them for the writer, since they may be on a disk that hangs.
+    identity: Shared<(Option<String>, Option<String>)>,
+    binder: Shared<Binder>,
     /// Why the last write failed. It is locked during a write.
     pub fault: Shared<Option<String>>,
+}
+
+impl Desk {
+    /// Looks up who the agent is. Blocks.
+    pub fn identify(&self, settings: &Settings) {
+        let agent = settings.identity.agent_id();
+        let binding = agent.as_ref().and_then(|agent| self.bind(settings, agent));
+        *self.identity.lock() = (agent, binding);
+    }
+
+    /// Blocks.
+    pub fn bind(&self, settings: &Settings, agent: &str) -> Option<String> {
+        let (key_file, gateway) = (settings.binding_key.as_deref(), &settings.credential.url);
+        self.binder
+            .lock()
+            .bind(key_file, agent, &gateway.to_string())
+    }
 }
 
 impl Publisher {
@@ -208,7 +227,9 @@ async fn write_records(
         let (Some(mut status), changes) = std::mem::take(&mut *desk.waiting.lock()) else {
             continue;
         };
-        status.agent_id = desk.agent_id.lock().clone().filter(|_| status.connected);
+        if status.connected {
+            (status.agent_id, status.gateway_binding) = desk.identity.lock().clone();
+        }
         let (settings, desk, _hold) = (settings.clone(), desk.clone(), clock.hold("status"));
         let written;
         (written, unwritten) = apart(move || {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gateway_bridge_core::disk::{Changes, Fault, Known, Survey};
-use gateway_bridge_core::tasks::{Predecessor, TaskFiles};
+use gateway_bridge_core::tasks::{Predecessor, Task, TaskFiles};
 use gateway_bridge_core::wire::ids::LocalId;
 
 use crate::config::Settings;
@@ -88,6 +88,28 @@ impl Records {
                 ids,
             )
         })
+    }
+
+    /// The tasks of the reviews that have these names.
+    pub fn reviewed(&mut self, names: &[String]) -> Result<Vec<Task>, Fault> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.read(|ledger| {
+            let found = ledger
+                .into_iter()
+                .flat_map(|ledger| names.iter().map(|name| ledger.reviewed(name)));
+            found.filter_map(Result::transpose).collect()
+        })
+    }
+
+    /// The answer that is under review for a task.
+    pub fn withheld(&self, id: &LocalId) -> Result<Option<String>, Fault> {
+        let text = self
+            .ledger
+            .as_ref()
+            .map_or(Ok(None), |ledger| ledger.text(id));
+        text.map_err(|error| self.fault(&error))
     }
 
     fn read<T>(

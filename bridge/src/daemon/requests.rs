@@ -31,6 +31,7 @@ pub async fn make(
         Request::Ack { id, lease } => gateway.ack(&id, lease.as_deref()).await,
         Request::Result { id, outcome } => gateway.post_result(&id, outcome).await,
         Request::Message(message) => gateway.post_message(message).await,
+        Request::Edit(event_id, message) => gateway.edit_message(&event_id, message).await,
         Request::Agents => gateway.agents().await.map(Response::Agents),
         Request::Members(room) => gateway.members(&room).await.map(Response::Members),
         Request::Heartbeat { in_flight, health } => {

@@ -42,6 +42,7 @@ impl Scanner {
         Ok(Listing {
             names: listed.map_err(|error| Fault::Io(files::at(directory)(error).to_string()))?,
             resends: undelivered::requested_resends(workspace).unwrap_or_default(),
+            decisions: undelivered::requested_decisions(workspace).unwrap_or_default(),
             is_watched: self.watcher.is_some(),
             // A queue that cannot be listed says nothing of any task.
             presence: call_roll(workspace, roll_call).unwrap_or_default(),

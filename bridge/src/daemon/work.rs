@@ -26,8 +26,8 @@ use crate::hook::{Hooks, Running};
 use crate::ledger::History;
 use crate::os::threads::{Shared, apart, blocking, or_panic};
 use crate::prune;
-use crate::workspace::results;
 use crate::workspace::watch::WatchEvent;
+use crate::workspace::{cards, results};
 
 /// How many files of the history are imported between two lines in the log.
 const PROGRESS_EVERY: usize = 50_000;
@@ -41,6 +41,8 @@ pub struct Work {
     hooks: Option<Arc<Hooks>>,
     disk: Arc<Shared<Disk>>,
     scanner: Arc<Shared<Scanner>>,
+    cards: Arc<Shared<cards::Store>>,
+    cards_touched: mpsc::Receiver<()>,
     desk: Arc<Desk>,
     watched: UnboundedReceiver<WatchEvent>,
     jobs: JoinSet<Done>,
@@ -68,9 +70,16 @@ impl Work {
         desk: Arc<Desk>,
     ) -> Self {
         let (events, watched) = mpsc::unbounded_channel();
+        let (bell, cards_touched) = mpsc::channel(1);
         Self {
+            cards: Arc::new(Shared::new(cards::Store::new(&settings.workspace, bell))),
+            cards_touched,
             hooks: Hooks::new(settings.clone(), gateway.clone()).map(Arc::new),
-            disk: Arc::new(Shared::new(Disk::new(settings.clone(), records))),
+            disk: Arc::new(Shared::new(Disk::new(
+                settings.clone(),
+                desk.clone(),
+                records,
+            ))),
             scanner: Arc::new(Shared::new(Scanner::new(events))),
             desk,
             watched,
@@ -104,6 +113,12 @@ impl Work {
             Action::Scan(scan) => {
                 let scanner = self.scanner.clone();
                 self.on_disk(move || Event::Scanned(scanner.lock().scan(&settings, scan)));
+            }
+            Action::Cards(changes) => {
+                let cards = self.cards.clone();
+                self.on_disk(move || {
+                    Event::Cards(cards.lock().change_and_read(&changes, now.wall))
+                });
             }
             Action::Prune(age) => {
                 self.on_disk(move || Event::Pruned(prune_now(&settings, age, now.wall)))
@@ -183,6 +198,7 @@ impl Work {
                 Some(done) = self.jobs.join_next() => or_panic(done).await,
                 Some(subject) = self.progress.1.recv() => return Event::Progress(subject),
                 Some(event) = self.watched.recv() => return event.into(),
+                Some(()) = self.cards_touched.recv() => return Event::CardsTouched,
                 else => std::future::pending().await,
             };
             if let Some(event) = self.take_in(done) {

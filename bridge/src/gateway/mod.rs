@@ -32,6 +32,8 @@ use gateway_bridge_core::wire::ids::GatewayId;
 
 /// The gateway may be silent while it passes a whole file to or from its homeserver.
 const MEDIA_PATIENCE_S: u64 = 60;
+/// Matrix allows no longer id for a room or an event.
+const LONGEST_ID: usize = 255;
 
 /// The link's own requests.
 impl Gateway {
@@ -172,32 +174,53 @@ impl Gateway {
 
     /// Posts in a room. Repeating it is not safe, and only an event id confirms it.
     pub async fn post_message(&self, message: RoomMessage) -> Result<Response, Failure> {
-        let mut body = json!({"op": "message", "room_id": message.room, "body": message.body, "dedupe_key": message.dedupe_key});
-        if let Some(root) = message.thread_root {
-            body["thread_root"] = root.into();
-        }
-        let request = Request::post(
-            "message",
-            self.base.route(&["v1", "room"]),
-            35,
-            &self.without_secrets(body).await,
-        );
+        let request = self.room_request(json!({"op": "message"}), message).await;
         let reply = match self.send_once(request).await? {
             Delivery::Replied(reply) => reply,
             Delivery::CutShort(failure) => return Err(failure),
             Delivery::Unsent(failure) => return Ok(Response::Unsent(failure)),
         };
         match self.json(&reply) {
-            Ok(body)
-                if body["event_id"]
-                    .as_str()
-                    .is_some_and(|id| id.starts_with('$')) =>
-            {
-                Ok(Response::Accepted)
-            }
-            Ok(_) => Err(Failure::BadReply),
+            Ok(body) => match body["event_id"].as_str() {
+                Some(id) if id.starts_with('$') && id.len() <= LONGEST_ID => {
+                    Ok(Response::Posted(id.to_owned()))
+                }
+                _ => Err(Failure::BadReply),
+            },
+            Err(failure) => self.unless_final_in_room(failure, &reply),
+        }
+    }
+
+    /// Rewrites a message. Repeating it is safe.
+    pub(crate) async fn edit_message(
+        &self,
+        event_id: &str,
+        message: RoomMessage,
+    ) -> Result<Response, Failure> {
+        let edit = json!({"op": "edit", "event_id": event_id});
+        let reply = self.send(self.room_request(edit, message).await).await?;
+        match self.json(&reply) {
+            Ok(body) if Reply::declines(&body) => Err(Failure::BadReply),
+            Ok(_) => Ok(Response::Accepted),
             Err(failure) => self.unless_final(failure, &reply),
         }
+    }
+
+    async fn room_request(&self, mut body: Value, message: RoomMessage) -> Request {
+        (body["room_id"], body["body"]) = (message.room.into(), message.body.into());
+        let dedupe_key = Some(message.dedupe_key).filter(|key| !key.is_empty());
+        for (key, value) in [
+            ("dedupe_key", dedupe_key.map(Value::from)),
+            ("thread_root", message.thread_root.map(Value::from)),
+            ("mentions", message.mentions.map(Value::from)),
+            ("extra_content", message.extra_content),
+        ] {
+            if let Some(value) = value {
+                body[key] = value;
+            }
+        }
+        let body = self.without_secrets(body).await;
+        Request::post("message", self.base.route(&["v1", "room"]), 35, &body)
     }
 
     /// Posts a file in a room, unless it holds the bridge's secret. Repeating it is not safe.
@@ -238,7 +261,7 @@ impl Gateway {
         match delivery {
             _ if alarm.has_rung() => has_secret,
             Delivery::Replied(reply) => self.check(&reply).map_or_else(
-                |failure| self.unless_final(failure, &reply),
+                |failure| self.unless_final_in_room(failure, &reply),
                 |()| Ok(Response::Accepted),
             ),
             Delivery::CutShort(_) => Ok(Response::Accepted),
@@ -282,9 +305,9 @@ impl Gateway {
     /// Applied last, to the fields that a worker's text fills, so that no marker or notice can go round it.
     async fn without_secrets(&self, mut message: Value) -> Value {
         let secrets = self.secrets().await;
-        for field in ["body", "thread_root", "dedupe_key"] {
-            if let Some(Value::String(text)) = message.get_mut(field) {
-                *text = secrets.hide(std::mem::take(text));
+        for field in ["body", "thread_root", "dedupe_key", "extra_content"] {
+            if let Some(value) = message.get_mut(field) {
+                secrets.hide_in(value);
             }
         }
         message
@@ -301,6 +324,19 @@ impl Gateway {
         } else {
             Err(failure)
         }
+    }
+
+    fn unless_final_in_room(&self, failure: Failure, reply: &Reply) -> Result<Response, Failure> {
+        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        Ok(match self.unless_final(failure, reply)? {
+            Response::Refused(refusal) if body["reason"] == "room_upgraded" => {
+                let replacement = body["replacement_room"]
+                    .as_str()
+                    .filter(|id| id.len() <= LONGEST_ID);
+                Response::Upgraded(refusal, replacement.map(str::to_owned))
+            }
+            response => response,
+        })
     }
 
     fn refusal(&self, reply: &Reply) -> Response {

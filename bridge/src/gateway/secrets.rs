@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::memmem;
 use percent_encoding::utf8_percent_encode;
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 
 use gateway_bridge_core::wire::token::RESERVED;
 
@@ -54,6 +55,16 @@ impl Secrets {
             }
         }
         text
+    }
+
+    /// The same, for each text in a value.
+    pub fn hide_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.hide(std::mem::take(text)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in(item)),
+            Value::Object(members) => members.values_mut().for_each(|item| self.hide_in(item)),
+            _ => {}
+        }
     }
 
     /// Whether the bytes hold a secret, in UTF-8 or in UTF-16 of either byte order.

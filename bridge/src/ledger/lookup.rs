@@ -48,6 +48,10 @@ pub fn look_up(
     for (id, known) in ids.iter().zip(&mut known) {
         known.files = found.get(id).cloned().unwrap_or_default();
         known.files.result = results::stamp_and_age(&workspace.result_file(id));
+        // Each look costs a new task a system call, and only a task that has ended can have one.
+        if known.task.is_some() || known.files.set_aside.is_some() {
+            known.decision = undelivered::requested_decision(workspace, id);
+        }
         known.is_resend_asked =
             known.files.result.is_some() && undelivered::is_resend_asked(workspace, id);
     }

@@ -39,7 +39,8 @@ const SCHEMA: &str = "
     );
     CREATE INDEX open_tasks ON tasks (is_open) WHERE is_open;
     CREATE INDEX our_tasks ON tasks (began) WHERE is_ours;
-    CREATE TABLE texts (id TEXT NOT NULL UNIQUE, served TEXT NOT NULL);
+    CREATE TABLE texts (id TEXT NOT NULL UNIQUE, text TEXT NOT NULL);
+    CREATE TABLE reviews (name TEXT PRIMARY KEY, id TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE messages (claimed TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE bookmark (writer TEXT NOT NULL, has_history INTEGER NOT NULL);
     INSERT INTO bookmark VALUES ('', FALSE);
@@ -226,11 +227,17 @@ impl Ledger {
             .pop())
     }
 
-    /// The task as it was served, while only the ledger has it.
+    /// The task whose review has this id, or whose question to the owner is this event.
+    pub fn reviewed(&self, name: &str) -> Result<Option<Task>, Error> {
+        let sql = "SELECT record FROM reviews JOIN tasks USING (id) WHERE name = ?";
+        Ok(self.records(sql, [name])?.pop())
+    }
+
+    /// The task as it was served while only the ledger has it, or its answer while that is under review.
     pub fn text(&self, id: &LocalId) -> Result<Option<String>, Error> {
         let mut query = self
             .connection
-            .prepare_cached("SELECT served FROM texts WHERE id = ?")?;
+            .prepare_cached("SELECT text FROM texts WHERE id = ?")?;
         Ok(query
             .query_row([id.as_str()], |row| row.get(0))
             .optional()?)
@@ -288,14 +295,20 @@ impl Ledger {
                     task.is_only_imported()
                 ],
             )?;
+            for name in task.review.iter().flat_map(|review| review.names()) {
+                execute(
+                    "REPLACE INTO reviews VALUES (?, ?)",
+                    params![name, task.id.as_str()],
+                )?;
+            }
             if !task.phase.needs_text() {
                 forget_text(&task.id)?;
             }
         }
-        for (id, served) in &changes.texts {
+        for (id, text) in changes.texts.iter().chain(&changes.withheld) {
             execute(
                 "REPLACE INTO texts VALUES (?, ?)",
-                params![id.as_str(), served],
+                params![id.as_str(), text],
             )?;
         }
         for claimed in &changes.finished_messages {

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gateway_bridge_core::disk::Survey;
-use gateway_bridge_core::tasks::{Attempts, Import, Listed, Predecessor, Task, Upload};
+use gateway_bridge_core::tasks::{
+    Attempts, FoundReview, Import, Listed, Predecessor, Task, Upload,
+};
 use gateway_bridge_core::text::{names, proactive};
 use gateway_bridge_core::wire::ids::LocalId;
 use gateway_bridge_core::wire::request::POLL_LIMIT;
@@ -15,7 +17,7 @@ use serde_json::{Value, json};
 use super::{Error, Ledger};
 use crate::os::{files, process};
 use crate::workspace::task_files::{self, Reach};
-use crate::workspace::{Workspace, lists, results};
+use crate::workspace::{Workspace, lists, results, reviews};
 
 /// `predecessor` is given if the ledger may have missed something, so that the files must be imported.
 pub fn survey(
@@ -122,6 +124,8 @@ fn import(
             .map(|(_, served)| served)
             .collect(),
         listed: Vec::new(),
+        reviews: own_reviews(ledger, workspace)?,
+        consumed: reviews::find_owed(workspace),
     };
     for id in ids {
         let text_in =
@@ -157,6 +161,26 @@ fn import(
         );
     }
     Ok(import)
+}
+
+/// Every instance keeps its records in the one directory.
+fn own_reviews(ledger: Option<&Ledger>, workspace: &Workspace) -> Result<Vec<FoundReview>, Error> {
+    let mut own = Vec::new();
+    for (id, mut found) in reviews::find_all(workspace) {
+        if let Some(ledger) = ledger {
+            found.recorded = ledger.reviewed(id.as_str())?.or(ledger.task(&found.task)?);
+        }
+        found.result = results::stamp_at(&workspace.result_file(&found.task)).unwrap_or_default();
+        if found.recorded.is_some()
+            || workspace
+                .instance
+                .parse_local(found.task.as_str())
+                .is_some()
+        {
+            own.push(found);
+        }
+    }
+    Ok(own)
 }
 
 fn settling_file(workspace: &Workspace) -> PathBuf {

@@ -13,11 +13,12 @@ use serde::Serialize;
 use super::standing::Standing;
 use crate::ledger::{self, Ledger};
 use crate::workspace::undelivered::{is_ours, names};
-use crate::workspace::{Workspace, files, undelivered};
+use crate::workspace::{Workspace, files, reviews, undelivered};
 use gateway_bridge_core::disk::RESULT_LIMIT;
-use gateway_bridge_core::tasks::{Phase, Task};
+use gateway_bridge_core::tasks::{Decision, Held, Phase, Reason, Task};
 use gateway_bridge_core::text::proactive::is_message;
-use gateway_bridge_core::wire::ids::LocalId;
+use gateway_bridge_core::text::review::published_body;
+use gateway_bridge_core::wire::ids::{LocalId, ReviewId};
 
 /// A file in `undelivered/`.
 #[derive(Serialize)]
@@ -30,6 +31,11 @@ pub struct Item {
     pub bytes: u64,
     pub reason: String,
     pub path: PathBuf,
+    /// The id of the owner's review, if it was withheld.
+    pub review: Option<ReviewId>,
+    /// Whether its path is the review's record, as when the Python bridge withheld it.
+    #[serde(skip)]
+    is_record: bool,
 }
 
 /// A named instance's own, and otherwise every instance's. Oldest first.
@@ -40,15 +46,48 @@ pub fn list(workspace: &Workspace) -> anyhow::Result<Vec<Item>> {
         .filter(|name| workspace.instance.name().is_none() || is_ours(workspace, name))
         .filter_map(|name| Item::read(workspace, name))
         .collect();
+    items.extend(only_in_records(workspace, &items));
     items.sort_by(|a, b| (a.at, &a.name).cmp(&(b.at, &b.name)));
     Ok(items)
 }
 
-/// The one item with this file name, path or id.
+/// The answers under review that have no file of their own.
+fn only_in_records(workspace: &Workspace, items: &[Item]) -> Vec<Item> {
+    let ledger = Ledger::read(workspace).ok().flatten();
+    let tasks = ledger.and_then(|ledger| ledger.open_tasks().ok());
+    let item = |task: Task| {
+        let id = task.id.to_string();
+        let review = task
+            .review
+            .filter(|_| task.phase == Phase::HeldForOwner(Held::Undecided))?;
+        if task.chores.leftovers.is_some() || items.iter().any(|item| item.id == id) {
+            return None;
+        }
+        let [path, _] = reviews::paths(workspace, &review.id);
+        Some(Item {
+            name: format!("{}.json", review.id),
+            id,
+            at: Some(task.story.began() as u64),
+            bytes: reviews::withheld_body(&path)?.len() as u64,
+            reason: Reason::Withheld(review.reason).to_string(),
+            path,
+            review: Some(review.id),
+            is_record: true,
+        })
+    };
+    tasks.into_iter().flatten().filter_map(item).collect()
+}
+
+/// The one item with this file name, path, id or review.
 pub fn find(workspace: &Workspace, wanted: &str) -> anyhow::Result<Item> {
     let mut items = list(workspace)?;
-    items
-        .retain(|item| item.name == wanted || item.id == wanted || item.path.as_os_str() == wanted);
+    items.retain(|item| {
+        let review = item.review.as_ref().map(ReviewId::as_str);
+        item.name == wanted
+            || item.id == wanted
+            || item.path.as_os_str() == wanted
+            || review == Some(wanted)
+    });
     let names: Vec<_> = items.iter().map(|item| item.name.as_str()).collect();
     ensure!(
         names.len() < 2,
@@ -60,11 +99,76 @@ pub fn find(workspace: &Workspace, wanted: &str) -> anyhow::Result<Item> {
         .with_context(|| format!("nothing called {wanted} is set aside: `outbox` lists what is"))
 }
 
-/// Deletes an item for good.
-pub fn remove(item: &Item) -> io::Result<()> {
+/// Deletes an item for good. If the owner is being asked about it, that keeps it private.
+pub fn remove(workspace: &Workspace, item: &Item) -> anyhow::Result<()> {
+    let workspace = &item.workspace(workspace);
+    let is_held = |task: &Task| task.phase == Phase::HeldForOwner(Held::Undecided);
+    if item.review.is_some()
+        && let Some(task) = task_of(workspace, &item.id)?.filter(is_held)
+    {
+        undelivered::request_decision(workspace, &task.id, &Decision::KeepPrivate)?;
+    }
     files::remove_if_present(&item.path)?;
     undelivered::forget(&item.path);
     Ok(())
+}
+
+/// Has the daemon post a withheld answer as its file now stands, and says what will come of it.
+pub fn release(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<String> {
+    let workspace = &item.workspace(workspace);
+    let task =
+        task_of(workspace, &item.id)?.filter(|task| task.was_withheld() && item.review.is_some());
+    let task = task.context("it was not withheld: to send it again, use `outbox resend`")?;
+    ensure!(
+        task.may_be_decided_from_a_shell(),
+        "its review is already decided: `tasks {}` says how",
+        task.id
+    );
+    let room = task
+        .room()
+        .context("its task names no room to post it in")?;
+    let text = item.text()?;
+    if let Err(why) = published_body(&text) {
+        bail!("{why}: edit {} first", item.path.display());
+    }
+    let standing = Standing::read(workspace, now);
+    ensure!(
+        !(standing.is_running() && standing.state.is_none()),
+        "the Python bridge is running here, and would not post it: answer its question in your DM"
+    );
+    undelivered::request_decision(workspace, &task.id, &Decision::Release(Some(text)))?;
+    Ok(format!(
+        "{0} is released. The bridge posts it in {room} {1}; `tasks {0}` shows what came of that.",
+        task.id,
+        when(&standing)
+    ))
+}
+
+fn when(standing: &Standing) -> &'static str {
+    match standing.assessment.verdict {
+        Verdict::Alive => "now",
+        _ => "once it is serving again",
+    }
+}
+
+/// What is known of a task. A ledger that cannot be read is about to be rebuilt from the files that are looked at here.
+fn task_of(workspace: &Workspace, id: &str) -> anyhow::Result<Option<Task>> {
+    let Ok(id) = LocalId::try_from(id.to_owned()) else {
+        return Ok(None);
+    };
+    let ledger = Ledger::read(workspace).ok().flatten();
+    let known = ledger::look_up(ledger.as_ref(), false, workspace, std::slice::from_ref(&id))?
+        .pop()
+        .unwrap_or_default();
+    let instance = &workspace.instance;
+    Ok(Task::from_files(
+        &id,
+        known.task,
+        &known.files,
+        instance,
+        None,
+        0.0,
+    ))
 }
 
 /// Hands an item back to the daemon, and says what will come of it.
@@ -76,10 +180,7 @@ pub fn resend(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<St
         item.path.display()
     );
     let name = format!("{}.txt", item.id);
-    let workspace = &Workspace {
-        instance: undelivered::instance_of(&item.path),
-        ..workspace.clone()
-    };
+    let workspace = &item.workspace(workspace);
     let standing = Standing::read(workspace, now);
     let task = if is_message(&name) {
         None
@@ -105,11 +206,7 @@ pub fn resend(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<St
         moved => moved.map_err(files::at(&item.path))?,
     }
     undelivered::forget(&item.path);
-    let when = if standing.assessment.verdict == Verdict::Alive {
-        "now"
-    } else {
-        "once it is serving again"
-    };
+    let when = when(&standing);
     Ok(format!(
         "{} is back in the queue. The bridge sends it {when}; if that is refused, it returns here.",
         item.id
@@ -126,25 +223,10 @@ fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow:
         .with_context(|| {
             format!("it is neither a task's result nor a message that this bridge sends. {BY_HAND}")
         })?;
-    // A ledger that cannot be read is about to be rebuilt from the same files that are looked at here.
-    let ledger = Ledger::read(workspace).ok().flatten();
-    let known = ledger::look_up(ledger.as_ref(), false, workspace, std::slice::from_ref(&id))?
-        .pop()
-        .unwrap_or_default();
-    match Task::from_files(
-        &id,
-        known.task,
-        &known.files,
-        &workspace.instance,
-        None,
-        0.0,
-    )
-    .filter(|task| !task.may_be_resent())
-    {
-        Some(Task {
-            phase: Phase::SetAside(_),
-            ..
-        }) => bail!("it would be withheld again, and its task is closed. {BY_HAND}"),
+    match task_of(workspace, &item.id)?.filter(|task| !task.may_be_resent()) {
+        Some(task) if task.was_withheld() => bail!(
+            "it would be withheld again, and its task is closed. Read it with `outbox show`, and post it with `outbox release` if it may go out"
+        ),
         Some(_) => {
             bail!("its task has been answered, and the gateway posts only one answer. {BY_HAND}")
         }
@@ -158,6 +240,24 @@ fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow:
 }
 
 impl Item {
+    /// What it says.
+    pub fn text(&self) -> io::Result<String> {
+        let text = match self.is_record {
+            true => Ok(reviews::withheld_body(&self.path)),
+            false => files::read_text_no_follow(&self.path, RESULT_LIMIT),
+        };
+        Ok(text.map_err(files::at(&self.path))?.unwrap_or_default())
+    }
+
+    /// As the instance that it belongs to sees it.
+    fn workspace(&self, workspace: &Workspace) -> Workspace {
+        let mut own = workspace.clone();
+        if !self.is_record {
+            own.instance = undelivered::instance_of(&self.path);
+        }
+        own
+    }
+
     /// `None` if it is no file, or has just gone.
     fn read(workspace: &Workspace, name: String) -> Option<Self> {
         let path = workspace.undelivered().join(&name);
@@ -180,6 +280,11 @@ impl Item {
             at,
             bytes,
             reason,
+            review: LocalId::try_from(id.to_owned())
+                .ok()
+                .filter(|_| matches!(undelivered::imported_reason(&path), Reason::Withheld(_)))
+                .map(|id| ReviewId::of(&id)),
+            is_record: false,
             path,
             name,
         })

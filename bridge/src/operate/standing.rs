@@ -181,7 +181,7 @@ impl Standing {
             gateway: text(&rest["gateway"]),
             pid: rest["pid"].as_u64(),
             in_flight: in_flight.len(),
-            set_aside: undelivered::count(workspace).ok(),
+            set_aside: undelivered::count(workspace).ok().map(|(all, _)| all),
             status_file: path,
         }
     }

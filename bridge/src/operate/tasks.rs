@@ -1,7 +1,7 @@
 //! What became of each task, from the ledger. It only reads, so it is safe beside a running daemon.
 
 use gateway_bridge_core::bridge::Stderr;
-use gateway_bridge_core::tasks::{Happening, Phase, Task};
+use gateway_bridge_core::tasks::{Happening, Held, Phase, Task};
 use gateway_bridge_core::text::redact::redact;
 use serde::Serialize;
 
@@ -30,6 +30,8 @@ pub struct Entry {
     tier: Option<&'static str>,
     received_at: f64,
     ended_at: Option<f64>,
+    /// The id of the owner's review, if its answer was withheld.
+    review: Option<String>,
     steps: Vec<Step>,
     /// The end of what its hook or its worker's command said. Only for a task that is shown in full.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,6 +72,15 @@ impl From<Task> for Entry {
         let outcome = match &task.phase {
             Phase::Closed(end) => Happening::Closed(*end).to_string(),
             Phase::SetAside(reason) => Happening::SetAside(reason.clone()).to_string(),
+            Phase::HeldForOwner(Held::Undecided) => {
+                match task.review.iter().any(|review| review.question.is_some()) {
+                    true => "its answer is withheld, and the owner has been asked".to_owned(),
+                    false => {
+                        "its answer is withheld, and the owner could not be asked yet".to_owned()
+                    }
+                }
+            }
+            Phase::HeldForOwner(_) => Happening::ReleaseAsked.to_string(),
             Phase::Fetching(_) => {
                 "it waits for an attachment, or for an earlier message in its room".to_owned()
             }
@@ -97,6 +108,7 @@ impl From<Task> for Entry {
             ended_at: ending
                 .filter(|_| task.phase.has_ended())
                 .map(|step| step.at),
+            review: task.review.as_ref().map(|review| review.id.to_string()),
             steps: steps
                 .iter()
                 .map(|step| Step {
@@ -138,6 +150,7 @@ impl Entry {
             ("from", sender.as_deref()),
             ("room", self.room.as_deref()),
             ("tier", self.tier),
+            ("review", self.review.as_deref()),
         ] {
             text.extend(value.map(|value| format!("  {label}  {}\n", inert(value))));
         }
@@ -162,6 +175,12 @@ impl Entry {
         if matches!(self.phase, Phase::SetAside(_)) {
             text += &format!(
                 "To read the result, run `remote-gateway-bridge outbox show {}`.\n",
+                self.id
+            );
+        }
+        if self.phase == Phase::HeldForOwner(Held::Undecided) {
+            text += &format!(
+                "To read the answer, run `remote-gateway-bridge outbox show {0}`. To post it, run `remote-gateway-bridge outbox release {0}`.\n",
                 self.id
             );
         }

@@ -128,7 +128,17 @@ pub fn age(path: &Path) -> io::Result<Duration> {
 /// Writes `bytes` under a hidden name beside `path`, to be renamed to it. Dropping it removes it.
 pub fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     // The umask applies, as for any file. The default of 0600 would shut out readers.
-    let create = |name: &Path| OpenOptions::new().write(true).create_new(true).open(name);
+    stage_with_mode(path, bytes, 0o666)
+}
+
+pub(super) fn stage_with_mode(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
+    let create = |name: &Path| {
+        OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(name)
+    };
     let prefix = format!("{STAGED_BY}{}-", std::process::id());
     let mut file = in_directory_of(path, || {
         tempfile::Builder::new()
@@ -386,7 +396,7 @@ pub fn at(path: &Path) -> impl Fn(io::Error) -> io::Error + '_ {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-fn parent(path: &Path) -> &Path {
+pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 

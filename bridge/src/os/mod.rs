@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod modes;
+pub(crate) mod private;
 pub mod process;
 pub mod sockets;
 pub mod spans;

@@ -217,10 +217,14 @@ mod tests {
         "gateway-history",
         "gateway-ledger",
         "gateway-status",
+        "hitl",
+        "last-owner-activity",
+        "owner-",
         "remote-dedup-alias",
         "remote-media",
         "remote-task-ack-first-manifest",
         "remote-task-settle-pending",
+        "withheld-",
     ];
 
     #[test]

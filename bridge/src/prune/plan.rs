@@ -11,7 +11,7 @@ use super::attachments;
 use super::places::{self, Entry, File, Owner, Place};
 use crate::config::Storage;
 use crate::ledger::{Ledger, Remnant};
-use crate::workspace::{Workspace, lists};
+use crate::workspace::{Workspace, lists, reviews};
 
 pub struct Plan {
     /// Each with its files.
@@ -86,6 +86,10 @@ impl Plan {
             };
             let own: Vec<_> = by_id[*id].iter().filter(|entry| is_free(entry)).collect();
             let task_files = own.iter().filter(|entry| entry.is_task_file());
+            let review = remnant
+                .judged
+                .as_ref()
+                .and_then(|task| task.review.as_ref());
             // Attachments go before the file that names them, in case this is cut short.
             let paths = task_files
                 .flat_map(|entry| attachments::listed_in(&entry.file.path, &storage.media))
@@ -94,6 +98,11 @@ impl Plan {
                         .judged
                         .iter()
                         .flat_map(|task| task.downloads.clone()),
+                )
+                .chain(
+                    review
+                        .into_iter()
+                        .flat_map(|review| reviews::paths(workspace, &review.id)),
                 );
             let files = paths
                 .filter_map(File::at)

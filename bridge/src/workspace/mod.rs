@@ -1,6 +1,8 @@
 //! The files that other programs rely on: paths, locks, the lists of tasks in flight, and watching.
 
 pub(crate) mod attachment;
+pub(crate) mod binding;
+pub(crate) mod cards;
 pub(crate) mod downloads;
 pub(crate) mod envelope;
 pub mod history;
@@ -8,7 +10,9 @@ pub mod lease;
 pub(crate) mod lists;
 pub mod locks;
 pub(crate) mod moves;
+pub(crate) mod owner;
 pub(crate) mod results;
+pub(crate) mod reviews;
 pub mod status_file;
 pub(crate) mod stderr;
 pub(crate) mod task_files;
@@ -109,7 +113,15 @@ impl Workspace {
     pub(crate) fn remove_temporary_files(&self) {
         let reasons = self.undelivered().join(undelivered::REASONS);
         let lock = lease::directory(self);
-        let written_in = [&self.state, &self.results, &lock, &reasons];
+        let [reviews, old_reviews] = reviews::directories(self);
+        let written_in = [
+            &self.state,
+            &self.results,
+            &lock,
+            &reasons,
+            &reviews,
+            &old_reviews,
+        ];
         let moved_to = [
             self.task_archive(),
             self.result_archive(),

@@ -1,12 +1,15 @@
 //! Results that were set aside, each with a note of why.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use gateway_bridge_core::tasks::{Reason, WITHHELD_RESULT};
+use gateway_bridge_core::disk::Stamp;
+use gateway_bridge_core::tasks::{Decision, Reason, WITHHELD_RESULT};
 
-use super::{Workspace, files};
+use super::{Workspace, files, results, reviews, watch};
+use crate::os::private;
 use gateway_bridge_core::wire::ids::{Instance, LocalId};
 
 /// The directory in `undelivered/` that holds the notes.
@@ -48,12 +51,32 @@ pub(crate) fn names(workspace: &Workspace) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
-/// How many are this instance's.
-pub(crate) fn count(workspace: &Workspace) -> io::Result<usize> {
-    Ok(names(workspace)?
+/// How many are this instance's, and how many of those are under review.
+pub(crate) fn count(workspace: &Workspace) -> io::Result<(usize, usize)> {
+    let mut names = names(workspace)?;
+    names.retain(|name| is_ours(workspace, name));
+    let tasks = names
         .iter()
-        .filter(|name| is_ours(workspace, name))
-        .count())
+        .filter_map(|name| LocalId::try_from(parse_name(name).0.to_owned()).ok());
+    let reviewed: BTreeSet<_> = tasks.filter(|id| reviews::is_open(workspace, id)).collect();
+    Ok((names.len(), reviewed.len()))
+}
+
+/// Moves a task's withheld answer to the archive, once the owner has dealt with it.
+pub(crate) fn archive_withheld(workspace: &Workspace, id: &LocalId, now: u64) -> io::Result<()> {
+    // The first to be set aside is the one that was withheld. Any other is a second result.
+    let own = names(workspace)?
+        .into_iter()
+        .filter(|name| parse_name(name).0 == id.as_str());
+    let path = own.min().map(|name| workspace.undelivered().join(name));
+    if let Some(path) = path.filter(|path| matches!(imported_reason(path), Reason::Withheld(_))) {
+        workspace.archive_result(id.as_str(), now, |archived| {
+            files::move_new(&path, archived)
+        })?;
+        forget(&path);
+        files::sync_together(&[workspace.result_archive(), workspace.undelivered()])?;
+    }
+    Ok(())
 }
 
 /// Whether the file of this name is this instance's.
@@ -102,7 +125,42 @@ pub fn resend_requests(workspace: &Workspace) -> PathBuf {
     workspace.state_file("remote-task-resend", "")
 }
 
-/// The tasks for which that is asked, and whose result is back in place.
+/// Leaves a person's decision on a withheld answer there, in a file that is not empty.
+pub(crate) fn request_decision(
+    workspace: &Workspace,
+    id: &LocalId,
+    decision: &Decision,
+) -> io::Result<()> {
+    let request = resend_requests(workspace).join(id.as_str());
+    private::replace(&request, &serde_json::to_vec(decision)?)?;
+    // Without the cue, the next scan finds it.
+    let cue = workspace.results.join(watch::LOOK_AGAIN);
+    let _ = std::fs::File::create_new(&cue);
+    files::remove_if_present(&cue)
+}
+
+/// The tasks that have such a decision.
+pub(crate) fn requested_decisions(workspace: &Workspace) -> io::Result<Vec<LocalId>> {
+    let names = files::names_in(&resend_requests(workspace))?.into_iter();
+    let ids = names.filter_map(|name| LocalId::try_from(name).ok());
+    Ok(ids
+        .filter(|id| request(workspace, id).is_some_and(|stamp| stamp.size > 0))
+        .collect())
+}
+
+/// This task's, with the stamp of its file.
+pub(crate) fn requested_decision(workspace: &Workspace, id: &LocalId) -> Option<(Stamp, Decision)> {
+    let path = resend_requests(workspace).join(id.as_str());
+    let stamp = request(workspace, id)?;
+    let text = files::read_text_no_follow(&path, files::SETTINGS_LIMIT).ok()??;
+    Some((stamp, serde_json::from_str(&text).ok()?))
+}
+
+fn request(workspace: &Workspace, id: &LocalId) -> Option<Stamp> {
+    results::stamp_at(&resend_requests(workspace).join(id.as_str())).ok()?
+}
+
+/// The tasks for which a resend is asked, and whose result is back in place.
 pub fn requested_resends(workspace: &Workspace) -> io::Result<Vec<LocalId>> {
     let names = files::names_in(&resend_requests(workspace))?;
     let ids = names
@@ -113,9 +171,9 @@ pub fn requested_resends(workspace: &Workspace) -> io::Result<Vec<LocalId>> {
         .collect())
 }
 
-/// Whether that is asked for this task.
+/// Whether a resend is asked for this task.
 pub(crate) fn is_resend_asked(workspace: &Workspace, id: &LocalId) -> bool {
-    resend_requests(workspace).join(id.as_str()).exists()
+    request(workspace, id).is_some_and(|stamp| stamp.size == 0)
 }
 
 /// Removes a request that has been acted on, so that no power cut brings it back.

@@ -13,6 +13,9 @@ use crate::os::writers;
 
 pub use gateway_bridge_core::disk::Activity;
 
+/// A command makes and removes a file of this name, to have the daemon scan at once.
+pub(crate) const LOOK_AGAIN: &str = ".gateway-bridge-look-again";
+
 /// The name that [`WatchEvent`] first had.
 pub type Cue = WatchEvent;
 
@@ -38,6 +41,15 @@ pub struct Watcher {
 impl Watcher {
     /// Sends events until it is dropped.
     pub fn start(directory: &Path, events: UnboundedSender<WatchEvent>) -> notify::Result<Self> {
+        Self::of_files(directory, ".txt", move |event| _ = events.send(event))
+    }
+
+    /// Tells of the files whose names end so.
+    pub(crate) fn of_files(
+        directory: &Path,
+        ending: &'static str,
+        tell: impl Fn(WatchEvent) + Send + 'static,
+    ) -> notify::Result<Self> {
         // Not opens, or our own reads would wake us.
         let kinds = EventKindMask::CREATE
             | EventKindMask::MODIFY_DATA
@@ -49,10 +61,10 @@ impl Watcher {
         let reports_closes = writers::reports_closes(directory);
         let handler = move |event: notify::Result<notify::Event>| {
             if let Some(event) = event.map_or(Some(WatchEvent::Rescan), |event| {
-                meaning_of(event, &watched, reports_closes)
+                meaning_of(event, &watched, ending, reports_closes)
             }) {
                 has_ended.fetch_or(matches!(event, WatchEvent::WatchEnded), Ordering::Relaxed);
-                let _ = events.send(event);
+                tell(event);
             }
         };
         let inode = directory.metadata()?.ino();
@@ -75,7 +87,12 @@ impl Watcher {
     }
 }
 
-fn meaning_of(event: notify::Event, directory: &Path, reports_closes: bool) -> Option<WatchEvent> {
+fn meaning_of(
+    event: notify::Event,
+    directory: &Path,
+    ending: &str,
+    reports_closes: bool,
+) -> Option<WatchEvent> {
     if event.need_rescan() {
         return Some(WatchEvent::Rescan);
     }
@@ -92,6 +109,9 @@ fn meaning_of(event: notify::Event, directory: &Path, reports_closes: bool) -> O
         _ => Activity::Present,
     };
     let name = event.paths.first()?.file_name()?.to_str()?;
-    (name.ends_with(".txt") && !name.starts_with('.'))
+    if name == LOOK_AGAIN {
+        return Some(WatchEvent::Rescan);
+    }
+    (name.ends_with(ending) && !name.starts_with('.'))
         .then(|| WatchEvent::File(name.to_owned(), activity))
 }

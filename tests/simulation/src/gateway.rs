@@ -233,8 +233,9 @@ impl World {
             }
             Request::Message(message) => {
                 self.post_in_room(message.room.clone(), &message.body);
-                Response::Accepted
+                Response::Posted(format!("${}", self.gateway.requests))
             }
+            Request::Edit(..) => Response::Accepted,
             Request::Upload { room, path } => {
                 self.post_in_room(room.clone(), path);
                 Response::Accepted

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use gateway_bridge_core::bridge::{Action, Bridge, Event, HookStart, Settings};
+use gateway_bridge_core::cards::CardReport;
 use gateway_bridge_core::disk::{self, Activity};
 use gateway_bridge_core::link::{self, Call, Memory, Policy};
 use gateway_bridge_core::time::Instant;
@@ -82,6 +83,7 @@ impl World {
             prune_after: None,
             overdue_after: Some(Duration::from_secs(3600)),
             least_free_bytes: 0,
+            approver: None,
             pid: self.process.life,
         };
         let memory = self.process.status.as_ref().map(|last| Memory {
@@ -224,6 +226,13 @@ impl World {
             Action::Look(looks) => self.on_disk(move |world| Event::Looked {
                 sights: looks.iter().map(|look| world.look(look)).collect(),
                 agent_id: Some(crate::gateway::AGENT.to_owned()),
+            }),
+            Action::Cards(_) => self.on_disk(|_| {
+                Event::Cards(CardReport {
+                    outcomes: Vec::new(),
+                    cards: Ok(Vec::new()),
+                    is_watched: true,
+                })
             }),
             Action::Send(subject, request) => self.send(subject, request),
             Action::CheckHealth(patience) => self.run_health_command(patience),

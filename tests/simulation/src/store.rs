@@ -70,6 +70,7 @@ impl World {
                 .map(str::to_owned)
                 .collect(),
             agent_id: Some(AGENT.to_owned()),
+            upgrade: None,
         }
     }
 
@@ -97,7 +98,7 @@ impl World {
         }
     }
 
-    pub fn look_up(&self, Lookup(ids): &Lookup) -> Findings {
+    pub fn look_up(&self, Lookup(ids, _): &Lookup) -> Findings {
         let known = |id: &LocalId| {
             let is_forgotten = |task: &&Task| {
                 self.options.defect == Some(Defect::FinishedTasksForgotten) && task.is_settled()
@@ -124,11 +125,13 @@ impl World {
                 text: self.ledger.texts.get(id).cloned(),
                 files,
                 is_resend_asked,
+                decision: None,
             }
         };
         Findings {
             known: ids.iter().map(known).collect(),
             agent_id: Some(AGENT.to_owned()),
+            reviewed: Vec::new(),
             local_time: "now".to_owned(),
             caps: Caps {
                 reading: Reading::NoMap,
@@ -190,6 +193,7 @@ impl World {
                 .filter_map(local_id)
                 .filter(is_in_place)
                 .collect(),
+            decisions: Vec::new(),
             is_watched: self.process.can_watch,
             presence: roll_call
                 .into_iter()
@@ -282,6 +286,7 @@ impl World {
                     .disk
                     .rename((Dir::Results, claimed), (Dir::Results, name))
             }
+            Step::Share(..) => self.faults.use_space()?,
             Step::PutAway(files) => self.put_away(files)?,
         }
         Ok(())
@@ -323,7 +328,9 @@ impl World {
                 ledger.texts.remove(&task.id);
             }
         }
-        ledger.texts.extend(changes.texts.iter().cloned());
+        ledger
+            .texts
+            .extend(changes.texts.iter().chain(&changes.withheld).cloned());
         ledger
             .messages
             .retain(|claimed, _| !changes.finished_messages.contains(claimed));

@@ -29,7 +29,7 @@ impl Bridge {
         };
         let subject = Subject::File(id);
         let next = self.plan(file, stamp, text);
-        self.owner.forget(id);
+        self.owner.forget(&Subject::File(id));
         match next {
             Next::Try(next) => {
                 let has_place = self.sends.place_of(&subject) == Some(next.send.lane)
@@ -42,9 +42,10 @@ impl Bridge {
                 }
             }
             Next::End(ending) => self.end_file(id, ending, None, now),
+            Next::Review(why, text) => self.hold_for_owner(id, why, text, now),
             Next::AwaitOwner(send) => {
                 self.sends.remove(&subject);
-                self.owner.wait(id, send);
+                self.owner.wait(Subject::File(id), send);
             }
             Next::AskAbout(holder) => {
                 self.set_cover(id, Cover::Undecided);
@@ -90,7 +91,7 @@ impl Bridge {
                 .vouches_for(next.send.room.as_deref(), now.steady)
         {
             self.sends.pause(&Subject::File(id), now.steady);
-            return self.owner.wait(id, next.send);
+            return self.owner.wait(Subject::File(id), next.send);
         }
         if matches!(
             next.purpose,
@@ -193,7 +194,7 @@ impl Bridge {
         }
     }
 
-    fn task_of(&self, id: FileId) -> Option<LocalId> {
+    pub(super) fn task_of(&self, id: FileId) -> Option<LocalId> {
         match &self.files.get(id)?.kind {
             Kind::Answer(task, _) => Some(task.clone()),
             _ => None,
@@ -386,7 +387,7 @@ impl Bridge {
     /// Stops following a file.
     pub(super) fn drop_file(&mut self, id: FileId) -> Option<File> {
         self.sends.remove(&Subject::File(id));
-        self.owner.forget(id);
+        self.owner.forget(&Subject::File(id));
         self.files.remove(id)
     }
 
@@ -485,6 +486,10 @@ impl Bridge {
         let ending = match &task.phase {
             Phase::Closed(end) => Ending::Closed(*end),
             Phase::SetAside(reason) => Ending::SetAside(reason.clone()),
+            Phase::HeldForOwner(_) => {
+                let why = task.review.iter().map(|review| &*review.reason).collect();
+                Ending::SetAside(Reason::Withheld(why))
+            }
             _ => return,
         };
         let note: Option<Note> = task.chores.note.clone();

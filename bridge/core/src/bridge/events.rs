@@ -1,6 +1,7 @@
 //! What the machine is told, and what it asks for.
 
 use super::{HookStart, News, Stderr};
+use crate::cards::{CardId, CardReport, Change};
 use crate::disk::{
     Activity, Fault, Findings, Inspection, Listing, Look, Lookup, Scan, Sight, Step, StepResult,
     Survey,
@@ -41,6 +42,10 @@ pub enum Event {
         /// The agent's id.
         agent_id: Option<String>,
     },
+    /// Something happened in the directory of approval cards.
+    CardsTouched,
+    /// [`Action::Cards`] ended.
+    Cards(CardReport),
     /// [`Action::Prune`] ended, having pruned this many tasks.
     Pruned(Result<usize, Fault>),
     /// More of a request's body has gone out, or of its reply has come.
@@ -82,6 +87,8 @@ pub enum Action {
     Scan(Scan),
     /// Look at these files, and read those that are whole.
     Look(Vec<Look>),
+    /// Make these changes to approval cards, under their lock, and then read all of them.
+    Cards(Vec<(CardId, Change)>),
     /// Remove the text and files of the tasks that ended at least this long ago.
     Prune(std::time::Duration),
     /// Make a request.

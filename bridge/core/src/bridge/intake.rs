@@ -8,6 +8,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use super::control::{Addressee, review_named_by};
 use super::{Action, Bridge, Job, Life, News};
 use crate::conditions::Code;
 use crate::disk::{Fault, Findings, Known, Lists, Lookup, Place, Step, StepResult};
@@ -30,6 +31,8 @@ const SHARES: usize = 32;
 const WAITING_BATCHES: usize = 2;
 /// Ids remembered in order to notice a gateway that serves the same tasks over and over.
 const RECENT_IDS: usize = 1024;
+/// One more is dropped, unacknowledged, and the gateway serves it again.
+const MOST_PARKED: usize = 256;
 
 #[derive(Debug, Default)]
 pub(super) struct Intake {
@@ -37,6 +40,8 @@ pub(super) struct Intake {
     batches: usize,
     /// Those that the job under way is about.
     round: Vec<Arrival>,
+    /// Messages that may be for the bridge, which will be known in a moment.
+    parked: Vec<(LocalId, Served)>,
     not_before: Instant,
     /// Tasks that must not be acknowledged yet.
     unsynced: BTreeSet<LocalId>,
@@ -93,6 +98,20 @@ impl Intake {
 
     pub fn release(&mut self, id: LocalId) {
         self.waiting.push_back(Arrival::Released(id));
+    }
+
+    /// Has the parked messages judged again.
+    pub fn unpark(&mut self) {
+        for (id, served) in self.parked.drain(..).rev() {
+            self.waiting.push_front(Arrival::Served(id, served));
+        }
+    }
+
+    fn park(&mut self, id: &LocalId, served: &Served) {
+        self.parked.retain(|(other, _)| other != id);
+        if self.parked.len() < MOST_PARKED {
+            self.parked.push((id.clone(), served.clone()));
+        }
     }
 
     pub fn hasten(&mut self, now: Instant) {
@@ -153,7 +172,12 @@ impl Bridge {
                 .iter()
                 .map(|arrival| arrival.id().clone())
                 .collect();
-            self.start_job(Job::Recognise, Action::LookUp(Lookup(ids)));
+            let reviews = intake.round.iter().filter_map(|arrival| match arrival {
+                Arrival::Served(_, served) => review_named_by(served),
+                Arrival::Released(_) => None,
+            });
+            let lookup = Lookup(ids, reviews.collect());
+            self.start_job(Job::Recognise, Action::LookUp(lookup));
         }
     }
 
@@ -296,6 +320,13 @@ impl Bridge {
     ) {
         let cap = findings.caps.cap(served.user_id());
         let origin = self.origin_of(served, cap, findings);
+        let clicked = match self.judge(id, served, &origin.trust, findings, now) {
+            Addressee::Agent => None,
+            Addressee::AgentAfterClick => served.as_click(),
+            Addressee::Bridge(notice) => return self.consume(&served.id, origin, notice, now),
+            Addressee::NotKnownYet => return self.intake.park(id, served),
+        };
+        let served = clicked.as_ref().unwrap_or(served);
         let phase = match self.hold_for(id, served, origin.trust.room.as_deref(), now) {
             Some(hold) => {
                 round.texts.push((id.clone(), served.raw().to_owned()));
@@ -305,6 +336,7 @@ impl Bridge {
                 round
                     .files
                     .push((id.clone(), self.render(id, served, cap, None, findings)));
+                self.note_activity(served, &origin.trust, now);
                 Phase::Publishing(None)
             }
         };
@@ -353,6 +385,7 @@ impl Bridge {
             self.render(id, &served, cap, Some(hold), findings),
         ));
         let (origin, hold) = (self.origin_of(&served, cap, findings), hold.clone());
+        self.note_activity(&served, &origin.trust, now);
         if let Some(task) = self.tasks.change(id, Save::Now) {
             (task.phase, task.origin) = (Phase::Publishing(Some(hold)), Some(origin));
         }

@@ -125,6 +125,7 @@ impl Bridge {
                     }
                     _ => task.lease.spent = true,
                 }
+                self.share_if_consumed(id);
             }
         }
         self.sends.remove(&subject);

@@ -6,6 +6,9 @@
 //! The parts that it is made of each own their facts: the link, the tasks, the sends and the conditions. Each file
 //! here moves tasks and files through one stretch of their way.
 
+mod activity;
+mod cards;
+mod control;
 mod deliver;
 mod events;
 mod files;
@@ -21,6 +24,8 @@ mod owner;
 mod plan;
 mod record;
 mod recover;
+mod reviews;
+mod sharing;
 mod strays;
 mod upkeep;
 mod watch;
@@ -31,6 +36,8 @@ use std::time::Duration;
 
 use gateway_status::State;
 
+use self::activity::Activity;
+use self::cards::Cards;
 pub use self::events::{Action, Event};
 use self::files::Files;
 use self::heartbeat::Health;
@@ -42,6 +49,8 @@ pub use self::news::{Level, News};
 use self::noticing::Scans;
 use self::owner::Owner;
 use self::record::Backlog;
+use self::reviews::Reviews;
+use self::sharing::Sharing;
 use self::strays::Questions;
 use self::upkeep::Upkeep;
 pub use self::watch::Outlook;
@@ -98,6 +107,8 @@ pub struct Settings {
     pub least_free_bytes: u64,
     /// The age at which tasks are pruned, if they are.
     pub prune_after: Option<Duration>,
+    /// Whose clicks on approval cards count, if not those of the owner whom the gateway names.
+    pub approver: Option<String>,
     /// This process's id, for the names of the messages that it claims.
     pub pid: u32,
 }
@@ -120,6 +131,10 @@ pub struct Bridge {
     health: Health,
     upkeep: Upkeep,
     owner: Owner,
+    activity: Activity,
+    reviews: Reviews,
+    cards: Cards,
+    sharing: Sharing,
     watch: Watch,
     /// The work on the ledger and the queue that is under way. One at a time, so each sees all that came before.
     job: Option<Job>,
@@ -183,6 +198,10 @@ impl Bridge {
             health: Health::default(),
             upkeep: Upkeep::default(),
             owner: Owner::default(),
+            activity: Activity::default(),
+            reviews: Reviews::default(),
+            cards: Cards::default(),
+            sharing: Sharing::default(),
             watch: Watch::default(),
             job: None,
             last_job: Job::Load,
@@ -220,6 +239,8 @@ impl Bridge {
                 _ => self.handle_recorded(results, now),
             },
             Event::Noticed(name, activity) => self.notice(name, Some(activity), now),
+            Event::CardsTouched => self.cards.handle_touch(),
+            Event::Cards(report) => self.handle_cards(report, now),
             Event::Pruned(outcome) => self.handle_pruned(outcome, now),
             Event::EventsLost => self.scans.hasten(now.steady),
             // Whoever removed the directory may be about to make it again.
@@ -278,7 +299,7 @@ impl Bridge {
                 let jobs = [
                     self.intake.next_deadline(),
                     self.questions.next_deadline(),
-                    self.backlog.next_deadline(self.tasks.is_urgent()),
+                    self.next_record_deadline(),
                 ];
                 let others = [
                     self.sends.next_deadline(now),
@@ -287,7 +308,8 @@ impl Bridge {
                     self.next_health_check(),
                     self.upkeep.next_deadline(),
                     self.holds.next_deadline(),
-                    self.owner.next_deadline(now),
+                    self.owner.next_deadline(self.sends.is_serving(), now),
+                    self.next_cards_deadline(),
                 ];
                 jobs.into_iter()
                     .filter(|_| is_idle)
@@ -307,6 +329,7 @@ impl Bridge {
     pub fn has_stopped(&self) -> bool {
         matches!(self.life, Life::Stopping | Life::Leaving)
             && self.job.is_none()
+            && !self.cards.is_busy()
             && self.requests_out == 0
             && !self.watch.episodes.is_notifying()
     }
@@ -380,6 +403,7 @@ impl Bridge {
             self.start_scan(now);
             self.start_prune(now);
         }
+        self.start_cards(now);
         self.gather_changes(now);
         // They take turns, so that a flood of either kind starves no other.
         let order = match self.last_job {
@@ -409,6 +433,10 @@ impl Bridge {
             Subject::Unusable(id) => self.start_rejection(id),
             Subject::Attachment(id, index) => self.start_download(id, *index),
             Subject::File(id) => self.start_try(*id, now),
+            Subject::Review(id) => self.questions.ask_for_withheld_text(id.clone()),
+            Subject::Question(id) => self.start_edit(id),
+            Subject::Card(id) => self.start_card(id, now),
+            Subject::CardNotice => self.start_card_notice(now),
             Subject::Owner => self.request(subject, self.owner.next_request()),
             Subject::Heartbeat => self.start_heartbeat(now),
         }
@@ -421,6 +449,10 @@ impl Bridge {
 
     fn handle_reply(&mut self, subject: Subject, outcome: Result<Response, Failure>, now: Moment) {
         self.requests_out -= 1;
+        let outcome = outcome.map(|response| match response {
+            Response::Upgraded(refusal, room) => self.handle_upgrade(&subject, refusal, room, now),
+            response => response,
+        });
         self.sends.observe(outcome.as_ref().err(), now.steady);
         let on_auth_error = self.sends.on_auth_error(&subject);
         match &outcome {
@@ -435,6 +467,10 @@ impl Bridge {
             Subject::Unusable(id) => self.handle_rejection_reply(id, outcome, now),
             Subject::Attachment(id, index) => self.handle_download(id, *index, outcome, now),
             Subject::File(id) => self.handle_try(*id, outcome, on_auth_error, now),
+            Subject::Review(id) => self.handle_review_reply(id, outcome, now),
+            Subject::Question(id) => self.handle_edit_reply(id, outcome, now),
+            Subject::Card(id) => self.handle_card_reply(id, outcome, now),
+            Subject::CardNotice => self.handle_card_notice_reply(outcome, now),
             Subject::Owner => self.handle_owner_reply(outcome, now),
             Subject::Heartbeat => self.handle_heartbeat(outcome, now),
         }

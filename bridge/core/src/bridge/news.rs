@@ -56,6 +56,8 @@ pub enum News {
     NoAckRoute(Duration),
     /// The gateway would not end the lease with this id.
     CloseRefused(String, Refusal),
+    /// The gateway would not rewrite the question about this task's answer.
+    EditRefused(LocalId, Refusal),
     /// An entry with this id can never be a task.
     Rejecting(String),
     /// This many entries of a poll reply had no id, and so did those of this many replies.
@@ -90,6 +92,7 @@ impl News {
             | Self::PruneFailed(_)
             | Self::NoAckRoute(_)
             | Self::CloseRefused(..)
+            | Self::EditRefused(..)
             | Self::Rejecting(_)
             | Self::Skipped(..) => Level::Warn,
             Self::Came(..)
@@ -157,6 +160,10 @@ impl fmt::Display for News {
             Self::CloseRefused(id, refusal) => {
                 write!(formatter, "the gateway refused to close {id:?}: {refusal}")
             }
+            Self::EditRefused(id, refusal) => write!(
+                formatter,
+                "the owner's question about {id} cannot show its outcome: {refusal}"
+            ),
             Self::Rejecting(id) => write!(
                 formatter,
                 "rejecting task {id:?}: its id cannot be a file's name, or it is nested too deeply"

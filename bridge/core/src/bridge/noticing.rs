@@ -201,6 +201,9 @@ impl Bridge {
                 self.backlog.add(Step::ClearResend(id));
             }
         }
+        for id in listing.decisions {
+            self.questions.ask_about_decision(id);
+        }
         // Files written within one tick of the clock are most likely numbered.
         listing
             .names
@@ -310,7 +313,7 @@ impl Bridge {
     /// Takes a file out of the scheduler until another look.
     pub(super) fn look_later(&mut self, id: FileId, wait: Duration, now: Moment) {
         self.sends.remove(&Subject::File(id));
-        self.owner.forget(id);
+        self.owner.forget(&Subject::File(id));
         let is_touched = self.files.get(id).is_some_and(|file| file.is_touched);
         self.files.look_at(
             id,

@@ -1,6 +1,6 @@
 //! Who the owner is, and their DM: a room with only the agent and them in it.
 //!
-//! It is looked up when something needs it, so that the members are checked just before each message.
+//! It is looked up now and then, for the file that names it, and again just before each message to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,14 +9,18 @@ use serde_json::Value;
 
 use super::{Bridge, Life};
 use crate::conditions::Code;
-use crate::sends::{FileId, Lane, PATIENCE, Send, Subject};
+use crate::disk::{Shared, SharedFile, Upgrade};
+use crate::retry::Ladder;
+use crate::sends::{Lane, PATIENCE, Send, Sends, Subject};
 use crate::text::proactive::server;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::{Refusal, Request, Response};
 
+/// How long a DM is believed by those who read its file.
+const RECHECK: Duration = Duration::from_secs(300);
 /// How long "there is none" is believed.
-const RECHECK: Duration = Duration::from_secs(30);
+const RECHECK_WITHOUT_DM: Duration = Duration::from_secs(30);
 /// How long a room is believed to be private. Long enough to share one check among a burst of messages.
 const PRIVATE_FOR: Duration = Duration::from_secs(1);
 /// How long tasks wait for the gateway to name the owner. After that everyone is a guest.
@@ -27,20 +31,33 @@ const INTAKE_REST: u32 = 10;
 #[derive(Debug, Default)]
 pub(super) struct Owner {
     id: Option<String>,
-    /// While the gateway cannot be asked, the last good one stands.
-    dm: Option<String>,
-    checked_at: Option<Instant>,
+    /// The owner's agents. They speak at owner tier, and are not the owner.
+    agents: BTreeSet<String>,
+    /// The agent for which a check last got its answers, and the DM that it found. An outage changes neither.
+    found: Option<(String, Option<Dm>)>,
+    /// When the last check ended, and whether it got its answers.
+    checked: Option<(Instant, bool)>,
     check: Option<Check>,
-    /// The messages that wait for a check, and their next requests.
-    waiting: BTreeMap<FileId, Send>,
+    /// A DM that takes no more messages, for as long as the gateway names it.
+    pub upgrade: Option<Upgrade>,
+    /// The sends that wait for a check, and their next requests.
+    waiting: BTreeMap<Subject, Send>,
+    /// One of them has come since the last check.
+    has_newcomer: bool,
     intake_waits_from: Instant,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Dm {
+    pub owner: String,
+    pub room: String,
 }
 
 #[derive(Debug)]
 struct Check {
     since: Instant,
-    /// The owner and the room that the gateway has named, whose members are yet to be seen.
-    named: Option<(String, String)>,
+    /// The DM that the gateway has named, whose members are yet to be seen.
+    named: Option<Dm>,
 }
 
 impl Owner {
@@ -48,25 +65,52 @@ impl Owner {
         self.id.as_deref()
     }
 
+    pub fn is_agent(&self, sender: Option<&str>) -> bool {
+        sender.is_some_and(|sender| self.agents.contains(sender))
+    }
+
+    pub fn has_been_looked_up(&self) -> bool {
+        self.checked.is_some() || !self.agents.is_empty()
+    }
+
     pub fn dm(&self) -> Option<&str> {
-        self.dm.as_deref()
+        Some(&self.found.as_ref()?.1.as_ref()?.room)
     }
 
-    /// Whether a message may go to this room now.
+    /// An upgraded room is still private, so its file stands until the gateway names another.
+    pub fn routing(&self) -> Option<Shared> {
+        let (agent, _) = self.found.as_ref().filter(|_| self.upgrade.is_none())?;
+        Some(Shared::Routing(agent.clone(), self.dm().map(str::to_owned)))
+    }
+
+    /// Whether one of the agent's own messages may go to this room now. It may if the gateway cannot be asked.
     pub fn vouches_for(&self, room: Option<&str>, now: Instant) -> bool {
-        self.dm() == room && self.checked_at.is_some_and(|at| now - at < PRIVATE_FOR)
+        self.dm() == room && self.checked.is_some_and(|(at, _)| now - at < PRIVATE_FOR)
     }
 
-    pub fn wait(&mut self, file: FileId, send: Send) {
-        self.waiting.insert(file, send);
+    pub fn wait(&mut self, subject: Subject, send: Send) {
+        self.has_newcomer = true;
+        self.waiting.insert(subject, send);
     }
 
-    pub fn forget(&mut self, file: FileId) {
-        self.waiting.remove(&file);
+    pub fn has_waiting(&self, subject: &Subject) -> bool {
+        self.waiting.contains_key(subject)
+    }
+
+    pub fn forget(&mut self, subject: &Subject) {
+        self.waiting.remove(subject);
+    }
+
+    /// Ends the waiting sends that are no longer wanted.
+    pub fn forget_unless(&mut self, is_wanted: impl Fn(&Subject) -> bool, sends: &mut Sends) {
+        let unwanted = self
+            .waiting
+            .extract_if(.., |subject, _| !is_wanted(subject));
+        unwanted.for_each(|(subject, _)| sends.remove(&subject));
     }
 
     pub fn handle_recovery(&mut self) {
-        self.checked_at = self.checked_at.filter(|_| self.dm.is_some());
+        self.checked = self.checked.filter(|_| self.dm().is_some());
     }
 
     /// A check that an auth wait kept from going out has not been slow.
@@ -78,7 +122,7 @@ impl Owner {
 
     pub fn next_request(&self) -> Request {
         match self.check.as_ref().and_then(|check| check.named.as_ref()) {
-            Some((_, room)) => Request::Members(room.clone()),
+            Some(dm) => Request::Members(dm.room.clone()),
             None => Request::Agents,
         }
     }
@@ -89,31 +133,35 @@ impl Owner {
         self.waiting.values().map(|send| send.written).min()
     }
 
-    pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
+    pub fn next_deadline(&self, is_serving: bool, now: Instant) -> Option<Instant> {
         self.hold_until()
             .filter(|until| now < *until)
-            .or(self.next_check())
+            .or(self.next_check(is_serving))
     }
 
     fn hold_until(&self) -> Option<Instant> {
         self.check
             .as_ref()
-            .filter(|_| self.checked_at.is_none())
+            .filter(|_| self.checked.is_none() && !self.waiting.is_empty())
             .map(|check| check.since + PATIENCE)
     }
 
-    fn next_check(&self) -> Option<Instant> {
-        let due = self
-            .checked_at
-            .filter(|_| self.dm.is_none())
-            .map_or(Instant::ORIGIN, |at| at + RECHECK);
-        (self.check.is_none() && !self.waiting.is_empty()).then_some(due)
+    fn next_check(&self, is_serving: bool) -> Option<Instant> {
+        let is_wanted = !self.waiting.is_empty();
+        let due = match (self.checked, self.dm()) {
+            (None, _) => Instant::ORIGIN,
+            (Some((at, _)), _) if is_wanted && self.has_newcomer => at + PRIVATE_FOR,
+            (Some((at, _)), Some(_)) => at + RECHECK,
+            (Some((at, _)), None) => at + RECHECK_WITHOUT_DM,
+        };
+        (self.check.is_none() && (is_wanted || is_serving)).then_some(due)
     }
 }
 
 impl Bridge {
     pub(super) fn check_owner_if_due(&mut self, now: Moment) {
-        if self.owner.next_check().is_some_and(|due| due <= now.steady) {
+        let due = self.owner.next_check(self.sends.is_serving());
+        if due.is_some_and(|due| due <= now.steady) {
             self.begin_owner_check(now);
         }
     }
@@ -132,6 +180,19 @@ impl Bridge {
         Some(self.owner.check.as_ref()?.since + INTAKE_PATIENCE).filter(|until| now.steady < *until)
     }
 
+    /// The DM, if its members have just been seen. If not, the send gives back its place and waits for a check.
+    pub(super) fn private_dm(&mut self, subject: &Subject, now: Moment) -> Option<Dm> {
+        let send = self.sends.send_of(subject)?.clone();
+        if let (Some((_, Some(dm))), Some((_, true))) = (&self.owner.found, self.owner.checked)
+            && self.owner.vouches_for(send.room.as_deref(), now.steady)
+        {
+            return Some(dm.clone());
+        }
+        self.sends.pause(subject, now.steady);
+        self.owner.wait(subject.clone(), send);
+        None
+    }
+
     fn begin_owner_check(&mut self, now: Moment) {
         self.owner.check = Some(Check {
             since: now.steady,
@@ -146,39 +207,99 @@ impl Bridge {
         let Some(mut check) = self.owner.check.take() else {
             return;
         };
-        let agent = self.agent_id.as_deref();
+        let agent = self.agent_id.clone();
         if check.named.is_none() {
             // At least a moment, in which the tasks that waited are stored.
             let took = (now.steady - check.since).clamp(INTAKE_PATIENCE / 100, INTAKE_PATIENCE);
             self.owner.intake_waits_from = now.steady + took * INTAKE_REST;
             self.intake.hasten(now.steady);
+            self.intake.unpark();
         }
-        match (outcome, &check.named) {
+        if self.has_activity() {
+            self.backlog.hasten(now.steady);
+        }
+        let found = match (outcome, check.named.take()) {
             (Ok(Response::Agents(agents)), _) => {
-                self.owner.id = owner_in(&agents, agent).map(str::to_owned);
-                if self.owner.waiting.is_empty() {
-                    return;
-                }
-                check.named = agent.and_then(|agent| named_dm(&agents, agent));
+                check.named = self.handle_agents(&agents, agent.as_deref());
                 if check.named.is_some() {
                     self.owner.check = Some(check);
                     return self
                         .sends
                         .queue(&Subject::Owner, Send::unordered(Lane::Other, now));
                 }
-                self.owner.dm = None;
+                Ok(None)
             }
-            (Ok(Response::Members(members)), Some((owner, room))) => {
-                let is_private = members.contains(owner)
-                    && members
-                        .iter()
-                        .all(|member| member == owner || Some(member.as_str()) == agent);
-                self.owner.dm = is_private.then(|| room.clone());
+            // The owner may not have accepted the invitation yet.
+            (Ok(Response::Members(members)), Some(dm)) => {
+                let is_known =
+                    |member: &String| *member == dm.owner || Some(member) == agent.as_ref();
+                let is_private = !members.is_empty() && members.iter().all(is_known);
+                let is_upgraded = self
+                    .owner
+                    .upgrade
+                    .as_ref()
+                    .is_some_and(|old| old.room == dm.room);
+                Ok((is_private && !is_upgraded).then_some(dm))
             }
-            _ => {}
+            (outcome, _) => Err(outcome.err().unwrap_or(Failure::BadReply)),
+        };
+        self.owner.checked = Some((now.steady, found.is_ok()));
+        if let Ok(dm) = &found {
+            let found = agent.map(|agent| (agent, dm.clone()));
+            // Writing it again now and then mends a file that was removed.
+            if found != self.owner.found || dm.is_some() && self.owner.waiting.is_empty() {
+                self.sharing.mark(SharedFile::Routing);
+            }
+            self.owner.found = found;
         }
-        self.owner.checked_at = Some(now.steady);
-        self.resume_messages_for_owner(now);
+        self.resume_sends_to_owner(found.err(), now);
+    }
+
+    /// Gives the DM that the gateway names, unless it is known to take no messages.
+    fn handle_agents(&mut self, agents: &Value, agent: Option<&str>) -> Option<Dm> {
+        let rows = agents["agents"].as_array().into_iter().flatten();
+        self.owner.agents = rows
+            .filter_map(|row| Some(row["id"].as_str()?.to_owned()))
+            .collect();
+        self.owner.id = owner_in(agents, agent).map(str::to_owned);
+        let dm = named_dm(agents, agent?)?;
+        if self
+            .owner
+            .upgrade
+            .take_if(|old| old.room != dm.room)
+            .is_some()
+        {
+            self.owner.found = None;
+            self.sharing.mark(SharedFile::Upgrade);
+        }
+        self.owner.upgrade.is_none().then_some(dm)
+    }
+
+    /// What a send makes of the reply that its room was upgraded. One to the DM waits for the gateway to name another.
+    pub(super) fn handle_upgrade(
+        &mut self,
+        subject: &Subject,
+        refusal: Refusal,
+        replacement: Option<String>,
+        now: Moment,
+    ) -> Response {
+        let room = self
+            .sends
+            .send_of(subject)
+            .and_then(|send| send.room.clone());
+        let Some(room) = room.filter(|room| self.owner.dm() == Some(room)) else {
+            return Response::Refused(refusal);
+        };
+        if let Some((_, dm)) = &mut self.owner.found {
+            *dm = None;
+        }
+        self.owner.upgrade = Some(Upgrade {
+            room,
+            replacement,
+            at: now.wall,
+        });
+        self.sharing.mark(SharedFile::Upgrade);
+        Response::Unsent(refusal.into())
     }
 
     /// A message that waits for the owner's room is not read again, so only a listing shows that it was removed.
@@ -186,39 +307,55 @@ impl Bridge {
         if self.owner.waiting.is_empty() {
             self.clear(Code::NoOwnerRoom, now);
         }
-        for id in self.owner.waiting.keys() {
-            if self
-                .files
-                .get(*id)
-                .is_some_and(|file| !listed.contains(&file.name))
+        for subject in self.owner.waiting.keys() {
+            if let Subject::File(id) = subject
+                && self
+                    .files
+                    .get(*id)
+                    .is_some_and(|file| !listed.contains(&file.name))
             {
                 self.files.look_at(*id, Some(now.steady));
             }
         }
     }
 
-    fn resume_messages_for_owner(&mut self, now: Moment) {
-        if self.owner.dm.is_none() && !self.owner.waiting.is_empty() {
-            self.owner
-                .waiting
-                .keys()
-                .for_each(|file| self.sends.remove(&Subject::File(*file)));
-            let detail = format!(
-                "{} messages wait: the gateway names no private room with the owner",
-                self.owner.waiting.len()
-            );
-            return self.raise(Code::NoOwnerRoom, detail, now);
+    /// `failure` is why the check got no answer.
+    fn resume_sends_to_owner(&mut self, failure: Option<Failure>, now: Moment) {
+        self.owner.has_newcomer = false;
+        let room = self.owner.dm().map(str::to_owned);
+        for subject in self.owner.waiting.keys().cloned().collect::<Vec<_>>() {
+            if let Subject::Review(id) = &subject
+                && (room.is_none() || failure.is_some())
+            {
+                self.close_reviewed_task(id, now);
+            }
+            if room.is_none() {
+                self.sends.remove(&subject);
+            } else if let Some(send) = self.owner.waiting.remove(&subject) {
+                let room = room.clone();
+                self.sends.queue(&subject, Send { room, ..send });
+                // A card or a withheld answer goes only to a room that was seen to be private.
+                if let Some(failure) = failure
+                    .as_ref()
+                    .filter(|_| !matches!(subject, Subject::File(_)))
+                {
+                    let what = "see who is in the owner's room";
+                    self.retry(&subject, Ladder::RESULT, what, failure, now);
+                }
+            }
         }
-        for (file, send) in std::mem::take(&mut self.owner.waiting) {
-            self.sends.queue(
-                &Subject::File(file),
-                Send {
-                    room: self.owner.dm.clone(),
-                    ..send
-                },
-            );
+        let why = match self.owner.upgrade {
+            Some(_) => "the room with the owner was upgraded, and the gateway names no other",
+            None => "the gateway names no private room with the owner",
+        };
+        match self.owner.waiting.len() {
+            0 => self.clear(Code::NoOwnerRoom, now),
+            count => self.raise(
+                Code::NoOwnerRoom,
+                format!("{count} messages wait: {why}"),
+                now,
+            ),
         }
-        self.clear(Code::NoOwnerRoom, now);
     }
 }
 
@@ -233,7 +370,7 @@ fn owner_in<'a>(agents: &'a Value, agent: Option<&str>) -> Option<&'a str> {
     owners.all(|owner| owner == Some(first)).then_some(first)
 }
 
-fn named_dm(agents: &Value, agent: &str) -> Option<(String, String)> {
+fn named_dm(agents: &Value, agent: &str) -> Option<Dm> {
     let row = agents["agents"]
         .as_array()?
         .iter()
@@ -243,7 +380,10 @@ fn named_dm(agents: &Value, agent: &str) -> Option<(String, String)> {
         row["owner_dm_room"].as_str()?,
         server(agent)?,
     );
-    (server(owner)? == home && server(room)? == home).then(|| (owner.to_owned(), room.to_owned()))
+    (server(owner)? == home && server(room)? == home).then(|| Dm {
+        owner: owner.to_owned(),
+        room: room.to_owned(),
+    })
 }
 
 #[cfg(test)]

@@ -18,6 +18,8 @@ const MOST_UPLOADS: usize = 100;
 pub(super) enum Next {
     Try(Box<Try>),
     End(Ending),
+    /// It is withheld, for this reason, and the owner is to review this text.
+    Review(String, String),
     /// It is for the owner's DM, which is not known.
     AwaitOwner(Send),
     /// It says that this task's answer covers it, and only the ledger knows.
@@ -147,6 +149,12 @@ impl Bridge {
                     &task.id,
                     format!("from a {} sender: {why}", origin.trust.tier.as_str()),
                 );
+                if !self.reviews.has_room_for_text() {
+                    return Next::Later;
+                }
+                if self.has_room_for_review() {
+                    return Next::Review(why, content);
+                }
                 let words = format!(
                     "I did not post my answer to {id}, {why}. To read it, run `remote-gateway-bridge outbox` on my machine."
                 );

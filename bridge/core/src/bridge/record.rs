@@ -10,7 +10,8 @@ use super::files::Stage;
 use super::{Action, Bridge, Job, Life};
 use crate::conditions::Code;
 use crate::disk::{
-    Activity, Changes, Fault, Lists, MessageRecord, Place, PutAway, RESULT_LIMIT, Step, StepResult,
+    Activity, Changes, Fault, Lists, MessageRecord, Place, PutAway, RESULT_LIMIT, SharedFile, Step,
+    StepResult,
 };
 use crate::sends::FileId;
 use crate::tasks::{Ending, Save};
@@ -114,23 +115,25 @@ impl Backlog {
     pub fn hasten(&mut self, now: Instant) {
         self.gathered_until = Some(now);
     }
-
-    pub fn next_deadline(&self, has_urgent_task: bool) -> Option<Instant> {
-        let is_urgent = has_urgent_task
-            || self.has_urgent_message
-            || !self.errands.is_empty()
-            || !self.unrecorded.is_empty();
-        let timers = [
-            is_urgent.then_some(Instant::ORIGIN),
-            self.gathered_until,
-            self.unpreserved.front().map(|(due, _)| *due),
-            self.failed.as_ref().map(|(due, _)| *due),
-        ];
-        Some(timers.into_iter().flatten().min()?.max(self.not_before))
-    }
 }
 
 impl Bridge {
+    pub(super) fn next_record_deadline(&self) -> Option<Instant> {
+        let backlog = &self.backlog;
+        let is_urgent = self.tasks.is_urgent()
+            || backlog.has_urgent_message
+            || !backlog.errands.is_empty()
+            || !backlog.unrecorded.is_empty();
+        let timers = [
+            is_urgent.then_some(Instant::ORIGIN),
+            backlog.gathered_until,
+            backlog.unpreserved.front().map(|(due, _)| *due),
+            backlog.failed.as_ref().map(|(due, _)| *due),
+            self.sharing.next_deadline(),
+        ];
+        Some(timers.into_iter().flatten().min()?.max(backlog.not_before))
+    }
+
     pub(super) fn gather_changes(&mut self, now: Moment) {
         let is_stopping = self.life == Life::Stopping;
         if is_stopping {
@@ -175,6 +178,7 @@ impl Bridge {
 
     pub(super) fn begin_commit(&mut self) -> Changes {
         let mut changes = self.tasks.begin_commit();
+        changes.withheld = Vec::from_iter(std::mem::take(&mut self.reviews.texts));
         self.backlog.has_urgent_message = false;
         for (claimed, record) in std::mem::take(&mut self.backlog.messages) {
             match record {
@@ -191,8 +195,15 @@ impl Bridge {
         }
         for id in self.tasks.handle_commit(is_done) {
             self.queue_lease_request(&id, now);
+            self.pursue_review(&id, now);
         }
         if !is_done {
+            for (id, text) in &changes.withheld {
+                let task = self.tasks.get(id.as_str());
+                if task.is_some_and(|task| task.phase.needs_text()) {
+                    self.reviews.texts.entry(id.clone()).or_insert(text.clone());
+                }
+            }
             let records = changes
                 .messages
                 .iter()
@@ -213,17 +224,25 @@ impl Bridge {
 
     pub(super) fn start_record(&mut self, now: Moment) {
         if self
-            .backlog
-            .next_deadline(self.tasks.is_urgent())
+            .next_record_deadline()
             .is_none_or(|due| now.steady < due)
         {
             return;
         }
+        let gathered = self
+            .backlog
+            .gathered_until
+            .take_if(|until| *until <= now.steady);
+        if gathered.is_some() && self.has_activity() && self.owner.has_been_looked_up() {
+            self.sharing.mark(SharedFile::Activity);
+        }
+        let shared = self.sharing_steps(now);
         let mut steps = Vec::from_iter(self.preserve_step(now.steady));
         if self.intake.is_queue_unsynced() {
             steps.push(Step::Sync(vec![Place::Tasks]));
         }
         steps.push(Step::Commit(self.begin_commit()));
+        steps.extend(shared);
 
         self.backlog.recording = std::mem::take(&mut self.backlog.unrecorded);
         let mut errands: Vec<_> = self
@@ -258,12 +277,7 @@ impl Bridge {
         steps.extend(errands);
         steps.push(Step::Sync(places));
 
-        if self
-            .backlog
-            .gathered_until
-            .take_if(|until| *until <= now.steady)
-            .is_some()
-        {
+        if gathered.is_some() {
             let lists = Lists::of(self.tasks.iter());
             steps.extend([
                 Step::StageLists(lists),
@@ -345,6 +359,7 @@ impl Bridge {
                     record_fault = record_fault.or(result.into_fault())
                 }
                 (Step::Preserve(names), result) => self.handle_preserved(&names, &result, now),
+                (Step::Share(file, _), result) => self.handle_shared(file, result, now),
                 (Step::Claim { name, claimed, .. }, result) => {
                     errand_fault = self
                         .handle_claim(&name, claimed, result, now)

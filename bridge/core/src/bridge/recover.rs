@@ -3,10 +3,11 @@
 use super::files::Kind;
 use super::{Action, Bridge, Life, News};
 use crate::conditions::Code;
-use crate::disk::{Fault, FileMove, MessageRecord, PutAway, Step, Survey};
+use crate::disk::{Fault, FileMove, MessageRecord, PutAway, SharedFile, Step, Survey};
 use crate::sends::{FileId, Lane, Send, Subject};
-use crate::tasks::{Ack, Ending, Import, Occasion, Phase, Reason, Save};
+use crate::tasks::{Ack, Ending, Import, Notice, Occasion, Phase, Reason, Save};
 use crate::text::proactive;
+use crate::text::trust::Origin;
 use crate::time::Moment;
 use crate::wire::ids::LocalId;
 use crate::wire::request::Batch;
@@ -31,6 +32,7 @@ impl Bridge {
         };
         self.life = Life::Running;
         self.agent_id = survey.agent_id;
+        self.owner.upgrade = survey.upgrade;
         self.clear(Code::Storage, now);
         // A kill may have come between a task's rename and the sync.
         self.intake.doubt_queue();
@@ -77,6 +79,16 @@ impl Bridge {
             count += usize::from(!task.phase.has_ended());
             self.tasks.insert(task);
         }
+        for review in import.reviews {
+            self.import_review(review, now);
+        }
+        for (id, is_notice) in import.consumed {
+            let local = self.settings.instance.local_id(&id);
+            if self.tasks.get(local.as_str()).is_none() {
+                let notice = is_notice.then_some(Notice::NotApplied);
+                self.consume(&id, Origin::default(), notice, now);
+            }
+        }
         if count > 0 {
             self.tell(News::Imported(count));
         }
@@ -101,6 +113,9 @@ impl Bridge {
         }
         task.chores.wake &= self.settings.has_hook
             && matches!(task.phase, Phase::Fetching(_) | Phase::Queued { .. });
+        if task.chores.share {
+            self.sharing.mark(SharedFile::Task(id.clone()));
+        }
         let first_id = self.settings.instance.local_id(&task.wire_id);
         if first_id != *id {
             self.intake.aliases.push((first_id, id.clone()));
@@ -118,6 +133,7 @@ impl Bridge {
             _ => self.take_up_chores(id, None),
         }
         self.queue_lease_request(id, now);
+        self.pursue_review(id, now);
     }
 
     fn resume_holds(&mut self, now: Moment) {

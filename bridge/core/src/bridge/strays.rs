@@ -1,5 +1,5 @@
-//! Results whose task is not in flight, claims that a finished task's answer covers another's, and late steps in a
-//! finished task's story. Only the ledger knows what to make of these.
+//! Results whose task is not in flight, claims that a finished task's answer covers another's, late steps in a
+//! finished task's story, and withheld answers. Only the ledger knows what to make of these.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -38,6 +38,10 @@ enum Asker {
     Claimant(FileId),
     /// A step to be added to its story.
     LateStep,
+    /// Its review, which needs the text.
+    Review,
+    /// A person who has decided that review from a shell.
+    Shell,
 }
 
 impl Questions {
@@ -51,6 +55,14 @@ impl Questions {
     pub fn ask_about_holder(&mut self, claimant: FileId, holder: LocalId) {
         self.waiting
             .insert((holder, Asker::Claimant(claimant)), None);
+    }
+
+    pub fn ask_for_withheld_text(&mut self, id: LocalId) {
+        self.waiting.insert((id, Asker::Review), None);
+    }
+
+    pub fn ask_about_decision(&mut self, id: LocalId) {
+        self.waiting.insert((id, Asker::Shell), None);
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
@@ -89,7 +101,7 @@ impl Bridge {
                 .iter()
                 .map(|((id, _), _)| id.clone())
                 .collect();
-            self.start_job(Job::Ask, Action::LookUp(Lookup(ids)));
+            self.start_job(Job::Ask, Action::LookUp(Lookup(ids, Vec::new())));
         }
     }
 
@@ -116,6 +128,8 @@ impl Bridge {
                 Asker::Stray => self.handle_stray(id, task, &known, activity, now),
                 Asker::Claimant(file) => self.handle_holder(file, id, task, now),
                 Asker::LateStep => self.add_late_steps(&id, known.task),
+                Asker::Review => self.handle_review_text(&id, known.text, now),
+                Asker::Shell => self.handle_shell_request(&id, task, known.decision, now),
             }
         }
     }

@@ -83,6 +83,7 @@ enum DiskWork {
     Job,
     Scan,
     Look,
+    Cards,
     Inspection,
 }
 
@@ -103,6 +104,7 @@ impl Watch {
             Action::Load | Action::LookUp(_) | Action::Write(_) => DiskWork::Job,
             Action::Scan(_) => DiskWork::Scan,
             Action::Look(_) => DiskWork::Look,
+            Action::Cards(_) => DiskWork::Cards,
             Action::Inspect => DiskWork::Inspection,
             _ => return,
         };
@@ -114,6 +116,7 @@ impl Watch {
             Event::Loaded(_) | Event::LookedUp(_) | Event::Wrote(_) => DiskWork::Job,
             Event::Scanned(_) => DiskWork::Scan,
             Event::Looked { .. } => DiskWork::Look,
+            Event::Cards(_) => DiskWork::Cards,
             Event::Inspected(_) => DiskWork::Inspection,
             _ => return,
         });
@@ -432,7 +435,10 @@ impl Bridge {
         self.find(Code::LowDisk, low.map(detail), now);
 
         self.watch.set_aside = found.set_aside;
-        if let Some(count) = found.set_aside {
+        if let Some(count) = found
+            .set_aside
+            .map(|all| all.saturating_sub(found.under_review))
+        {
             let path = self.settings.results_dir.join("undelivered");
             let detail = || format!("{} holds {count} that nobody received", path.display());
             self.find(Code::SetAside, (count > 0).then(detail), now);

@@ -6,6 +6,7 @@
 mod lists;
 mod reads;
 mod ready;
+mod shared;
 mod steps;
 
 use std::fmt;
@@ -14,6 +15,7 @@ pub use self::lists::Lists;
 pub use self::reads::{Findings, Inspection, Known, Listing, Lookup, Presence, Scan, Survey};
 pub(crate) use self::ready::SETTLE;
 pub use self::ready::{Activity, Look, RESULT_LIMIT, Sight, Stamp};
+pub use self::shared::{Shared, SharedFile, Upgrade};
 pub use self::steps::{
     Changes, FileMove, MessageRecord, Place, PutAway, Step, StepResult, perform,
 };

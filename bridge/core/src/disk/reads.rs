@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::MessageRecord;
-use crate::tasks::{Import, Task, TaskFiles};
+use super::{MessageRecord, Stamp, Upgrade};
+use crate::tasks::{Decision, Import, Task, TaskFiles};
 use crate::text::tier_map::Caps;
 use crate::wire::ids::LocalId;
 
@@ -21,19 +21,23 @@ pub struct Survey {
     pub staged: Vec<LocalId>,
     /// The names of the messages that are claimed by a process that has gone.
     pub abandoned: Vec<String>,
+    /// The DM that was found to take no more messages.
+    pub upgrade: Option<Upgrade>,
     /// The agent's id.
     pub agent_id: Option<String>,
 }
 
-/// A question about some tasks.
+/// A question about some tasks, and about the reviews that have some names.
 #[derive(Clone, Debug)]
-pub struct Lookup(pub Vec<LocalId>);
+pub struct Lookup(pub Vec<LocalId>, pub Vec<String>);
 
 /// The answer to a [`Lookup`].
 #[derive(Debug)]
 pub struct Findings {
     /// One for each id, in order.
     pub known: Vec<Known>,
+    /// The tasks of those reviews.
+    pub reviewed: Vec<Task>,
     /// The agent's id.
     pub agent_id: Option<String>,
     /// The time, as a task file gives it.
@@ -47,12 +51,14 @@ pub struct Findings {
 pub struct Known {
     /// The ledger's record.
     pub task: Option<Task>,
-    /// The task as it was served, if only the ledger has it.
+    /// The task as it was served if only the ledger has it, or its answer if that is under review.
     pub text: Option<String>,
     /// Its files. Only the result that waits is looked for if the record says how the task stands.
     pub files: TaskFiles,
     /// A person has asked for its result to be sent again.
     pub is_resend_asked: bool,
+    /// What a person has decided about its withheld answer, and the file that says so.
+    pub decision: Option<(Stamp, Decision)>,
 }
 
 /// A look over the results directory.
@@ -69,6 +75,8 @@ pub struct Listing {
     pub names: Vec<String>,
     /// The tasks whose result a person has put back, to be sent again.
     pub resends: Vec<LocalId>,
+    /// Those about whose withheld answer a person has decided.
+    pub decisions: Vec<LocalId>,
     /// Whether changes to the directory are being reported.
     pub is_watched: bool,
     /// The answer to the roll call.
@@ -88,6 +96,8 @@ pub struct Inspection {
     pub tier_map_fault: Option<String>,
     /// How many of this instance's files lie set aside. `None` if they cannot be listed.
     pub set_aside: Option<usize>,
+    /// How many of those the owner is being asked about.
+    pub under_review: usize,
 }
 
 /// Where a task's file is.

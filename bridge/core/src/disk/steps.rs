@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Lists, Stamp};
+use super::{Fault, Lists, Shared, SharedFile, Stamp};
 use crate::tasks::{Attempts, Ending, Note, Task};
 use crate::wire::ids::LocalId;
 
@@ -25,7 +25,7 @@ pub enum Step {
     Publish(LocalId),
     /// Removes a staged task, if there is one.
     RemoveStaged(LocalId),
-    /// Removes a person's request to send a task's result again, durably.
+    /// Removes a person's request about a task's result, durably.
     ClearResend(LocalId),
     /// Leaves a message in the results directory, durably.
     LeaveNote(LocalId, Note),
@@ -45,6 +45,8 @@ pub enum Step {
         /// The name that it had.
         name: String,
     },
+    /// Writes or removes a file that other programs read, durably if anything relies on it.
+    Share(SharedFile, Shared),
     /// Moves finished files.
     PutAway(PutAway),
 }
@@ -79,6 +81,8 @@ pub struct Changes {
     pub tasks: Vec<Task>,
     /// Tasks as they were served, for those that only the ledger has.
     pub texts: Vec<(LocalId, String)>,
+    /// Answers that are under review.
+    pub withheld: Vec<(LocalId, String)>,
     /// Records to remove.
     pub withdrawn: Vec<LocalId>,
     /// Records of messages to write.
@@ -157,6 +161,7 @@ impl Step {
                 | Self::LeaveNote(..)
                 | Self::Claim { .. }
                 | Self::HandBack { .. }
+                | Self::Share(..)
                 | Self::PutAway(_)
         )
     }

@@ -16,6 +16,7 @@ use std::time::Duration;
 pub(crate) use self::places::Lane;
 use self::places::Places;
 use self::tries::{LinkRecord, Tries};
+use crate::cards::CardId;
 use crate::retry::Ladder;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
@@ -35,6 +36,14 @@ pub enum Subject {
     Attachment(LocalId, usize),
     /// An answer or a message, with its uploads.
     File(FileId),
+    /// The messages that put a withheld answer to the owner, or its release.
+    Review(LocalId),
+    /// The edit of that question.
+    Question(LocalId),
+    /// An approval card.
+    Card(CardId),
+    /// A reminder of some cards, or the word that they are over.
+    CardNotice,
     /// The check of who the owner is, and which room is private with them.
     Owner,
     /// The heartbeat.
@@ -215,6 +224,21 @@ impl Sends {
 
     pub fn contains(&self, subject: &Subject) -> bool {
         self.entries.contains_key(subject)
+    }
+
+    pub fn send_of(&self, subject: &Subject) -> Option<&Send> {
+        Some(&self.entries.get(subject)?.send)
+    }
+
+    /// Queues a send for another request like its last.
+    pub fn go_on(&mut self, subject: &Subject) {
+        if let Some(send) = self.send_of(subject).cloned() {
+            self.queue(subject, send);
+        }
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.link == LinkState::Serving
     }
 
     /// The lane in which it has a place, if it has one.

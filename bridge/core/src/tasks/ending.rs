@@ -32,6 +32,12 @@ pub enum End {
     Failed,
     /// The gateway took it back before the agent saw it.
     Withdrawn,
+    /// Its answer was withheld, and the owner had it posted.
+    Released,
+    /// Its answer was withheld, and the owner kept it so.
+    KeptPrivate,
+    /// It was for the bridge itself, so the agent never saw it.
+    Consumed,
     /// Only a file shows that it existed.
     Unknown,
 }
@@ -43,6 +49,9 @@ impl End {
             Self::Replied | Self::Silenced => "silenced",
             Self::Failed => "failed",
             Self::Withdrawn => "withdrawn",
+            Self::Released => "released",
+            Self::KeptPrivate => "kept_private",
+            Self::Consumed => "consumed",
             Self::Unknown => "unknown",
         }
     }
@@ -62,6 +71,8 @@ pub enum Reason {
     NotAttached(String),
     /// The guard kept it from its sender, as these words explain.
     Withheld(String),
+    /// It was withheld, and its review did not get it posted, as these words explain.
+    NotReleased(String),
     /// Its task had already ended.
     Second,
     /// It was found too long after it was written.
@@ -86,6 +97,7 @@ impl fmt::Display for Reason {
             Self::TooLong => write!(formatter, "it is longer than the limit of {} KiB", TEXT_LIMIT >> 10),
             Self::NotAttached(why) => write!(formatter, "it is too large to go as text, and could not go as a file ({why})"),
             Self::Withheld(why) => write!(formatter, "{WITHHELD_RESULT} {why}"),
+            Self::NotReleased(why) => write!(formatter, "it was withheld, and its release failed: {why}"),
             Self::Second => formatter.write_str(SECOND_RESULT),
             Self::Stale => formatter.write_str("it was found more than a day after it was written"),
             Self::NotAFile => formatter.write_str("it is a link or a special file, and those are never followed"),
@@ -105,6 +117,16 @@ pub enum Notice {
     NotDelivered,
     /// There is none, and none is coming.
     NotAnswered,
+    /// To a click that came too late.
+    NotApplied,
+    /// To a second decision on a review. The first kept the answer private.
+    AlreadyKeptPrivate,
+    /// The first released it, and it is on its way.
+    AlreadyReleased,
+    /// The first released it, and it is posted.
+    AlreadyPosted,
+    /// The first released it, and that failed.
+    ReleaseFailed,
 }
 
 impl Notice {
@@ -115,6 +137,15 @@ impl Notice {
             }
             Self::NotAnswered => {
                 "I could not answer this message. If it still needs a reply, please send it again."
+            }
+            Self::NotApplied => {
+                "That changed nothing: what it answers has changed, has expired or was already answered."
+            }
+            Self::AlreadyKeptPrivate => "That was already decided: the answer stays private.",
+            Self::AlreadyReleased => "That was already decided: the answer is being posted.",
+            Self::AlreadyPosted => "That was already decided: the answer has been posted.",
+            Self::ReleaseFailed => {
+                "That was already decided, and posting the answer failed. The review's message says what you can do."
             }
         }
     }

@@ -6,11 +6,12 @@
 use std::time::Duration;
 
 use super::ending::{End, Reason};
+use super::review::FoundReview;
 use super::story::Happening;
 use super::task::{Ack, Attempts, Leftovers, Phase, Task};
 use crate::disk::Stamp;
 use crate::text::trust::{Origin, Trust};
-use crate::wire::ids::{Instance, LocalId};
+use crate::wire::ids::{GatewayId, Instance, LocalId};
 use crate::wire::served::Served;
 
 /// What the workspace's lists say is in flight, and what the ledger has open.
@@ -22,6 +23,10 @@ pub struct Import {
     pub listed: Vec<Listed>,
     /// Tasks that the first release kept out of sight until their ack was accepted.
     pub held: Vec<Served>,
+    /// The records of reviews.
+    pub reviews: Vec<FoundReview>,
+    /// Messages to a bridge whose result is owed, and whether that was to be a notice.
+    pub consumed: Vec<(GatewayId, bool)>,
 }
 
 /// Who last ran in a workspace, if it was not the process that last wrote the ledger.

@@ -5,6 +5,7 @@
 mod ending;
 mod import;
 mod pruning;
+mod review;
 mod story;
 mod task;
 
@@ -12,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::ending::{End, Ending, Notice, Reason, SECOND_RESULT, WITHHELD_RESULT};
 pub use self::import::{Import, Listed, Predecessor, TaskFiles};
+pub(crate) use self::review::INTERRUPTED;
+pub use self::review::{Decision, FoundReview, Held, Question, Review, ReviewRecord};
 pub use self::story::{Exit, Happening, Step, Story};
 pub use self::task::{
     Ack, Attachment, Attempts, Chores, Form, Hold, Lease, Leftovers, Note, Occasion, Phase, Task,

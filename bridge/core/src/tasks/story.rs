@@ -44,6 +44,9 @@ pub enum Happening {
     Uploaded,
     SendFailed(String),
     ResendAsked,
+    OwnerAsked,
+    ReleaseAsked,
+    ReviewImported,
     SetAside(Reason),
     Closed(End),
     Pruned,
@@ -126,6 +129,9 @@ impl Happening {
             Self::Uploaded => "uploaded",
             Self::SendFailed(_) => "send_failed",
             Self::ResendAsked => "resend_asked",
+            Self::OwnerAsked => "owner_asked",
+            Self::ReleaseAsked => "release_asked",
+            Self::ReviewImported => "review_imported",
             Self::SetAside(_) => "set_aside",
             Self::Closed(end) => end.state(),
             Self::Pruned => "pruned",
@@ -156,6 +162,9 @@ impl fmt::Display for Happening {
                 return write!(formatter, "a request failed, to be tried again: {why}");
             }
             Self::ResendAsked => "a person asked for its result to be sent again",
+            Self::OwnerAsked => "the owner was asked whether its answer may be posted",
+            Self::ReleaseAsked => "the owner released its answer",
+            Self::ReviewImported => "its review was found in the workspace's files",
             Self::SetAside(reason) => {
                 return write!(formatter, "its result was set aside: {reason}");
             }
@@ -164,6 +173,9 @@ impl fmt::Display for Happening {
             Self::Closed(End::Silenced) => "it was closed with nothing posted in its room",
             Self::Closed(End::Failed) => "it was closed without an answer",
             Self::Closed(End::Withdrawn) => "the gateway withdrew it",
+            Self::Closed(End::Released) => "its answer was posted in its room",
+            Self::Closed(End::KeptPrivate) => "the owner kept its answer private",
+            Self::Closed(End::Consumed) => "it was for the bridge, so the agent was not given it",
             Self::Closed(End::Unknown) => "nothing shows how it ended",
             Self::Pruned => "its text, files and earlier steps were pruned",
         })

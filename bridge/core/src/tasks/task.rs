@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::ending::{End, Notice, Reason};
+use super::review::{Held, Review};
 use super::story::{Happening, Story};
 use crate::disk::Stamp;
 use crate::text::trust::Origin;
@@ -39,6 +40,9 @@ pub struct Task {
     /// The attachments that were fetched for it, which go when it is pruned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub downloads: Vec<PathBuf>,
+    /// The owner's review of its answer, if that was withheld.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub review: Option<Box<Review>>,
     /// What has happened to it.
     pub story: Story,
 }
@@ -58,6 +62,8 @@ pub enum Phase {
     },
     /// Its answer is on its way.
     Sending(Occasion),
+    /// Its answer was withheld, and the owner decides. The ledger has the text.
+    HeldForOwner(Held),
     /// Its answer was not delivered, and is kept.
     SetAside(Reason),
     /// It is over.
@@ -71,10 +77,14 @@ impl Phase {
     };
 
     /// Every word that [`Self::state`] gives.
-    pub const STATES: [&str; 9] = [
+    pub const STATES: [&str; 13] = [
         "fetching",
         "waiting",
         "sending",
+        "held_for_owner",
+        "released",
+        "kept_private",
+        "consumed",
         "set_aside",
         "answered",
         "silenced",
@@ -89,19 +99,26 @@ impl Phase {
             Self::Fetching(_) => "fetching",
             Self::Publishing(_) | Self::Queued { .. } => "waiting",
             Self::Sending(_) => "sending",
+            Self::HeldForOwner(_) => "held_for_owner",
             Self::SetAside(_) => "set_aside",
             Self::Closed(end) => end.state(),
         }
     }
 
-    /// Whether the ledger must keep the task's text, since no file has it.
+    /// Whether the ledger must keep a text: the task's while no file has it, or an answer's that is under review.
     pub fn needs_text(&self) -> bool {
-        matches!(self, Self::Fetching(_) | Self::Publishing(Some(_)))
+        matches!(
+            self,
+            Self::Fetching(_) | Self::Publishing(Some(_)) | Self::HeldForOwner(_)
+        )
     }
 
     /// Whether no answer is expected any more.
     pub fn has_ended(&self) -> bool {
-        matches!(self, Self::SetAside(_) | Self::Closed(_))
+        matches!(
+            self,
+            Self::HeldForOwner(_) | Self::SetAside(_) | Self::Closed(_)
+        )
     }
 }
 
@@ -262,6 +279,12 @@ pub struct Chores {
     pub note: Option<Note>,
     /// Its files have not been put away.
     pub leftovers: Option<Leftovers>,
+    /// The file that other programs read about it is not up to date.
+    #[serde(skip_serializing_if = "is_default")]
+    pub share: bool,
+    /// The question to the owner does not show how its review stands.
+    #[serde(skip_serializing_if = "is_default")]
+    pub edit: bool,
 }
 
 /// A message for the owner about a task.
@@ -301,13 +324,14 @@ impl Task {
             chores: Chores::default(),
             waits_from_ms: None,
             downloads: Vec::new(),
+            review: None,
             story,
         }
     }
 
     /// Whether nothing more is to be done for it.
     pub fn is_settled(&self) -> bool {
-        self.phase.has_ended()
+        matches!(self.phase, Phase::SetAside(_) | Phase::Closed(_))
             && self.chores == Chores::default()
             && self.lease.ack == Ack::Settled
             && !self.lease.owes_close
@@ -326,9 +350,20 @@ impl Task {
 
     /// Whether a result of its own, put back by a person, could reach whoever asked and tell them something new.
     pub fn may_be_resent(&self) -> bool {
-        !matches!(
+        !self.was_withheld() && self.phase != Phase::Closed(End::Answered)
+    }
+
+    /// Whether the guard kept its answer from its room.
+    pub fn was_withheld(&self) -> bool {
+        self.review.is_some() || matches!(self.phase, Phase::SetAside(Reason::Withheld(_)))
+    }
+
+    /// Whether `outbox` can release its answer, or keep it private.
+    pub fn may_be_decided_from_a_shell(&self) -> bool {
+        matches!(
             self.phase,
-            Phase::Closed(End::Answered) | Phase::SetAside(Reason::Withheld(_))
+            Phase::HeldForOwner(Held::Undecided)
+                | Phase::SetAside(Reason::Withheld(_) | Reason::NotReleased(_))
         )
     }
 
@@ -346,7 +381,9 @@ impl Task {
     /// Takes note of a serve. No answer is coming for a task that has ended, so its new lease is to be closed.
     pub(crate) fn handle_serve(&mut self, lease_id: Option<String>) {
         self.lease.id = lease_id;
-        self.lease.ack = Ack::Due;
+        if self.phase != Phase::Closed(End::Consumed) {
+            self.lease.ack = Ack::Due;
+        }
         self.lease.owes_close |= self.phase.has_ended();
         self.lease.serves = self.lease.serves.saturating_add(1);
     }

@@ -11,6 +11,8 @@ pub mod names;
 pub mod proactive;
 pub mod prose;
 pub mod redact;
+pub mod review;
+pub(crate) mod said;
 pub mod task_file;
 pub mod tier;
 pub mod tier_map;

@@ -142,6 +142,7 @@ pub(crate) fn room_message(
         body,
         dedupe_key,
         thread_root,
+        ..RoomMessage::default()
     }
 }
 

@@ -8,6 +8,8 @@ use crate::wire::served::Served;
 
 /// A name is only for showing, and its owner chooses it.
 const LONGEST_NAME: usize = 128;
+/// Matrix allows no longer id, and no longer name for a room.
+const LONGEST_ID: usize = 255;
 
 /// Where a task came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +27,35 @@ pub struct Origin {
     /// It is addressed to someone other than the agent.
     #[serde(skip_serializing_if = "is_false")]
     pub is_for_someone_else: bool,
+    /// More of where it was sent, if its answer could be withheld.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<Box<Place>>,
+}
+
+/// What a review says of where a task was sent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
+    /// What its room is called.
+    pub room_name: Option<String>,
+    /// The event that it replies to.
+    pub reply_to_event: Option<String>,
+    /// Its own event.
+    pub message_id: Option<String>,
+}
+
+impl Place {
+    fn of(tier: Tier, header: impl Fn(&'static str) -> Option<String>) -> Option<Box<Self>> {
+        let header = |key| Some(printable(&header(key)?, LONGEST_ID));
+        let place = (tier < Tier::Owner).then(|| Self {
+            room_name: header("room_name"),
+            reply_to_event: header("reply_to_event"),
+            message_id: header("source_message_id"),
+        });
+        place
+            .filter(|place| *place != Self::default())
+            .map(Box::new)
+    }
 }
 
 impl Origin {
@@ -57,6 +88,7 @@ impl Origin {
             },
             sender_name: header("sender_name").map(|name| printable(&name, LONGEST_NAME)),
             thread_root: header("thread_root"),
+            place: Place::of(tier, header),
             is_for_someone_else: task
                 .value("addressed_to")
                 .is_some_and(|to| Some(to) != agent),
@@ -83,6 +115,7 @@ impl Origin {
             thread_root: header("thread_root").map(str::to_owned),
             is_for_someone_else: header("addressed_to")
                 .is_some_and(|to| Some(to) != trust.receiving_instance.as_deref()),
+            place: Place::of(trust.tier, |key| header(key).map(str::to_owned)),
             trust,
         })
     }

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 /// A task's id on the wire.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,6 +38,23 @@ impl LocalId {
     /// The name of its task file and of its result file.
     pub fn file_name(&self) -> String {
         format!("{self}.txt")
+    }
+}
+
+/// The name of a review of a withheld answer: `wr_` and 16 hex digits.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ReviewId(String);
+
+impl ReviewId {
+    /// The one for a task's answer.
+    pub fn of(task: &LocalId) -> Self {
+        Self(format!("wr_{}", hex::encode(&Sha256::digest(&task.0)[..8])))
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 }
 
@@ -89,7 +107,7 @@ impl Instance {
     }
 }
 
-fn is_made_of(text: &str, longest: usize, punctuation: &[u8]) -> bool {
+pub(crate) fn is_made_of(text: &str, longest: usize, punctuation: &[u8]) -> bool {
     (1..=longest).contains(&text.len())
         && text
             .bytes()
@@ -110,6 +128,28 @@ impl TryFrom<String> for LocalId {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let is_safe = is_made_of(&text, 128, b"._-~") && !text.starts_with('.');
         is_safe.then_some(Self(text)).ok_or("not a task's id")
+    }
+}
+
+impl TryFrom<String> for ReviewId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let digits = text.strip_prefix("wr_").unwrap_or_default();
+        let is_id = digits.len() == 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then_some(Self(text)).ok_or("not a review's id")
+    }
+}
+
+impl From<ReviewId> for LocalId {
+    fn from(id: ReviewId) -> Self {
+        Self(id.0)
+    }
+}
+
+impl fmt::Display for ReviewId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
     }
 }
 

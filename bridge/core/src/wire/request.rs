@@ -33,6 +33,8 @@ pub enum Request {
     },
     /// Posts in a room. Repeating it is not safe.
     Message(RoomMessage),
+    /// Rewrites the message that has this event. Repeating it is safe.
+    Edit(String, RoomMessage),
     /// Posts a file in a room. Repeating it is not safe.
     Upload {
         /// The room.
@@ -88,7 +90,7 @@ pub enum Outcome {
 }
 
 /// A message for a room.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RoomMessage {
     /// The room.
     pub room: String,
@@ -98,6 +100,10 @@ pub struct RoomMessage {
     pub dedupe_key: String,
     /// The thread to post in.
     pub thread_root: Option<String>,
+    /// Who is to be notified. `None` leaves that to the gateway.
+    pub mentions: Option<Vec<String>>,
+    /// Buttons or a card, for a client that can show them.
+    pub extra_content: Option<Value>,
 }
 
 /// What came of a [`Request`], where a [`Failure`] alone would not say enough.
@@ -105,6 +111,10 @@ pub struct RoomMessage {
 pub enum Response {
     /// The gateway has it.
     Accepted,
+    /// To a message: it is in its room, as this event.
+    Posted(String),
+    /// To a message or an upload: its room takes no more, since this one has replaced it.
+    Upgraded(Refusal, Option<String>),
     /// The gateway already had a result for that task, and posts no other.
     Duplicate,
     /// The gateway will never take it.
@@ -145,6 +155,15 @@ impl Refusal {
     /// Whether less might be taken, by the gateway or by a proxy in front of it.
     pub(crate) fn is_for_size(&self) -> bool {
         self.status == 413
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Http {
+            status: refusal.status,
+            retry_after: None,
+        }
     }
 }
 

@@ -100,6 +100,22 @@ impl Served {
         }
     }
 
+    /// A field that was served as an object.
+    pub(crate) fn object(&self, key: &str) -> Option<serde_json::Value> {
+        let Field::Nested(nested) = self.field(key)? else {
+            return None;
+        };
+        serde_json::from_str(nested)
+            .ok()
+            .filter(serde_json::Value::is_object)
+    }
+
+    /// The same task, marked as a click that its card has recorded.
+    pub(crate) fn as_click(&self) -> Option<Self> {
+        let members = self.raw.trim_end().strip_suffix('}')?;
+        Self::parse(&format!(r#"{members},"hitl_click":"true"}}"#)).ok()
+    }
+
     /// The signed card's five parts as a JSON object of strings, if none is missing.
     pub(crate) fn platform_card(&self) -> Option<String> {
         const PARTS: [&str; 5] = ["card_url", "card_sha256", "sig", "key_id", "alg"];
@@ -135,13 +151,13 @@ impl fmt::Debug for Served {
 }
 
 #[rustfmt::skip]
-const LISTED: [&str; 34] = [
+const LISTED: [&str; 35] = [
     "id", "lease_id", "attempt", "ack_first",
     "access_tier", "requested_access_tier", "collaborator", "sensitive_data_filter", "owner_mentioned",
     "timestamp", "session_scope", "requested_worker", "priority", "hitl_click", "picker_command", "picker_args",
     "source", "channel_id", "task", "room_name", "sender_name", "reply_to_event", "reply_to_me", "reply_to_sender",
     "addressed_to", "thread_root", "source_room_id", "room_members", "room_member_count", "channel_kind",
-    "source_message_id", "user_id", "interaction_type", "platform_card",
+    "source_message_id", "user_id", "interaction_type", "platform_card", "hitl_action",
 ];
 
 #[derive(Clone, PartialEq)]

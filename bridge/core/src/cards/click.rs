@@ -1,0 +1,167 @@
+//! The owner's answer to a card: a button, or a reply that says what a button does.
+
+use serde_json::{Value, json};
+
+use super::{Card, CardId, Effect};
+use crate::text::said::{said, without_label};
+use crate::wire::served::Served;
+
+/// The longest note that is kept with a click, in bytes. It must leave the card within its limit.
+const LONGEST_ANSWER: usize = 8 << 10;
+
+/// An answer to a card, as its sender saw the card.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Click {
+    /// `None` if it names nothing that could be a card.
+    pub(crate) card: Option<CardId>,
+    revision: Option<u64>,
+    guard: String,
+    action: String,
+    answer: Value,
+    room: Option<String>,
+}
+
+/// What came of a click.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pressed {
+    /// The card has it.
+    Recorded,
+    /// The card has it, and wants the agent to hear of it.
+    ForAgent,
+    /// The card is no longer what was clicked on.
+    Stale,
+}
+
+impl Click {
+    /// `None` unless it is a button of a card that this bridge shows. The gateway and its adapters have their own.
+    pub(crate) fn of_button(served: &Served) -> Option<Self> {
+        let action = served.object("hitl_action")?;
+        let text = |key: &str| action[key].as_str().unwrap_or_default();
+        let is_anothers = text("scope") == "room"
+            || !text("question_id").is_empty()
+            || text("hitl_id").starts_with("hitl_cl_");
+        (!is_anothers).then(|| Self {
+            card: CardId::parse(text("hitl_id")),
+            revision: action["expected_revision"].as_u64(),
+            guard: text("guard").to_owned(),
+            action: text("action_id").to_owned(),
+            answer: action["answer"].clone(),
+            room: served.value("channel_id").map(str::to_owned),
+        })
+    }
+}
+
+impl Card {
+    /// The click that a reply to this card spells out. An exact match wins, and then the longest.
+    pub(crate) fn typed_click(&self, served: &Served) -> Option<Click> {
+        if self.is_final() || self.event_id()? != served.value("reply_to_event")? {
+            return None;
+        }
+        let text = without_label(said(served.text()), "AG2Space");
+        let matches = self.actions().flat_map(|action| {
+            ["label", "id"].into_iter().filter_map(move |key| {
+                let name = action[key].as_str()?.trim();
+                Some((action["id"].as_str()?, name, note_after(name, text)?))
+            })
+        });
+        let (action, _, note) =
+            matches.min_by_key(|(_, name, note)| (note.is_some(), usize::MAX - name.len()))?;
+        Some(Click {
+            card: Some(self.id.clone()),
+            // Not the latest, which the owner may not have seen.
+            revision: Some(self.shown_revision()),
+            guard: self.guard().to_owned(),
+            action: action.to_owned(),
+            answer: json!(note.filter(|note| !note.is_empty())),
+            room: served.value("channel_id").map(str::to_owned),
+        })
+    }
+
+    pub(super) fn press(&mut self, click: &Click, now: f64) -> Effect {
+        let outcome = |pressed| Effect {
+            pressed: Some(pressed),
+            ..Effect::default()
+        };
+        let room = self.get("room").as_str().filter(|room| !room.is_empty());
+        let action = self.actions().find(|action| action["id"] == click.action);
+        let Some(action) = action.filter(|_| {
+            self.guard() == click.guard && room.is_none_or(|r| Some(r) == click.room.as_deref())
+        }) else {
+            return outcome(Pressed::Stale);
+        };
+        let is_for_agent = self.get("turn_on_action") == true;
+        // A crash may have come between the card and the task.
+        let is_served_again = self.status() == "in_progress"
+            && *self.get("chosen_action") == click.action
+            && click.revision == self.revision().checked_sub(1);
+        if is_for_agent && is_served_again {
+            return outcome(Pressed::ForAgent);
+        }
+        let expires_at = self.get("expires_at").as_f64().filter(|at| *at > 0.0);
+        if self.status() != "pending"
+            || click.revision != Some(self.revision())
+            || expires_at.is_some_and(|at| at < now)
+            || click.answer.to_string().len() > LONGEST_ANSWER
+        {
+            return outcome(Pressed::Stale);
+        }
+
+        let device = |key: &str| self.get("device")[key].as_str().unwrap_or_default();
+        let keys_to_press = (action["kind"] == "tui_select").then(|| {
+            json!({
+                "session": device("id"),
+                "socket": device("socket"),
+                "guard": self.guard(),
+                "action_id": click.action,
+                "hitl_id": self.id.0,
+            })
+        });
+        let revision = self.revision().saturating_add(1);
+        let requirement = &mut self.file["requirement"];
+        requirement["chosen_action"] = json!(click.action);
+        requirement["answer"] = click.answer.clone();
+        requirement["status"] = json!("in_progress");
+        requirement["updated_at"] = json!(now);
+        requirement["revision"] = json!(revision);
+        Effect {
+            keys_to_press,
+            ..outcome(match is_for_agent {
+                true => Pressed::ForAgent,
+                false => Pressed::Recorded,
+            })
+        }
+    }
+}
+
+/// If the text is this name in any case, perhaps with a note after it, gives the note.
+fn note_after<'a>(name: &str, text: &'a str) -> Option<Option<&'a str>> {
+    let ((at, last), _) = text.char_indices().zip(name.chars()).last()?;
+    let (start, rest) = text.split_at(at + last.len_utf8());
+    if start.to_lowercase() != name.to_lowercase() {
+        return None;
+    }
+    if rest.is_empty() {
+        return Some(None);
+    }
+    let dashed = rest
+        .trim_start()
+        .strip_prefix([':', '\u{2013}', '\u{2014}']);
+    Some(Some(dashed.or(rest.strip_prefix(" - "))?.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_typed_label_is_whole_or_followed_by_a_marked_note() {
+        assert_eq!(note_after("Déjà", "DÉJÀ"), Some(None));
+        for text in ["allow: it", "Allow \u{2014} it", "allow - it"] {
+            assert_eq!(note_after("Allow", text), Some(Some("it")), "{text}");
+        }
+        for text in ["allow it", "allow-list", "allowed", "allo", ""] {
+            assert_eq!(note_after("Allow", text), None, "{text}");
+        }
+        assert_eq!(note_after("", ": it"), None);
+    }
+}

@@ -1,0 +1,202 @@
+//! Approval cards: what other programs file in `state/hitl/requirements/` for the owner to see and answer.
+//!
+//! Their authors write these files too, and the format is still growing. So a card stays the JSON that was read, and a
+//! change touches only its own keys.
+
+mod click;
+pub(crate) mod posts;
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+pub use self::click::{Click, Pressed};
+use crate::disk::Fault;
+
+/// The largest file, in bytes. A room takes no larger event.
+pub const CARD_LIMIT: u64 = 64 << 10;
+/// The most cards that are read at once.
+pub const MOST_CARDS: usize = 500;
+
+/// A card's id, which is also its file's stem.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CardId(String);
+
+/// A card's file.
+#[derive(Clone, PartialEq)]
+pub struct Card {
+    id: CardId,
+    file: Value,
+}
+
+/// A change to a card's file. Making it twice changes nothing more.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// The owner has been shown this revision.
+    Shown {
+        /// The revision.
+        revision: u64,
+        /// The card's first message. `None` has the next revision start another.
+        event_id: Option<String>,
+        /// Whether that revision was final.
+        was_final: bool,
+        /// When, in Unix seconds.
+        at: f64,
+    },
+    /// The owner has had this many reminders, the last at this time.
+    Reminded(u64, f64),
+    /// The owner has been told that the trouble is over.
+    Recovered,
+    /// It is to leave the directory, if it still owes nothing.
+    Archive,
+    /// The owner has answered it.
+    Click(Click),
+}
+
+/// What the disk must do for a change.
+#[derive(Debug, Default)]
+pub struct Effect {
+    /// The card's file is to move to the archive.
+    pub archives: bool,
+    /// A file for the program that presses keys in a terminal. It comes first, since it is the point of the click.
+    pub keys_to_press: Option<Value>,
+    /// What came of a click.
+    pub pressed: Option<Pressed>,
+}
+
+/// What came of [`crate::bridge::Action::Cards`].
+#[derive(Debug)]
+pub struct CardReport {
+    /// One for each change, in order. A click on a card that has gone gives `None`.
+    pub outcomes: Vec<Result<Option<Pressed>, Fault>>,
+    /// The cards afterwards.
+    pub cards: Result<Vec<Card>, Fault>,
+    /// Whether changes to the directory are being reported.
+    pub is_watched: bool,
+}
+
+impl CardId {
+    /// Accepts `hitl_` and up to 128 of `[A-Za-z0-9_-]`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let rest = text.strip_prefix("hitl_")?;
+        crate::wire::ids::is_made_of(rest, 128, b"_-").then(|| Self(text.to_owned()))
+    }
+}
+
+impl fmt::Display for CardId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// Leaves out its content, which can hold a command line.
+impl fmt::Debug for Card {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Card({} at {})", self.id, self.revision())
+    }
+}
+
+impl Card {
+    /// `None` if the file is not a card with this id.
+    pub fn parse(id: CardId, file: Value) -> Option<Self> {
+        let (requirement, projection) = (&file["requirement"], &file["projection"]);
+        let is_count = |value: &Value| value.is_null() || value.is_u64();
+        let is_sound = requirement["id"] == id.0
+            && requirement["kind"].is_string()
+            && requirement["message"].is_string()
+            && is_count(&requirement["revision"])
+            && (projection.is_null() || projection.is_object())
+            && is_count(&projection["revision"]);
+        is_sound.then_some(Self { id, file })
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &CardId {
+        &self.id
+    }
+
+    /// Its file's content.
+    pub fn file(&self) -> &Value {
+        &self.file
+    }
+
+    /// Makes a change. `now` is in Unix seconds.
+    pub fn apply(&mut self, change: &Change, now: f64) -> Effect {
+        let mut effect = Effect::default();
+        match change {
+            Change::Shown {
+                revision,
+                event_id,
+                was_final,
+                at,
+            } => {
+                let is_first = self.shown_revision() == 0 && event_id.is_some();
+                self.project("revision", json!(revision));
+                self.project("event_id", json!(event_id));
+                if is_first && *was_final {
+                    self.project("recovered", json!(true));
+                } else if is_first {
+                    self.apply(&Change::Reminded(0, *at), now);
+                }
+            }
+            Change::Reminded(count, at) => {
+                self.project("notified_at", json!(at));
+                self.project("reminders", json!(count));
+            }
+            Change::Recovered => self.project("recovered", json!(true)),
+            Change::Archive => effect.archives = self.is_done_with(),
+            Change::Click(click) => return self.press(click, now),
+        }
+        effect
+    }
+
+    fn project(&mut self, key: &str, value: Value) {
+        self.file["projection"][key] = value;
+    }
+
+    fn get(&self, key: &str) -> &Value {
+        &self.file["requirement"][key]
+    }
+
+    fn projected(&self, key: &str) -> &Value {
+        &self.file["projection"][key]
+    }
+
+    fn status(&self) -> &str {
+        self.get("status").as_str().unwrap_or("pending")
+    }
+
+    fn guard(&self) -> &str {
+        self.get("guard").as_str().unwrap_or_default()
+    }
+
+    fn revision(&self) -> u64 {
+        self.get("revision").as_u64().unwrap_or(1)
+    }
+
+    fn shown_revision(&self) -> u64 {
+        self.projected("revision").as_u64().unwrap_or(0)
+    }
+
+    fn event_id(&self) -> Option<&str> {
+        let event = self.projected("event_id").as_str();
+        event.filter(|event| !event.is_empty())
+    }
+
+    fn actions(&self) -> impl Iterator<Item = &Value> {
+        self.get("actions").as_array().into_iter().flatten()
+    }
+
+    fn is_final(&self) -> bool {
+        matches!(self.status(), "resolved" | "cancelled" | "expired")
+    }
+
+    /// Whether the owner has yet to see it as it now stands.
+    pub(crate) fn owes_showing(&self) -> bool {
+        self.get("decided_by") != "policy" && self.revision() > self.shown_revision()
+    }
+
+    pub(crate) fn is_done_with(&self) -> bool {
+        self.is_final() && !self.owes_showing() && !self.owes_recovery()
+    }
+}

@@ -1,0 +1,194 @@
+//! What the owner is sent for cards: each revision, reminders, and the word that the trouble is over.
+
+use serde_json::{Value, json};
+
+use super::{Card, CardId, Change};
+use crate::text::flatten::printable;
+use crate::wire::request::RoomMessage;
+
+/// The kinds that stop the agent until a person comes.
+const URGENT_KINDS: [&str; 2] = ["auth", "core-blocked"];
+/// The seconds before each reminder. The last repeats.
+const REMIND_AFTER_S: [f64; 3] = [1800.0, 7200.0, 21_600.0];
+const SHOWN_IF_SET: [&str; 6] = [
+    "title",
+    "device",
+    "actions",
+    "subject",
+    "expires_at",
+    "turn_on_action",
+];
+
+/// A card as it now stands.
+#[derive(Clone, Debug)]
+pub(crate) struct Showing {
+    pub revision: u64,
+    /// The revision that the owner has.
+    pub shown_revision: u64,
+    /// The message to rewrite, unless this is the first.
+    pub event_id: Option<String>,
+    pub is_final: bool,
+}
+
+impl Card {
+    pub(crate) fn show(&self, room: String) -> (Showing, RoomMessage) {
+        let mut card = json!({
+            "id": self.id.0,
+            "kind": self.get("kind"),
+            "runtime": self.get("runtime").as_str().unwrap_or_default(),
+            "status": self.status(),
+            "revision": self.revision(),
+            "guard": self.guard(),
+            "message": self.get("message"),
+        });
+        for key in SHOWN_IF_SET.into_iter().filter(|key| is_set(self.get(key))) {
+            card[key] = self.get(key).clone();
+        }
+        let message = RoomMessage {
+            room,
+            body: self.plain_text(),
+            dedupe_key: format!("hitl:{}:{}", self.id, self.revision()),
+            extra_content: Some(json!({"space.ag2.hitl": card})),
+            ..RoomMessage::default()
+        };
+        let showing = Showing {
+            revision: self.revision(),
+            shown_revision: self.shown_revision(),
+            event_id: self.event_id().map(str::to_owned),
+            is_final: self.is_final(),
+        };
+        (showing, message)
+    }
+
+    /// For a client that shows no buttons.
+    fn plain_text(&self) -> String {
+        let label = |action: &Value| action["label"].as_str().map(|label| printable(label, 200));
+        let is_chosen = |action: &&Value| action["id"] == *self.get("chosen_action");
+        let chosen = self.actions().find(is_chosen).and_then(label);
+        let chosen = chosen.map(|label| format!("You chose: {label}."));
+        let choices: Vec<_> = self.actions().filter_map(label).collect();
+        let outcome = match self.status() {
+            "pending" if choices.is_empty() => None,
+            "pending" => Some(format!("Reply with one of: {}", choices.join(", "))),
+            "resolved" => Some("This is resolved.".to_owned()),
+            "cancelled" => Some("This was cancelled.".to_owned()),
+            "expired" => Some("This has expired.".to_owned()),
+            _ => Some("This is in progress.".to_owned()),
+        };
+        let text = |key| self.get(key).as_str().filter(|text| !text.is_empty());
+        let parts = [
+            text("title"),
+            text("message"),
+            chosen.as_deref(),
+            outcome.as_deref(),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// When the owner last heard of it, if it is of a kind that is followed up.
+    fn notified_at(&self) -> Option<f64> {
+        let is_urgent = URGENT_KINDS.iter().any(|kind| self.get("kind") == kind);
+        self.projected("notified_at").as_f64().filter(|_| is_urgent)
+    }
+
+    fn wants_reminders(&self) -> bool {
+        self.notified_at().is_some()
+            && !self.is_final()
+            && !self.owes_showing()
+            && self.get("subject")["remind"] != false
+    }
+
+    pub(super) fn owes_recovery(&self) -> bool {
+        self.status() == "resolved"
+            && self.notified_at().is_some()
+            && self.projected("recovered") != true
+    }
+
+    /// Whether both are about one agent's terminal.
+    fn is_beside(&self, other: &Self) -> bool {
+        self.get("runtime") == other.get("runtime")
+            && self.get("device")["id"] == other.get("device")["id"]
+    }
+}
+
+/// A message about all the cards of one terminal. It has no room yet.
+pub(crate) struct Notice {
+    pub message: RoomMessage,
+    /// What to note once it is posted.
+    pub changes: Vec<(CardId, Change)>,
+}
+
+/// A reminder or a recovery that is due.
+pub(crate) fn next_notice(cards: &[Card], now: f64) -> Option<Notice> {
+    let mut followed = cards.iter().filter(|card| card.notified_at().is_some());
+    followed.find_map(|card| {
+        let beside: Vec<_> = cards.iter().filter(|other| other.is_beside(card)).collect();
+        match beside.iter().all(|card| card.is_final()) {
+            true => recovery(beside),
+            false => reminder(beside, now),
+        }
+    })
+}
+
+fn reminder(mut cards: Vec<&Card>, now: f64) -> Option<Notice> {
+    cards.retain(|card| card.wants_reminders());
+    let times = cards.iter().filter_map(|card| card.notified_at());
+    let counts = cards
+        .iter()
+        .map(|card| card.projected("reminders").as_u64());
+    let (last, count) = (times.reduce(f64::max)?, counts.max()?.unwrap_or(0));
+    if now - last < REMIND_AFTER_S[count.min(2) as usize] {
+        return None;
+    }
+    let count = count.saturating_add(1);
+    let words = "still cannot work until you see to its card above.";
+    let (key, change) = (format!("remind:{count}"), Change::Reminded(count, now));
+    notice(&cards, "reminder", &key, words, &change)
+}
+
+fn recovery(mut cards: Vec<&Card>) -> Option<Notice> {
+    cards.retain(|card| card.owes_recovery());
+    if cards.iter().any(|card| card.owes_showing()) {
+        return None;
+    }
+    let words = "no longer waits for you.";
+    notice(&cards, "recovery", "recovered", words, &Change::Recovered)
+}
+
+fn notice(cards: &[&Card], kind: &str, key: &str, words: &str, change: &Change) -> Option<Notice> {
+    let created = |card: &Card| card.get("created_at").as_f64().unwrap_or_default();
+    let newest = cards
+        .iter()
+        .max_by(|a, b| created(a).total_cmp(&created(b)))?;
+    let device = |key: &str| newest.get("device")[key].as_str().unwrap_or_default();
+    let runtime = newest.get("runtime").as_str().unwrap_or_default();
+    let names = [device("name"), device("id"), runtime, "The agent"];
+    let name = printable(names.into_iter().find(|name| !name.is_empty())?, 200);
+    let message = RoomMessage {
+        body: format!("{name} {words}"),
+        dedupe_key: format!("hitl:{}:{key}", newest.id),
+        extra_content: Some(json!({"space.ag2.hitl_notice": {
+            "notice": kind,
+            "ids": cards.iter().map(|card| &card.id.0).collect::<Vec<_>>(),
+            "runtime": runtime,
+            "device": device("id"),
+            "host": device("host"),
+        }})),
+        ..RoomMessage::default()
+    };
+    let changes = cards.iter().map(|card| (card.id.clone(), change.clone()));
+    Some(Notice {
+        message,
+        changes: changes.collect(),
+    })
+}
+
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(members) => !members.is_empty(),
+        _ => true,
+    }
+}

@@ -1,0 +1,265 @@
+//! The owner's review of a withheld answer, and its record, which the Python bridge reads and writes too.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{End, Phase, Reason, Task};
+use crate::disk::Stamp;
+use crate::text::flatten::printable;
+use crate::text::trust::{Origin, Place, Trust};
+use crate::wire::ids::{LocalId, ReviewId};
+
+/// A review. Where it stands is its task's phase.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    /// What the owner calls it.
+    pub id: ReviewId,
+    /// Why the answer was withheld, in words that complete "it is".
+    pub reason: String,
+    /// The message that asks the owner, once it is posted.
+    pub question: Option<Question>,
+    /// When it was decided, in Unix seconds.
+    pub decided_at: Option<f64>,
+    /// The answer's event in its room, and when it was posted.
+    pub published: Option<(String, f64)>,
+    /// The last request from a shell that was acted on, so that none counts twice.
+    pub request: Option<Stamp>,
+}
+
+/// The message that asks the owner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    /// The only one who may answer it.
+    pub owner: String,
+    /// The only room in which they may.
+    pub room: String,
+    /// Its event.
+    pub event_id: String,
+    /// When it was posted, in Unix seconds.
+    pub sent_at: f64,
+}
+
+/// How far a withheld answer has got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Held {
+    /// The owner has not said.
+    Undecided,
+    /// The owner has released it.
+    Releasing {
+        /// The same for each try.
+        dedupe_key: String,
+        /// It has gone out, or may have.
+        is_started: bool,
+    },
+}
+
+/// What the owner decides.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    /// It is sensitive.
+    KeepPrivate,
+    /// It may be posted. A shell's request brings the text, which a person may have edited.
+    Release(Option<String>),
+}
+
+/// A review's record, as it should now be.
+#[derive(Clone, Debug)]
+pub struct ReviewRecord {
+    /// Its name.
+    pub id: ReviewId,
+    /// The task whose text in the ledger is its `withheld_body`.
+    pub task: LocalId,
+    /// The keys that a new record starts with, apart from that and `created_at`.
+    pub first_keys: Value,
+    /// Those that say how it stands.
+    pub keys: Value,
+    /// Nothing more will happen to it, so it belongs in the archive.
+    pub is_over: bool,
+    /// The answer is dealt with, and leaves `undelivered/`.
+    pub is_dealt_with: bool,
+}
+
+/// A record that another bridge may have written or changed.
+#[derive(Debug)]
+pub struct FoundReview {
+    /// The task that it names.
+    pub task: LocalId,
+    /// The ledger's task with this review, or else with that id.
+    pub recorded: Option<Task>,
+    /// The result that waits at that task's name.
+    pub result: Option<Stamp>,
+    pub(crate) review: Review,
+    pub(crate) phase: Phase,
+    pub(crate) origin: Origin,
+    pub(crate) owes_edit: bool,
+    /// Only while the owner has not said.
+    pub(crate) text: Option<String>,
+}
+
+impl Review {
+    pub(crate) fn new(id: ReviewId, reason: String) -> Self {
+        Self {
+            id,
+            reason,
+            question: None,
+            decided_at: None,
+            published: None,
+            request: None,
+        }
+    }
+
+    /// What a reply can name it by.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let event = self.question.iter().map(|question| &*question.event_id);
+        event.chain([self.id.as_str()])
+    }
+
+    pub(crate) fn record(&self, task: &Task) -> ReviewRecord {
+        let Origin { trust, place, .. } = task.origin.clone().unwrap_or_default();
+        let place = place.unwrap_or_default();
+        let first_keys = json!({
+            "schema_version": 2,
+            "review_id": self.id,
+            "task_id": task.id,
+            "agent_id": trust.receiving_instance.unwrap_or_default(),
+            "reason": self.reason,
+            "context": {
+                "source": trust.source.unwrap_or_default(),
+                "channel_id": trust.room.unwrap_or_default(),
+                "room_name": place.room_name.unwrap_or_default(),
+                "reply_to_event": place.reply_to_event.unwrap_or_default(),
+                "source_message_id": place.message_id.unwrap_or_default(),
+                "user_id": trust.sender.unwrap_or_default(),
+            },
+        });
+        let mut keys = json!({});
+        if let Some(question) = &self.question {
+            keys = json!({
+                "owner": question.owner,
+                "dm_room_id": question.room,
+                "dm_event_id": question.event_id,
+                "dm_sent_at": question.sent_at,
+            });
+        }
+        keys["status"] = match &task.phase {
+            Phase::HeldForOwner(Held::Undecided) if self.question.is_none() => "pending_dm",
+            Phase::HeldForOwner(Held::Undecided) => "awaiting_owner",
+            Phase::HeldForOwner(Held::Releasing { .. }) => "publish_pending",
+            Phase::Closed(End::Released) => "published",
+            Phase::SetAside(Reason::NotReleased(why)) => {
+                keys["publish_error"] = json!(why);
+                "publish_failed"
+            }
+            _ => "kept_private",
+        }
+        .into();
+        if let Some(at) = self.decided_at {
+            let is_sensitive = task.phase == Phase::Closed(End::KeptPrivate);
+            keys["decision"] = json!(if is_sensitive {
+                "sensitive"
+            } else {
+                "false_positive"
+            });
+            keys["resolved_at"] = json!(at);
+            keys["card_resolution_pending"] = json!(task.chores.edit);
+        }
+        if let Some((event_id, at)) = &self.published {
+            (keys["published_event_id"], keys["published_at"]) = (json!(event_id), json!(at));
+        }
+        ReviewRecord {
+            id: self.id.clone(),
+            task: task.id.clone(),
+            first_keys,
+            keys,
+            is_over: !matches!(task.phase, Phase::HeldForOwner(_)) && !task.chores.edit,
+            is_dealt_with: matches!(task.phase, Phase::Closed(_)),
+        }
+    }
+}
+
+impl FoundReview {
+    /// `None` if it is not the record of this review.
+    pub fn parse(id: ReviewId, record: &Value) -> Option<Self> {
+        let text = |value: &Value| {
+            let text = value.as_str().filter(|text| !text.is_empty())?;
+            Some(printable(text, 255))
+        };
+        let time = |key: &str| record[key].as_f64().unwrap_or_default();
+        let event = text(&record["published_event_id"]).or(text(&record["release_event_id"]));
+        let failed = |why| Phase::SetAside(Reason::NotReleased(why));
+        let phase = match record["status"].as_str()? {
+            "pending_dm" | "awaiting_owner" => Phase::HeldForOwner(Held::Undecided),
+            "kept_private" => Phase::Closed(End::KeptPrivate),
+            "publish_pending" if event.is_none() => failed(INTERRUPTED.to_owned()),
+            "publish_pending" | "published" => Phase::Closed(End::Released),
+            "publish_failed" => failed("it was not posted".to_owned()),
+            _ => return None,
+        };
+        let is_decided = phase != Phase::HeldForOwner(Held::Undecided);
+        let question = || {
+            Some(Question {
+                owner: text(&record["owner"])?,
+                room: text(&record["dm_room_id"])?,
+                event_id: text(&record["dm_event_id"])?,
+                sent_at: time("dm_sent_at"),
+            })
+        };
+        let context = &record["context"];
+        Some(Self {
+            task: record["task_id"].as_str()?.to_owned().try_into().ok()?,
+            recorded: None,
+            result: None,
+            owes_edit: question().is_some()
+                && is_decided
+                && (record["card_resolution_pending"] == true
+                    || record["status"] == "publish_pending"),
+            text: match is_decided {
+                true => None,
+                false => Some(record["withheld_body"].as_str()?.to_owned()),
+            },
+            review: Review {
+                question: question(),
+                decided_at: is_decided.then(|| time("resolved_at")),
+                published: event.map(|event| (event, time("published_at"))),
+                ..Review::new(
+                    id,
+                    "for someone other than you, and may be sensitive".into(),
+                )
+            },
+            origin: Origin {
+                trust: Trust {
+                    source: text(&context["source"]),
+                    room: text(&context["channel_id"]),
+                    sender: text(&context["user_id"]),
+                    ..Trust::default()
+                },
+                place: Some(Box::new(Place {
+                    room_name: text(&context["room_name"]),
+                    ..Place::default()
+                })),
+                ..Origin::default()
+            },
+            phase,
+        })
+    }
+
+    /// Whether it has got further than the ledger's task. A release that the ledger has begun is the ledger's.
+    pub(crate) fn is_ahead_of(&self, task: &Task) -> bool {
+        let Some(known) = &task.review else {
+            return !task.was_pruned();
+        };
+        match &task.phase {
+            Phase::HeldForOwner(Held::Undecided) => {
+                self.review.decided_at.is_some()
+                    || known.question.is_none() && self.review.question.is_some()
+            }
+            Phase::HeldForOwner(_) => self.phase == Phase::Closed(End::Released),
+            _ => false,
+        }
+    }
+}
+
+/// Why a release is given up that a bridge may have made.
+pub(crate) const INTERRUPTED: &str = "it may have been posted (the bridge ended while posting it)";

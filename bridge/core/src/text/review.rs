@@ -1,0 +1,115 @@
+//! What the owner reads about a withheld answer, and what the room reads if it is released.
+
+use serde_json::json;
+
+use super::flatten::printable;
+use super::markers::Answer;
+use super::proactive::TEXT_LIMIT;
+use crate::tasks::{End, Phase, Reason, Review, Task};
+use crate::wire::request::RoomMessage;
+
+/// The most characters of the answer in one message.
+const PART: usize = 12_000;
+/// That is more than can be published.
+const MOST_PARTS: usize = 8;
+
+/// The messages that put an answer to the owner, in order. The last is the question.
+pub(crate) fn asking(
+    task: &Task,
+    review: &Review,
+    text: &str,
+    owner: &str,
+    dm: &str,
+) -> Vec<RoomMessage> {
+    let (id, room) = (&review.id, room_of(task));
+    let heading = format!(
+        "Review {id}: I did not post this answer in {room}. It is {}.",
+        review.reason
+    );
+    let mut cuts = text.char_indices().step_by(PART).map(|(at, _)| at).skip(1);
+    let mut bodies = Vec::new();
+    if cuts.clone().next().is_none() {
+        bodies.push(format!("{heading}\n\n{text}"));
+    } else {
+        bodies.push(heading);
+        let mut start = 0;
+        while start < text.len() && bodies.len() <= MOST_PARTS {
+            let end = cuts.next().unwrap_or(text.len());
+            bodies.push(text[start..end].to_owned());
+            start = end;
+        }
+    }
+    let mut prompt = format!(
+        "Is the answer above sensitive? Yes keeps it private. No posts it in {room}, for everyone there to read."
+    );
+    if published_body(text).is_err() {
+        prompt += " It is too long to post, though, and I may have shown only its start: \
+                   `remote-gateway-bridge outbox` on my machine has all of it.";
+    }
+    bodies.push(format!("{prompt} Reply `Yes {id}` or `No {id}`."));
+
+    let mut messages: Vec<_> = (bodies.into_iter().zip(1..))
+        .map(|(body, number)| RoomMessage {
+            room: dm.to_owned(),
+            body,
+            dedupe_key: format!("withheld-review:{id}:{number}"),
+            mentions: Some(Vec::new()),
+            ..RoomMessage::default()
+        })
+        .collect();
+    if let Some(question) = messages.last_mut() {
+        question.mentions = Some(vec![owner.to_owned()]);
+        question.extra_content = Some(json!({"space.ag2.a2ui": {
+            "version": "0.9",
+            "type": "buttons",
+            "prompt": prompt,
+            "options": [
+                {"label": "Yes, sensitive: keep it private", "action": format!("Yes {id}")},
+                {"label": "No, not sensitive: post it in the room", "action": format!("No {id}")},
+            ],
+        }}));
+    }
+    messages
+}
+
+/// What the question is rewritten to, once it is decided.
+pub(crate) fn outcome(task: &Task, review: &Review) -> String {
+    let room = room_of(task);
+    let outcome = match &task.phase {
+        Phase::Closed(End::KeptPrivate) => format!("kept private. Nothing was posted in {room}."),
+        Phase::Closed(End::Released) => format!("posted in {room}."),
+        Phase::SetAside(Reason::NotReleased(why)) => format!(
+            "you released it, but {why}. I will not try again. To post it in {room} after all, run \
+             `remote-gateway-bridge outbox release {}` on my machine.",
+            task.id
+        ),
+        _ => format!("you released it, and I am posting it in {room}."),
+    };
+    format!("Review {}: {outcome}", review.id)
+}
+
+/// The answer without its markers, none of which is obeyed. The error completes "but".
+pub fn published_body(text: &str) -> Result<String, String> {
+    let Answer::Text(text) = Answer::parse(text) else {
+        return Err("it has no text to post".to_owned());
+    };
+    let body = match text.files.len() {
+        0 => text.body,
+        1 => format!("{}\n\n(1 attached file was left out.)", text.body),
+        count => format!("{}\n\n({count} attached files were left out.)", text.body),
+    };
+    if body.len() > TEXT_LIMIT {
+        return Err(Reason::TooLong.to_string());
+    }
+    Ok(body.trim_start().to_owned())
+}
+
+/// Anyone in a room can name it, so the name stays inside a code span.
+fn room_of(task: &Task) -> String {
+    let place = task.origin.as_ref().and_then(|from| from.place.as_ref());
+    let name = place.and_then(|place| place.room_name.as_deref());
+    match name.or(task.room()) {
+        Some(name) => format!("`{}`", printable(name, 255).replace('`', "")),
+        None => "its room".to_owned(),
+    }
+}
