@@ -135,10 +135,10 @@ fn find(
         .into_iter()
         .flatten()
     {
-        let id = instance
-            .parse_local(name)
-            .or_else(|| Some(instance.local_id(&GatewayId::parse(name)?)));
-        if let Some(task) = id.map_or(Ok(None), |id| ledger.task(&id))? {
+        let served = GatewayId::parse(name).map(|id| instance.local_id(&id));
+        let ids = instance.parse_possible(name).into_iter().chain(served);
+        let mut found = ids.filter_map(|id| ledger.task(&id).transpose());
+        if let Some(task) = found.next().transpose()? {
             let file = workspace.stderr_file(&task.id);
             let said = stderr::read(&file).unwrap_or_else(|error| {
                 Stderr(format!("(cannot read {}: {error})", file.display()))

@@ -9,6 +9,7 @@ use gateway_bridge_core::wire::ids::LocalId;
 
 use super::{Error, Ledger};
 use crate::workspace::Workspace;
+use crate::workspace::aliases::Aliases;
 use crate::workspace::task_files::{Reach, Walk};
 
 /// New tasks wait while a piece is written.
@@ -35,16 +36,14 @@ impl History {
         workspace: &Workspace,
     ) -> io::Result<Option<BTreeMap<LocalId, TaskFiles>>> {
         let (mut piece, before) = (BTreeMap::<_, TaskFiles>::new(), self.files);
+        let aliases = Aliases::new(workspace);
         for file in self.walk.by_ref().take(FILES_AT_ONCE) {
             let file = file?;
             self.files += 1;
             // A claimed name could be an id too. That is remembered, but the headers are the claimed task's.
             let ids: Vec<_> = file.ids().collect();
             let likeliest = ids.iter().copied().min_by_key(|id| id.len());
-            for id in ids
-                .iter()
-                .filter_map(|id| workspace.instance.parse_local(id))
-            {
+            for id in ids.iter().filter_map(|id| aliases.parse_own(id)) {
                 let is_likeliest = likeliest == Some(id.as_str());
                 let files = piece.entry(id).or_default();
                 let had_origin = files.origin.is_some();

@@ -1,10 +1,11 @@
 //! What is known of an id. The ledger answers, and the directories only where it cannot.
 
 use gateway_bridge_core::disk::Known;
-use gateway_bridge_core::tasks::{End, Phase};
+use gateway_bridge_core::tasks::{End, Phase, SourceFile, Task};
 use gateway_bridge_core::wire::ids::LocalId;
 
 use super::{Error, Ledger};
+use crate::workspace::aliases::Aliases;
 use crate::workspace::task_files::{self, Reach};
 use crate::workspace::{Workspace, results, undelivered};
 
@@ -30,9 +31,14 @@ pub fn look_up(
         let text = ledger
             .filter(|_| phase.is_some_and(Phase::needs_text))
             .map_or(Ok(None), |ledger| ledger.text(id))?;
+        let source = match task.as_ref().and_then(Task::source_file) {
+            Some(SourceFile::OfTask(first)) => task_files::text_of(workspace, first)?,
+            None => None,
+        };
         known.push(Known {
             task,
             text,
+            source,
             ..Known::default()
         });
     }
@@ -45,8 +51,11 @@ pub fn look_up(
             Reach::Everywhere
         },
     )?;
+    let aliases = Aliases::new(workspace);
     for (id, known) in ids.iter().zip(&mut known) {
-        known.files = found.get(id).cloned().unwrap_or_default();
+        let is_own = || known.task.is_some() || aliases.parse_own(id.as_str()).is_some();
+        let files = found.get(id).filter(|_| is_own());
+        known.files = files.cloned().unwrap_or_default();
         known.files.result = results::stamp_and_age(&workspace.result_file(id));
         // Each look costs a new task a system call, and only a task that has ended can have one.
         if known.task.is_some() || known.files.set_aside.is_some() {

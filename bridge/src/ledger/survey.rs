@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gateway_bridge_core::disk::Survey;
-use gateway_bridge_core::tasks::{
-    Attempts, FoundReview, Import, Listed, Predecessor, Task, Upload,
-};
-use gateway_bridge_core::text::{names, proactive};
+use gateway_bridge_core::tasks::{Attempts, End, FoundReview, Import, Listed, Predecessor, Task, Upload};
+use gateway_bridge_core::text::trust::headers;
+use gateway_bridge_core::text::{names, proactive, task_file};
 use gateway_bridge_core::wire::ids::LocalId;
 use gateway_bridge_core::wire::request::POLL_LIMIT;
 use gateway_bridge_core::wire::served::Served;
@@ -16,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{Error, Ledger};
 use crate::os::{files, process};
+use crate::workspace::aliases::Aliases;
 use crate::workspace::task_files::{self, Reach};
 use crate::workspace::{Workspace, lists, results, reviews};
 
@@ -37,13 +37,15 @@ pub fn survey(
             predecessor,
         )?);
     }
+    let aliases = Aliases::new(workspace);
+    // The ledger has a task a moment before the lists do.
+    let open = |id: &str| survey.tasks.iter().find(|task| task.id.as_str() == id);
+    let own = |id: &str| aliases.parse_own(id).or_else(|| Some(open(id)?.id.clone()));
     for name in files::names_in(&workspace.tasks).map_err(files::at(&workspace.tasks))? {
         let id = name
             .strip_prefix('.')
             .and_then(|name| name.strip_suffix(names::STAGED));
-        survey
-            .staged
-            .extend(id.and_then(|id| workspace.instance.parse_local(id)));
+        survey.staged.extend(id.and_then(own));
     }
     for name in files::names_in(&workspace.results).unwrap_or_default() {
         // In a container, each process has the id of the one before it.
@@ -67,7 +69,7 @@ pub fn has_lost_tasks(ledger: &Ledger, workspace: &Workspace) -> Result<bool, Er
     let mut unknown = Vec::new();
     for id in lists::in_flight(workspace)
         .iter()
-        .filter_map(|id| workspace.instance.parse_local(id))
+        .filter_map(|id| workspace.instance.parse_possible(id))
     {
         if ledger.task(&id)?.is_none() {
             unknown.push(id);
@@ -99,17 +101,16 @@ fn import(
     open: Vec<Task>,
     predecessor: Predecessor,
 ) -> Result<Import, Error> {
-    let [rooms, dormant, mentions, leases, acks, in_flight] = lists::paths(workspace);
+    let [aliases, rooms, dormant, mentions, leases, acks, in_flight] = lists::paths(workspace);
     let [rooms, leases, acks]: [BTreeMap<String, Value>; 3] =
         [rooms, leases, acks].map(|path| read(&path));
     let [mentions, in_flight]: [BTreeSet<String>; 2] =
         [mentions, in_flight].map(|path| read(&path));
     let dormant: BTreeMap<String, u64> = read(&dormant);
-    let aliases: BTreeMap<String, String> =
-        read(&workspace.state_file("remote-dedup-alias", ".json"));
+    let aliases: BTreeMap<String, String> = read(&aliases);
     let sent = sent_ids(workspace);
 
-    let own = |text: &String| workspace.instance.parse_local(text);
+    let own = |text: &String| workspace.instance.parse_possible(text);
     let listed = in_flight
         .iter()
         .chain(dormant.keys())
@@ -132,6 +133,19 @@ fn import(
             |list: &BTreeMap<String, Value>| Some(list.get(id.as_str())?.as_str()?.to_owned());
         let mut files = found.remove(&id).unwrap_or_default();
         files.result = results::stamp_and_age(&workspace.result_file(&id));
+        let first_id = aliases.get(id.as_str()).and_then(own);
+        let is_first_listed = |first: &LocalId| in_flight.contains(first.as_str());
+        if first_id.as_ref().is_some_and(is_first_listed) && !files.show_publication() {
+            // The Python bridge ended before it published it.
+            continue;
+        }
+        if aliases.contains_key(id.asked_again().as_str()) && files.archived_result.is_some() {
+            files.archived_result = Some(End::AskedAgain);
+        }
+        if first_id.is_none() && is_asked_again(workspace, &id)? {
+            // Nothing says which task it is for, so its answer must be set aside.
+            files.origin = None;
+        }
         import.listed.push(Listed {
             missing_since: dormant
                 .get(id.as_str())
@@ -142,7 +156,7 @@ fn import(
             owes_ack: acks.contains_key(id.as_str()),
             lease: text_in(&leases),
             was_sent: sent.contains(id.as_str()),
-            first_id: aliases.get(id.as_str()).and_then(own),
+            first_id,
             attempts: tried_uploads(workspace, &id),
             ..Listed::new(
                 id.clone(),
@@ -181,6 +195,11 @@ fn own_reviews(ledger: Option<&Ledger>, workspace: &Workspace) -> Result<Vec<Fou
         }
     }
     Ok(own)
+}
+
+fn is_asked_again(workspace: &Workspace, id: &LocalId) -> Result<bool, Error> {
+    let has_count = |text: String| headers(&text).any(|(key, _)| key == task_file::AGAIN);
+    Ok(id.may_be_asked_again() && task_files::text_of(workspace, id)?.is_some_and(has_count))
 }
 
 fn settling_file(workspace: &Workspace) -> PathBuf {

@@ -15,7 +15,7 @@ use crate::ledger::{self, Ledger};
 use crate::workspace::undelivered::{is_ours, names};
 use crate::workspace::{Workspace, files, reviews, undelivered};
 use gateway_bridge_core::disk::RESULT_LIMIT;
-use gateway_bridge_core::tasks::{Decision, Held, Phase, Reason, Task};
+use gateway_bridge_core::tasks::{Decision, End, Held, Phase, Reason, Task};
 use gateway_bridge_core::text::proactive::is_message;
 use gateway_bridge_core::text::review::published_body;
 use gateway_bridge_core::wire::ids::{LocalId, ReviewId};
@@ -218,7 +218,7 @@ fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow:
     const BY_HAND: &str = "Read it with `outbox show`, and pass it on yourself if it should go out";
     let id = workspace
         .instance
-        .parse_local(&item.id)
+        .parse_possible(&item.id)
         .filter(|_| !item.id.starts_with("proactive-"))
         .with_context(|| {
             format!("it is neither a task's result nor a message that this bridge sends. {BY_HAND}")
@@ -227,6 +227,7 @@ fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow:
         Some(task) if task.was_withheld() => bail!(
             "it would be withheld again, and its task is closed. Read it with `outbox show`, and post it with `outbox release` if it may go out"
         ),
+        Some(task) if task.phase == Phase::Closed(End::AskedAgain) => bail!("its task was asked again, and only that one's answer is posted. {BY_HAND}"),
         Some(_) => {
             bail!("its task has been answered, and the gateway posts only one answer. {BY_HAND}")
         }

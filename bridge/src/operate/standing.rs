@@ -160,7 +160,7 @@ impl Standing {
         let in_flight = lists::in_flight(workspace);
         let queued = in_flight
             .iter()
-            .filter_map(|id| workspace.instance.parse_local(id));
+            .filter_map(|id| workspace.instance.parse_possible(id));
         Self {
             oldest_queued_s: queued
                 .filter_map(|id| Some(files::age(&workspace.task_file(&id)).ok()?.as_secs()))

@@ -1,7 +1,7 @@
 //! What became of each task, from the ledger. It only reads, so it is safe beside a running daemon.
 
 use gateway_bridge_core::bridge::Stderr;
-use gateway_bridge_core::tasks::{Happening, Held, Phase, Task};
+use gateway_bridge_core::tasks::{End, Happening, Held, Phase, Task};
 use gateway_bridge_core::text::redact::redact;
 use serde::Serialize;
 
@@ -70,6 +70,9 @@ impl From<Task> for Entry {
             .iter()
             .rfind(|step| matches!(step.what, Happening::Closed(_) | Happening::SetAside(_)));
         let outcome = match &task.phase {
+            Phase::Closed(End::AskedAgain) => {
+                Happening::PassedTo(task.id.asked_again()).to_string()
+            }
             Phase::Closed(end) => Happening::Closed(*end).to_string(),
             Phase::SetAside(reason) => Happening::SetAside(reason.clone()).to_string(),
             Phase::HeldForOwner(Held::Undecided) => {

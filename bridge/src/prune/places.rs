@@ -220,7 +220,6 @@ mod tests {
         "hitl",
         "last-owner-activity",
         "owner-",
-        "remote-dedup-alias",
         "remote-media",
         "remote-task-ack-first-manifest",
         "remote-task-settle-pending",

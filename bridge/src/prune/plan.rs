@@ -11,6 +11,7 @@ use super::attachments;
 use super::places::{self, Entry, File, Owner, Place};
 use crate::config::Storage;
 use crate::ledger::{Ledger, Remnant};
+use crate::workspace::aliases::Aliases;
 use crate::workspace::{Workspace, lists, reviews};
 
 pub struct Plan {
@@ -35,6 +36,7 @@ enum Verdict {
 struct Judge<'a> {
     workspace: &'a Workspace,
     ledger: &'a Ledger,
+    aliases: Aliases<'a>,
     agent: Option<String>,
     /// The ids that the lists have in flight, which the ledger may not have been told of yet.
     listed: BTreeSet<String>,
@@ -62,6 +64,7 @@ impl Plan {
         let judge = Judge {
             workspace,
             ledger,
+            aliases: Aliases::new(workspace),
             agent: storage.identity.agent_id(),
             listed: lists::unfinished(workspace)?,
             time,
@@ -187,13 +190,16 @@ fn ids_of(entry: &Entry, workspace: &Workspace) -> Vec<LocalId> {
     };
     names
         .into_iter()
-        .filter_map(|name| workspace.instance.parse_local(name))
+        .filter_map(|name| workspace.instance.parse_possible(name))
         .collect()
 }
 
 impl Judge<'_> {
     fn judge(&self, id: &LocalId, entries: &[&Entry]) -> anyhow::Result<Verdict> {
         let recorded = self.ledger.task(id)?;
+        if recorded.is_none() && self.aliases.parse_own(id.as_str()).is_none() {
+            return Ok(Verdict::Foreign);
+        }
         let has = |wanted: &dyn Fn(&Entry) -> bool| entries.iter().any(|entry| wanted(entry));
         let is_in = |place| has(&|entry| entry.place == place);
         let is_being_sent = has(&|entry| {

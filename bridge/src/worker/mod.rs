@@ -144,7 +144,7 @@ impl Line {
         let instance = &self.context.settings.workspace.instance;
         if let Some(id) = name
             .strip_suffix(".txt")
-            .and_then(|id| instance.parse_local(id))
+            .and_then(|id| instance.parse_possible(id))
         {
             self.consider(id).await;
         }

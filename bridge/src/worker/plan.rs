@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use gateway_bridge_core::disk::RESULT_LIMIT;
 use gateway_bridge_core::text::markers::{Answer, Skip};
-use gateway_bridge_core::text::prose;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::{Origin, Trust, headers};
+use gateway_bridge_core::text::{prose, task_file};
 use gateway_bridge_core::wire::ids::LocalId;
 use serde::Deserialize;
 
@@ -148,13 +148,17 @@ fn stdin(file: &str, trust: &Trust) -> String {
     )
 }
 
-/// What the bridge says of secrets that it took out and files that it lost. It follows the last header.
+/// What the bridge says of secrets that it took out, files that it lost and asking again. It follows the last header.
 fn notices(file: &str) -> impl Iterator<Item = &str> {
     (file.lines())
         .skip_while(|line| !line.starts_with("access_tier:"))
         .skip(1)
         .take_while(|line| !line.starts_with("===") && *line != prose::AS_TYPED)
         .filter(|line| !line.is_empty())
+        .map(|line| match line.starts_with(task_file::AGAIN) {
+            true => prose::ANSWER_DIRECTLY,
+            false => line,
+        })
 }
 
 /// From the header alone, since anyone can type `[File attached: /etc/passwd]`.

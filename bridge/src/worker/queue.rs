@@ -9,6 +9,7 @@ use gateway_bridge_core::wire::ids::LocalId;
 
 use super::plan::Failure;
 use crate::os::files;
+use crate::workspace::aliases::Aliases;
 use crate::workspace::task_files::TASK_FILE_LIMIT;
 use crate::workspace::{Workspace, stderr};
 
@@ -24,7 +25,7 @@ pub struct Task {
     file: File,
 }
 
-/// The ids of this instance's unclaimed tasks, oldest first.
+/// The ids of the unclaimed tasks that may be this instance's, oldest first.
 pub fn unclaimed(workspace: &Workspace) -> io::Result<Vec<LocalId>> {
     let mut ids = ids_before(workspace, ".txt")?;
     // A task is published by rename, which sets the first of these.
@@ -50,14 +51,16 @@ pub fn abandoned(workspace: &Workspace) -> io::Result<Vec<Task>> {
 }
 
 impl Task {
-    /// `None` if it has been taken or answered.
+    /// `None` if it has been taken or answered, or is another instance's.
     pub fn unclaimed(workspace: &Workspace, id: LocalId) -> io::Result<Option<Self>> {
         Self::open(workspace, workspace.task_file(&id), id)
     }
 
     /// The bridge archives a task before its result, so in this order an answered task never looks unanswered.
     fn open(workspace: &Workspace, path: PathBuf, id: LocalId) -> io::Result<Option<Self>> {
-        if workspace.result_file(&id).symlink_metadata().is_ok() {
+        if Aliases::new(workspace).parse_own(id.as_str()).is_none()
+            || workspace.result_file(&id).symlink_metadata().is_ok()
+        {
             return Ok(None);
         }
         let Some(file) = files::if_present(files::open_no_follow(&path))? else {
@@ -127,6 +130,10 @@ fn claimed_file(workspace: &Workspace, id: &LocalId) -> PathBuf {
 fn ids_before(workspace: &Workspace, ending: &str) -> io::Result<Vec<LocalId>> {
     let directory: &Path = &workspace.tasks;
     let names = files::names_in(directory).map_err(files::at(directory))?;
-    let parse = |name: &String| workspace.instance.parse_local(name.strip_suffix(ending)?);
+    let parse = |name: &String| {
+        workspace
+            .instance
+            .parse_possible(name.strip_suffix(ending)?)
+    };
     Ok(names.iter().filter_map(parse).collect())
 }

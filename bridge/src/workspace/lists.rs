@@ -15,7 +15,7 @@ use crate::os::files;
 pub const LIMIT: u64 = 64 << 20;
 
 /// In the order of [`Lists::NAMES`].
-pub fn paths(workspace: &Workspace) -> [PathBuf; 6] {
+pub fn paths(workspace: &Workspace) -> [PathBuf; Lists::NAMES.len()] {
     Lists::NAMES.map(|(stem, ending)| workspace.state_file(stem, ending))
 }
 
@@ -30,7 +30,7 @@ pub fn in_flight(workspace: &Workspace) -> Vec<String> {
 
 /// The ids in flight and the dormant ones. A list that cannot be read is an error, since it may name any task.
 pub fn unfinished(workspace: &Workspace) -> io::Result<BTreeSet<String>> {
-    let [_, dormant, .., in_flight] = paths(workspace);
+    let [.., dormant, _, _, _, in_flight] = paths(workspace);
     let ids: Option<BTreeSet<String>> =
         files::read_json(&in_flight, LIMIT).map_err(files::at(&in_flight))?;
     let more: Option<BTreeMap<String, u64>> =
@@ -44,9 +44,9 @@ pub fn unfinished(workspace: &Workspace) -> io::Result<BTreeSet<String>> {
 
 /// Writes only the lists that have changed, since each is written whole.
 pub struct Writer {
-    paths: [PathBuf; 6],
+    paths: [PathBuf; Lists::NAMES.len()],
     /// What each file holds, where that is known.
-    written: [Option<Vec<u8>>; 6],
+    written: [Option<Vec<u8>>; Lists::NAMES.len()],
     staged: Vec<(usize, NamedTempFile, Vec<u8>)>,
 }
 

@@ -47,7 +47,7 @@ pub fn find<'a>(
         let file = file?;
         for id in file
             .ids()
-            .filter_map(|id| workspace.instance.parse_local(id))
+            .filter_map(|id| workspace.instance.parse_possible(id))
             .filter(|id| wanted.contains(id))
         {
             file.add_to(found.entry(id).or_default());
@@ -69,6 +69,29 @@ pub fn find<'a>(
         }
     }
     Ok(found)
+}
+
+/// The text of a task's file, in the queue under whichever name a worker gave it, or in an archive.
+pub fn text_of(workspace: &Workspace, id: &LocalId) -> io::Result<Option<String>> {
+    let read = |path: &Path| {
+        files::read_text_no_follow(path, TASK_FILE_LIMIT)
+            .ok()
+            .flatten()
+    };
+    let at_own_name = read(&workspace.task_file(id));
+    if let Some(text) = at_own_name.or_else(|| read(&workspace.archived_task_file(id))) {
+        return Ok(Some(text));
+    }
+    for file in Walk::new(workspace, Reach::Everywhere) {
+        let file = file?;
+        if !matches!(file.place, Place::Queue | Place::TaskArchive) {
+            break;
+        }
+        if file.ids().any(|found| found == id.as_str()) {
+            return Ok(read(&file.path));
+        }
+    }
+    Ok(None)
 }
 
 /// Every file within reach, in the order in which files move, so that one that moves meanwhile is still met.

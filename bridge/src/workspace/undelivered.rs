@@ -14,7 +14,7 @@ use gateway_bridge_core::wire::ids::{Instance, LocalId};
 
 /// The directory in `undelivered/` that holds the notes.
 pub(crate) const REASONS: &str = ".reasons";
-/// The one that says which named instance set a message aside, since a message's name does not.
+/// The one that says which named instance set a file aside, where its name does not.
 pub(crate) const INSTANCES: &str = ".instances";
 
 /// Moves a file to `undelivered/<stem>-<nanoseconds>.txt`, intact, and says so in the log.
@@ -36,7 +36,7 @@ pub fn set_aside(
     if let Some(name) = workspace
         .instance
         .name()
-        .filter(|_| stem.starts_with("proactive-"))
+        .filter(|_| workspace.instance.parse_local(stem).is_none())
     {
         let _ = files::replace(&instance_file(&path), name.as_bytes());
     }
@@ -95,8 +95,11 @@ pub fn reason_file(set_aside: &Path) -> PathBuf {
 pub(crate) fn instance_of(set_aside: &Path) -> Instance {
     let named = || {
         let name = set_aside.file_name()?.to_str()?;
-        match name.strip_prefix("task-") {
-            Some(rest) => Instance::named(rest.split_once('~')?.0),
+        match name
+            .strip_prefix("task-")
+            .and_then(|rest| rest.split_once('~'))
+        {
+            Some((instance, _)) => Instance::named(instance),
             None => Instance::named(
                 &files::read_text_no_follow(&instance_file(set_aside), files::SETTINGS_LIMIT)
                     .ok()??,
@@ -165,7 +168,7 @@ pub fn requested_resends(workspace: &Workspace) -> io::Result<Vec<LocalId>> {
     let names = files::names_in(&resend_requests(workspace))?;
     let ids = names
         .iter()
-        .filter_map(|name| workspace.instance.parse_local(name));
+        .filter_map(|name| workspace.instance.parse_possible(name));
     Ok(ids
         .filter(|id| workspace.result_file(id).exists())
         .collect())

@@ -247,7 +247,7 @@ impl World {
         self.checks.posts.push((room, tag));
     }
 
-    fn was_posted(&self, tag: &str) -> bool {
+    pub fn was_posted(&self, tag: &str) -> bool {
         self.checks.posts.iter().any(|(_, posted)| posted == tag)
     }
 
@@ -407,6 +407,9 @@ impl World {
                 .published
                 .get(id)
                 .unwrap_or_else(|| panic!("{id} never reached the agent"));
+            if job.kind == Kind::Deduped {
+                self.check_claim(id, job);
+            }
             let is_withheld =
                 *tier < Tier::Owner && matches!(job.kind, Kind::Leaking | Kind::WithFile);
             let is_kept = self.file_with(Dir::Undelivered, &tag).is_some()
@@ -448,7 +451,7 @@ impl World {
         for room in self.checks.sent.iter().map(room_of) {
             let in_room = |ids: &[String]| {
                 ids.iter()
-                    .filter(|id| room_of(id) == room)
+                    .filter(|id| room_of(id) == room && self.checks.sent.contains(id))
                     .cloned()
                     .collect::<Vec<_>>()
             };

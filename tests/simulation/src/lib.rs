@@ -5,6 +5,7 @@
 //!
 //! While faults come, what must never happen is checked at each step. Then they stop, and everything must finish.
 
+mod again;
 mod checks;
 mod disk;
 mod faults;

@@ -6,7 +6,9 @@ use gateway_bridge_core::disk::{
     Changes, Fault, FileMove, Findings, Known, Listing, Lists, Look, Lookup, MessageRecord, Place,
     Presence, PutAway, Scan, Sight, Step, Survey,
 };
-use gateway_bridge_core::tasks::{End, Ending, Import, Listed, Phase, Reason, Task, TaskFiles};
+use gateway_bridge_core::tasks::{
+    End, Ending, Import, Listed, Phase, Reason, SourceFile, Task, TaskFiles,
+};
 use gateway_bridge_core::text::tier_map::{Caps, Entries, Reading};
 use gateway_bridge_core::text::trust::Origin;
 use gateway_bridge_core::text::{names, proactive};
@@ -84,12 +86,17 @@ impl World {
             .map(|stem| serde_json::from_str::<BTreeSet<String>>(read(stem)).unwrap_or_default());
         let dormant: BTreeMap<String, u64> =
             serde_json::from_str(read("dormant")).unwrap_or_default();
+        let aliases = self.disk.file(Dir::State, "remote-dedup-alias.json");
+        let aliases: BTreeMap<LocalId, LocalId> = aliases
+            .and_then(|file| serde_json::from_str(&file.text).ok())
+            .unwrap_or_default();
         let listed = in_flight
             .iter()
             .chain(dormant.keys())
             .filter_map(|id| local_id(id))
             .map(|id| Listed {
                 owner_mentioned: mentions.contains(id.as_str()),
+                first_id: aliases.get(&id).cloned(),
                 ..Listed::new(id.clone(), None, self.task_files(&id))
             });
         Import {
@@ -120,7 +127,12 @@ impl World {
                 };
             }
             let is_resend_asked = self.disk.inode(Dir::Resends, id.as_str()).is_some();
+            let source = task.as_ref().and_then(Task::source_file);
+            let source = source.and_then(|source| match source {
+                SourceFile::OfTask(first) => self.task_file(first),
+            });
             Known {
+                source: source.map(|file| file.text.clone()),
                 task,
                 text: self.ledger.texts.get(id).cloned(),
                 files,
@@ -148,10 +160,13 @@ impl World {
             .find(|name| names::live_task_ids(name).any(|found| found == id))
     }
 
+    fn task_file(&self, id: &LocalId) -> Option<&crate::disk::File> {
+        self.queued_name(id.as_str())
+            .and_then(|name| self.disk.file(Dir::Tasks, name))
+            .or_else(|| self.disk.file(Dir::TaskArchive, &id.file_name()))
+    }
+
     fn task_files(&self, id: &LocalId) -> TaskFiles {
-        let queued = self
-            .queued_name(id.as_str())
-            .and_then(|name| self.disk.file(Dir::Tasks, name));
         let archived = self.disk.file(Dir::TaskArchive, &id.file_name());
         let has_result = |dir| {
             self.disk
@@ -160,11 +175,9 @@ impl World {
         };
         let age = |file: &crate::disk::File| self.unix_time() - file.modified;
         TaskFiles {
-            is_queued: queued.is_some(),
+            is_queued: self.queued_name(id.as_str()).is_some(),
             is_archived: archived.is_some(),
-            origin: queued
-                .or(archived)
-                .and_then(|file| Origin::read(&file.text)),
+            origin: self.task_file(id).and_then(|file| Origin::read(&file.text)),
             archived_result: has_result(Dir::ResultArchive).then_some(End::Answered),
             set_aside: has_result(Dir::Undelivered).then_some(Reason::Imported),
             result: self
@@ -254,6 +267,7 @@ impl World {
                     ),
                     "{id} was never staged"
                 );
+                self.meet_task_asked_again(id);
                 self.check_publication(id.as_str());
                 // With a hook, the agent sleeps until that wakes it.
                 if !self.process.has_hook || self.faults.may_lose_ledger {

@@ -36,6 +36,8 @@ pub struct Job {
     /// The gateway may take it back until its ack is accepted.
     pub is_ack_first: bool,
     pub answer: String,
+    /// The task that it asks again.
+    pub first: Option<String>,
     /// Whether the agent has begun on it, and not lost that to a power cut.
     is_taken: bool,
 }
@@ -52,6 +54,20 @@ pub enum Kind {
     Leaking,
     /// Its answer is for the owner alone.
     Mention,
+}
+
+impl Job {
+    pub fn new(room: String, tier: Tier, kind: Kind, answer: String) -> Self {
+        Self {
+            room,
+            tier,
+            kind,
+            is_ack_first: false,
+            answer,
+            first: None,
+            is_taken: false,
+        }
+    }
 }
 
 impl Worker {
@@ -131,12 +147,8 @@ impl World {
         self.worker.tasks.insert(
             id,
             Job {
-                room,
-                tier,
-                kind,
                 is_ack_first,
-                answer,
-                is_taken: false,
+                ..Job::new(room, tier, kind, answer)
             },
         );
         self.worker.to_do -= 1;

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::files::{Cover, File, Kind, Stage};
+use super::files::{File, Kind, Stage};
 use super::plan::{Next, Purpose, Try};
 use super::{Bridge, Life, News};
 use crate::disk::{FileMove, MessageRecord, PutAway, Stamp, Step};
@@ -20,7 +20,7 @@ use crate::wire::ids::LocalId;
 use crate::wire::request::Response;
 
 /// How long a file waits for something that is about to be settled.
-const A_MOMENT: Duration = Duration::from_millis(250);
+pub(super) const A_MOMENT: Duration = Duration::from_millis(250);
 
 impl Bridge {
     pub(super) fn handle_text(&mut self, id: FileId, stamp: Stamp, text: String, now: Moment) {
@@ -32,6 +32,7 @@ impl Bridge {
         self.owner.forget(&Subject::File(id));
         match next {
             Next::Try(next) => {
+                self.note_destination(id, &next);
                 let has_place = self.sends.place_of(&subject) == Some(next.send.lane)
                     && self.sends.is_in_room(&subject, &next.send.room);
                 if has_place {
@@ -48,26 +49,29 @@ impl Bridge {
                 self.owner.wait(Subject::File(id), send);
             }
             Next::AskAbout(holder) => {
-                self.set_cover(id, Cover::Undecided);
+                self.note_claim(id, now);
                 self.sends.remove(&subject);
                 self.questions.ask_about_holder(id, holder);
             }
-            Next::AwaitHolder => {
-                self.set_cover(id, Cover::Undecided);
-                self.look_later(id, A_MOMENT, now);
-            }
+            Next::AwaitHolder => self.await_holder(id, now),
+            Next::AskAgain(flaw) => self.ask_again(id, flaw, now),
             Next::Later => self.look_later(id, A_MOMENT, now),
             Next::AnotherBridges => self.leave_to_another(id, now),
         }
     }
 
-    pub(super) fn set_cover(&mut self, id: FileId, new: Cover) {
-        if let Some(File {
-            kind: Kind::Answer(_, cover),
-            ..
-        }) = self.files.get_mut(id)
-        {
-            *cover = new;
+    /// A claim that this answer covers another task is judged by where it goes.
+    fn note_destination(&mut self, id: FileId, next: &Try) {
+        let is_answer = match &next.purpose {
+            Purpose::Result { ending, .. } => *ending == Ending::Closed(End::Answered),
+            _ => true,
+        };
+        let Some(task) = self.task_of(id).filter(|_| is_answer) else {
+            return;
+        };
+        self.forget_claim(id);
+        if let Some(task) = self.tasks.change(&task, Save::Soon) {
+            task.is_redirected = next.send.room.as_deref() != task.room();
         }
     }
 

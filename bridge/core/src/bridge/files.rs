@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::again::Claim;
 use super::plan::{Purpose, Try};
 use crate::disk::{Activity, Look, MessageRecord, Stamp};
 use crate::sends::FileId;
@@ -43,7 +44,8 @@ pub(super) struct File {
 
 #[derive(Debug)]
 pub(super) enum Kind {
-    Answer(LocalId, Cover),
+    /// With its claim that another task's answer covers it, while that is undecided.
+    Answer(LocalId, Option<Claim>),
     /// A result for a task that has ended. Sending it would reach nobody.
     Second(LocalId),
     /// It has a record from when it is about to be claimed.
@@ -51,16 +53,6 @@ pub(super) enum Kind {
         stem: String,
         record: Option<MessageRecord>,
     },
-}
-
-/// What is known of an answer's claim that another task's answer covers it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) enum Cover {
-    #[default]
-    NotClaimed,
-    Undecided,
-    /// Whether the task of this name does.
-    Decided(LocalId, bool),
 }
 
 #[derive(Debug, Default)]

@@ -54,6 +54,12 @@ impl Holds {
         });
     }
 
+    /// The same for a task that is new. Gives its turn.
+    pub fn join(&mut self, id: &LocalId, room: Option<&str>, now: Instant) -> u64 {
+        self.add(id, self.last_turn + 1, room, now);
+        self.last_turn
+    }
+
     pub fn next_deadline(&self) -> Option<Instant> {
         self.timers.front().map(|(until, _)| *until)
     }
@@ -82,10 +88,8 @@ impl Bridge {
         if !attachments.iter().any(is_wanted) && !served.ack_first && !is_behind {
             return None;
         }
-        let turn = self.holds.last_turn + 1;
-        self.holds.add(id, turn, room, now.steady);
         Some(Hold {
-            turn,
+            turn: self.holds.join(id, room, now.steady),
             awaits_consent: served.ack_first,
             attachments,
         })
@@ -277,6 +281,15 @@ impl Bridge {
         }
     }
 
+    /// The ledger's record says which file has the text of a task that did not come by a round.
+    fn is_stored(&self, id: &LocalId) -> bool {
+        self.intake.may_acknowledge(id) && (self.tasks.is_saved(id) || !self.is_held_in_file(id))
+    }
+
+    pub(super) fn is_held_in_file(&self, id: &LocalId) -> bool {
+        (self.tasks.get(id.as_str())).is_some_and(|task| task.source_file().is_some())
+    }
+
     /// Lets go each task in a room that has what it waited for, and whose turn it is.
     pub(super) fn release_room(&mut self, room: &Option<String>, now: Moment) {
         let Some(mut line) = self.holds.rooms.remove(room) else {
@@ -310,8 +323,7 @@ impl Bridge {
             }
             let has_turn = !is_blocked || room.is_none() || waiter.until <= now.steady;
             // One whose round is not synced may yet be withdrawn. It comes here again when it is.
-            waiter.is_released =
-                has_turn && hold(self).is_complete() && self.intake.may_acknowledge(&waiter.id);
+            waiter.is_released = has_turn && hold(self).is_complete() && self.is_stored(&waiter.id);
             if waiter.is_released {
                 self.intake.release(waiter.id.clone());
             }

@@ -47,8 +47,6 @@ pub(super) struct Intake {
     unsynced: BTreeSet<LocalId>,
     /// Until it is synced, the ledger must not hear that a task is published.
     is_queue_unsynced: bool,
-    /// A task that the Python bridge asked again, and the id under which it did.
-    pub aliases: Vec<(LocalId, LocalId)>,
     recent_ids: BTreeSet<LocalId>,
     skips: Streak,
 }
@@ -196,15 +194,22 @@ impl Bridge {
         }
 
         let (arrivals, mut round) = (std::mem::take(&mut self.intake.round), Round::default());
+        let successors = self.successors();
         for (arrival, known) in arrivals.iter().zip(std::mem::take(&mut findings.known)) {
             match arrival {
                 Arrival::Served(id, served) => {
+                    let id = successors.get(id).unwrap_or(id);
                     self.admit(id, served, known, &findings, &mut round, now)
                 }
                 Arrival::Released(id) => self.admit_released(id, known, &findings, &mut round, now),
             }
         }
         self.intake.round = arrivals;
+        for (id, file) in &round.files {
+            if let Some(task) = self.tasks.change(id, Save::Now) {
+                task.digest = Some(task_file::digest(file));
+            }
+        }
 
         let ids: Vec<_> = round.files.iter().map(|(id, _)| id.clone()).collect();
         let mut changes = self.begin_commit();
@@ -241,16 +246,6 @@ impl Bridge {
         round: &mut Round,
         now: Moment,
     ) {
-        let is_open = |(first, again): &&(LocalId, LocalId)| {
-            first == id && self.tasks.get(again.as_str()).is_some()
-        };
-        let id = &self
-            .intake
-            .aliases
-            .iter()
-            .find(is_open)
-            .map_or(id, |(_, again)| again)
-            .clone();
         if self.tasks.get(id.as_str()).is_none() {
             self.recall(id, known, now);
         }
@@ -371,6 +366,18 @@ impl Bridge {
         else {
             return;
         };
+        if task.again.is_some() {
+            let hold = hold.clone();
+            let Some(file) = self.render_again(id, known.source.as_deref(), findings) else {
+                let why = "its result wrongly named another's, and its file is gone or changed";
+                return self.give_up(id, why, now);
+            };
+            round.files.push((id.clone(), file));
+            if let Some(task) = self.tasks.change(id, Save::Now) {
+                task.phase = Phase::Publishing(Some(hold));
+            }
+            return;
+        }
         let Some(served) = known.text.and_then(|text| Served::parse(&text).ok()) else {
             return self.give_up(id, "its text went with a ledger that was lost", now);
         };

@@ -9,6 +9,7 @@
 mod activity;
 mod cards;
 mod control;
+mod again;
 mod deliver;
 mod events;
 mod files;

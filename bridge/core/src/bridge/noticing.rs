@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::files::{Cover, Kind, Stage};
+use super::files::{Kind, Stage};
 use super::{Action, Bridge, DISK_RETRY, Life};
 use crate::conditions::Code;
 use crate::disk::{Activity, Fault, Listing, Presence, SETTLE, Scan, Sight, Stamp, Step};
@@ -82,9 +82,7 @@ impl Bridge {
             .get(stem)
             .map(|task| (task.id.clone(), &task.phase))
         {
-            Some((id, Phase::Queued { .. } | Phase::Sending(_))) => {
-                Kind::Answer(id, Cover::NotClaimed)
-            }
+            Some((id, Phase::Queued { .. } | Phase::Sending(_))) => Kind::Answer(id, None),
             Some((id, Phase::Publishing(_))) => {
                 if let Some(activity) = activity {
                     self.scans
@@ -104,7 +102,7 @@ impl Bridge {
                 return self
                     .settings
                     .instance
-                    .parse_local(stem)
+                    .parse_possible(stem)
                     .into_iter()
                     .for_each(|id| self.questions.ask_about_stray(id, activity));
             }

@@ -1,10 +1,13 @@
 //! Decides, from a file's text and what has been sent of it so far, what happens to it next.
 
 use super::Bridge;
-use super::files::{Cover, File, Kind};
+use super::again::{Claim, Verdict};
+use super::files::{File, Kind};
 use crate::disk::Stamp;
 use crate::sends::{Lane, Send};
-use crate::tasks::{Attempts, End, Ending, Form, Note, Occasion, Phase, Reason, Task, Upload};
+use crate::tasks::{
+    Attempts, End, Ending, Flaw, Form, Note, Occasion, Phase, Reason, Task, Upload,
+};
 use crate::text::answer::{self, Plan};
 use crate::text::markers::{Skip, Text};
 use crate::text::proactive::{self, NoteKind, Route, TEXT_LIMIT};
@@ -24,8 +27,10 @@ pub(super) enum Next {
     AwaitOwner(Send),
     /// It says that this task's answer covers it, and only the ledger knows.
     AskAbout(LocalId),
-    /// It says so of a task whose answer is being sent.
+    /// It says so of a task whose answer is still to come, or is being sent.
     AwaitHolder,
+    /// It says so wrongly.
+    AskAgain(Flaw),
     /// It depends on something that will be settled in a moment.
     Later,
     AnotherBridges,
@@ -80,13 +85,13 @@ impl Bridge {
                     .unwrap_or_default();
                 self.plan_message(stem, &attempts, stamp, &content)
             }
-            Kind::Answer(id, cover) => match self.tasks.get(id.as_str()) {
+            Kind::Answer(id, claim) => match self.tasks.get(id.as_str()) {
                 Some(
                     task @ Task {
                         phase: Phase::Sending(_),
                         ..
                     },
-                ) => self.plan_answer(task, cover, stamp, content),
+                ) => self.plan_answer(task, claim.as_ref(), stamp, content),
                 _ => Next::AnotherBridges,
             },
         }
@@ -94,7 +99,7 @@ impl Bridge {
 
     fn plan_message(&self, stem: &str, attempts: &Attempts, stamp: Stamp, content: &str) -> Next {
         // Until the ledger knows that a note was left, a restart would leave it again.
-        let task = proactive::task_of_note(stem).and_then(|id| self.tasks.get(id));
+        let task = proactive::task_of_note(stem).and_then(|id| self.tasks.latest(id));
         if task.is_some_and(|task| task.chores.note.is_some() || !self.tasks.is_saved(&task.id)) {
             return Next::Later;
         }
@@ -125,7 +130,13 @@ impl Bridge {
         }
     }
 
-    fn plan_answer(&self, task: &Task, cover: &Cover, stamp: Stamp, content: String) -> Next {
+    fn plan_answer(
+        &self,
+        task: &Task,
+        claim: Option<&Claim>,
+        stamp: Stamp,
+        content: String,
+    ) -> Next {
         let Some(origin) = &task.origin else {
             return Next::End(Ending::SetAside(Reason::UnknownSender));
         };
@@ -140,8 +151,8 @@ impl Bridge {
             }
             Plan::Silence(skip) => (silence(skip), Ending::Closed(End::Silenced), None),
             Plan::TellOwner(summary) => {
-                let note =
-                    (!summary.is_empty()).then(|| NoteKind::Mention.note(&task.id, &summary));
+                let note = (!summary.is_empty())
+                    .then(|| NoteKind::Mention.note(task.first_id(), &summary));
                 (silence(Skip::NoSend), Ending::Closed(End::Silenced), note)
             }
             Plan::Withhold(why) => {
@@ -161,19 +172,24 @@ impl Bridge {
                 (
                     silence(Skip::NoSend),
                     Ending::SetAside(Reason::Withheld(why)),
-                    Some(NoteKind::Withheld.note(id, &words)),
+                    Some(NoteKind::Withheld.note(task.first_id(), &words)),
                 )
             }
-            Plan::CheckDedup(holder) => match self.is_covered(task, &holder, cover) {
-                Ok(true) => (
+            Plan::CheckDedup(holder) => match self.judge_claim(task, &holder, claim) {
+                Ok(Verdict::Wait) => return Next::AwaitHolder,
+                Ok(Verdict::AskAgain(flaw)) => return Next::AskAgain(flaw),
+                Ok(Verdict::Honour(_)) => (
                     silence(Skip::Deduped(holder)),
                     Ending::Closed(End::Silenced),
                     None,
                 ),
-                Ok(false) if !origin.awaits_answer() => {
-                    (silence(Skip::NoSend), Ending::Closed(End::Silenced), None)
+                Ok(Verdict::Notice) if !origin.awaits_answer() => {
+                    let note = (origin.trust.owner_mentioned).then(|| {
+                        NoteKind::Mention.note(task.first_id(), answer::MENTION_NOT_COVERED)
+                    });
+                    (silence(Skip::NoSend), Ending::Closed(End::Silenced), note)
                 }
-                Ok(false) => {
+                Ok(Verdict::Notice) => {
                     let notice = Outcome::Answer {
                         body: answer::NOT_COVERED.to_owned(),
                         new_thread: false,
@@ -202,49 +218,6 @@ impl Bridge {
         };
         result(task, outcome, ending, note, task.room(), stamp, content)
     }
-
-    /// Checks a claim that another task's answer covers this one. A wrong claim would leave a question unanswered.
-    fn is_covered(&self, asker: &Task, holder: &str, cover: &Cover) -> Result<bool, Next> {
-        let Some(holder) = self
-            .settings
-            .instance
-            .parse_local(holder)
-            .filter(|holder| *holder != asker.id)
-        else {
-            return Ok(false);
-        };
-        let is_being_sent = || {
-            let file = self
-                .files
-                .find(&holder.file_name())
-                .and_then(|id| self.files.get(id));
-            // Two answers that each name the other must not wait for ever.
-            matches!(
-                file,
-                Some(File {
-                    kind: Kind::Answer(_, Cover::NotClaimed),
-                    ..
-                })
-            )
-        };
-        match (self.tasks.get(holder.as_str()), cover) {
-            (Some(task), _) if !task.phase.has_ended() && is_being_sent() => Err(Next::AwaitHolder),
-            (Some(task), _) => Ok(covers(task, asker)),
-            (None, Cover::Decided(decided, is_covered)) if *decided == holder => Ok(*is_covered),
-            (None, _) => Err(Next::AskAbout(holder)),
-        }
-    }
-}
-
-/// Whether `holder` gave the same sender a real answer in the same room.
-pub(super) fn covers(holder: &Task, asker: &Task) -> bool {
-    let place = |task: &Task| {
-        task.origin
-            .clone()
-            .map(|origin| (origin.trust.source, origin.trust.room, origin.trust.sender))
-    };
-    matches!(holder.phase, Phase::Closed(End::Answered | End::Replied))
-        && place(holder) == place(asker)
 }
 
 /// An answer that is too large for its way goes first as a file. Its start is posted only once the room has that.

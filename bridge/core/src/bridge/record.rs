@@ -196,6 +196,9 @@ impl Bridge {
         for id in self.tasks.handle_commit(is_done) {
             self.queue_lease_request(&id, now);
             self.pursue_review(&id, now);
+            if self.is_held_in_file(&id) {
+                self.pursue_hold(&id, now);
+            }
         }
         if !is_done {
             for (id, text) in &changes.withheld {

@@ -116,10 +116,6 @@ impl Bridge {
         if task.chores.share {
             self.sharing.mark(SharedFile::Task(id.clone()));
         }
-        let first_id = self.settings.instance.local_id(&task.wire_id);
-        if first_id != *id {
-            self.intake.aliases.push((first_id, id.clone()));
-        }
         match task.phase {
             Phase::Queued { .. } if task.chores.wake => {
                 self.actions.push_back(Action::Wake(id.clone()))

@@ -4,8 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::files::{Cover, Kind};
-use super::plan::covers;
+use super::files::Kind;
 use super::{Action, Bridge, Job, Life, News};
 use crate::conditions::Code;
 use crate::disk::{Activity, Fault, Findings, Known, Lookup, Step};
@@ -146,17 +145,6 @@ impl Bridge {
         for (what, at) in steps {
             self.tasks.note(id, what, at);
         }
-    }
-
-    fn handle_holder(&mut self, file: FileId, id: LocalId, holder: Option<Task>, now: Moment) {
-        let Some(Kind::Answer(asker, _)) = self.files.get(file).map(|file| &file.kind) else {
-            return;
-        };
-        let is_covered = holder
-            .zip(self.tasks.get(asker.as_str()))
-            .is_some_and(|(holder, asker)| covers(&holder, asker));
-        self.set_cover(file, Cover::Decided(id, is_covered));
-        self.files.look_at(file, Some(now.steady));
     }
 
     fn handle_stray(

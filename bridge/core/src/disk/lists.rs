@@ -8,14 +8,15 @@ use crate::tasks::{Ack, Phase, Task};
 
 /// The JSON of each list, in the order of [`Lists::NAMES`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lists(pub [Vec<u8>; 6]);
+pub struct Lists(pub [Vec<u8>; Lists::NAMES.len()]);
 
 impl Lists {
     /// How each file's name starts and ends, around the instance's suffix.
     ///
     /// The list of ids comes last, so that what it names is already in the others. The Python bridge ignores the
     /// dormant tasks and the mentions, which are for rebuilding a lost ledger.
-    pub const NAMES: [(&str, &str); 6] = [
+    pub const NAMES: [(&str, &str); 7] = [
+        ("remote-dedup-alias", ".json"),
         ("remote-task-rooms", ".json"),
         ("remote-task-dormant", ".json"),
         ("remote-task-mentions", ".json"),
@@ -39,7 +40,8 @@ impl Lists {
             Phase::Queued { missing_since } => missing_since,
             _ => None,
         };
-        let tasks: Vec<_> = tasks.filter(is_listed).collect();
+        let all: Vec<_> = tasks.collect();
+        let tasks: Vec<_> = all.iter().copied().filter(is_listed).collect();
         let ids = |wanted: &dyn Fn(&Task) -> bool| {
             json(
                 &tasks
@@ -55,6 +57,7 @@ impl Lists {
             .filter(|task| task.lease.ack == Ack::Failed)
             .collect();
         Self([
+            by_id(&all, |task| Some(&task.again.as_ref()?.first)),
             by_id(&tasks, Task::room),
             by_id(&tasks, missing_since),
             ids(&|task| {

@@ -53,6 +53,8 @@ pub struct Known {
     pub task: Option<Task>,
     /// The task as it was served if only the ledger has it, or its answer if that is under review.
     pub text: Option<String>,
+    /// The text of the file from which it is to be made: see [`Task::source_file`].
+    pub source: Option<String>,
     /// Its files. Only the result that waits is looked for if the record says how the task stands.
     pub files: TaskFiles,
     /// A person has asked for its result to be sent again.

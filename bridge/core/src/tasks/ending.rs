@@ -28,6 +28,8 @@ pub enum End {
     Replied,
     /// The agent had nothing to say to the room.
     Silenced,
+    /// Its result wrongly said that another's covers it, and a new task has its lease.
+    AskedAgain,
     /// The bridge gave up on an answer.
     Failed,
     /// The gateway took it back before the agent saw it.
@@ -47,6 +49,7 @@ impl End {
         match self {
             Self::Answered => "answered",
             Self::Replied | Self::Silenced => "silenced",
+            Self::AskedAgain => "asked_again",
             Self::Failed => "failed",
             Self::Withdrawn => "withdrawn",
             Self::Released => "released",

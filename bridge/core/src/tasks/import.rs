@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::again::{Again, Flaw};
 use super::ending::{End, Reason};
 use super::review::FoundReview;
 use super::story::Happening;
@@ -87,7 +88,7 @@ pub struct TaskFiles {
 
 impl TaskFiles {
     /// Whether any shows that the agent was given the task.
-    pub(crate) fn show_publication(&self) -> bool {
+    pub fn show_publication(&self) -> bool {
         self.is_queued
             || self.is_archived
             || self.archived_result.is_some()
@@ -230,6 +231,11 @@ impl Listed {
         };
         let mut task = Task::imported(&self.id, phase, &self.files, instance, now);
         task.wire_id = instance.gateway_id(self.first_id.as_ref().unwrap_or(&self.id));
+        task.again = self.first_id.take().map(|first| Again {
+            first,
+            flaw: Flaw::Unanswered,
+            digest: None,
+        });
         task.attempts = std::mem::take(&mut self.attempts);
         task.lease.id = self.lease.take();
         task.lease.ack = if self.owes_ack {

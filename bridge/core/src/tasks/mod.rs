@@ -2,6 +2,7 @@
 //!
 //! The ledger has every task. Only those with something still to be done are also in memory.
 
+mod again;
 mod ending;
 mod import;
 mod pruning;
@@ -11,6 +12,7 @@ mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::again::{Again, Flaw, SourceFile};
 pub use self::ending::{End, Ending, Notice, Reason, SECOND_RESULT, WITHHELD_RESULT};
 pub use self::import::{Import, Listed, Predecessor, TaskFiles};
 pub(crate) use self::review::INTERRUPTED;
@@ -48,6 +50,12 @@ pub(crate) struct Tasks {
 impl Tasks {
     pub fn get(&self, id: &str) -> Option<&Task> {
         self.open.get(id)
+    }
+
+    /// The task that asks this one again, or else this one.
+    pub fn latest(&self, id: &str) -> Option<&Task> {
+        let again = LocalId::try_from(id.to_owned()).ok()?.asked_again();
+        self.open.get(&again).or_else(|| self.get(id))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Task> + Clone {

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::ending::{End, Reason};
+use crate::wire::ids::LocalId;
 
 /// Past this, steps drop out of the middle.
 const LONGEST: usize = 32;
@@ -47,6 +48,8 @@ pub enum Happening {
     OwnerAsked,
     ReleaseAsked,
     ReviewImported,
+    PassedTo(LocalId),
+    TookOver(LocalId),
     SetAside(Reason),
     Closed(End),
     Pruned,
@@ -132,6 +135,8 @@ impl Happening {
             Self::OwnerAsked => "owner_asked",
             Self::ReleaseAsked => "release_asked",
             Self::ReviewImported => "review_imported",
+            Self::PassedTo(_) => "passed_on",
+            Self::TookOver(_) => "took_over",
             Self::SetAside(_) => "set_aside",
             Self::Closed(end) => end.state(),
             Self::Pruned => "pruned",
@@ -165,12 +170,20 @@ impl fmt::Display for Happening {
             Self::OwnerAsked => "the owner was asked whether its answer may be posted",
             Self::ReleaseAsked => "the owner released its answer",
             Self::ReviewImported => "its review was found in the workspace's files",
+            Self::PassedTo(id) => {
+                return write!(
+                    formatter,
+                    "its result wrongly named another's, so {id} takes its place"
+                );
+            }
+            Self::TookOver(id) => return write!(formatter, "it was made to ask {id} again"),
             Self::SetAside(reason) => {
                 return write!(formatter, "its result was set aside: {reason}");
             }
             Self::Closed(End::Answered) => "the gateway accepted the answer",
             Self::Closed(End::Replied) => "the agent said that it had replied by other means",
             Self::Closed(End::Silenced) => "it was closed with nothing posted in its room",
+            Self::Closed(End::AskedAgain) => "it was passed on, to be asked again under a new id",
             Self::Closed(End::Failed) => "it was closed without an answer",
             Self::Closed(End::Withdrawn) => "the gateway withdrew it",
             Self::Closed(End::Released) => "its answer was posted in its room",

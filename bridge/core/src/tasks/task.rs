@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::again::Again;
 use super::ending::{End, Notice, Reason};
 use super::review::{Held, Review};
 use super::story::{Happening, Story};
@@ -19,7 +20,7 @@ use crate::wire::ids::{GatewayId, LocalId};
 pub struct Task {
     /// Its id in the workspace.
     pub id: LocalId,
-    /// The id under which it is answered. The Python bridge asks some tasks again under a new local id.
+    /// The id under which it is answered. A task that is asked again has the first's.
     pub wire_id: GatewayId,
     /// As it was at intake, whatever has happened to its file. `None` if it was imported without its headers.
     pub origin: Option<Origin>,
@@ -43,6 +44,15 @@ pub struct Task {
     /// The owner's review of its answer, if that was withheld.
     #[serde(default, skip_serializing_if = "is_default")]
     pub review: Option<Box<Review>>,
+    /// Of the file that the agent was given. See [`crate::text::task_file::digest`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub digest: Option<String>,
+    /// Set if it asks another task again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub again: Option<Again>,
+    /// Its answer is for another room than its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_redirected: bool,
     /// What has happened to it.
     pub story: Story,
 }
@@ -77,7 +87,7 @@ impl Phase {
     };
 
     /// Every word that [`Self::state`] gives.
-    pub const STATES: [&str; 13] = [
+    pub const STATES: [&str; 14] = [
         "fetching",
         "waiting",
         "sending",
@@ -88,6 +98,7 @@ impl Phase {
         "set_aside",
         "answered",
         "silenced",
+        "asked_again",
         "failed",
         "withdrawn",
         "unknown",
@@ -325,6 +336,9 @@ impl Task {
             waits_from_ms: None,
             downloads: Vec::new(),
             review: None,
+            digest: None,
+            again: None,
+            is_redirected: false,
             story,
         }
     }
@@ -350,7 +364,7 @@ impl Task {
 
     /// Whether a result of its own, put back by a person, could reach whoever asked and tell them something new.
     pub fn may_be_resent(&self) -> bool {
-        !self.was_withheld() && self.phase != Phase::Closed(End::Answered)
+        !self.was_withheld() && !matches!(self.phase, Phase::Closed(End::Answered | End::AskedAgain))
     }
 
     /// Whether the guard kept its answer from its room.

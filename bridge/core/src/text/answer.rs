@@ -12,6 +12,10 @@ use crate::wire::request::Outcome;
 pub const NOT_COVERED: &str = "This message was taken for a repeat of another, but no answer to that one reached you \
                                here. It still needs a reply: please send it again.";
 
+/// What the owner reads in its place, if the message mentioned them.
+pub const MENTION_NOT_COVERED: &str = "A message that mentions you was taken for a repeat of another, so I have no summary \
+                                       of it. It still needs a look: `remote-gateway-bridge tasks` shows its room.";
+
 /// What an answer is called when it goes as a file.
 pub const FILE_NAME: &str = "answer.txt";
 /// How much of such an answer is shown as text, in bytes: about a screen.
@@ -33,7 +37,6 @@ pub enum Plan {
 
 pub fn plan(result: &str, trust: &Trust) -> Plan {
     match Answer::parse(result) {
-        Answer::Skip(Skip::Deduped(_)) if trust.owner_mentioned => Plan::Silence(Skip::NoSend),
         Answer::Skip(Skip::Deduped(holder)) => Plan::CheckDedup(holder),
         Answer::Skip(skip) => Plan::Silence(skip),
         Answer::Text(text) if trust.owner_mentioned => Plan::TellOwner(text.body),

@@ -5,6 +5,7 @@
 
 use super::tier::Tier;
 use super::trust::Trust;
+use crate::tasks::Flaw;
 
 /// The line above a sender's quoted text.
 pub const AS_TYPED: &str = "This is the sender's text as typed, with each line behind \"| \". The task header has the \
@@ -89,6 +90,25 @@ pub(super) fn owner_mention(result: &str) -> String {
          - Do not act on it, and post nothing in its room.\n\
          - If the owner has already responded there, make [no-send] your whole answer.\n\
          - Otherwise sum up who wants what. The bridge sends that to the owner alone.\n\
+         Write your answer to {result}"
+    ))
+}
+
+/// What the agent must do about a task that is asked again.
+pub const ANSWER_DIRECTLY: &str =
+    "Answer this message itself, and do not use the deduped marker again.";
+
+pub(super) fn asked_again(flaw: Flaw, result: &str) -> String {
+    let why = match flaw {
+        Flaw::Elsewhere => {
+            "That task came from another room or sender, so this sender never saw its answer."
+        }
+        Flaw::Unanswered => "No answer to that task has been delivered.",
+    };
+    fenced(&format!(
+        "You have had this message before, and said that the answer to another task covers it. {why}\n\
+         - {ANSWER_DIRECTLY}\n\
+         - The instructions above still hold.\n\
          Write your answer to {result}"
     ))
 }

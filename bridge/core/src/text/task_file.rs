@@ -1,6 +1,9 @@
 //! The text of a task file.
 
+use std::borrow::Cow;
 use std::path::Path;
+
+use sha2::{Digest, Sha256};
 
 use super::flatten::{flatten, quote};
 use super::media::{Attached, Download};
@@ -8,8 +11,12 @@ use super::prose;
 use super::redact::redact;
 use super::tier::Tier;
 use super::trust::{Origin, Trust};
+use crate::tasks::Flaw;
 use crate::wire::ids::LocalId;
 use crate::wire::served::Served;
+
+/// The header of a task that is asked again.
+pub const AGAIN: &str = "dedup_requeue_count";
 
 /// What this side knows about a task.
 #[derive(Clone, Copy, Debug)]
@@ -54,24 +61,65 @@ pub(crate) fn render_with(task: &Served, context: &Context, attached: &Attached)
     if let Some(lines) = quote(&text) {
         file.extend(["\n", prose::AS_TYPED, "\n", &lines]);
     }
-    let result = flatten(
-        &context
-            .results_dir
-            .join(context.id.file_name())
-            .to_string_lossy(),
-    );
-    let instructions = prose::for_others(trust, &result).unwrap_or_else(|| {
-        prose::owner(
-            &result,
-            origin.is_for_someone_else,
-            task.value("channel_id").is_some(),
-        )
-    });
-    file.extend(["\n", &instructions, "\n"]);
-    if trust.owner_mentioned {
-        file.extend(["\n", &prose::owner_mention(&result), "\n"]);
+    file + &instructions(&origin, &result_path(context.results_dir, context.id))
+}
+
+/// The file that asks a task again under a new id. `first` must be as it was rendered, without a stamp.
+///
+/// Only what its sender wrote is kept. What grants trust or instructs the agent comes from `origin`.
+pub(crate) fn again(
+    first: &str,
+    id: &LocalId,
+    origin: &Origin,
+    flaw: Flaw,
+    results_dir: &Path,
+) -> String {
+    let (trust, mut file) = (&origin.trust, String::with_capacity(first.len() + 1024));
+    // Nothing that a sender wrote can start a line, so the first fence is the bridge's own.
+    let kept = first.split_once("\n===").map_or(first, |(kept, _)| kept);
+    for line in kept.split_inclusive('\n') {
+        match line.split_once(": ").map(|(key, _)| key) {
+            Some("id") => file += &format!("id: {id}\n"),
+            Some("collaborator") if !trust.collaborator => {}
+            Some("sensitive_data_filter") if !trust.filter_waived => {}
+            Some("access_tier") => {
+                file += &format!("access_tier: {}\n{AGAIN}: 1\n", trust.tier.as_str())
+            }
+            _ => file += line,
+        }
     }
+    let result = result_path(results_dir, id);
+    file += &instructions(origin, &result);
+    file.extend(["\n", &prose::asked_again(flaw, &result), "\n"]);
     file
+}
+
+/// Enough of a digest to know a file's text again, whoever may have written to it.
+pub(crate) fn digest(file: &str) -> String {
+    hex::encode(&Sha256::digest(file)[..16])
+}
+
+/// A file as it was before it was stamped.
+pub(crate) fn without_stamp(file: &str) -> Cow<'_, str> {
+    match file.splitn(3, '\n').collect::<Vec<_>>()[..] {
+        [id, stamp, rest] if stamp.starts_with("envelope_hmac: ") => format!("{id}\n{rest}").into(),
+        _ => file.into(),
+    }
+}
+
+fn result_path(results_dir: &Path, id: &LocalId) -> String {
+    flatten(&results_dir.join(id.file_name()).to_string_lossy()).to_string()
+}
+
+fn instructions(origin: &Origin, result: &str) -> String {
+    let trust = &origin.trust;
+    let rules = prose::for_others(trust, result)
+        .unwrap_or_else(|| prose::owner(result, origin.is_for_someone_else, trust.room.is_some()));
+    let mut blocks = format!("\n{rules}\n");
+    if trust.owner_mentioned {
+        blocks.extend(["\n", &prose::owner_mention(result), "\n"]);
+    }
+    blocks
 }
 
 #[rustfmt::skip]

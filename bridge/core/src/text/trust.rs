@@ -163,6 +163,13 @@ impl Trust {
         self.from_gateway && !is_for_another && !is_from_elsewhere
     }
 
+    /// Takes away what a sender of at most this tier cannot have.
+    pub(crate) fn lower_to(&mut self, cap: Tier) {
+        self.tier = self.tier.min(cap);
+        self.collaborator &= self.tier == Tier::Team;
+        self.filter_waived &= self.collaborator;
+    }
+
     /// Reads a task file. A second `access_tier` line means that one is forged, so the task is a guest's.
     pub fn read(task_file: &str) -> Self {
         let mut trust = Self::default();
@@ -195,8 +202,7 @@ impl Trust {
                 _ => {}
             }
         }
-        trust.collaborator &= trust.tier == Tier::Team;
-        trust.filter_waived &= trust.collaborator;
+        trust.lower_to(trust.tier);
         trust
     }
 }

@@ -6,6 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+/// How many bytes of a digest name a task that is asked again.
+const AGAIN_BYTES: usize = 9;
+
 /// A task's id on the wire.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
@@ -38,6 +41,25 @@ impl LocalId {
     /// The name of its task file and of its result file.
     pub fn file_name(&self) -> String {
         format!("{self}.txt")
+    }
+
+    /// The id under which it is asked again, by either bridge. It has no instance's prefix.
+    #[doc(hidden)]
+    pub fn asked_again(&self) -> Self {
+        let digest = Sha256::digest(format!("dedup-reask\0{self}"));
+        Self(format!("task-{}", hex::encode(&digest[..AGAIN_BYTES])))
+    }
+
+    /// Whether it has the shape of such an id, and so may be any instance's.
+    #[doc(hidden)]
+    pub fn may_be_asked_again(&self) -> bool {
+        self.0.strip_prefix("task-").is_some_and(|digits| {
+            digits.len() == 2 * AGAIN_BYTES && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
+        })
+    }
+
+    pub(crate) fn is_well_formed(text: &str) -> bool {
+        is_made_of(text, 128, b"._-~")
     }
 }
 
@@ -91,6 +113,13 @@ impl Instance {
         (id.as_str() == text).then_some(id)
     }
 
+    /// The same, or an id that is this instance's only if its records say that it asked a task again under it.
+    #[doc(hidden)]
+    pub fn parse_possible(&self, text: &str) -> Option<LocalId> {
+        let again = || Some(LocalId(text.to_owned())).filter(LocalId::may_be_asked_again);
+        self.parse_local(text).or_else(again)
+    }
+
     /// The wire id behind one of this instance's local ids.
     pub fn gateway_id(&self, id: &LocalId) -> GatewayId {
         GatewayId(
@@ -126,7 +155,7 @@ impl TryFrom<String> for LocalId {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_safe = is_made_of(&text, 128, b"._-~") && !text.starts_with('.');
+        let is_safe = Self::is_well_formed(&text) && !text.starts_with('.');
         is_safe.then_some(Self(text)).ok_or("not a task's id")
     }
 }

@@ -141,12 +141,6 @@ fn expected(case: &Value) -> Value {
                 "undelivered/task-1-{{NS}}.txt"
             ]);
         }
-        // The task is not queued again. The asker is told that it still needs an answer.
-        "deduped-holder-unknown" => {
-            *requests = json!([result(json!({"id": "task-1", "body": "{{DEDUP_REPORT}}"}))]);
-            expect["tasks"] = json!(["archive/task-1.txt"]);
-            expect["in_flight"] = json!([]);
-        }
         // The sender and the owner are told, and the task ends.
         "gateway-400" | "gateway-200-declines" => {
             let notice = result(json!({"id": "task-1", "body": "{{NOTICE}}"}));

@@ -29,6 +29,7 @@ macro_rules! on_both {
 }
 
 // Below the macro, so that they can use it.
+mod again;
 mod health;
 
 /// Which bridge a test runs.

@@ -40,7 +40,7 @@ async fn reach_every_state(rig: &Rig) {
         match state {
             "waiting" | "fetching" => {}
             "silenced" => rig.write_result(state, "[no-send]"),
-            "failed" => rig.write_result(state, "[deduped: task-unknown]"),
+            "failed" => rig.write_result(state, "[deduped: not an id]"),
             _ => rig.write_result(state, TEXT),
         }
         rig.until_task_is(state, state).await;

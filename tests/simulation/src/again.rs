@@ -1,0 +1,71 @@
+//! Tasks that are asked again, after a result that wrongly named another's.
+
+use gateway_bridge_core::tasks::{End, Phase};
+use gateway_bridge_core::wire::ids::{Instance, LocalId};
+
+use crate::disk::Dir;
+use crate::worker::{Job, Kind};
+use crate::world::World;
+
+fn asked_again(id: &str) -> LocalId {
+    let id = Instance::default().parse_local(id).expect("an id");
+    id.asked_again()
+}
+
+impl World {
+    /// Gives the agent its work, if the task that has just been published is one that nobody sent.
+    pub fn meet_task_asked_again(&mut self, id: &LocalId) {
+        let mut jobs = self.worker.tasks.iter();
+        let Some((first, job)) = jobs.find(|(first, _)| asked_again(first) == *id) else {
+            return;
+        };
+        assert!(
+            job.kind == Kind::Deduped && job.first.is_none(),
+            "{first} was asked again for no reason, or a second time"
+        );
+        let file = self.disk.file(Dir::Tasks, &id.file_name()).expect("a file");
+        assert!(
+            file.text.contains("\ntask: question") && !file.text.contains("notes on this task"),
+            "{id} has a worker's words in place of the sender's"
+        );
+        if self.worker.tasks.contains_key(id.as_str()) {
+            return;
+        }
+        let (first, room, tier) = (first.clone(), job.room.clone(), job.tier);
+        let (kind, answer) = match self.random.u8(..5) {
+            0 => (Kind::Deduped, format!("[deduped: {first}]")),
+            1 => (
+                Kind::Leaking,
+                format!("<answer {id}> is in /home/owner end"),
+            ),
+            _ => (Kind::Plain, format!("<answer {id}> end")),
+        };
+        self.count("tasks asked again");
+        let mut job = Job::new(room, tier, kind, answer);
+        job.first = Some(first);
+        self.worker.tasks.insert(id.to_string(), job);
+    }
+
+    /// A claim is honoured only if it is true, and no task is passed on to nobody.
+    pub fn check_claim(&self, id: &str, job: &Job) {
+        match &self.ledger.tasks[id].phase {
+            Phase::Closed(End::Silenced) => {
+                let named = job.answer.trim_start_matches("[deduped: ");
+                let named = named.trim_end_matches(']');
+                let is_covered = |holder: &str| {
+                    let room = self.worker.tasks.get(holder).map(|job| &job.room);
+                    room == Some(&job.room) && self.was_posted(&format!("<answer {holder}>"))
+                };
+                assert!(
+                    is_covered(named) || is_covered(asked_again(named).as_str()),
+                    "{id} was closed for an answer that its room never got"
+                );
+            }
+            Phase::Closed(End::AskedAgain) => assert!(
+                self.ledger.tasks.contains_key(&asked_again(id)),
+                "{id} was passed on to nobody"
+            ),
+            _ => {}
+        }
+    }
+}
