@@ -187,7 +187,7 @@ async fn read_message(stream: &mut BufReader<TcpStream>) -> io::Result<(String, 
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    let length = head
+    let length = (head.to_ascii_lowercase())
         .lines()
         .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];

@@ -31,6 +31,14 @@ macro_rules! on_both {
 // Below the macro, so that they can use it.
 mod again;
 mod health;
+mod cards;
+mod changeover;
+mod owner;
+mod review;
+mod rooms;
+
+/// Where the Python bridge keeps its key, and so where ours must for a change-over.
+const BINDING_KEY: &str = ".config/ag2-sparrow/binding.key";
 
 /// Which bridge a test runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +59,7 @@ impl Rig {
         let mut site = Site::on(&sandbox);
         // The Python bridge does some of its work only between polls.
         site.set("REMOTE_TASK_POLL_WAIT", "1");
+        site.set("REMOTE_BRIDGE_BINDING_KEY", site.path(BINDING_KEY));
         Self { sandbox, site }
     }
 
@@ -119,10 +128,4 @@ async fn a_task_is_filed_and_answered(bridge: Bridge) {
     assert!(file.contains("\ntask: hello\n"), "{file}");
     rig.answer("task-1", "hi");
     assert_eq!(rig.result("task-1").await["body"], "hi");
-    if bridge == Bridge::Python {
-        until("a key in the scratch home", || {
-            rig.path(".config/ag2-sparrow/binding.key").exists()
-        })
-        .await;
-    }
 }
