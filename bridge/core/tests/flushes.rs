@@ -27,6 +27,7 @@ fn work(bridge: &mut Bridge) -> (usize, bool) {
             Action::Load => Event::Loaded(Ok(Survey::default())),
             Action::LookUp(ids) => Event::LookedUp(Ok(Findings {
                 known: vec![Known::default(); ids.0.len()],
+                reviewed: Vec::new(),
                 agent_id: None,
                 local_time: String::new(),
                 caps: Caps {

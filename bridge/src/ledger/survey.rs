@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gateway_bridge_core::disk::Survey;
-use gateway_bridge_core::tasks::{Attempts, End, FoundReview, Import, Listed, Predecessor, Task, Upload};
+use gateway_bridge_core::tasks::{
+    Attempts, End, FoundReview, Import, Listed, Predecessor, Task, Upload,
+};
 use gateway_bridge_core::text::trust::headers;
 use gateway_bridge_core::text::{names, proactive, task_file};
 use gateway_bridge_core::wire::ids::LocalId;

@@ -227,7 +227,9 @@ fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow:
         Some(task) if task.was_withheld() => bail!(
             "it would be withheld again, and its task is closed. Read it with `outbox show`, and post it with `outbox release` if it may go out"
         ),
-        Some(task) if task.phase == Phase::Closed(End::AskedAgain) => bail!("its task was asked again, and only that one's answer is posted. {BY_HAND}"),
+        Some(task) if task.phase == Phase::Closed(End::AskedAgain) => {
+            bail!("its task was asked again, and only that one's answer is posted. {BY_HAND}")
+        }
         Some(_) => {
             bail!("its task has been answered, and the gateway posts only one answer. {BY_HAND}")
         }

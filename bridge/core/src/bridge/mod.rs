@@ -7,9 +7,9 @@
 //! here moves tasks and files through one stretch of their way.
 
 mod activity;
+mod again;
 mod cards;
 mod control;
-mod again;
 mod deliver;
 mod events;
 mod files;

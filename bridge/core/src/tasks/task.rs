@@ -364,7 +364,8 @@ impl Task {
 
     /// Whether a result of its own, put back by a person, could reach whoever asked and tell them something new.
     pub fn may_be_resent(&self) -> bool {
-        !self.was_withheld() && !matches!(self.phase, Phase::Closed(End::Answered | End::AskedAgain))
+        !self.was_withheld()
+            && !matches!(self.phase, Phase::Closed(End::Answered | End::AskedAgain))
     }
 
     /// Whether the guard kept its answer from its room.

@@ -161,6 +161,11 @@ impl Sandbox {
             ("AGENT_CONNECT_TASK_DIR", workspace.join("tasks").into()),
             ("AGENT_CONNECT_RESULT_DIR", workspace.join("results").into()),
             ("AGENT_CONNECT_STATE_DIR", workspace.join("state").into()),
+            // A trial leaves the account's home alone.
+            (
+                "REMOTE_BRIDGE_BINDING_KEY",
+                self.dir().join("keys/binding.key").into(),
+            ),
         ];
         settings.extend(self.ca_file().map(|path| ("SSL_CERT_FILE", path.into())));
         settings

@@ -128,6 +128,7 @@ impl Bridge {
             ("HOME", self.path("home")),
             ("TMPDIR", self.path("tmp")),
             ("REMOTE_TASK_TOKEN_FILE", self.path("token")),
+            ("REMOTE_BRIDGE_BINDING_KEY", self.path("keys/binding.key")),
             ("AGENT_CONNECT_TASK_DIR", self.path("tasks")),
             ("AGENT_CONNECT_RESULT_DIR", self.path("results")),
             ("AGENT_CONNECT_STATE_DIR", self.path("state")),

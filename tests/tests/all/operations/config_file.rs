@@ -6,10 +6,11 @@ use remote_gateway_bridge::sandbox::{Options, Sandbox};
 
 use super::{ask, command};
 
-/// A home and no other variable.
+/// A home, and no other variable than the one that keeps the key in it.
 pub fn bare_site() -> Site {
     let mut site = Site::default();
-    site.env.retain(|name, _| name == "HOME");
+    site.env
+        .retain(|name, _| name == "HOME" || name == "REMOTE_BRIDGE_BINDING_KEY");
     site
 }
 

@@ -30,9 +30,9 @@ macro_rules! on_both {
 
 // Below the macro, so that they can use it.
 mod again;
-mod health;
 mod cards;
 mod changeover;
+mod health;
 mod owner;
 mod review;
 mod rooms;
