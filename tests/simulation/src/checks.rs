@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gateway_bridge_core::tasks::{End, Phase, Reason};
+use gateway_bridge_core::tasks::{End, Phase, Reason, Task};
 use gateway_bridge_core::text::proactive;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
@@ -328,11 +328,16 @@ impl World {
                     }
                 )
         };
+        let awaits_owner = |task: &Task| {
+            task.review.as_ref().is_some_and(|r| r.question.is_some())
+                && task.chores == Default::default()
+                && !task.lease.owes_close
+        };
         let unsettled = self
             .ledger
             .tasks
             .values()
-            .find(|task| !task.is_settled() && !is_orphan(&task.phase));
+            .find(|task| !task.is_settled() && !is_orphan(&task.phase) && !awaits_owner(task));
         let is_lost = |name: &&str| self.faults.may_lose_ledger && !name.starts_with("proactive-");
         let waiting = self.disk.names(Dir::Results).find(|name| !is_lost(name));
         // The sync of a refused answer failed, and the power went next. There is nothing to send again.

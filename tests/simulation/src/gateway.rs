@@ -232,7 +232,11 @@ impl World {
                 Response::Accepted
             }
             Request::Message(message) => {
-                self.post_in_room(message.room.clone(), &message.body);
+                if message.dedupe_key.starts_with("withheld-review:") {
+                    assert_eq!(message.room, DM, "a review went outside the owner's DM");
+                } else {
+                    self.post_in_room(message.room.clone(), &message.body);
+                }
                 Response::Posted(format!("${}", self.gateway.requests))
             }
             Request::Edit(..) => Response::Accepted,
