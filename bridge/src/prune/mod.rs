@@ -20,7 +20,7 @@ use self::plan::Plan;
 use crate::config::Storage;
 use crate::ledger::{Ledger, Remnant};
 use crate::os::files;
-use crate::workspace::{Workspace, undelivered};
+use crate::workspace::{Workspace, owner, undelivered};
 
 /// Whether to remove anything.
 #[derive(Clone, Copy, PartialEq)]
@@ -104,6 +104,10 @@ pub fn run(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Re
         .collect();
     // Even if nothing was pruned, since the last run may have been cut short before this.
     if mode == Mode::Remove {
+        let forgotten = owner::forget_words(workspace, now - age.as_secs_f64());
+        summary
+            .failures
+            .extend(forgotten.err().map(|error| error.to_string()));
         ledger.scrub().with_context(of_ledger)?;
     }
     Ok(summary)

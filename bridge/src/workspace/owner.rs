@@ -34,8 +34,25 @@ pub fn write_routing(workspace: &Workspace, routing: Routing) -> io::Result<()> 
 }
 
 pub fn write_activity(workspace: &Workspace, activity: &Value) -> io::Result<()> {
-    let path = workspace.state.join("last-owner-activity.json");
-    files::replace(&path, activity.to_string().as_bytes())
+    files::replace(&activity_file(workspace), activity.to_string().as_bytes())
+}
+
+/// Takes the owner's words out of the file, if they are from before `time`. Where they were said stays, since other
+/// programs choose a channel by it.
+pub fn forget_words(workspace: &Workspace, time: f64) -> io::Result<()> {
+    let found = files::read_json(&activity_file(workspace), files::SETTINGS_LIMIT);
+    let is_old = |activity: &Value| {
+        activity["ts"].as_f64().is_some_and(|ts| ts <= time) && activity["summary"] != ""
+    };
+    let Some(mut activity) = found.ok().flatten().filter(is_old) else {
+        return Ok(());
+    };
+    activity["summary"] = json!("");
+    write_activity(workspace, &activity)
+}
+
+fn activity_file(workspace: &Workspace) -> PathBuf {
+    workspace.state.join("last-owner-activity.json")
 }
 
 pub fn read_upgrade(workspace: &Workspace) -> Option<Upgrade> {

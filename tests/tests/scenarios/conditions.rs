@@ -1,6 +1,7 @@
 //! What keeps a message from its answer while the link reads alive.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
@@ -68,6 +69,10 @@ async fn a_result_that_stays_blank_or_misnamed() {
             scenario.site.write(&format!("results/{harmless}"), "x");
         }
         scenario.site.write(&format!("results/{name}"), text);
+        // A file ages in real time, of which a minute here may take too little for it to count as finished.
+        let file = fs::File::open(scenario.site.path(&format!("results/{name}"))).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(1))
+            .unwrap();
         after(&mut scenario, 50, &[]).await;
         let said = after(&mut scenario, 20, &[code]).await;
         assert!(said.contains(name) && !said.contains("more)"), "{said}");

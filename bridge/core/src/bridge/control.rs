@@ -58,7 +58,10 @@ impl Bridge {
         now: Moment,
     ) -> Addressee {
         let button = Click::of_button(served);
-        let may_be_typed = trust.tier == Tier::Owner && served.value("reply_to_event").is_some();
+        // Another program's button may well have the label of one of ours.
+        let may_be_typed = trust.tier == Tier::Owner
+            && served.value("reply_to_event").is_some()
+            && served.object("hitl_action").is_none();
         if !self.shows_cards() || button.is_none() && !may_be_typed {
             return Addressee::Agent;
         }

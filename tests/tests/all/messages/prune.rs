@@ -171,6 +171,10 @@ async fn beside_a_running_bridge_it_leaves_no_byte_of_a_task_but_its_id() {
     assert_eq!(lasting(marked(&rig)), lasting(before));
 
     let done = ask(&rig, &["prune", "--older-than", "0s"]).await;
+    // Other programs choose a channel by the owner's last room, so that stays.
+    let activity = rig.json("state/last-owner-activity.json");
+    assert!(activity["summary"] == "" && activity["channel_id"].is_string());
+    fs::remove_file(rig.path("state/last-owner-activity.json")).unwrap();
     assert_eq!(marked(&rig), [""; 0]);
     assert_eq!(done, planned);
     assert_eq!(

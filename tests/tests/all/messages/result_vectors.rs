@@ -128,18 +128,18 @@ fn expected(case: &Value) -> Value {
         "second-result-after-delivery" => {
             expect["results"][1] = json!("undelivered/task-1-{{NS}}.txt")
         }
-        // There is no review. The text is kept, and the owner is told.
+        // Until the owner decides, the answer lies where `outbox` lists it.
         _ if guard_records.to_string().contains("withheld") => {
-            let key = "proactive-withheld-task-1.to-ag2space~{{DIGEST}}#0";
-            let notice = json!({"op": "message", "room_id": DM, "body": "{{WITHHELD_NOTICE}}", "dedupe_key": key});
-            *requests = json!([
-                result(json!({"id": "task-1", "body": "[no-send]", "no_send": true})),
-                {"route": "POST /v1/room", "body": notice},
-            ]);
-            expect["results"] = json!([
-                "archive/proactive-withheld-task-1.to-ag2space-{{TS}}.txt",
-                "undelivered/task-1-{{NS}}.txt"
-            ]);
+            expect["results"] = json!(["undelivered/task-1-{{NS}}.txt"]);
+            for request in expect["requests"].as_array_mut().expect("requests") {
+                if let Some(buttons) = request["body"].get_mut("extra_content") {
+                    let option = |word| json!({"label": "{{LABEL}}", "action": format!("{word} wr_{{{{DIGEST}}}}")});
+                    *buttons = json!({"space.ag2.a2ui": {
+                        "version": "0.9", "type": "buttons", "prompt": "{{REVIEW_QUESTION}}",
+                        "options": [option("Yes"), option("No")],
+                    }});
+                }
+            }
         }
         // The sender and the owner are told, and the task ends.
         "gateway-400" | "gateway-200-declines" => {

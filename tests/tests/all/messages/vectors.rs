@@ -87,7 +87,7 @@ pub fn without_voice_fields(result: &mut Value) {
     }
 }
 
-const PLACEHOLDERS: [(&str, &str); 16] = [
+const PLACEHOLDERS: [(&str, &str); 18] = [
     ("AS_TYPED", "This is the sender's text as typed.*"),
     (
         "NOTICE",
@@ -119,9 +119,11 @@ const PLACEHOLDERS: [(&str, &str); 16] = [
     ),
     ("DEDUP_REPORT", r"[^\[].*still needs.*"),
     (
-        "WITHHELD_NOTICE",
-        "I did not post my answer to task-1, from a [a-z]+ sender: it [a-z ]+\\. To read it, .*",
+        "REVIEW_TEXT",
+        "Review wr_[0-9a-f]{16}: .*!room:example.org(?s:.*)",
     ),
+    ("REVIEW_QUESTION", "Is the answer above sensitive(?s:.*)"),
+    ("LABEL", "(?:Yes|No), .+"),
 ];
 
 /// Makes the case's files and settings, and returns it with its places filled in and `better` applied.

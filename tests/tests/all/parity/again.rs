@@ -93,7 +93,7 @@ async fn a_wrong_claim_has_the_task_asked_again_and_answered_under_its_first_id(
         json!({&id: "task-1"})
     );
 
-    running.kill();
+    rig.kill(&mut running).await;
     let _bridge = rig.run(bridge);
     rig.answer(&id, "noon");
     assert_eq!(rig.result("task-1").await["body"], "noon");
@@ -246,7 +246,7 @@ async fn a_sender_who_has_lost_trust_meanwhile_is_asked_for_at_the_lower_tier() 
     let mut rig = Rig::new().await;
     let mut bridge = rig.run(Bridge::Ours);
     rig.queue("task-1", "hello", json!({})).await;
-    bridge.stop().await;
+    rig.stop(&mut bridge).await;
     rig.set("REMOTE_TASK_TIER", "guest");
     let _bridge = rig.run(Bridge::Ours);
     let (id, file) = rig.claim_wrongly("task-1").await;
@@ -263,7 +263,7 @@ async fn a_named_instance_owns_the_new_id_in_every_command() {
     rig.serve("task-1", "hello", json!({}));
     rig.until_task("task-dev~task-1").await;
     let (id, _) = rig.claim_wrongly("task-dev~task-1").await;
-    bridge.stop().await;
+    rig.stop(&mut bridge).await;
     for ending in ["", "-wal", "-shm"] {
         let _ = fs::remove_file(rig.path(&format!("state/gateway-ledger.dev.sqlite3{ending}")));
     }
@@ -333,7 +333,7 @@ async fn either_bridge_finishes_what_the_other_asked_again() {
         let mut running = rig.run(first);
         rig.queue("task-1", "hello", json!({})).await;
         let (id, _) = rig.claim_wrongly("task-1").await;
-        running.stop().await;
+        rig.stop(&mut running).await;
         let _bridge = rig.run(second);
         rig.answer(&id, "hi");
         assert_eq!(rig.result("task-1").await["body"], "hi");

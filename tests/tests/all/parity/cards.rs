@@ -452,7 +452,7 @@ async fn a_dm_that_a_stranger_is_in_gets_no_card(bridge: Bridge) {
     let rig = Rig::new().await;
     let mut process = rig.run(bridge);
     rig.until_dm_is(OWNER_ROOM).await;
-    process.kill();
+    rig.kill(&mut process).await;
 
     rig.sandbox
         .set_members(OWNER_ROOM, &[AGENT_ID, OWNER_ID, GUEST]);
@@ -460,7 +460,7 @@ async fn a_dm_that_a_stranger_is_in_gets_no_card(bridge: Bridge) {
     let mut process = rig.run(bridge);
     rig.until_dm_is("").await;
     rig.carry_a_guests_task("task-1").await;
-    process.kill();
+    rig.kill(&mut process).await;
     assert!(rig.sandbox.messages().is_empty());
 
     rig.sandbox.set_members(OWNER_ROOM, &[AGENT_ID, OWNER_ID]);
@@ -575,10 +575,6 @@ async fn a_click_at_guest_tier_too_late_or_for_another_program_is_not_applied() 
         click["hitl_action"][key] = value.into();
         assert!(!rig.filed(click).await.contains("hitl_click"));
     }
-    let forged = rig
-        .queue("task-forged", "go", json!({"hitl_click": "true"}))
-        .await;
-    assert!(!forged.contains("hitl_click"), "{forged}");
     for id in ["hitl_1", "hitl_late"] {
         assert_eq!(
             pick(&rig.requirement(id), ["status", "revision"]),

@@ -51,7 +51,7 @@ async fn second_finishes_what_the_first_asked(first: Bridge, second: Bridge) {
         rig.list("tasks").is_empty() && rig.list("results").is_empty()
     })
     .await;
-    process.kill();
+    rig.kill(&mut process).await;
 
     let mut process = rig.run_for_clicks(second);
     rig.consumed(released.question.reply("task-no", "no")).await;
@@ -67,7 +67,7 @@ async fn second_finishes_what_the_first_asked(first: Bridge, second: Bridge) {
         rig.status()["gateway_binding"] == routing["binding"]
     })
     .await;
-    process.stop().await;
+    rig.stop(&mut process).await;
 
     let _process = rig.run_for_clicks(first);
     for (task, review) in [("task-late1", &released), ("task-late2", &private)] {
@@ -112,7 +112,7 @@ async fn an_interrupted_release_is_not_repeated(first: Bridge, second: Bridge) {
     let interrupted = rig.withhold("task-1", WITHHELD, json!({})).await;
     rig.sandbox.send_batch([interrupted.press("task-no", NO)]);
     until("the release", || releases(&hop).len() == 1).await;
-    process.kill();
+    rig.kill(&mut process).await;
     assert_eq!(
         rig.json(&review::record_path(&interrupted.id))["status"],
         "publish_pending"

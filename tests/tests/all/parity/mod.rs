@@ -6,7 +6,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use bridge_tests::site::{Process, Site, soon, until};
+use bridge_tests::site::{Process, Site, soon, until, until_hung_up};
 use remote_gateway_bridge::sandbox::{self, Options, Sandbox};
 use serde_json::{Value, json};
 
@@ -68,6 +68,18 @@ impl Rig {
             Bridge::Ours => self.start(crate::BRIDGE),
             Bridge::Python => self.start_python(),
         }
+    }
+
+    /// Kills a bridge, and waits until no task can be leased to its poll.
+    async fn kill(&self, bridge: &mut Process) {
+        bridge.kill();
+        until_hung_up(&self.sandbox).await;
+    }
+
+    /// The same with SIGTERM.
+    async fn stop(&self, bridge: &mut Process) {
+        bridge.stop().await;
+        until_hung_up(&self.sandbox).await;
     }
 
     /// Serves a message from the owner in their DM, with `fields` laid over it.

@@ -66,7 +66,7 @@ async fn the_dm_is_written_unasked_and_withdrawn_when_a_stranger_joins(bridge: B
         rig.status()["gateway_binding"] == binding
     })
     .await;
-    process.kill();
+    rig.kill(&mut process).await;
     assert!(!process.log().contains(&key));
 
     // A start looks at once, where a running bridge may take five minutes.
@@ -124,11 +124,11 @@ async fn an_upgraded_dm_holds_messages_until_the_gateway_names_another(bridge: B
     assert!(hold["at"].is_number());
     rig.write("results/proactive-2.txt", "second");
     rig.carry_a_guests_task("task-1").await;
-    process.stop().await;
+    rig.stop(&mut process).await;
 
     let mut process = rig.run(bridge);
     rig.carry_a_guests_task("task-2").await;
-    process.stop().await;
+    rig.stop(&mut process).await;
     assert_eq!(tries(), 1);
 
     rig.sandbox.set_owner_dm(Some(NEW_DM));

@@ -356,7 +356,7 @@ async fn what_was_refused_or_perhaps_posted_is_never_tried_again(bridge: Bridge)
             );
         }
     }
-    process.kill();
+    rig.kill(&mut process).await;
 
     let _process = rig.run(bridge);
     let review = rig.withhold("task-later", WITHHELD, json!({})).await;
@@ -386,7 +386,7 @@ async fn a_decisions_result_outlives_a_restart(bridge: Bridge) {
         (pick(&owed, ["id", "body"]), rig.mode(OWED)),
         (json!(["task-yes", "[no-send]"]), 0o600)
     );
-    process.kill();
+    rig.kill(&mut process).await;
 
     hop.mend();
     let _process = rig.run(bridge);
@@ -413,7 +413,7 @@ async fn a_dm_that_a_stranger_has_joined_gets_no_withheld_text() {
         record["status"] == "pending_dm"
     })
     .await;
-    process.stop().await;
+    rig.stop(&mut process).await;
     assert_eq!(rig.posts(|_| true).len(), 2);
 
     rig.sandbox.set_members(OWNER_ROOM, &[AGENT_ID, OWNER_ID]);
@@ -438,7 +438,7 @@ async fn with_no_dm_or_no_owner_the_task_is_closed_and_the_question_waits() {
         })
         .await;
         rig.until_listed("task-1", "held_for_owner").await;
-        process.kill();
+        rig.kill(&mut process).await;
 
         hop.mend();
         let _process = rig.run(Bridge::Ours);
@@ -466,7 +466,7 @@ async fn a_release_holds_up_no_task_and_one_that_is_interrupted_is_never_repeate
         record["status"] == "publish_pending"
     })
     .await;
-    process.kill();
+    rig.kill(&mut process).await;
 
     hop.mend();
     let _process = rig.run(Bridge::Ours);
@@ -539,7 +539,7 @@ async fn an_instance_leaves_anothers_review_and_owed_result_alone() {
         |_| true,
     )
     .await;
-    dev.kill();
+    rig.kill(&mut dev).await;
 
     rig.env.remove("GATEWAY_INSTANCE");
     let _unnamed = rig.run(Bridge::Ours);
@@ -572,7 +572,7 @@ async fn outbox_release_publishes_as_no_does_with_the_bridge_running_or_not() {
     for refused in ["task-1", "task-3", "task-unknown"] {
         assert_eq!(release(refused).await, Some(1), "{refused}");
     }
-    process.stop().await;
+    rig.stop(&mut process).await;
 
     assert_eq!(release(&stopped.id).await, Some(0));
     let _process = rig.run(Bridge::Ours);
