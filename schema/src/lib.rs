@@ -83,7 +83,7 @@ pub struct Status {
     pub gateway: Option<String>,
     /// The agent's id. Null unless connected and known.
     pub agent_id: Option<String>,
-    /// The Python bridge's keyed digest of agent id and gateway. Null from this bridge.
+    /// A keyed digest of the agent's id and the gateway, as in `owner-routing.json`. Null unless connected and known.
     pub gateway_binding: Option<String>,
     /// `supervised` or `bare`.
     pub launched_via: Option<String>,
