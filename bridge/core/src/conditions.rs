@@ -57,6 +57,8 @@ pub enum Code {
     SendsFailing,
     /// A message for the owner waits, since there is no private room with them.
     NoOwnerRoom,
+    /// A voice result waits, since the agent and the owner are not both seen in its room.
+    VoiceResultHeld,
     /// Results lie in `undelivered/`.
     SetAside,
 }
@@ -78,7 +80,7 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 23] = [
+    pub const ALL: [Self; 24] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
@@ -101,6 +103,7 @@ impl Code {
         Self::UnreadableResult,
         Self::SendsFailing,
         Self::NoOwnerRoom,
+        Self::VoiceResultHeld,
         Self::SetAside,
     ];
 
@@ -236,6 +239,12 @@ impl Code {
                 60,
                 "As the agent's owner, open a direct chat with it.",
                 "no message waits for the owner's room any more",
+            ),
+            Self::VoiceResultHeld => kind(
+                "voice_result_held",
+                60,
+                "Have the agent and its owner join the room that the file names, or remove the file from the results directory.",
+                "no voice result is held any more",
             ),
             Self::SetAside => kind(
                 "results_set_aside",

@@ -8,6 +8,7 @@ pub mod cards;
 pub mod conditions;
 pub mod disk;
 pub mod episodes;
+pub mod host;
 pub mod link;
 pub mod retry;
 pub mod sends;

@@ -7,6 +7,7 @@ mod doctor;
 mod exec;
 mod launchd;
 mod outbox;
+mod pause;
 mod prune;
 mod retire;
 mod run;

@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::pause::Pause;
 use super::{boot, exec, launchd};
 use crate::clock::{Clock, SystemClock};
 use crate::config::exec::Exec;
 use crate::config::{self, Env, LogSettings, Settings};
-use crate::daemon::{self, Daemon, Exit, StartError};
+use crate::daemon::{self, Daemon, Exit, Launch, StartError};
 use crate::logging::Log;
 use crate::worker::Worker;
 use crate::{health, hook};
@@ -56,6 +57,8 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
     args.exec.apply(&mut env);
     let unread = env.clone();
     let has_restarter = env.peek("SUTANDO_BRIDGE_RESTART_OWNER").is_some();
+    let is_hosts_job = config::host::is_launchd_job(&mut env);
+    let pause = config::seat::is_on(&mut env).then(Pause::prepare);
     let log_settings = LogSettings::from_env(&mut env);
     let log = Log::start(&log_settings.clone().unwrap_or_default());
     if args.launchd {
@@ -93,6 +96,9 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
             if may_pass { UNAVAILABLE } else { REFUSED }
         }
     };
+    if let (REFUSED, Some(Ok(pause))) = (code, pause) {
+        pause.wait();
+    }
     log.finish(if code == 0 {
         LAST_LINES_AT_STOP
     } else {
@@ -100,6 +106,9 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
     });
     ExitCode::from(if args.launchd {
         launchd::exit_code(code, [HELD, REFUSED].contains(&code))
+    } else if is_hosts_job {
+        // sutando counts on that job to try a refused start again, as it does with its own bridge.
+        launchd::exit_code(code, code == HELD)
     } else {
         code
     })
@@ -107,12 +116,22 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
 
 fn refuse(why: &StartError, mut env: Env) {
     if let Some(workspace) = config::refused_workspace(&mut env) {
+        let launch = Launch {
+            entrypoint: config::host::entrypoint(&mut env),
+            host_label: config::host::label(&mut env),
+        };
         let (command, secrets) = (
             config::notify(&mut env).ok().flatten(),
             hook::secrets_in(env),
         );
         let notify = command.as_ref().map(|command| (command, &secrets));
-        daemon::refuse(&workspace, &why.to_string(), notify, SystemClock.now());
+        daemon::refuse(
+            &workspace,
+            &launch,
+            &why.to_string(),
+            notify,
+            SystemClock.now(),
+        );
     }
 }
 

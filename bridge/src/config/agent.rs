@@ -15,7 +15,7 @@ use crate::os::{files, modes};
 const DEFAULT: &str = "default";
 pub(crate) const DIRECTORY_VARIABLE: &str = "REMOTE_BRIDGE_CONFIG_DIR";
 /// These say who an agent is and where it works. A shell that has them is set up for some other agent than the named one.
-const OF_ONE_AGENT: [&str; 16] = [
+const OF_ONE_AGENT: [&str; 17] = [
     "REMOTE_TASK_TOKEN",
     "AG2_REMOTE_TOKEN",
     "REMOTE_TASK_TOKEN_FILE",
@@ -25,6 +25,7 @@ const OF_ONE_AGENT: [&str; 16] = [
     "CLAUDE_CONFIG_DIR",
     "GATEWAY_CREDENTIALS_INJECTED",
     "GATEWAY_INSTANCE",
+    "REMOTE_TASK_SEAT",
     "AGENT_MXID",
     "AGENT_ID",
     "AG2_IDENTITY_PINNED",

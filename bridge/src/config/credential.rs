@@ -7,7 +7,7 @@ use secrecy::SecretString;
 use super::agent::ConfigFile;
 use super::env_file::{EnvFile, TOKEN_NAMES, Wrap, unquote};
 use super::token::{self, BaseUrl};
-use super::{ConfigError, Env};
+use super::{ConfigError, Env, seat};
 
 /// What the bridge signs in with.
 #[derive(Clone, Debug)]
@@ -27,6 +27,8 @@ pub struct TokenFile {
     pub path: PathBuf,
     /// The gateway in use, and the one that the token named at start if the environment overruled it.
     same_gateway: Vec<BaseUrl>,
+    /// It is a seat's, and so must be private at each read.
+    is_seats: bool,
 }
 
 /// The files in which a channel keeps its settings, in order.
@@ -38,9 +40,16 @@ pub struct ChannelFiles {
 
 impl ChannelFiles {
     pub(super) fn from_env(env: &mut Env) -> Self {
+        let device = env.path("AG2_DEVICE_ENV");
+        if seat::is_on(env) {
+            return Self {
+                device,
+                channel: None,
+            };
+        }
         let directory = env.text_or("REMOTE_TASK_CHANNEL_DIR", "ag2space");
         Self {
-            device: env.path("AG2_DEVICE_ENV"),
+            device,
             channel: env
                 .path("CLAUDE_CONFIG_DIR")
                 .map(|root| root.join("channels").join(directory).join(".env")),
@@ -64,7 +73,8 @@ impl Credential {
         env: &mut Env,
         channels: &ChannelFiles,
     ) -> Result<(Self, EnvFile), ConfigError> {
-        refuse_misplaced_token(env)?;
+        let is_seat = seat::is_on(env);
+        refuse_misplaced_token(env, is_seat)?;
         if let (
             Some(agent),
             Some(ConfigFile {
@@ -77,7 +87,15 @@ impl Credential {
             )));
         }
         let token_file = env.path("REMOTE_TASK_TOKEN_FILE");
-        let Found { token, file } = find_token(env, token_file.as_deref(), channels)?;
+        let Found { token, file } = if is_seat {
+            let (token, path, contents) = seat::token(env, token_file.clone())?;
+            Found {
+                token,
+                file: Some((path, contents)),
+            }
+        } else {
+            find_token(env, token_file.as_deref(), channels)?
+        };
         let (source, contents) = file
             .map(|(path, contents)| (Some(path), contents))
             .unwrap_or_default();
@@ -104,10 +122,18 @@ impl Credential {
         if url_in_token.is_none() && named.is_some_and(is_whole_token) {
             return Err(misplaced("REMOTE_TASK_URL"));
         }
-        let given = env.peek_renamed("REMOTE_TASK_URL", "AG2_REMOTE_URL");
+        let given = (!is_seat)
+            .then(|| env.peek_renamed("REMOTE_TASK_URL", "AG2_REMOTE_URL"))
+            .flatten();
         let (text, url_origin) = match (&given, named) {
             (Some(given), _) => (unquote(given), env.origin("REMOTE_TASK_URL")),
             (None, Some(named)) => (named, origin.clone()),
+            (None, None) if is_seat => {
+                return Err(ConfigError(format!(
+                    "REMOTE_TASK_TOKEN_FILE names {origin}, which has no gateway URL, and a seat takes none from \
+                     elsewhere: write https://<gateway>|<secret> there"
+                )));
+            }
             (None, None) => {
                 return Err(ConfigError(
                     "no gateway URL: set REMOTE_TASK_URL, or use a token of the form https://<gateway>|<secret>. \
@@ -129,9 +155,11 @@ impl Credential {
             ));
         }
         let same_gateway = overruled.into_iter().chain([url.clone()]).collect();
-        let file = token_file
-            .or(source)
-            .map(|path| TokenFile { path, same_gateway });
+        let file = token_file.or(source).map(|path| TokenFile {
+            path,
+            same_gateway,
+            is_seats: is_seat,
+        });
         Ok((Self { url, secret, file }, contents))
     }
 }
@@ -151,11 +179,12 @@ pub(super) fn is_given(env: &mut Env) -> bool {
             env.peek(name)
                 .is_some_and(|value| !unquote(&value).is_empty())
         })
+        || seat::is_on(env)
         || ChannelFiles::from_env(env).paths().any(may_hold_token)
 }
 
 /// These values are printed, so a token pasted into one must stop the start before it is.
-fn refuse_misplaced_token(env: &Env) -> Result<(), ConfigError> {
+fn refuse_misplaced_token(env: &Env, is_seat: bool) -> Result<(), ConfigError> {
     if env
         .peek("REMOTE_TASK_TOKEN_FILE")
         .is_some_and(|name| token::starts_with_scheme(unquote(&name)))
@@ -166,6 +195,7 @@ fn refuse_misplaced_token(env: &Env) -> Result<(), ConfigError> {
     }
     ["REMOTE_TASK_URL", "AG2_REMOTE_URL"]
         .into_iter()
+        .filter(|_| !is_seat)
         .find(|name| {
             env.peek(name)
                 .is_some_and(|value| is_whole_token(unquote(&value)))
@@ -269,7 +299,12 @@ fn find_token(
 impl TokenFile {
     /// The secret that the file holds now. `None` if it is missing or empty, as it may be in mid-swap.
     pub fn read(&self) -> Result<Option<SecretString>, String> {
-        let contents = EnvFile::read(&self.path)
+        let read = if self.is_seats {
+            EnvFile::read_private
+        } else {
+            EnvFile::read
+        };
+        let contents = read(&self.path)
             .map_err(|error| error.to_string())?
             .unwrap_or_default();
         let Some(token) = contents.token() else {

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::token::starts_with_scheme;
-use crate::os::files;
+use crate::os::{files, private};
 use gateway_bridge_core::text::tier::Tier;
 
 pub(crate) const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
@@ -41,10 +41,19 @@ pub(super) struct Wrap {
 impl EnvFile {
     /// Reads the file afresh. `None` if it does not exist.
     pub fn read(path: &Path) -> io::Result<Option<Self>> {
-        let Some(bytes) = files::read_if_present(path, files::SETTINGS_LIMIT)? else {
-            return Ok(None);
-        };
-        let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+        let bytes = files::read_if_present(path, files::SETTINGS_LIMIT)?;
+        bytes.as_deref().map(Self::decode).transpose()
+    }
+
+    /// The same, for a file that nobody else may be able to read or to swap.
+    pub(super) fn read_private(path: &Path) -> io::Result<Option<Self>> {
+        files::if_present(private::open(path))?
+            .map(|file| Self::decode(&files::read_within(&file, files::SETTINGS_LIMIT)?))
+            .transpose()
+    }
+
+    fn decode(bytes: &[u8]) -> io::Result<Self> {
+        let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
         // UTF-16 without its byte-order mark would pass for UTF-8 that says nothing.
         if damaged || text.contains('\0') {
             let line = text
@@ -57,7 +66,7 @@ impl EnvFile {
                 format!("line {line} is not UTF-8"),
             ));
         }
-        Ok(Some(Self::parse(&text)))
+        Ok(Self::parse(&text))
     }
 
     /// Takes what it can from any text. The last line for a name wins.

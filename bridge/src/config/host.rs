@@ -2,19 +2,43 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Env;
+use super::{Env, seat};
 use crate::workspace::Workspace;
 
 /// The script that the host started.
-pub(super) fn entrypoint(env: &mut Env) -> Option<PathBuf> {
+pub(crate) fn entrypoint(env: &mut Env) -> Option<PathBuf> {
     env.path("REMOTE_BRIDGE_ENTRYPOINT")
 }
 
 /// This machine's name in sutando's lock records. Outside sutando, the Python bridge writes the plain host name.
-pub(super) fn label(env: &mut Env) -> Option<String> {
+pub(crate) fn label(env: &mut Env) -> Option<String> {
     env.text("SUTANDO_HOST_LABEL")
         .or_else(|| env.text("SUTANDO_HOST_OVERRIDE"))
         .or_else(|| entrypoint(env).map(|_| gateway_classifier::heartbeat::host_label()))
+}
+
+/// Whether the bridge is the host's launchd job, which takes no arguments. An older job names no restart owner, but
+/// launchd gives each job its label.
+pub(crate) fn is_launchd_job(env: &mut Env) -> bool {
+    let (owner, label) = (
+        env.peek("SUTANDO_BRIDGE_RESTART_OWNER"),
+        env.peek("XPC_SERVICE_NAME"),
+    );
+    entrypoint(env).is_some()
+        && (owner.as_deref() == Some("launchd")
+            || label.is_some_and(|label| label.starts_with("com.sutando.")))
+}
+
+/// The directory of the host's chat channels. Only sutando is known to mean `~/.claude` when it names none.
+pub(super) fn channels(env: &mut Env) -> Option<PathBuf> {
+    if seat::is_on(env) {
+        return None;
+    }
+    let root = env.path("CLAUDE_CONFIG_DIR").or_else(|| {
+        entrypoint(env)?;
+        Some(env.home()?.join(".claude"))
+    });
+    Some(root?.join("channels"))
 }
 
 /// Further directories whose files a result may attach. A relative one is in the workspace.

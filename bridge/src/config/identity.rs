@@ -1,10 +1,10 @@
 //! The agent's own id. An installer may write it after the bridge starts, so it is looked up at each use.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::Env;
 use super::credential::ChannelFiles;
 use super::env_file::{EnvFile, plain};
+use super::{Env, seat};
 use crate::workspace::{Workspace, files};
 
 /// Where the agent's id is to be found.
@@ -19,6 +19,8 @@ pub enum Identity {
         /// The sign-in record.
         auth_record: PathBuf,
     },
+    /// A seat's channel file decides. The sign-in record is its host's.
+    InSeatFile(Option<PathBuf>),
 }
 
 impl Identity {
@@ -30,6 +32,9 @@ impl Identity {
         if pinned || id.is_some() {
             return Self::Fixed(id);
         }
+        if seat::is_on(env) {
+            return Self::InSeatFile(channels.paths().next().cloned());
+        }
         Self::InFiles {
             channel_files: channels.paths().cloned().collect(),
             auth_record: workspace.state.join("auth/ag2space.json"),
@@ -40,16 +45,13 @@ impl Identity {
     pub fn agent_id(&self) -> Option<String> {
         match self {
             Self::Fixed(id) => id.clone(),
+            Self::InSeatFile(path) => id_in(path.as_ref()?),
             Self::InFiles {
                 channel_files,
                 auth_record,
             } => channel_files
                 .iter()
-                .filter_map(|path| EnvFile::read(path).ok()?)
-                .find_map(|file| {
-                    file.get(&["AGENT_MXID", "AGENT_ID", "AG2SPACE_USER_ID"])
-                        .map(|id| plain(id).to_owned())
-                })
+                .find_map(|path| id_in(path))
                 .or_else(|| {
                     let record: serde_json::Value =
                         files::read_json(auth_record, files::SETTINGS_LIMIT).ok()??;
@@ -57,4 +59,10 @@ impl Identity {
                 }),
         }
     }
+}
+
+fn id_in(channel_file: &Path) -> Option<String> {
+    let file = EnvFile::read(channel_file).ok()??;
+    let id = file.get(&["AGENT_MXID", "AGENT_ID", "AG2SPACE_USER_ID"])?;
+    Some(plain(id).to_owned())
 }

@@ -8,10 +8,11 @@ mod env;
 pub mod env_file;
 pub(crate) mod exec;
 mod hook;
-mod host;
+pub(crate) mod host;
 mod identity;
 mod proxy;
 mod review;
+pub(crate) mod seat;
 mod storage;
 mod unsupported;
 mod watching;
@@ -88,6 +89,8 @@ pub struct Settings {
     pub entrypoint: Option<PathBuf>,
     /// This machine's name in the lock record, if it is not the host name.
     pub host_label: Option<String>,
+    /// Where the host's other chat channels keep their settings.
+    pub(crate) channels: Option<PathBuf>,
     /// Where the key for `gateway_binding` is, if not under the account's home.
     pub binding_key: Option<PathBuf>,
     /// Whose clicks on approval cards count, if not those of the owner whom the gateway names.
@@ -140,7 +143,7 @@ impl Settings {
     /// Reads the environment and the files that it names. Origins and warnings are left in `env`.
     pub fn from_env(env: &mut Env) -> Result<Self, ConfigError> {
         let workspace = workspace(env)?;
-        unsupported::check(env, &workspace.instance)?;
+        unsupported::check(env);
         let channels = ChannelFiles::from_env(env);
         let tier_map = channels
             .paths()
@@ -188,6 +191,7 @@ impl Settings {
             attach_roots: host::attach_roots(env, &workspace),
             entrypoint: host::entrypoint(env),
             host_label: host::label(env),
+            channels: host::channels(env),
             binding_key: env.path("REMOTE_BRIDGE_BINDING_KEY"),
             approver: env.text("SPARROW_HA_OWNER"),
             home: env.home(),

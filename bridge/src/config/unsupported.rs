@@ -1,7 +1,6 @@
 //! Settings of the Python bridge that ask for a feature which this one lacks.
 
-use super::{ConfigError, Env};
-use gateway_bridge_core::wire::ids::Instance;
+use super::Env;
 
 /// What a variable's name starts with, and what happens instead.
 const MISSING: [(&str, &str); 8] = [
@@ -39,21 +38,8 @@ const MISSING: [(&str, &str); 8] = [
     ),
 ];
 
-/// Warns of each such setting. A seat is refused, since running on would use the host's credentials.
-pub(super) fn check(env: &mut Env, instance: &Instance) -> Result<(), ConfigError> {
-    let is_seat_name = |name: &str| {
-        name.len() == 32
-            && name
-                .bytes()
-                .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-    };
-    if env.peek("REMOTE_TASK_SEAT").is_some() || instance.name().is_some_and(is_seat_name) {
-        return Err(ConfigError(
-            "seats (REMOTE_TASK_SEAT, or a GATEWAY_INSTANCE of 32 hex digits) are not supported: \
-             run the Python bridge for this one"
-                .to_owned(),
-        ));
-    }
+/// Warns of each such setting.
+pub(super) fn check(env: &mut Env) {
     let warnings: Vec<_> = env
         .names()
         .filter_map(|name| {
@@ -63,7 +49,6 @@ pub(super) fn check(env: &mut Env, instance: &Instance) -> Result<(), ConfigErro
         })
         .collect();
     env.warnings.extend(warnings);
-    Ok(())
 }
 
 /// Whether [`check`] speaks for this name.

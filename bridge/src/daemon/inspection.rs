@@ -10,7 +10,7 @@ use super::publisher::Desk;
 use crate::config::Settings;
 use crate::os::files;
 use crate::workspace::tier_file::TierFile;
-use crate::workspace::undelivered;
+use crate::workspace::{host, undelivered};
 
 pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
     let workspace = &settings.workspace;
@@ -44,6 +44,7 @@ pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
         tier_map_fault: tier_file.fault(&tier_file.look()),
         set_aside,
         under_review: under_review.unwrap_or(0),
+        host: host::read(workspace, settings.channels.as_deref()),
     }
 }
 

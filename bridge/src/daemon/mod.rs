@@ -20,8 +20,8 @@ pub use counters::{Counter, Counters};
 use gateway_bridge_core::bridge::{self, Bridge, Event, Outlook};
 use gateway_bridge_core::link::Memory;
 use gateway_status::Status;
-pub(crate) use refusal::refuse;
 pub use refusal::report_refusal;
+pub(crate) use refusal::{Launch, refuse};
 use tokio::sync::{mpsc, watch};
 
 use self::calls::Calls;
@@ -139,7 +139,11 @@ impl Daemon {
             let notify = settings.notify.as_ref().map(|command| (command, &secrets));
             // The record of an earlier bridge here would call for one restart after another.
             if workspace.status_file().exists() {
-                refuse(workspace, &error.to_string(), notify, clock.now());
+                let launch = Launch {
+                    entrypoint: settings.entrypoint.clone(),
+                    host_label: settings.host_label.clone(),
+                };
+                refuse(workspace, &launch, &error.to_string(), notify, clock.now());
             }
             return Err(error);
         }
@@ -199,10 +203,8 @@ impl Daemon {
         } = self;
         let now = clock.now();
         let timeline = Timeline::starting(now);
-        let mut fixed = publisher::fixed_fields(&settings.workspace, locks.writer_lock(), now);
-        if let (Some(runtime), Some(script)) = (&mut fixed.runtime, &settings.entrypoint) {
-            runtime.entrypoint = Some(script.to_string_lossy().into_owned());
-        }
+        let script = settings.entrypoint.as_deref();
+        let fixed = publisher::fixed_fields(&settings.workspace, script, locks.writer_lock(), now);
         let writer = Writer::of(&serde_json::to_value(&fixed).unwrap_or_default());
         let records = Records::new(settings.clone(), writer.name, last_writer);
         let mut bridge = Bridge::new(

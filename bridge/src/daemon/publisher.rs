@@ -190,7 +190,12 @@ fn log(report: &Report) {
 }
 
 /// The fields that stay the same for as long as a process lives.
-pub fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment) -> Status {
+pub fn fixed_fields(
+    workspace: &Workspace,
+    entrypoint: Option<&Path>,
+    lock: Option<WriterLock>,
+    now: Moment,
+) -> Status {
     let real = |path: &Path| {
         Some(
             path.canonicalize()
@@ -201,6 +206,7 @@ pub fn fixed_fields(workspace: &Workspace, lock: Option<WriterLock>, now: Moment
     };
     let mut runtime = Runtime::default();
     runtime.engine = concat!("remote-gateway-bridge ", env!("CARGO_PKG_VERSION")).to_owned();
+    runtime.entrypoint = entrypoint.map(|script| script.to_string_lossy().into_owned());
     let mut status = Status::default();
     status.schema_version = SCHEMA_VERSION;
     status.pid = Some(std::process::id());

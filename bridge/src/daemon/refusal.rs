@@ -1,5 +1,6 @@
 //! Says that the bridge cannot run until a person acts: in the status file, and by the notify command.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use gateway_bridge_core::bridge::Outlook;
@@ -24,14 +25,22 @@ use crate::workspace::{Workspace, lease};
 /// The process must exit, so what fails this often is left to the next start.
 const NOTIFY_TRIES: u32 = 3;
 
+/// How a host started the process. It is known even when the other settings are refused.
+#[derive(Default)]
+pub(crate) struct Launch {
+    pub entrypoint: Option<PathBuf>,
+    pub host_label: Option<String>,
+}
+
 /// Records that the process refused its settings, unless another bridge owns the status file. Blocks.
 pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
-    refuse(workspace, why, None, now);
+    refuse(workspace, &Launch::default(), why, None, now);
 }
 
 /// The same, and tells a person, unless an earlier start has.
 pub(crate) fn refuse(
     workspace: &Workspace,
+    launch: &Launch,
     why: &str,
     notify: Option<(&Hook, &Secrets)>,
     now: Moment,
@@ -63,7 +72,7 @@ pub(crate) fn refuse(
         cause: report.cause.clone(),
         gap_from: None,
     };
-    let is_ours = record(workspace, &report, &outlook, vec![change], now);
+    let is_ours = record(workspace, launch, &report, &outlook, vec![change], now);
     let (true, Some((command, secrets)), Some(notice)) =
         (is_ours, notify, episodes.next_notice(outlook.watched))
     else {
@@ -81,7 +90,7 @@ pub(crate) fn refuse(
             Ok(()) => {
                 episodes.handle_end(true, outlook.watched);
                 outlook.episodes = episodes.records();
-                record(workspace, &report, &outlook, Vec::new(), now);
+                record(workspace, launch, &report, &outlook, Vec::new(), now);
                 return;
             }
             Err(why) => tracing::warn!("cannot notify (REMOTE_BRIDGE_NOTIFY): {why}"),
@@ -95,15 +104,15 @@ pub(crate) fn refuse(
 /// False if the workspace is another bridge's.
 fn record(
     workspace: &Workspace,
+    launch: &Launch,
     report: &Report,
     outlook: &Outlook,
     changes: Vec<Change>,
     now: Moment,
 ) -> bool {
     let write = |lock| {
-        let mut status = report
-            .clone()
-            .into_status(fixed_fields(workspace, lock, now), now);
+        let fixed = fixed_fields(workspace, launch.entrypoint.as_deref(), lock, now);
+        let mut status = report.clone().into_status(fixed, now);
         // This process has touched no ledger, and the next start must still learn who last kept the workspace.
         status.ledger_version =
             Writer::at(&workspace.status_file()).map_or(Some(0), |last| last.ledger_version);
@@ -115,7 +124,7 @@ fn record(
             &mut Vec::new(),
         );
     };
-    match PollerLocks::of_workspace(workspace, None, now.wall) {
+    match PollerLocks::of_workspace(workspace, launch.host_label.clone(), now.wall) {
         Ok(locks) => {
             write(locks.writer_lock());
             locks.release();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gateway_bridge_core::bridge::{Action, DISK_RETRY, Event, HookStart};
-use gateway_bridge_core::disk::Fault;
+use gateway_bridge_core::disk::{Fault, Look};
 use gateway_bridge_core::retry::Streak;
 use gateway_bridge_core::sends::Subject;
 use gateway_bridge_core::wire::ids::LocalId;
@@ -27,7 +27,7 @@ use crate::ledger::History;
 use crate::os::threads::{Shared, apart, blocking, or_panic};
 use crate::prune;
 use crate::workspace::watch::WatchEvent;
-use crate::workspace::{cards, results};
+use crate::workspace::{cards, host, results};
 
 /// How many files of the history are imported between two lines in the log.
 const PROGRESS_EVERY: usize = 50_000;
@@ -126,6 +126,8 @@ impl Work {
             Action::Look(looks) => self.on_disk(move || Event::Looked {
                 sights: results::look_at(&settings.workspace.results, &looks),
                 agent_id: settings.identity.agent_id(),
+                host: (looks.iter().any(Look::is_at_message))
+                    .then(|| host::read(&settings.workspace, settings.channels.as_deref())),
             }),
             Action::Send(subject, request) => {
                 let (gateway, out_of_time) = (self.gateway.clone(), self.out_of_time.clone());

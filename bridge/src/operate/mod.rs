@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod outbox;
 pub mod roster;
 pub mod service;
+pub(crate) mod shim;
 pub mod standing;
 pub mod tasks;
 pub mod terminal;

@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -22,6 +22,24 @@ pub fn make_directory(directory: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     builder.recursive(true).mode(0o700).create(directory)?;
     files::sync(above)
+}
+
+/// Opens a regular file, unless it is a link, another user's, or open to others.
+pub fn open(path: &Path) -> io::Result<File> {
+    let file = files::open_no_follow(path).map_err(|error| match error.raw_os_error() {
+        Some(libc::ELOOP) => io::Error::other("it is a link"),
+        _ => error,
+    })?;
+    let found = file.metadata()?;
+    if found.uid() != uzers::get_effective_uid() {
+        return Err(io::Error::other("it is another user's"));
+    }
+    match found.mode() & 0o777 {
+        mode if mode & 0o077 != 0 => Err(io::Error::other(format!(
+            "its mode, {mode:o}, opens it to other users"
+        ))),
+        _ => Ok(file),
+    }
 }
 
 /// Replaces a file with one of mode 0600, so that it survives a power cut.

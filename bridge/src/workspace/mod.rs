@@ -7,6 +7,7 @@ pub(crate) mod cards;
 pub(crate) mod downloads;
 pub(crate) mod envelope;
 pub mod history;
+pub(crate) mod host;
 pub mod lease;
 pub(crate) mod lists;
 pub mod locks;

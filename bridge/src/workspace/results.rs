@@ -75,7 +75,7 @@ fn sight(path: &Path, look: &Look) -> io::Result<Sight> {
     ))
 }
 
-fn stamp(found: &Metadata) -> Stamp {
+pub(super) fn stamp(found: &Metadata) -> Stamp {
     let modified = found
         .modified()
         .ok()

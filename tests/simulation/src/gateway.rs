@@ -14,6 +14,7 @@ use gateway_bridge_proof::leases::{AckReply, Leases};
 use gateway_bridge_proof::sandbox::Effect;
 use serde_json::{Value, json};
 
+use crate::host::VOICE_ROOM;
 use crate::world::World;
 
 pub const URL: &str = "https://gateway.example/relay";
@@ -153,6 +154,7 @@ impl World {
 
     pub fn send(&mut self, subject: Subject, request: Request) {
         self.check_heartbeat(&request);
+        self.check_host_message(&request);
         self.check_request(&request, self.gateway.out.len());
         self.gateway.requests += 1;
         let (number, there, back) = (self.gateway.requests, self.delay(), self.delay());
@@ -262,6 +264,7 @@ impl World {
             Request::Agents => Response::Agents(
                 json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": DM}]}),
             ),
+            Request::Members(room) if room == VOICE_ROOM => self.voice_room_members(),
             Request::Members(_) => Response::Members(vec![AGENT.to_owned(), OWNER.to_owned()]),
             Request::Heartbeat { health, .. } => {
                 self.hear_heartbeat(json!(health));

@@ -11,6 +11,7 @@ mod disk;
 mod faults;
 mod gateway;
 mod health;
+mod host;
 mod process;
 mod store;
 mod worker;
@@ -43,6 +44,10 @@ pub enum Defect {
     FinishedTasksForgotten,
     /// After a restart, a task's trust is read back from its file.
     TrustReadFromFiles,
+    /// The host's files are not read before a message is taken.
+    HostIgnored,
+    /// A voice result's room is taken to hold the owner.
+    MembersAssumed,
 }
 
 /// How often each notable thing happened. It shows that a run was rough enough to prove anything.

@@ -226,6 +226,7 @@ impl World {
             Action::Look(looks) => self.on_disk(move |world| Event::Looked {
                 sights: looks.iter().map(|look| world.look(look)).collect(),
                 agent_id: Some(crate::gateway::AGENT.to_owned()),
+                host: world.show_host_with(&looks),
             }),
             Action::Cards(_) => self.on_disk(|_| {
                 Event::Cards(CardReport {
@@ -236,7 +237,12 @@ impl World {
             }),
             Action::Send(subject, request) => self.send(subject, request),
             Action::CheckHealth(patience) => self.run_health_command(patience),
-            Action::Inspect => self.on_disk(|_| Event::Inspected(disk::Inspection::default())),
+            Action::Inspect => self.on_disk(|world| {
+                Event::Inspected(disk::Inspection {
+                    host: world.host.files.clone(),
+                    ..disk::Inspection::default()
+                })
+            }),
             Action::Notify(_) => {
                 let delay = self.between(0, 200);
                 self.while_alive(delay, |world| world.tell(Event::Notified(Ok(()))));

@@ -11,6 +11,7 @@ use crate::disk::Disk;
 use crate::faults::Faults;
 use crate::gateway::Gateway;
 use crate::health::Health;
+use crate::host::Host;
 use crate::process::Process;
 use crate::store::Ledger;
 use crate::worker::Worker;
@@ -35,6 +36,7 @@ pub struct World {
     pub gateway: Gateway,
     pub worker: Worker,
     pub health: Health,
+    pub host: Host,
     pub process: Process,
     pub faults: Faults,
     pub checks: Checks,
@@ -55,6 +57,7 @@ impl World {
             gateway: Gateway::new(&mut random),
             worker: Worker::default(),
             health: Health::new(&mut random),
+            host: Host::default(),
             process: Process::new(&mut random),
             faults: Faults::new(&mut random),
             checks: Checks::default(),
@@ -69,6 +72,7 @@ impl World {
         let span = self.between(2_000, 90_000);
         self.plan_work(span);
         self.plan_faults(span);
+        self.plan_host(span);
         self.start_bridge();
         self.run_until(span);
         self.end_faults();
@@ -83,6 +87,7 @@ impl World {
         // Whatever would be done twice has now had the chance.
         self.run_until(self.awake + Duration::from_secs(3));
         self.check_the_end();
+        self.check_host_messages();
         self.tally
     }
 

@@ -19,6 +19,10 @@ fn every_promise_holds_under_every_kind_of_fault() {
         "resends",
         "tasks asked again",
         "lost ledgers",
+        "messages left",
+        "left messages sent",
+        "voice results held",
+        "voice results sent",
     ];
     assert!(
         faults.iter().all(|fault| tally.get(fault) > Some(&10)),
@@ -41,6 +45,8 @@ fn each_fault_that_is_put_back_is_found() {
         (Defect::MessagesNotRecorded, "posted twice"),
         (Defect::FinishedTasksForgotten, "given to the agent twice"),
         (Defect::TrustReadFromFiles, "trust does not allow"),
+        (Defect::HostIgnored, "another bridge's"),
+        (Defect::MembersAssumed, "the owner was not seen"),
     ] {
         let options = Options {
             defect: Some(defect),

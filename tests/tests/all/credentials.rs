@@ -93,8 +93,6 @@ async fn a_bad_setting_exits_1_and_is_named() {
         ("REMOTE_AUTH_RECHECK_INTERVAL", "NaN"),
         ("REMOTE_BRIDGE_MAX_REQUESTS", "1"),
         ("GATEWAY_INSTANCE", "a/b"),
-        ("GATEWAY_INSTANCE", "0123456789abcdef0123456789abcdef"),
-        ("REMOTE_TASK_SEAT", "1"),
         ("REMOTE_TASK_ON_TASK", "wake 'unclosed"),
         ("REMOTE_TASK_URL", "gateway.invalid/relay"),
         ("REMOTE_TASK_URL", "http://127.0.0.1:1/relay%7Cmade-up"),

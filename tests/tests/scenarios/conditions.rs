@@ -190,6 +190,32 @@ async fn a_message_with_no_room_to_go_to() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_message_that_is_another_lanes_is_no_trouble_until_it_becomes_ours() {
+    let mut scenario = with_a_task(&[("AGENT_MXID", AGENT)]).await;
+    let lanes = json!({"schema_version": 1, "connections": [{"instance": "dev", "primary": true}]});
+    scenario
+        .site
+        .write("state/connections.json", lanes.to_string());
+    scenario.site.write("results/proactive-1.txt", "news");
+    after(&mut scenario, 120, &[]).await;
+    fs::remove_file(scenario.site.path("state/connections.json")).unwrap();
+    after(&mut scenario, 90, &["no_owner_room"]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_voice_result_that_stays_held() {
+    const FILE: &str = "results/proactive-result-1.to-ag2space.txt";
+    let mut scenario = with_a_task(&[]).await;
+    scenario
+        .site
+        .write(FILE, "[channel: !room:example.org]\nprivate words");
+    after(&mut scenario, 30, &[]).await;
+    after(&mut scenario, 60, &["voice_result_held"]).await;
+    fs::remove_file(scenario.site.path(FILE)).unwrap();
+    after(&mut scenario, 30, &[]).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_hook_that_cannot_be_started() {
     let mut scenario = with_a_task(&[("REMOTE_TASK_ON_TASK", "/no/such/program")]).await;
     after(&mut scenario, 2, &["hook_failing"]).await;

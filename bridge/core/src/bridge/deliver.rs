@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::files::{File, Kind, Stage};
-use super::plan::{Next, Purpose, Try};
+use super::plan::{Audience, Next, Purpose, Try};
 use super::{Bridge, Life, News};
 use crate::disk::{FileMove, MessageRecord, PutAway, Stamp, Step};
 use crate::retry::Ladder;
@@ -28,8 +28,8 @@ impl Bridge {
             return;
         };
         let subject = Subject::File(id);
-        let next = self.plan(file, stamp, text);
-        self.owner.forget(&Subject::File(id));
+        let next = self.plan(file, stamp, text, now);
+        self.end_waits(id);
         match next {
             Next::Try(next) => {
                 self.note_destination(id, &next);
@@ -56,6 +56,7 @@ impl Bridge {
             Next::AwaitHolder => self.await_holder(id, now),
             Next::AskAgain(flaw) => self.ask_again(id, flaw, now),
             Next::Later => self.look_later(id, A_MOMENT, now),
+            Next::AnothersForNow => self.leave_for_now(id, stamp.modified, now),
             Next::AnotherBridges => self.leave_to_another(id, now),
         }
     }
@@ -89,7 +90,11 @@ impl Bridge {
     }
 
     fn launch(&mut self, id: FileId, next: Box<Try>, now: Moment) {
-        if next.is_for_owner
+        if next.audience == Audience::WithOwner && !self.may_post_voice_result(id, &next.send, now)
+        {
+            return;
+        }
+        if next.audience == Audience::OwnerAlone
             && !self
                 .owner
                 .vouches_for(next.send.room.as_deref(), now.steady)
@@ -391,8 +396,14 @@ impl Bridge {
     /// Stops following a file.
     pub(super) fn drop_file(&mut self, id: FileId) -> Option<File> {
         self.sends.remove(&Subject::File(id));
-        self.owner.forget(&Subject::File(id));
+        self.end_waits(id);
         self.files.remove(id)
+    }
+
+    /// Has a file wait no longer for a check of its room.
+    pub(super) fn end_waits(&mut self, id: FileId) {
+        self.owner.forget(&Subject::File(id));
+        self.voice_results.forget(id);
     }
 
     /// Ends a file, and has those told who wait for it in vain.

@@ -7,6 +7,7 @@ use crate::disk::{
     Survey,
 };
 use crate::episodes::Notice;
+use crate::host::Host;
 use crate::link;
 use crate::sends::Subject;
 use crate::tasks::Exit;
@@ -41,6 +42,8 @@ pub enum Event {
         sights: Vec<Sight>,
         /// The agent's id.
         agent_id: Option<String>,
+        /// What the host's files say, if one of the files is a message.
+        host: Option<Host>,
     },
     /// Something happened in the directory of approval cards.
     CardsTouched,

@@ -18,6 +18,7 @@ mod holds;
 mod hooks;
 mod intake;
 mod leases;
+mod leaving;
 mod news;
 mod notices;
 mod noticing;
@@ -29,6 +30,7 @@ mod reviews;
 mod sharing;
 mod strays;
 mod upkeep;
+mod voice_results;
 mod watch;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -46,6 +48,7 @@ use self::holds::Holds;
 pub use self::hooks::{HookStart, Stderr};
 use self::intake::Intake;
 use self::leases::LeaseRequest;
+use self::leaving::Leaving;
 pub use self::news::{Level, News};
 use self::noticing::Scans;
 use self::owner::Owner;
@@ -54,6 +57,7 @@ use self::reviews::Reviews;
 use self::sharing::Sharing;
 use self::strays::Questions;
 use self::upkeep::Upkeep;
+use self::voice_results::VoiceResults;
 pub use self::watch::Outlook;
 use self::watch::Watch;
 use crate::conditions::{Code, Conditions};
@@ -127,6 +131,8 @@ pub struct Bridge {
     holds: Holds,
     files: Files,
     scans: Scans,
+    leaving: Leaving,
+    voice_results: VoiceResults,
     questions: Questions,
     backlog: Backlog,
     health: Health,
@@ -194,6 +200,8 @@ impl Bridge {
             holds: Holds::default(),
             files: Files::default(),
             scans: Scans::default(),
+            leaving: Leaving::default(),
+            voice_results: VoiceResults::default(),
             questions: Questions::default(),
             backlog: Backlog::default(),
             health: Health::default(),
@@ -247,7 +255,14 @@ impl Bridge {
             // Whoever removed the directory may be about to make it again.
             Event::WatchEnded => self.scans.hasten(now.steady + noticing::SCAN),
             Event::Scanned(outcome) => self.handle_listing(outcome, now),
-            Event::Looked { sights, agent_id } => {
+            Event::Looked {
+                sights,
+                agent_id,
+                host,
+            } => {
+                if let Some(host) = host {
+                    self.leaving.host = host;
+                }
                 self.agent_id = agent_id;
                 self.handle_sights(sights, now);
             }
@@ -439,6 +454,7 @@ impl Bridge {
             Subject::Card(id) => self.start_card(id, now),
             Subject::CardNotice => self.start_card_notice(now),
             Subject::Owner => self.request(subject, self.owner.next_request()),
+            Subject::Members(room) => self.start_members_check(room, now),
             Subject::Heartbeat => self.start_heartbeat(now),
         }
     }
@@ -473,6 +489,7 @@ impl Bridge {
             Subject::Card(id) => self.handle_card_reply(id, outcome, now),
             Subject::CardNotice => self.handle_card_notice_reply(outcome, now),
             Subject::Owner => self.handle_owner_reply(outcome, now),
+            Subject::Members(room) => self.handle_members(room, outcome, now),
             Subject::Heartbeat => self.handle_heartbeat(outcome, now),
         }
         if !self.sends.is_failing() {

@@ -208,6 +208,8 @@ impl Bridge {
             .sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         let names: BTreeSet<_> = listing.names.iter().collect();
         self.look_for_removed_messages(&names, now);
+        self.look_for_removed_voice_results(&names, now);
+        self.leaving.forget_unless_listed(&names);
         self.scans
             .passed_over
             .retain(|name, _| names.contains(name));
@@ -311,7 +313,7 @@ impl Bridge {
     /// Takes a file out of the scheduler until another look.
     pub(super) fn look_later(&mut self, id: FileId, wait: Duration, now: Moment) {
         self.sends.remove(&Subject::File(id));
-        self.owner.forget(&Subject::File(id));
+        self.end_waits(id);
         let is_touched = self.files.get(id).is_some_and(|file| file.is_touched);
         self.files.look_at(
             id,
@@ -378,11 +380,9 @@ impl Bridge {
     /// Sets aside a file that cannot be sent whatever it says.
     fn refuse(&mut self, id: FileId, stamp: Stamp, reason: Reason, now: Moment) {
         self.handle_whole(id, stamp, now);
-        match self.files.get(id).map(|file| &file.kind) {
-            Some(Kind::Message { stem, .. })
-                if !proactive::is_for_our_owner(stem, &self.settings.instance) =>
-            {
-                self.leave_to_another(id, now)
+        match self.files.get(id) {
+            Some(file) if self.is_anothers(file, stamp.modified, now) => {
+                self.leave_for_now(id, stamp.modified, now)
             }
             _ => self.end_file(id, Ending::SetAside(reason), None, now),
         }

@@ -11,6 +11,7 @@ use crate::tasks::{
 use crate::text::answer::{self, Plan};
 use crate::text::markers::{Skip, Text};
 use crate::text::proactive::{self, NoteKind, Route, TEXT_LIMIT};
+use crate::time::Moment;
 use crate::wire::ids::LocalId;
 use crate::wire::request::{Outcome, Request};
 
@@ -33,6 +34,8 @@ pub(super) enum Next {
     AskAgain(Flaw),
     /// It depends on something that will be settled in a moment.
     Later,
+    /// It names no room, and the host gives such messages to another lane or channel.
+    AnothersForNow,
     AnotherBridges,
 }
 
@@ -42,8 +45,16 @@ pub(super) struct Try {
     pub send: Send,
     pub request: Request,
     pub purpose: Purpose,
-    /// Its room must still be private.
-    pub is_for_owner: bool,
+    pub audience: Audience,
+}
+
+/// Who must be seen to be in a request's room before it goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Audience {
+    Anyone,
+    OwnerAlone,
+    /// The agent and the owner, and perhaps others.
+    WithOwner,
 }
 
 /// What a request is for, and so what its reply means.
@@ -75,7 +86,7 @@ enum Way<'a> {
 }
 
 impl Bridge {
-    pub(super) fn plan(&self, file: &File, stamp: Stamp, content: String) -> Next {
+    pub(super) fn plan(&self, file: &File, stamp: Stamp, content: String, now: Moment) -> Next {
         match &file.kind {
             Kind::Second(_) => Next::End(Ending::SetAside(Reason::Second)),
             Kind::Message { stem, record } => {
@@ -83,7 +94,14 @@ impl Bridge {
                     .as_ref()
                     .map(|record| record.attempts.clone())
                     .unwrap_or_default();
-                self.plan_message(stem, &attempts, stamp, &content)
+                match proactive::route(stem, &content, self.agent_id.as_deref()) {
+                    Route::Owner(_) | Route::Nowhere
+                        if self.is_anothers(file, stamp.modified, now) =>
+                    {
+                        Next::AnothersForNow
+                    }
+                    route => self.plan_message(stem, route, &attempts, stamp),
+                }
             }
             Kind::Answer(id, claim) => match self.tasks.get(id.as_str()) {
                 Some(
@@ -97,24 +115,23 @@ impl Bridge {
         }
     }
 
-    fn plan_message(&self, stem: &str, attempts: &Attempts, stamp: Stamp, content: &str) -> Next {
+    fn plan_message(&self, stem: &str, route: Route, attempts: &Attempts, stamp: Stamp) -> Next {
         // Until the ledger knows that a note was left, a restart would leave it again.
         let task = proactive::task_of_note(stem).and_then(|id| self.tasks.latest(id));
         if task.is_some_and(|task| task.chores.note.is_some() || !self.tasks.is_saved(&task.id)) {
             return Next::Later;
         }
-        let (room, text) = match proactive::route(
-            stem,
-            content,
-            &self.settings.instance,
-            self.agent_id.as_deref(),
-        ) {
+        let (room, text) = match route {
             Route::AnotherBridges => return Next::AnotherBridges,
             Route::Nowhere => return Next::End(Ending::Closed(End::Silenced)),
             Route::Room(room, text) => (Some(room), text),
             Route::Owner(text) => (None, text),
         };
-        let is_for_owner = room.is_none();
+        let audience = match room {
+            None => Audience::OwnerAlone,
+            Some(_) if proactive::is_voice_result(stem) => Audience::WithOwner,
+            Some(_) => Audience::Anyone,
+        };
         let room = room.as_deref().or(self.owner.dm());
         let way = Way::Message {
             stem,
@@ -122,10 +139,7 @@ impl Bridge {
         };
         match plan_post(&text, room, way, attempts, stamp) {
             Next::Try(next) if room.is_none() => Next::AwaitOwner(next.send),
-            Next::Try(next) => Next::Try(Box::new(Try {
-                is_for_owner,
-                ..*next
-            })),
+            Next::Try(next) => Next::Try(Box::new(Try { audience, ..*next })),
             other => other,
         }
     }
@@ -376,6 +390,6 @@ fn attempt(send: Send, request: Request, purpose: Purpose) -> Next {
         send,
         request,
         purpose,
-        is_for_owner: false,
+        audience: Audience::Anyone,
     }))
 }

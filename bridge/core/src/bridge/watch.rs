@@ -417,6 +417,7 @@ impl Bridge {
         if found.unusable.is_some() {
             self.watch.inspect_by(now.steady + DISK_RETRY);
         }
+        self.take_up_left_messages(&found.host, now);
         self.find(Code::Directory, found.unusable, now);
         self.find(Code::StatusFile, found.status_fault, now);
         self.find(Code::TierMap, found.tier_map_fault, now);

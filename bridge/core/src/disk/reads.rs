@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{MessageRecord, Stamp, Upgrade};
+use crate::host::Host;
 use crate::tasks::{Decision, Import, Task, TaskFiles};
 use crate::text::tier_map::Caps;
 use crate::wire::ids::LocalId;
@@ -100,6 +101,8 @@ pub struct Inspection {
     pub set_aside: Option<usize>,
     /// How many of those the owner is being asked about.
     pub under_review: usize,
+    /// What the host's files say.
+    pub host: Host,
 }
 
 /// Where a task's file is.

@@ -74,6 +74,11 @@ pub struct Look {
 }
 
 impl Look {
+    /// Whether it is at a message, whose fate may depend on the host's files.
+    pub fn is_at_message(&self) -> bool {
+        crate::text::proactive::is_message(&self.name)
+    }
+
     /// Whether it is read at once even if the system cannot say who has it open.
     pub fn is_known_whole(&self, stamp: Stamp) -> bool {
         self.finished == Some(stamp) || self.activity == Activity::Renamed

@@ -56,7 +56,11 @@ impl Report {
 
 /// One reader takes any `error` that matches `\b(401|403)\b|auth` for a rejected token. A path or a CDN's status can.
 fn unlike_a_rejection(error: &str) -> String {
-    let mut line = error.replace("auth", "a*th");
+    let mut line = error.to_owned();
+    // In any case, should the reader ignore that.
+    for (at, _) in error.to_ascii_lowercase().match_indices("auth") {
+        line.replace_range(at + 1..at + 2, "*");
+    }
     for status in ["401", "403"] {
         let is_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
         let found: Vec<_> = line.rmatch_indices(status).map(|(at, _)| at).collect();

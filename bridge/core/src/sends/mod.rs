@@ -46,6 +46,8 @@ pub enum Subject {
     CardNotice,
     /// The check of who the owner is, and which room is private with them.
     Owner,
+    /// The check of who is in the room that a voice result names.
+    Members(String),
     /// The heartbeat.
     Heartbeat,
 }
@@ -345,7 +347,10 @@ impl Sends {
         match self.entries.get(subject) {
             Some(entry)
                 if entry.was_rejected
-                    || matches!(subject, Subject::Attachment(..) | Subject::Owner) =>
+                    || matches!(
+                        subject,
+                        Subject::Attachment(..) | Subject::Owner | Subject::Members(_)
+                    ) =>
             {
                 OnAuthError::FailRequest
             }

@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::markers::{Answer, Text};
 use crate::tasks::Note;
-use crate::wire::ids::{Instance, LocalId};
+use crate::wire::ids::LocalId;
 use crate::wire::request::RoomMessage;
 
 /// The longest message, in bytes.
@@ -67,7 +67,7 @@ pub fn is_message(name: &str) -> bool {
     let Some(stem) = name.strip_suffix(".txt") else {
         return false;
     };
-    let for_another_channel = stem.contains(".to-") && !stem.ends_with(FOR_GATEWAY);
+    let for_another_channel = stem.contains(".to-") && !is_for_gateway(stem);
     stem.starts_with("proactive-") && !stem.starts_with("proactive-about-") && !for_another_channel
 }
 
@@ -91,23 +91,19 @@ pub fn task_of_note(stem: &str) -> Option<&str> {
         .find_map(|kind| stem.strip_prefix(kind.prefix())?.strip_suffix(FOR_GATEWAY))
 }
 
-/// Whether this instance takes the message if it names no room.
-pub(crate) fn is_for_our_owner(stem: &str, instance: &Instance) -> bool {
-    task_of_note(stem).map_or(instance.name().is_none(), |id| {
-        instance.parse_local(id).is_some()
-    })
+/// Whether its name says that it is for no other kind of channel.
+pub(crate) fn is_for_gateway(stem: &str) -> bool {
+    stem.ends_with(FOR_GATEWAY)
 }
 
-pub(crate) fn route(stem: &str, content: &str, instance: &Instance, agent: Option<&str>) -> Route {
-    let if_ours = |route| {
-        if is_for_our_owner(stem, instance) {
-            route
-        } else {
-            Route::AnotherBridges
-        }
-    };
+/// Whether the host's voice agent wrote it.
+pub(crate) fn is_voice_result(stem: &str) -> bool {
+    stem.starts_with("proactive-result-") && is_for_gateway(stem)
+}
+
+pub(crate) fn route(stem: &str, content: &str, agent: Option<&str>) -> Route {
     let Answer::Text(mut text) = Answer::parse(content) else {
-        return if_ours(Route::Nowhere);
+        return Route::Nowhere;
     };
     if task_of_note(stem).is_some() {
         // A stranger's task shaped this text, so it chooses no room and attaches nothing.
@@ -119,7 +115,7 @@ pub(crate) fn route(stem: &str, content: &str, instance: &Instance, agent: Optio
         };
     }
     let Some(room) = text.redirect.clone() else {
-        return if_ours(Route::Owner(text));
+        return Route::Owner(text);
     };
     match (
         server(&room).filter(|_| room.starts_with('!')),

@@ -4,6 +4,7 @@ mod commands;
 mod local;
 mod network;
 mod notify;
+mod shims;
 
 use secrecy::ExposeSecret;
 use serde::Serialize;
@@ -109,6 +110,7 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
         ),
     }
     if scope == Scope::All {
+        checks.extend(shims::checks(&mut env, workspace.as_ref()));
         checks.push(
             standing
                 .as_ref()

@@ -33,9 +33,11 @@ mod again;
 mod cards;
 mod changeover;
 mod health;
+mod host;
 mod owner;
 mod review;
 mod rooms;
+mod seats;
 
 /// Where the Python bridge keeps its key, and so where ours must for a change-over.
 const BINDING_KEY: &str = ".config/ag2-sparrow/binding.key";

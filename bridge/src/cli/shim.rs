@@ -1,10 +1,11 @@
 //! `shim`: the Python scripts that take the place of sutando's own.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+
+use crate::operate::shim::Shim;
 
 const EXAMPLES: &str = "\
 Examples, in sutando's repository:
@@ -17,18 +18,10 @@ Examples, in sutando's repository:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Which script
-    script: Script,
+    script: Shim,
     /// The program that it runs [default: this one, or the input-watch beside it]
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Script {
-    /// For src/remote-gateway-bridge.py
-    Bridge,
-    /// For src/core-input-watch.py
-    Watch,
 }
 
 pub fn run(args: Args) -> ExitCode {
@@ -39,19 +32,13 @@ fn script(args: Args) -> anyhow::Result<String> {
     let this = || std::env::current_exe().context("cannot find this program: give --binary");
     let binary = match (args.binary, args.script) {
         (Some(chosen), _) => std::path::absolute(chosen)?,
-        (None, Script::Bridge) => this()?,
-        (None, Script::Watch) => this()?.with_file_name("input-watch"),
+        (None, Shim::Bridge) => this()?,
+        (None, Shim::Watch) => this()?.with_file_name("input-watch"),
     };
     ensure!(
         binary.is_file(),
         "there is no program at {}: install it, or give its path with --binary",
         binary.display()
     );
-    let template = match args.script {
-        Script::Bridge => include_str!("bridge.py"),
-        Script::Watch => include_str!("watch.py"),
-    };
-    // Each of these escapes means the same in a Python bytes literal.
-    let escaped = binary.as_os_str().as_bytes().escape_ascii().to_string();
-    Ok(template.replace("@BINARY@", &escaped))
+    Ok(args.script.text(&binary))
 }
