@@ -45,7 +45,8 @@ impl World {
             self.host.files.primary_lane = Instance::named("other").expect("a name");
         } else {
             self.host.files.last_active = Some("telegram".to_owned());
-            self.host.files.installed = vec![("telegram", None)];
+            // Its bridge lives, however long the machine sleeps.
+            self.host.files.installed = vec![("telegram", Some(u64::MAX))];
         }
         self.host.is_owner_away = self.random.bool();
         for (name, first_line) in [
