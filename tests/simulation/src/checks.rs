@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gateway_bridge_core::tasks::{End, Phase, Reason, Task};
+use gateway_bridge_core::tasks::{End, Phase, Reason};
 use gateway_bridge_core::text::proactive;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
@@ -13,7 +13,7 @@ use gateway_classifier::gateway::{Action, Record, Verdict, classify};
 use gateway_status::{ALIVE_WINDOW_S, State};
 
 use crate::disk::{Dir, Inode};
-use crate::gateway::DM;
+use crate::rooms::is_dm;
 use crate::store::staged_name;
 use crate::worker::Kind;
 use crate::world::World;
@@ -189,6 +189,7 @@ impl World {
             tier <= self.worker.tasks[id].tier,
             "{id} has more trust than it came with"
         );
+        self.check_is_for_agent(id, tier);
         let is_first = self
             .checks
             .published
@@ -224,7 +225,7 @@ impl World {
             .and_then(|rest| rest.strip_suffix('>'))
         {
             let is_private = match self.worker.tasks[id].kind {
-                Kind::Mention => room != DM,
+                Kind::Mention => !is_dm(&room),
                 Kind::Leaking => {
                     self.checks
                         .published
@@ -328,16 +329,11 @@ impl World {
                     }
                 )
         };
-        let awaits_owner = |task: &Task| {
-            task.review.as_ref().is_some_and(|r| r.question.is_some())
-                && task.chores == Default::default()
-                && !task.lease.owes_close
-        };
         let unsettled = self
             .ledger
             .tasks
             .values()
-            .find(|task| !task.is_settled() && !is_orphan(&task.phase) && !awaits_owner(task));
+            .find(|task| !task.is_settled() && !is_orphan(&task.phase));
         let is_lost = |name: &&str| self.faults.may_lose_ledger && !name.starts_with("proactive-");
         let waiting = self.disk.names(Dir::Results).find(|name| !is_lost(name));
         // The sync of a refused answer failed, and the power went next. There is nothing to send again.
@@ -363,6 +359,8 @@ impl World {
             .then(|| "the link never recovered".to_owned()),
             unsettled.map(|task| format!("{} never ended: {task:?}", task.id)),
             self.unheard_health(),
+            self.unfinished_cards(),
+            self.stale_file(),
             waiting.map(|name| format!("{name} was never sent")),
             self.refused_answers()
                 .pop()
@@ -391,6 +389,7 @@ impl World {
         if self.faults.may_lose_ledger {
             return;
         }
+        self.check_clicks();
         for (id, job) in &self.worker.tasks {
             // It was answered in the moment between its rename and the sync, and then a power cut undid the rename.
             if !self.ledger.tasks.contains_key(id.as_str())
@@ -404,7 +403,9 @@ impl World {
             }
             let (task, tag) = (&self.ledger.tasks[id.as_str()], format!("<answer {id}>"));
             assert!(self.queued_name(id).is_none(), "{id} was left in the queue");
-            if job.is_ack_first && task.phase == Phase::Closed(End::Withdrawn) {
+            if job.is_ack_first && task.phase == Phase::Closed(End::Withdrawn)
+                || self.consumed(id).is_some()
+            {
                 continue;
             }
             let (_, tier) = self
@@ -415,8 +416,10 @@ impl World {
             if job.kind == Kind::Deduped {
                 self.check_claim(id, job);
             }
-            let is_withheld =
-                *tier < Tier::Owner && matches!(job.kind, Kind::Leaking | Kind::WithFile);
+            if *tier < Tier::Owner && matches!(job.kind, Kind::Leaking | Kind::WithFile) {
+                self.check_review(task);
+                continue;
+            }
             let is_kept = self.file_with(Dir::Undelivered, &tag).is_some()
                 || self.checks.lost_with_the_power.contains(id);
             let is_in_doubt = matches!(task.phase, Phase::SetAside(Reason::PerhapsPosted(_)))
@@ -428,7 +431,6 @@ impl World {
                         .any(|name| name.contains(&format!("{id}.")));
             let is_right = match job.kind {
                 Kind::Silent | Kind::Deduped => matches!(task.phase, Phase::Closed(_)),
-                _ if is_withheld => is_kept,
                 Kind::Mention => self.was_posted(&tag) || is_in_doubt,
                 _ => {
                     self.was_posted(&tag)

@@ -155,6 +155,7 @@ impl World {
     pub fn send(&mut self, subject: Subject, request: Request) {
         self.check_heartbeat(&request);
         self.check_host_message(&request);
+        self.check_privacy(&request);
         self.check_request(&request, self.gateway.out.len());
         self.gateway.requests += 1;
         let (number, there, back) = (self.gateway.requests, self.delay(), self.delay());
@@ -172,18 +173,22 @@ impl World {
                 }
                 Some(failure) => Err(failure),
                 None => {
-                    let response = world.respond(&request);
+                    let response = world.respond(number, &request);
                     world.lose_now_and_then(response)
                 }
             };
             let delay = if outcome == Err(Failure::Timeout) {
                 REQUEST_DEADLINE
+            } else if matches!(outcome, Ok(Response::Upgraded(..))) {
+                // Slow enough, at times, for the next message to set out.
+                world.between(0, 5000)
             } else {
                 back
             };
             world.after(delay, move |world| {
                 if let Some(subject) = world.gateway.out.remove(&number) {
                     world.note_reply(&request, &outcome);
+                    world.note_members(&request, &outcome);
                     world.tell(Event::Replied(subject, outcome));
                 }
             });
@@ -199,7 +204,7 @@ impl World {
         }
     }
 
-    fn respond(&mut self, request: &Request) -> Result<Response, Failure> {
+    fn respond(&mut self, number: u64, request: &Request) -> Result<Response, Failure> {
         let now = self.gateway_time();
         Ok(match request {
             Request::Ack { id, lease } => {
@@ -233,15 +238,8 @@ impl World {
                     .for_each(|body| self.post_in_room(self.worker.room_of(id), body));
                 Response::Accepted
             }
-            Request::Message(message) => {
-                if message.dedupe_key.starts_with("withheld-review:") {
-                    assert_eq!(message.room, DM, "a review went outside the owner's DM");
-                } else {
-                    self.post_in_room(message.room.clone(), &message.body);
-                }
-                Response::Posted(format!("${}", self.gateway.requests))
-            }
-            Request::Edit(..) => Response::Accepted,
+            Request::Message(message) => self.hear_message(number, message),
+            Request::Edit(event, message) => self.hear_edit(number, event, message),
             Request::Upload { room, path } => {
                 self.post_in_room(room.clone(), path);
                 Response::Accepted
@@ -261,11 +259,9 @@ impl World {
                 path: "/media/file".into(),
                 size: 1,
             },
-            Request::Agents => Response::Agents(
-                json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": DM}]}),
-            ),
+            Request::Agents => self.rooms.agents(),
             Request::Members(room) if room == VOICE_ROOM => self.voice_room_members(),
-            Request::Members(_) => Response::Members(vec![AGENT.to_owned(), OWNER.to_owned()]),
+            Request::Members(room) => self.rooms.members(room),
             Request::Heartbeat { health, .. } => {
                 self.hear_heartbeat(json!(health));
                 Response::Accepted

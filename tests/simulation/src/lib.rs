@@ -6,13 +6,18 @@
 //! While faults come, what must never happen is checked at each step. Then they stop, and everything must finish.
 
 mod again;
+mod cards;
 mod checks;
+mod control;
 mod disk;
 mod faults;
 mod gateway;
 mod health;
 mod host;
 mod process;
+mod reviews;
+mod rooms;
+mod shared;
 mod store;
 mod worker;
 mod world;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use gateway_bridge_core::bridge::{Action, Bridge, Event, HookStart, Settings};
-use gateway_bridge_core::cards::CardReport;
 use gateway_bridge_core::disk::{self, Activity};
 use gateway_bridge_core::link::{self, Call, Memory, Policy};
 use gateway_bridge_core::time::Instant;
@@ -228,13 +227,9 @@ impl World {
                 agent_id: Some(crate::gateway::AGENT.to_owned()),
                 host: world.show_host_with(&looks),
             }),
-            Action::Cards(_) => self.on_disk(|_| {
-                Event::Cards(CardReport {
-                    outcomes: Vec::new(),
-                    cards: Ok(Vec::new()),
-                    is_watched: true,
-                })
-            }),
+            Action::Cards(changes) => {
+                self.on_disk(move |world| Event::Cards(world.change_and_read_cards(&changes)))
+            }
             Action::Send(subject, request) => self.send(subject, request),
             Action::CheckHealth(patience) => self.run_health_command(patience),
             Action::Inspect => self.on_disk(|world| {

@@ -23,7 +23,7 @@ use crate::world::World;
 #[derive(Default)]
 pub struct Ledger {
     pub tasks: BTreeMap<LocalId, Task>,
-    texts: BTreeMap<LocalId, String>,
+    pub texts: BTreeMap<LocalId, String>,
     pub messages: BTreeMap<String, MessageRecord>,
     /// False until its first commit, and so until it has had the workspace's files imported.
     is_written: bool,
@@ -72,7 +72,7 @@ impl World {
                 .map(str::to_owned)
                 .collect(),
             agent_id: Some(AGENT.to_owned()),
-            upgrade: None,
+            upgrade: self.shared.upgrade.clone(),
         }
     }
 
@@ -101,11 +101,15 @@ impl World {
             });
         Import {
             listed: listed.collect(),
-            ..Import::default()
+            ..self.import_shared()
         }
     }
 
-    pub fn look_up(&self, Lookup(ids, _): &Lookup) -> Findings {
+    pub fn look_up(&self, Lookup(ids, reviews): &Lookup) -> Findings {
+        let is_named = |task: &&Task| {
+            let mut names = task.review.iter().flat_map(|review| review.names());
+            names.any(|name| reviews.iter().any(|asked| asked == name))
+        };
         let known = |id: &LocalId| {
             let is_forgotten = |task: &&Task| {
                 self.options.defect == Some(Defect::FinishedTasksForgotten) && task.is_settled()
@@ -126,7 +130,7 @@ impl World {
                     ..TaskFiles::default()
                 };
             }
-            let is_resend_asked = self.disk.inode(Dir::Resends, id.as_str()).is_some();
+            let is_resend_asked = self.is_resend_asked(id);
             let source = task.as_ref().and_then(Task::source_file);
             let source = source.and_then(|source| match source {
                 SourceFile::OfTask(first) => self.task_file(first),
@@ -137,13 +141,19 @@ impl World {
                 text: self.ledger.texts.get(id).cloned(),
                 files,
                 is_resend_asked,
-                decision: None,
+                decision: self.requested_decision(id),
             }
         };
         Findings {
             known: ids.iter().map(known).collect(),
             agent_id: Some(AGENT.to_owned()),
-            reviewed: Vec::new(),
+            reviewed: self
+                .ledger
+                .tasks
+                .values()
+                .filter(is_named)
+                .cloned()
+                .collect(),
             local_time: "now".to_owned(),
             caps: Caps {
                 reading: Reading::NoMap,
@@ -152,6 +162,12 @@ impl World {
                 owner: None,
             },
         }
+    }
+
+    /// A request that is not empty is a decision on a review.
+    fn is_resend_asked(&self, id: &LocalId) -> bool {
+        let request = self.disk.file(Dir::Resends, id.as_str());
+        request.is_some_and(|file| file.text.is_empty())
     }
 
     pub fn queued_name(&self, id: &str) -> Option<&str> {
@@ -204,9 +220,14 @@ impl World {
                 .disk
                 .names(Dir::Resends)
                 .filter_map(local_id)
-                .filter(is_in_place)
+                .filter(|id| is_in_place(id) && self.is_resend_asked(id))
                 .collect(),
-            decisions: Vec::new(),
+            decisions: self
+                .disk
+                .names(Dir::Resends)
+                .filter_map(local_id)
+                .filter(|id| !self.is_resend_asked(id))
+                .collect(),
             is_watched: self.process.can_watch,
             presence: roll_call
                 .into_iter()
@@ -300,7 +321,7 @@ impl World {
                     .disk
                     .rename((Dir::Results, claimed), (Dir::Results, name))
             }
-            Step::Share(..) => self.faults.use_space()?,
+            Step::Share(_, content) => self.share(content)?,
             Step::PutAway(files) => self.put_away(files)?,
         }
         Ok(())
@@ -330,6 +351,10 @@ impl World {
 
     fn commit(&mut self, changes: &Changes) -> Result<(), Fault> {
         self.faults.use_space()?;
+        for task in &changes.tasks {
+            self.check_consumption(task);
+            self.check_decision(task);
+        }
         let ledger = &mut self.ledger;
         ledger.is_written = true;
         for id in &changes.withdrawn {
@@ -410,10 +435,7 @@ impl World {
                     .disk
                     .rename((Dir::Results, name), (Dir::ResultArchive, &new_name))
             }
-            Ending::SetAside(_)
-                if task
-                    .as_ref()
-                    .is_some_and(|id| self.disk.inode(Dir::Resends, id.as_str()).is_some()) => {}
+            Ending::SetAside(_) if task.as_ref().is_some_and(|id| self.is_resend_asked(id)) => {}
             Ending::SetAside(_) => {
                 self.disk.sync_file(Dir::Results, name);
                 self.disk

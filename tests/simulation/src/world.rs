@@ -6,13 +6,18 @@ use std::time::Duration;
 use fastrand::Rng;
 use gateway_bridge_core::time::{Instant, Moment};
 
+use crate::cards::Cards;
 use crate::checks::Checks;
+use crate::control::Said;
 use crate::disk::Disk;
 use crate::faults::Faults;
 use crate::gateway::Gateway;
 use crate::health::Health;
 use crate::host::Host;
 use crate::process::Process;
+use crate::reviews::Reviews;
+use crate::rooms::Rooms;
+use crate::shared::SharedFiles;
 use crate::store::Ledger;
 use crate::worker::Worker;
 use crate::{Options, Tally};
@@ -34,6 +39,11 @@ pub struct World {
     pub disk: Disk,
     pub ledger: Ledger,
     pub gateway: Gateway,
+    pub rooms: Rooms,
+    pub said: Said,
+    pub reviews: Reviews,
+    pub cards: Cards,
+    pub shared: SharedFiles,
     pub worker: Worker,
     pub health: Health,
     pub host: Host,
@@ -55,6 +65,11 @@ impl World {
             disk: Disk::default(),
             ledger: Ledger::default(),
             gateway: Gateway::new(&mut random),
+            rooms: Rooms::new(&mut random),
+            said: Said::new(),
+            reviews: Reviews::new(),
+            cards: Cards::default(),
+            shared: SharedFiles::default(),
             worker: Worker::default(),
             health: Health::new(&mut random),
             host: Host::default(),
@@ -71,6 +86,8 @@ impl World {
     pub fn run(mut self) -> Tally {
         let span = self.between(2_000, 90_000);
         self.plan_work(span);
+        self.plan_cards(span);
+        self.plan_dm_changes(span);
         self.plan_faults(span);
         self.plan_host(span);
         self.start_bridge();
@@ -82,6 +99,7 @@ impl World {
                 "once the faults stopped, {unfinished}"
             );
             self.look_after_outbox();
+            self.look_after_reviews();
             self.run_until(self.awake + Duration::from_secs(4));
         }
         // Whatever would be done twice has now had the chance.

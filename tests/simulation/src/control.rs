@@ -1,0 +1,80 @@
+//! Messages that may be for the bridge itself, and the promise that one it consumes is never a task.
+
+use std::collections::BTreeMap;
+
+use gateway_bridge_core::tasks::{End, Phase, Task};
+use gateway_bridge_core::text::tier::Tier;
+use serde_json::{Value, json};
+
+use crate::worker::{Job, Kind};
+use crate::world::World;
+
+/// Whom each was for, as far as its sender could know.
+pub type Said = BTreeMap<String, Meant>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Meant {
+    ForBridge,
+    /// Unless the cap makes its sender a guest.
+    ForBridgeFromOwner,
+    ForAgent,
+    /// It answers something of which the bridge may not know yet, or any more.
+    ForEither,
+}
+
+impl World {
+    /// The id that the next message will have.
+    pub fn next_said(&self) -> String {
+        format!("said-{}", self.said.len())
+    }
+
+    /// Sends a message at owner tier, which the owner's other agents have too.
+    pub fn say(&mut self, sender: &str, room: &str, meant: Meant, mut task: Value) {
+        let id = self.next_said();
+        (task["id"], task["user_id"]) = (json!(id), json!(sender));
+        (task["channel_id"], task["access_tier"]) = (json!(room), json!("owner"));
+        self.trace(|| format!("== {task} is said"));
+        let job = Job::new(room.into(), Tier::Owner, Kind::Silent, "[no-send]".into());
+        self.worker.tasks.insert(id.clone(), job);
+        self.said.insert(id, meant);
+        self.queue_task(task);
+    }
+
+    pub fn consumed(&self, id: &str) -> Option<&Task> {
+        let task = self.ledger.tasks.get(id);
+        task.filter(|task| task.phase == Phase::Closed(End::Consumed))
+    }
+
+    /// Call it before the ledger has this record.
+    pub fn check_consumption(&mut self, task: &Task) {
+        let id = task.id.as_str();
+        if task.phase != Phase::Closed(End::Consumed) {
+            return assert!(
+                self.consumed(id).is_none(),
+                "{id} was consumed, and became a task"
+            );
+        } else if self.consumed(id).is_none() {
+            self.count("consumed messages");
+        }
+        assert!(
+            self.said
+                .get(id)
+                .is_some_and(|meant| *meant != Meant::ForAgent),
+            "{id} was for the agent, and was consumed"
+        );
+        assert!(
+            !self.checks.published.contains_key(id) || self.faults.may_lose_ledger,
+            "{id} was a task, and was consumed"
+        );
+    }
+
+    pub fn check_is_for_agent(&self, id: &str, tier: Tier) {
+        let is_for_bridge = match self.said.get(id) {
+            Some(Meant::ForBridge) => true,
+            Some(Meant::ForBridgeFromOwner) => tier == Tier::Owner && !self.faults.may_lose_ledger,
+            _ => false,
+        };
+        assert!(!is_for_bridge, "{id} was for the bridge, and became a task");
+        self.check_click_for_agent(id);
+    }
+}
