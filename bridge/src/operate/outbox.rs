@@ -106,7 +106,7 @@ pub fn remove(workspace: &Workspace, item: &Item) -> anyhow::Result<()> {
     if item.review.is_some()
         && let Some(task) = task_of(workspace, &item.id)?.filter(is_held)
     {
-        undelivered::request_decision(workspace, &task.id, &Decision::KeepPrivate)?;
+        undelivered::request_decision(workspace, &task, Decision::KeepPrivate)?;
     }
     files::remove_if_present(&item.path)?;
     undelivered::forget(&item.path);
@@ -136,7 +136,7 @@ pub fn release(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<S
         !(standing.is_running() && standing.state.is_none()),
         "the Python bridge is running here, and would not post it: answer its question in your DM"
     );
-    undelivered::request_decision(workspace, &task.id, &Decision::Release(Some(text)))?;
+    undelivered::request_decision(workspace, &task, Decision::Release(Some(text)))?;
     Ok(format!(
         "{0} is released. The bridge posts it in {room} {1}; `tasks {0}` shows what came of that.",
         task.id,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use gateway_bridge_core::disk::Stamp;
-use gateway_bridge_core::tasks::{Decision, Reason, WITHHELD_RESULT};
+use gateway_bridge_core::tasks::{Decision, Reason, ShellRequest, Task, WITHHELD_RESULT};
 
 use super::{Workspace, files, results, reviews, watch};
 use crate::os::private;
@@ -131,11 +131,12 @@ pub fn resend_requests(workspace: &Workspace) -> PathBuf {
 /// Leaves a person's decision on a withheld answer there, in a file that is not empty.
 pub(crate) fn request_decision(
     workspace: &Workspace,
-    id: &LocalId,
-    decision: &Decision,
+    task: &Task,
+    decision: Decision,
 ) -> io::Result<()> {
-    let request = resend_requests(workspace).join(id.as_str());
-    private::replace(&request, &serde_json::to_vec(decision)?)?;
+    let path = resend_requests(workspace).join(task.id.as_str());
+    let request = ShellRequest::new(task, decision);
+    private::replace(&path, &serde_json::to_vec(&request)?)?;
     // Without the cue, the next scan finds it.
     let cue = workspace.results.join(watch::LOOK_AGAIN);
     let _ = std::fs::File::create_new(&cue);
@@ -151,12 +152,11 @@ pub(crate) fn requested_decisions(workspace: &Workspace) -> io::Result<Vec<Local
         .collect())
 }
 
-/// This task's, with the stamp of its file.
-pub(crate) fn requested_decision(workspace: &Workspace, id: &LocalId) -> Option<(Stamp, Decision)> {
+/// This task's.
+pub(crate) fn requested_decision(workspace: &Workspace, id: &LocalId) -> Option<ShellRequest> {
     let path = resend_requests(workspace).join(id.as_str());
-    let stamp = request(workspace, id)?;
     let text = files::read_text_no_follow(&path, files::SETTINGS_LIMIT).ok()??;
-    Some((stamp, serde_json::from_str(&text).ok()?))
+    serde_json::from_str(&text).ok()
 }
 
 fn request(workspace: &Workspace, id: &LocalId) -> Option<Stamp> {

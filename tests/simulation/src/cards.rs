@@ -272,8 +272,11 @@ impl World {
                 click.is_applied || !is_silent || is_guest,
                 "{id} did not apply, and nobody said so"
             );
+            // A card remembers its last click, until it is archived.
+            let mut open = self.cards.open.values();
+            let is_remembered = open.any(|card| card.file()["requirement"]["answer"] == **id);
             assert!(
-                !click.is_applied || is_silent || !self.faults.is_calm,
+                !click.is_applied || is_silent || !self.faults.is_calm && !is_remembered,
                 "{id} applied, and the owner was told otherwise"
             );
         }

@@ -469,14 +469,20 @@ impl World {
             );
         }
         // A summary and a resend are written by the bridge and the owner, later than the agent's file was.
-        let written_at = |tag: &str| match tag.trim_matches(['<', '>']).split_once(' ')? {
-            ("message", name) => self.worker.written.get(name),
+        let file_of = |tag: &str| match tag.trim_matches(['<', '>']).split_once(' ')? {
+            ("message", name) => Some(name.to_owned()),
             ("answer", id)
                 if !matches!(self.worker.tasks[id].kind, Kind::Mention | Kind::Refused) =>
             {
-                self.worker.written.get(&format!("{id}.txt"))
+                Some(format!("{id}.txt"))
             }
             _ => None,
+        };
+        // Without a watch, a file that is already being followed can be seen to end before a scan finds an earlier one.
+        let written_at = |tag: &str| {
+            let name = file_of(tag)?;
+            let is_early = !self.process.can_watch && self.worker.written_in_place.contains(&name);
+            self.worker.written.get(&name).filter(|_| !is_early)
         };
         let mut latest = BTreeMap::new();
         for (room, tag) in &self.checks.posts {

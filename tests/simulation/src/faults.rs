@@ -230,6 +230,7 @@ impl World {
             self.trace(|| "== the ledger is lost".to_owned());
             self.count("lost ledgers");
             self.ledger = Ledger::default();
+            self.answer_again();
         }
     }
 }

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gateway_bridge_core::bridge::Event;
-use gateway_bridge_core::disk::Stamp;
-use gateway_bridge_core::tasks::{Decision, End, Held, Phase, Reason, Task};
+use gateway_bridge_core::tasks::{Decision, End, Held, Phase, Reason, ShellRequest, Task};
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::wire::ids::LocalId;
 use gateway_bridge_core::wire::request::RoomMessage;
@@ -45,10 +44,14 @@ impl World {
         let case = case.expect("the owner was asked before the review was stored");
         case.questions.push(event.to_owned());
         self.count("questions");
-        for _ in 0..self.random.u8(..4) {
+        for _ in 0..self.random.u8(..5) {
             let (review, event) = (review.to_owned(), event.to_owned());
             self.soon_or_late(move |world| match world.random.u8(..6) {
                 0 => world.answer_in_vain(&review, &event),
+                1 => {
+                    world.answer(&review, &event);
+                    world.decide_from_shell(&review);
+                }
                 _ => world.answer(&review, &event),
             });
         }
@@ -56,7 +59,7 @@ impl World {
 
     /// People are quick enough to race the gateway's reply, or slow enough to find it all over.
     pub fn soon_or_late(&mut self, deed: impl FnOnce(&mut Self) + 'static) {
-        let longest = [5, 300, 3000, 20_000][self.random.usize(..4)];
+        let longest = [5, 40, 300, 3000, 20_000][self.random.usize(..5)];
         let delay = self.between(0, longest);
         self.worker.to_do += 1;
         self.after(delay, |world| {
@@ -120,7 +123,7 @@ impl World {
             true => Decision::Release(Some(text)),
             false => Decision::KeepPrivate,
         };
-        let request = serde_json::to_string(&decision).expect("JSON");
+        let request = serde_json::to_string(&ShellRequest::new(task, decision)).expect("JSON");
         let case = self.reviews.get_mut(review).expect("a case");
         case.wishes.push((releases, false));
         case.second_thoughts += usize::from(has_failed);
@@ -135,10 +138,9 @@ impl World {
         }
     }
 
-    pub fn requested_decision(&self, id: &LocalId) -> Option<(Stamp, Decision)> {
+    pub fn requested_decision(&self, id: &LocalId) -> Option<ShellRequest> {
         let text = &self.disk.file(Dir::Resends, id.as_str())?.text;
-        let stamp = self.disk.stamp(Dir::Resends, id.as_str())?;
-        Some((stamp, serde_json::from_str(text).ok()?))
+        serde_json::from_str(text).ok()
     }
 
     /// Once the faults have stopped, the owner answers what they have been asked.

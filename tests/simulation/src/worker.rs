@@ -23,6 +23,8 @@ pub struct Worker {
     pub messages: BTreeMap<String, String>,
     /// When each file was whole, by the machine's clock.
     pub written: BTreeMap<String, Duration>,
+    /// The files that could be seen before they were whole.
+    pub written_in_place: BTreeSet<String>,
     resent: BTreeSet<String>,
     /// How much is still to be sent, written or answered.
     pub to_do: usize,
@@ -239,6 +241,7 @@ impl World {
                 self.unix_time(),
             )
             .is_open = true;
+        self.worker.written_in_place.insert(name.clone());
         self.notify(&name, Activity::Writing);
         let (pause, power_cuts) = (self.between(0, 2000), self.worker.power_cuts);
         self.after(pause, move |world| {
@@ -303,6 +306,19 @@ impl World {
             {
                 self.worker.to_do += 1;
                 self.write_result(name, self.worker.tasks[&id].answer.clone());
+            }
+        }
+    }
+
+    /// With the ledger lost, a task that is still in the queue wants its answer, even if it once had one.
+    pub fn answer_again(&mut self) {
+        for id in self.checks.lost_with_the_power.clone() {
+            let has_result = self
+                .disk
+                .inode(Dir::Results, &format!("{id}.txt"))
+                .is_some();
+            if self.queued_name(&id).is_some() && !has_result {
+                self.take_task(&id);
             }
         }
     }

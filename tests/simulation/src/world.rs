@@ -100,7 +100,7 @@ impl World {
             );
             self.look_after_outbox();
             self.look_after_reviews();
-            self.run_until(self.awake + Duration::from_secs(4));
+            self.run_until(self.awake + Duration::from_millis(3700));
         }
         // Whatever would be done twice has now had the chance.
         self.run_until(self.awake + Duration::from_secs(3));

@@ -56,6 +56,10 @@ impl Cards {
         self.known.is_some()
     }
 
+    pub fn has(&self, id: &CardId) -> bool {
+        self.all().iter().any(|card| card.id() == id)
+    }
+
     pub fn is_busy(&self) -> bool {
         self.writing.is_some()
     }
@@ -243,6 +247,7 @@ impl Bridge {
         let shown = Change::Shown {
             revision,
             event_id,
+            room: showing.room,
             was_final: showing.is_final,
             at: now.wall,
         };

@@ -83,6 +83,11 @@ impl Bridge {
             return Addressee::NotKnownYet;
         }
         let approver = self.settings.approver.as_deref().or(self.owner.id());
+        // An outage is no reason to throw away a click on a card that is there.
+        let is_there = (click.card.as_ref()).is_some_and(|card| self.cards.has(card));
+        if approver.is_none() && is_there && !self.owner.has_answers() {
+            return Addressee::NotKnownYet;
+        }
         let is_owner = trust.tier == Tier::Owner && trust.sender.as_deref() == approver;
         match (approver, click.card.clone()) {
             (Some(_), Some(card)) if is_owner => {

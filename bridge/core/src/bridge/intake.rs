@@ -42,6 +42,8 @@ pub(super) struct Intake {
     round: Vec<Arrival>,
     /// Messages that may be for the bridge, which will be known in a moment.
     parked: Vec<(LocalId, Served)>,
+    /// That moment has come. They go first in the next round.
+    is_unparking: bool,
     not_before: Instant,
     /// Tasks that must not be acknowledged yet.
     unsynced: BTreeSet<LocalId>,
@@ -100,9 +102,7 @@ impl Intake {
 
     /// Has the parked messages judged again.
     pub fn unpark(&mut self) {
-        for (id, served) in self.parked.drain(..).rev() {
-            self.waiting.push_front(Arrival::Served(id, served));
-        }
+        self.is_unparking = !self.parked.is_empty();
     }
 
     fn park(&mut self, id: &LocalId, served: &Served) {
@@ -117,7 +117,7 @@ impl Intake {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        (!self.waiting.is_empty()).then_some(self.not_before)
+        (self.is_unparking || !self.waiting.is_empty()).then_some(self.not_before)
     }
 
     fn put_round_back(&mut self, not_before: Instant) {
@@ -160,6 +160,11 @@ impl Bridge {
     pub(super) fn start_recognition(&mut self, now: Moment) {
         let intake = &mut self.intake;
         if intake.next_deadline().is_some_and(|due| due <= now.steady) {
+            if std::mem::take(&mut intake.is_unparking) {
+                for (id, served) in intake.parked.drain(..).rev() {
+                    intake.waiting.push_front(Arrival::Served(id, served));
+                }
+            }
             let size = intake
                 .waiting
                 .len()
@@ -185,6 +190,10 @@ impl Bridge {
             Ok(findings) => findings,
             Err(fault) => return self.fail_round(&fault, now),
         };
+        // Or the owner's second answer could be judged before their first.
+        if self.intake.is_unparking {
+            return self.intake.put_round_back(now.steady);
+        }
         self.agent_id = findings.agent_id.clone();
         if findings.caps.trusts_only_owner() {
             if let Some(until) = self.wait_for_owner(now) {

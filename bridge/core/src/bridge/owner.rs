@@ -44,6 +44,8 @@ pub(super) struct Owner {
     waiting: BTreeMap<Subject, Send>,
     /// One of them has come since the last check.
     has_newcomer: bool,
+    /// The sends whose request to the DM is out.
+    out: BTreeSet<Subject>,
     intake_waits_from: Instant,
 }
 
@@ -71,6 +73,23 @@ impl Owner {
 
     pub fn has_been_looked_up(&self) -> bool {
         self.checked.is_some() || !self.agents.is_empty()
+    }
+
+    /// Whether the last check got its answers.
+    pub fn has_answers(&self) -> bool {
+        matches!(self.checked, Some((_, true)))
+    }
+
+    /// Takes note of a request that is going out, since the DM may be another by the time of its reply.
+    pub fn note_request(&mut self, subject: &Subject, room: Option<&str>) {
+        if room.is_some() && room == self.dm() {
+            self.out.insert(subject.clone());
+        }
+    }
+
+    /// Whether the request that has ended went to what was then the DM.
+    pub fn note_reply(&mut self, subject: &Subject) -> bool {
+        self.out.remove(subject)
     }
 
     pub fn dm(&self) -> Option<&str> {
@@ -183,7 +202,8 @@ impl Bridge {
     /// The DM, if its members have just been seen. If not, the send gives back its place and waits for a check.
     pub(super) fn private_dm(&mut self, subject: &Subject, now: Moment) -> Option<Dm> {
         let send = self.sends.send_of(subject)?.clone();
-        if let (Some((_, Some(dm))), Some((_, true))) = (&self.owner.found, self.owner.checked)
+        if let Some((_, Some(dm))) = &self.owner.found
+            && self.owner.has_answers()
             && self.owner.vouches_for(send.room.as_deref(), now.steady)
         {
             return Some(dm.clone());
@@ -275,7 +295,7 @@ impl Bridge {
         self.owner.upgrade.is_none().then_some(dm)
     }
 
-    /// What a send makes of the reply that its room was upgraded. One to the DM waits for the gateway to name another.
+    /// What a send to the DM makes of the reply that it was upgraded: it waits for the gateway to name another.
     pub(super) fn handle_upgrade(
         &mut self,
         subject: &Subject,
@@ -288,7 +308,7 @@ impl Bridge {
             .send_of(subject)
             .and_then(|send| send.room.clone());
         let Some(room) = room.filter(|room| self.owner.dm() == Some(room)) else {
-            return Response::Refused(refusal);
+            return Response::Unsent(refusal.into());
         };
         if let Some((_, dm)) = &mut self.owner.found {
             *dm = None;

@@ -14,7 +14,7 @@ use crate::disk::{
     StepResult,
 };
 use crate::sends::FileId;
-use crate::tasks::{Ending, Save};
+use crate::tasks::{Ending, Phase, Save};
 use crate::text::proactive;
 use crate::time::{Instant, Moment};
 
@@ -451,8 +451,14 @@ impl Bridge {
             }
             Step::HandBack { claimed, .. } => self.backlog.forget_message(claimed),
             Step::PutAway(PutAway { task, file }) => {
-                if let Some(task) = task.and_then(|id| self.tasks.change(&id, Save::Soon)) {
+                if let Some(id) = task
+                    && let Some(task) = self.tasks.change(&id, Save::Soon)
+                {
                     task.chores.leftovers = None;
+                    // The owner was quicker than the disk, so the answer has yet to leave the outbox.
+                    if task.review.is_some() && matches!(task.phase, Phase::Closed(_)) {
+                        self.share_task(&id);
+                    }
                 }
                 let Some(file) = file else { return };
                 if matches!(file.ending, Ending::SetAside(_)) {

@@ -6,14 +6,15 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
+use super::noticing::SCAN;
 use super::owner::Dm;
 use super::{Bridge, Life, News};
-use crate::disk::{RESULT_LIMIT, Stamp, Step};
+use crate::disk::{RESULT_LIMIT, Step};
 use crate::retry::Ladder;
 use crate::sends::{FileId, Lane, Send, Subject};
 use crate::tasks::{
     Decision, End, Ending, FoundReview, Happening, Held, INTERRUPTED, Leftovers, Phase, Question,
-    Reason, Review, Save, Task,
+    Reason, Review, Save, ShellRequest, Task,
 };
 use crate::text::review as words;
 use crate::time::Moment;
@@ -117,10 +118,18 @@ impl Bridge {
         }
         let task = self.tasks.get(id.as_str());
         let phase = task.map(|task| task.phase.clone());
+        let room = task.and_then(Task::room).map(str::to_owned);
         // The text may have been replaced since it was read.
         let text = self.reviews.texts.get(id).cloned().or(text);
         match (phase, text) {
             (Some(Phase::HeldForOwner(Held::Undecided)), Some(text)) => self.ask(id, &text, now),
+            // It got its place in order to ask, in the DM's line.
+            (Some(Phase::HeldForOwner(Held::Releasing { .. })), _)
+                if !self.sends.is_in_room(&subject, &room) =>
+            {
+                self.stop_sending_review(id);
+                self.pursue_review(id, now);
+            }
             (Some(Phase::HeldForOwner(Held::Releasing { dedupe_key, .. })), text) => {
                 let text = text.ok_or("its text went with a ledger that was lost".to_owned());
                 match text.and_then(|text| words::published_body(&text)) {
@@ -238,7 +247,6 @@ impl Bridge {
             return;
         };
         task.story.add(Happening::OwnerAsked, now.wall);
-        task.chores.edit = task.phase != Phase::HeldForOwner(Held::Undecided);
         if let Some(review) = &mut task.review {
             review.question = Some(Question {
                 owner: dm.owner,
@@ -305,6 +313,7 @@ impl Bridge {
             return;
         };
         review.decided_at = Some(now.wall);
+        review.decisions += 1;
         task.chores.edit = review.question.is_some();
         let Decision::Release(text) = decision else {
             return self.set_review_end(id, Phase::Closed(End::KeptPrivate), now);
@@ -323,21 +332,21 @@ impl Bridge {
         &mut self,
         id: &LocalId,
         task: Option<Task>,
-        request: Option<(Stamp, Decision)>,
+        request: Option<ShellRequest>,
         now: Moment,
     ) {
-        self.backlog.add(Step::ClearResend(id.clone()));
-        let (Some(mut task), Some((stamp, decision))) = (task, request) else {
-            return;
-        };
-        if !task.may_be_decided_from_a_shell() {
-            return;
+        // Decided now, the review could be over before there is an event to edit. A later scan finds the request.
+        if let Some(Progress::Asking(_)) = self.reviews.under_way.get(id) {
+            return self.scans.hasten(now.steady + SCAN);
         }
-        let unreviewed = || Box::new(Review::new(ReviewId::of(id), "withheld".to_owned()));
-        let review = task.review.get_or_insert_with(unreviewed);
-        if review.request.replace(stamp) != Some(stamp) {
+        self.backlog.add(Step::ClearResend(id.clone()));
+        if let Some((mut task, request)) = task.zip(request)
+            && request.applies_to(&task)
+        {
+            let unreviewed = || Box::new(Review::new(ReviewId::of(id), "withheld".to_owned()));
+            task.review.get_or_insert_with(unreviewed);
             self.tasks.insert(task);
-            self.decide(id, decision, now);
+            self.decide(id, request.decision, now);
         }
     }
 

@@ -14,6 +14,8 @@ const LONGEST_ANSWER: usize = 8 << 10;
 pub struct Click {
     /// `None` if it names nothing that could be a card.
     pub(crate) card: Option<CardId>,
+    /// The id of the task that brought it.
+    message: String,
     revision: Option<u64>,
     guard: String,
     action: String,
@@ -42,6 +44,7 @@ impl Click {
             || text("hitl_id").starts_with("hitl_cl_");
         (!is_anothers).then(|| Self {
             card: CardId::parse(text("hitl_id")),
+            message: served.id.to_string(),
             revision: action["expected_revision"].as_u64(),
             guard: text("guard").to_owned(),
             action: text("action_id").to_owned(),
@@ -68,6 +71,7 @@ impl Card {
             matches.min_by_key(|(_, name, note)| (note.is_some(), usize::MAX - name.len()))?;
         Some(Click {
             card: Some(self.id.clone()),
+            message: served.id.to_string(),
             // Not the latest, which the owner may not have seen.
             revision: Some(self.shown_revision()),
             guard: self.guard().to_owned(),
@@ -82,6 +86,15 @@ impl Card {
             pressed: Some(pressed),
             ..Effect::default()
         };
+        let is_for_agent = self.get("turn_on_action") == true;
+        let applied = match is_for_agent {
+            true => Pressed::ForAgent,
+            false => Pressed::Recorded,
+        };
+        // A crash may have come between the card and the task. The owner must not hear that it changed nothing.
+        if *self.projected("click_id") == click.message {
+            return outcome(applied);
+        }
         let room = self.get("room").as_str().filter(|room| !room.is_empty());
         let action = self.actions().find(|action| action["id"] == click.action);
         let Some(action) = action.filter(|_| {
@@ -89,8 +102,7 @@ impl Card {
         }) else {
             return outcome(Pressed::Stale);
         };
-        let is_for_agent = self.get("turn_on_action") == true;
-        // A crash may have come between the card and the task.
+        // The Python bridge notes no id.
         let is_served_again = self.status() == "in_progress"
             && *self.get("chosen_action") == click.action
             && click.revision == self.revision().checked_sub(1);
@@ -123,12 +135,10 @@ impl Card {
         requirement["status"] = json!("in_progress");
         requirement["updated_at"] = json!(now);
         requirement["revision"] = json!(revision);
+        self.project("click_id", json!(click.message));
         Effect {
             keys_to_press,
-            ..outcome(match is_for_agent {
-                true => Pressed::ForAgent,
-                false => Pressed::Recorded,
-            })
+            ..outcome(applied)
         }
     }
 }

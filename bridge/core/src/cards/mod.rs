@@ -38,6 +38,8 @@ pub enum Change {
         revision: u64,
         /// The card's first message. `None` has the next revision start another.
         event_id: Option<String>,
+        /// The room that it is in.
+        room: String,
         /// Whether that revision was final.
         was_final: bool,
         /// When, in Unix seconds.
@@ -127,12 +129,14 @@ impl Card {
             Change::Shown {
                 revision,
                 event_id,
+                room,
                 was_final,
                 at,
             } => {
                 let is_first = self.shown_revision() == 0 && event_id.is_some();
                 self.project("revision", json!(revision));
                 self.project("event_id", json!(event_id));
+                self.project("room_id", json!(room));
                 if is_first && *was_final {
                     self.project("recovered", json!(true));
                 } else if is_first {

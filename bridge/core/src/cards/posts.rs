@@ -27,6 +27,7 @@ pub(crate) struct Showing {
     pub shown_revision: u64,
     /// The message to rewrite, unless this is the first.
     pub event_id: Option<String>,
+    pub room: String,
     pub is_final: bool,
 }
 
@@ -44,8 +45,10 @@ impl Card {
         for key in SHOWN_IF_SET.into_iter().filter(|key| is_set(self.get(key))) {
             card[key] = self.get(key).clone();
         }
+        // An edit of an event in an earlier DM may be accepted, and would show nowhere.
+        let is_here = (self.projected("room_id").as_str()).is_none_or(|first| first == room);
         let message = RoomMessage {
-            room,
+            room: room.clone(),
             body: self.plain_text(),
             dedupe_key: format!("hitl:{}:{}", self.id, self.revision()),
             extra_content: Some(json!({"space.ag2.hitl": card})),
@@ -54,7 +57,8 @@ impl Card {
         let showing = Showing {
             revision: self.revision(),
             shown_revision: self.shown_revision(),
-            event_id: self.event_id().map(str::to_owned),
+            event_id: self.event_id().filter(|_| is_here).map(str::to_owned),
+            room,
             is_final: self.is_final(),
         };
         (showing, message)
@@ -190,5 +194,63 @@ fn is_set(value: &Value) -> bool {
         Value::Array(items) => !items.is_empty(),
         Value::Object(members) => !members.is_empty(),
         _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHOWN_AT: f64 = 1000.0;
+
+    fn shown(id: &str, kind: &str, subject: Value) -> Card {
+        let file =
+            json!({"requirement": {"id": id, "kind": kind, "message": "m", "subject": subject}});
+        let mut card = Card::parse(CardId::parse(id).unwrap(), file).unwrap();
+        let shown = Change::Shown {
+            revision: 1,
+            event_id: Some("$1".to_owned()),
+            room: "!dm".to_owned(),
+            was_final: false,
+            at: SHOWN_AT,
+        };
+        card.apply(&shown, SHOWN_AT);
+        card
+    }
+
+    #[test]
+    fn reminders_come_after_half_an_hour_then_two_hours_then_every_six() {
+        let mut cards = [("hitl_1", "auth"), ("hitl_2", "core-blocked")]
+            .map(|(id, kind)| shown(id, kind, json!({})));
+        let mut now = SHOWN_AT;
+        for (minutes, count) in [30.0, 120.0, 360.0, 360.0].into_iter().zip(1..) {
+            now += minutes * 60.0;
+            assert!(next_notice(&cards, now - 1.0).is_none(), "{count}");
+            let Notice { message, changes } = next_notice(&cards, now).unwrap();
+            assert_eq!(message.dedupe_key, format!("hitl:hitl_2:remind:{count}"));
+            for (card, (_, change)) in cards.iter_mut().zip(&changes) {
+                card.apply(change, now);
+            }
+        }
+    }
+
+    #[test]
+    fn only_an_urgent_card_that_wants_reminders_gets_any() {
+        for (kind, subject) in [
+            ("permission", json!({})),
+            ("auth", json!({"remind": false})),
+        ] {
+            assert!(next_notice(&[shown("hitl_1", kind, subject)], 1e9).is_none());
+        }
+    }
+
+    #[test]
+    fn a_card_starts_another_message_in_another_dm() {
+        let card = shown("hitl_1", "auth", json!({}));
+        let event_in = |room: &str| card.show(room.to_owned()).0.event_id;
+        assert_eq!(
+            (event_in("!dm"), event_in("!new")),
+            (Some("$1".into()), None)
+        );
     }
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{MessageRecord, Stamp, Upgrade};
+use super::{MessageRecord, Upgrade};
 use crate::host::Host;
-use crate::tasks::{Decision, Import, Task, TaskFiles};
+use crate::tasks::{Import, ShellRequest, Task, TaskFiles};
 use crate::text::tier_map::Caps;
 use crate::wire::ids::LocalId;
 
@@ -60,8 +60,8 @@ pub struct Known {
     pub files: TaskFiles,
     /// A person has asked for its result to be sent again.
     pub is_resend_asked: bool,
-    /// What a person has decided about its withheld answer, and the file that says so.
-    pub decision: Option<(Stamp, Decision)>,
+    /// What a person has decided about its withheld answer.
+    pub decision: Option<ShellRequest>,
 }
 
 /// A look over the results directory.

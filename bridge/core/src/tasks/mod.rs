@@ -16,7 +16,7 @@ pub use self::again::{Again, Flaw, SourceFile};
 pub use self::ending::{End, Ending, Notice, Reason, SECOND_RESULT, WITHHELD_RESULT};
 pub use self::import::{Import, Listed, Predecessor, TaskFiles};
 pub(crate) use self::review::INTERRUPTED;
-pub use self::review::{Decision, FoundReview, Held, Question, Review, ReviewRecord};
+pub use self::review::{Decision, FoundReview, Held, Question, Review, ReviewRecord, ShellRequest};
 pub use self::story::{Exit, Happening, Step, Story};
 pub use self::task::{
     Ack, Attachment, Attempts, Chores, Form, Hold, Lease, Leftovers, Note, Occasion, Phase, Task,

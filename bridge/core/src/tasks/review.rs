@@ -22,8 +22,9 @@ pub struct Review {
     pub decided_at: Option<f64>,
     /// The answer's event in its room, and when it was posted.
     pub published: Option<(String, f64)>,
-    /// The last request from a shell that was acted on, so that none counts twice.
-    pub request: Option<Stamp>,
+    /// How often it has been decided. Only a release that failed can be decided again.
+    #[serde(default)]
+    pub decisions: u32,
 }
 
 /// The message that asks the owner.
@@ -62,6 +63,28 @@ pub enum Decision {
     KeepPrivate,
     /// It may be posted. A shell's request brings the text, which a person may have edited.
     Release(Option<String>),
+}
+
+/// A decision that `outbox` leaves for the bridge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShellRequest {
+    /// What is wanted.
+    pub decision: Decision,
+    /// How many decisions its maker knew of. It is void after one more, so no release is made twice unawares.
+    after: u32,
+}
+
+impl ShellRequest {
+    /// A request about this task as it now stands.
+    pub fn new(task: &Task, decision: Decision) -> Self {
+        let after = task.review.as_ref().map_or(0, |review| review.decisions);
+        Self { decision, after }
+    }
+
+    pub(crate) fn applies_to(&self, task: &Task) -> bool {
+        let is_current = |review: &Review| review.decisions <= self.after;
+        task.may_be_decided_from_a_shell() && task.review.as_deref().is_none_or(is_current)
+    }
 }
 
 /// A review's record, as it should now be.
@@ -106,7 +129,7 @@ impl Review {
             question: None,
             decided_at: None,
             published: None,
-            request: None,
+            decisions: 0,
         }
     }
 
@@ -222,6 +245,7 @@ impl FoundReview {
             review: Review {
                 question: question(),
                 decided_at: is_decided.then(|| time("resolved_at")),
+                decisions: is_decided.into(),
                 published: event.map(|event| (event, time("published_at"))),
                 ..Review::new(
                     id,
