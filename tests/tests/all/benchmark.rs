@@ -53,7 +53,7 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
     );
 
     let rows = rows(out.path(), &run);
-    assert_eq!(rows.len(), if cfg!(target_os = "linux") { 18 } else { 12 });
+    assert_eq!(rows.len(), if cfg!(target_os = "linux") { 28 } else { 22 });
     for row in &rows {
         let metric = row["metric"].as_str().unwrap();
         let may_be_zero = metric == "idle_wake_ups" || metric == "idle_cpu";
@@ -64,10 +64,11 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
             "{row}"
         );
         assert_eq!(row["ours"]["lower_bound"], false, "{row}");
-        assert_eq!(row["python"].is_object(), metric != "input_watch", "{row}");
+        let is_ours_alone = metric == "input_watch" || metric.starts_with("old_");
+        assert_eq!(row["python"].is_object(), !is_ours_alone, "{row}");
         let has_floor = ["first_request", "one_task", "burst", "flood"]
             .iter()
-            .any(|start| metric.starts_with(start));
+            .any(|start| metric.starts_with(start) && !metric.ends_with("tls"));
         assert_eq!(row["floor"].is_object(), has_floor, "{row}");
     }
     let row = |metric: &str| rows.iter().find(|row| row["metric"] == metric).unwrap();
@@ -105,15 +106,15 @@ fn one_measure_brings_the_one_that_its_target_refers_to() {
     let out = tempfile::tempdir().unwrap();
     let rows = rows(
         out.path(),
-        &tiny_run(out.path(), &["--bridge", BRIDGE, "--only", "archive"]),
+        &tiny_run(out.path(), &["--bridge", BRIDGE, "--only", "one-task-tls"]),
     );
     let metrics: Vec<_> = rows
         .iter()
         .map(|row| row["metric"].as_str().unwrap())
         .collect();
-    assert_eq!(metrics, ["one_task_p50", "one_task_p95", "archive"]);
-    assert_eq!(rows[2]["targets"][0]["outcome"], "not_judged");
-    assert_ne!(rows[2]["targets"][1]["outcome"], "not_judged");
+    assert_eq!(metrics, ["one_task_p50", "one_task_p95", "one_task_tls"]);
+    assert_eq!(rows[0]["targets"][0]["outcome"], "not_judged");
+    assert_ne!(rows[2]["targets"][0]["outcome"], "not_judged");
 }
 
 #[test]

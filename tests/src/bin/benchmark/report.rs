@@ -153,6 +153,8 @@ impl Unit {
 
 fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
     let (burst, flood) = (grouped(plan.burst), grouped(plan.flood));
+    let [few, aged, old] = [plan.small_burst, plan.archived, plan.most_archived].map(grouped);
+    let time = |label| (label, Unit::Seconds);
     match metric {
         Metric::FirstRequest => ("Start to first request".into(), Unit::Seconds),
         Metric::Alive => ("Start to verdict alive".into(), Unit::Seconds),
@@ -162,10 +164,17 @@ fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
         Metric::OneTaskP50 => ("One task, p50".into(), Unit::Seconds),
         Metric::OneTaskP95 => ("One task, p95".into(), Unit::Seconds),
         Metric::InPlace => ("One task, written in place".into(), Unit::Seconds),
-        Metric::Archive => (
-            format!("One task, {} archived", grouped(plan.archived)),
-            Unit::Seconds,
-        ),
+        Metric::OneTaskTls => time("One task, over TLS".into()),
+        Metric::BurstTls => time(format!("{burst} tasks, over TLS")),
+        Metric::OneRoom => time(format!("{burst} tasks, in one room")),
+        Metric::Restart => time("Restart to first answer".into()),
+        Metric::AgedRestart => time(format!("Restart, after {aged} tasks")),
+        Metric::OldRestart => time(format!("Restart, after {old} tasks")),
+        Metric::SmallBurst => time(format!("{few} tasks, all answered")),
+        Metric::AgedBurst => time(format!("{few} tasks, after {aged}")),
+        Metric::OldBurst => time(format!("{few} tasks, after {old}")),
+        Metric::FirstAgedStart => time(format!("First start, on {aged} tasks")),
+        Metric::Archive => time("One task, just after that start".into()),
         Metric::BurstTime => (format!("{burst} tasks, all answered"), Unit::Seconds),
         Metric::BurstCpu => (format!("{burst} tasks, CPU"), Unit::Seconds),
         Metric::BurstMemory => (format!("{burst} tasks, peak memory"), Unit::Bytes),

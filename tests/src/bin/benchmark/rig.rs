@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use bridge_tests::site::{Process, Site};
+use bridge_tests::site::{Process, Site, until_hung_up};
 use remote_gateway_bridge::sandbox::{Options, Sandbox};
 
 use crate::usage::Usage;
@@ -75,12 +75,24 @@ pub struct Stage {
     /// It goes with the run's scratch directory. Files deleted any sooner would slow the next trial: ext4 without a
     /// journal searches past each recently freed inode.
     pub site: ManuallyDrop<Site>,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
 }
 
 impl Stage {
     pub async fn new() -> anyhow::Result<Self> {
-        let sandbox = Sandbox::start(Options::default()).await?;
+        Self::with(Options::default()).await
+    }
+
+    pub async fn over_tls() -> anyhow::Result<Self> {
+        Self::with(Options {
+            tls: true,
+            ..Options::default()
+        })
+        .await
+    }
+
+    async fn with(options: Options) -> anyhow::Result<Self> {
+        let sandbox = Sandbox::start(options).await?;
         Ok(Self {
             site: ManuallyDrop::new(Site::on(&sandbox)),
             sandbox,
@@ -113,6 +125,16 @@ impl Rig {
         let mut rig = Stage::new().await?.launch(bridge);
         rig.until_polling().await?;
         Ok(rig)
+    }
+
+    /// Ends the bridge with SIGTERM.
+    pub async fn stop(mut self) -> Stage {
+        self.process.stop().await;
+        until_hung_up(&self.sandbox).await;
+        Stage {
+            site: self.site,
+            sandbox: self.sandbox,
+        }
     }
 
     /// Waits until the gateway holds a long poll.

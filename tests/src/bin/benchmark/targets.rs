@@ -34,19 +34,27 @@ pub fn of(metric: Metric) -> &'static [Target] {
         Metric::IdleMemory => &[TimesBetter(3.0)],
         Metric::IdleCpu | Metric::InputWatch => &[TimesBetter(5.0)],
         Metric::IdleWakeUps => &[BelowPython],
-        Metric::OneTaskP50 => &[TimesBetter(30.0)],
-        Metric::Archive => &[
-            TimesBetter(30.0),
-            NearOwn(1.5, Metric::OneTaskP50, "an empty archive"),
-        ],
-        Metric::BurstTime => &[TimesBetter(20.0), NearFloor(2.0)],
+        Metric::OneTaskP50 | Metric::BurstTime => &[TimesBetter(30.0), NearFloor(1.5)],
+        Metric::OneTaskTls => &[NearOwn(1.3, Metric::OneTaskP50, "plain HTTP")],
+        Metric::BurstTls => &[NearOwn(1.3, Metric::BurstTime, "plain HTTP")],
+        Metric::AgedRestart | Metric::OldRestart => {
+            &[NearOwn(1.5, Metric::Restart, "a new workspace")]
+        }
+        Metric::AgedBurst | Metric::OldBurst => {
+            &[NearOwn(1.5, Metric::SmallBurst, "a new workspace")]
+        }
         Metric::BurstCpu => &[TimesBetter(10.0), NearFloor(2.0)],
         Metric::BurstRequests => &[AtMost(32.0)],
         Metric::FloodTime => &[NearOwn(12.0, Metric::BurstTime, "the smaller burst")],
-        Metric::FloodMemory => &[Under(40e6)],
-        Metric::Token => &[Under(1.0)],
+        Metric::FloodMemory => &[Under(25e6)],
+        Metric::Token | Metric::FirstAgedStart => &[Under(1.0)],
         Metric::Approval => &[Under(6.0)],
-        Metric::InPlace | Metric::BurstMemory => &[],
+        Metric::InPlace
+        | Metric::BurstMemory
+        | Metric::OneRoom
+        | Metric::Restart
+        | Metric::SmallBurst
+        | Metric::Archive => &[],
     }
 }
 

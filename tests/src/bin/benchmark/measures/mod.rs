@@ -1,5 +1,6 @@
 //! Runs the measures: those that work, one at a time, and then those that wait, all at once.
 
+mod aged;
 mod command;
 mod start;
 mod tasks;
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
+use self::aged::Age;
 use crate::figures::{Figures, Samples, Side};
 use crate::plan::{Measure, Plan};
 use crate::rig::Program;
@@ -87,7 +89,18 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
                 }
                 (_, Side::Floor) => continue,
                 (Measure::InPlace, _) => tasks::in_place(bridge, plan).await,
-                (Measure::Archive, _) => tasks::with_archive(bridge, plan).await,
+                (Measure::OneTaskTls, _) => tasks::one_task_over_tls(bridge, plan).await,
+                (Measure::BurstTls, _) => {
+                    repeat(plan, plan.burst_repeats, async || {
+                        tasks::burst_over_tls(bridge, plan).await
+                    })
+                    .await
+                }
+                (Measure::OneRoom, _) => tasks::burst_in_one_room(bridge, plan).await,
+                (Measure::Restart, _) => aged::all(Age::New, bridge, plan).await,
+                (Measure::Archive, _) => aged::all(Age::Year, bridge, plan).await,
+                (Measure::Million, Side::Ours) => aged::all(Age::Years, bridge, plan).await,
+                (Measure::Million, Side::Python) => continue,
                 (Measure::InputWatch, Side::Ours) => {
                     command::input_watch(&subjects.input_watch, bridge, plan).await
                 }
@@ -108,13 +121,32 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
     Ok(figures)
 }
 
+/// How often a trial may still be repeated.
+struct Budget {
+    times: usize,
+    began: Instant,
+}
+
+impl Budget {
+    fn of(times: usize) -> Self {
+        let began = Instant::now();
+        Self { times, began }
+    }
+
+    fn allows_another(&mut self) -> bool {
+        let is_allowed = self.times > 0 && self.began.elapsed() < REPEAT_BUDGET;
+        self.times = self.times.saturating_sub(1);
+        is_allowed
+    }
+}
+
 async fn repeat(
     plan: &Plan,
     times: usize,
     trial: impl AsyncFn() -> anyhow::Result<Samples>,
 ) -> anyhow::Result<Samples> {
-    let (began, mut samples) = (Instant::now(), Vec::new());
-    for _ in (0..times).take_while(|_| began.elapsed() < REPEAT_BUDGET) {
+    let (mut budget, mut samples) = (Budget::of(times), Vec::new());
+    while budget.allows_another() {
         flush_disk(plan);
         samples.extend(trial().await?);
     }

@@ -8,23 +8,20 @@ use remote_gateway_bridge::clock::{Clock, SystemClock};
 use tokio::sync::mpsc;
 
 use crate::arrivals;
-use crate::figures::{Metric, Samples};
+use crate::figures::{Figure, Metric, Samples};
 use crate::rig::{Program, Rig, Stage};
 
 pub const STATUS_FILE: &str = "state/gateway-status.json";
 
 pub async fn first_request(bridge: &Program) -> anyhow::Result<Samples> {
     let rig = Rig::polling(bridge).await?;
-    let first = rig.sandbox.started()
-        + rig
-            .sandbox
-            .traffic()
-            .first_request
-            .context("no request came")?;
-    Ok(vec![(
-        Metric::FirstRequest,
-        (first - rig.launched).as_secs_f64().into(),
-    )])
+    Ok(vec![(Metric::FirstRequest, to_first_request(&rig)?)])
+}
+
+pub fn to_first_request(rig: &Rig) -> anyhow::Result<Figure> {
+    let first = rig.sandbox.traffic().first_request;
+    let first = rig.sandbox.started() + first.context("no request came")?;
+    Ok((first - rig.launched).as_secs_f64().into())
 }
 
 pub async fn alive(bridge: &Program) -> anyhow::Result<Samples> {

@@ -1,11 +1,9 @@
 //! From queued at the gateway to answered there, by the gateway's own clock.
 
-use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use bridge_tests::site::Site;
-use remote_gateway_bridge::sandbox::{self, TaskRecord};
+use remote_gateway_bridge::sandbox::{self, Sandbox, TaskRecord};
 use serde_json::Value;
 
 use super::flush_disk;
@@ -17,7 +15,7 @@ use crate::worker::{self, Publishing};
 /// What each request waits in a burst, as on a real network.
 const REQUEST_DELAY: Duration = Duration::from_millis(20);
 /// One room's answers go out one at a time, to keep their order. That would measure only the delay.
-const BURST_ROOMS: usize = 50;
+pub const ROOMS: usize = 50;
 const BURST_LIMIT: Duration = Duration::from_secs(60);
 /// After the last answer, so that archiving counts towards the CPU time.
 const WIND_DOWN: Duration = Duration::from_millis(250);
@@ -25,14 +23,8 @@ const WIND_DOWN: Duration = Duration::from_millis(250);
 const PAUSE_MS: std::ops::Range<u64> = 20..60;
 
 pub async fn one_task(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let times = one_by_one(
-        Stage::new().await?,
-        bridge,
-        Publishing::ByRename,
-        plan.single_tasks,
-        plan,
-    )
-    .await?;
+    let stage = Stage::new().await?;
+    let times = afresh(stage, bridge, Publishing::ByRename, plan.single_tasks, plan).await?;
     Ok([
         samples(Metric::OneTaskP50, &times),
         samples(Metric::OneTaskP95, &times),
@@ -40,32 +32,16 @@ pub async fn one_task(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> 
     .concat())
 }
 
-pub async fn in_place(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let times = one_by_one(
-        Stage::new().await?,
-        bridge,
-        Publishing::InPlace,
-        plan.variant_tasks,
-        plan,
-    )
-    .await?;
-    Ok(samples(Metric::InPlace, &times))
+pub async fn one_task_over_tls(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
+    let stage = Stage::over_tls().await?;
+    let times = afresh(stage, bridge, Publishing::ByRename, plan.single_tasks, plan).await?;
+    Ok(samples(Metric::OneTaskTls, &times))
 }
 
-pub async fn with_archive(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
+pub async fn in_place(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
     let stage = Stage::new().await?;
-    fill_archive(&stage.site, plan.archived)?;
-    Ok(samples(
-        Metric::Archive,
-        &one_by_one(
-            stage,
-            bridge,
-            Publishing::ByRename,
-            plan.variant_tasks,
-            plan,
-        )
-        .await?,
-    ))
+    let times = afresh(stage, bridge, Publishing::InPlace, plan.variant_tasks, plan).await?;
+    Ok(samples(Metric::InPlace, &times))
 }
 
 pub async fn burst(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
@@ -74,22 +50,33 @@ pub async fn burst(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
         cpu,
         memory,
         requests,
-    } = all_at_once(bridge, plan.burst).await?;
+    } = first_burst(Stage::new().await?, bridge, plan.burst, ROOMS).await?;
     let mut samples = vec![(Metric::BurstTime, time), (Metric::BurstRequests, requests)];
     samples.extend(cpu.map(|cpu| (Metric::BurstCpu, cpu)));
     samples.extend(memory.map(|memory| (Metric::BurstMemory, memory)));
     Ok(samples)
 }
 
+pub async fn burst_over_tls(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
+    let burst = first_burst(Stage::over_tls().await?, bridge, plan.burst, ROOMS).await?;
+    Ok(vec![(Metric::BurstTls, burst.time)])
+}
+
+pub async fn burst_in_one_room(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
+    let burst = first_burst(Stage::new().await?, bridge, plan.burst, 1).await?;
+    Ok(vec![(Metric::OneRoom, burst.time)])
+}
+
 pub async fn flood(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let Burst { time, memory, .. } = all_at_once(bridge, plan.flood).await?;
+    let Burst { time, memory, .. } =
+        first_burst(Stage::new().await?, bridge, plan.flood, ROOMS).await?;
     Ok([(Metric::FloodTime, time)]
         .into_iter()
         .chain(memory.map(|memory| (Metric::FloodMemory, memory)))
         .collect())
 }
 
-async fn one_by_one(
+async fn afresh(
     stage: Stage,
     bridge: &Program,
     publishing: Publishing,
@@ -98,7 +85,11 @@ async fn one_by_one(
 ) -> anyhow::Result<Vec<Duration>> {
     let _worker = worker::start(stage.site.root(), publishing)?;
     flush_disk(plan);
-    let mut rig = stage.launch(bridge);
+    one_by_one(&mut stage.launch(bridge), count).await
+}
+
+/// The first tasks of a rig.
+pub async fn one_by_one(rig: &mut Rig, count: usize) -> anyhow::Result<Vec<Duration>> {
     for sent in 1..=count {
         rig.until_polling().await?;
         tokio::time::sleep(Duration::from_millis(fastrand::u64(PAUSE_MS))).await;
@@ -109,38 +100,39 @@ async fn one_by_one(
     rig.sandbox.records().iter().map(time_to_answer).collect()
 }
 
-struct Burst {
-    time: Figure,
+pub struct Burst {
+    pub time: Figure,
     cpu: Option<Figure>,
     memory: Option<Figure>,
     requests: Figure,
 }
 
-async fn all_at_once(bridge: &Program, count: usize) -> anyhow::Result<Burst> {
-    let mut rig = Rig::polling(bridge).await?;
-    let _worker = worker::start(rig.site.root(), Publishing::ByRename)?;
-    let before = rig.usage()?;
+async fn first_burst(
+    stage: Stage,
+    bridge: &Program,
+    count: usize,
+    rooms: usize,
+) -> anyhow::Result<Burst> {
+    let _worker = worker::start(stage.site.root(), Publishing::ByRename)?;
+    all_at_once(&mut stage.launch(bridge), count, rooms).await
+}
+
+pub async fn all_at_once(rig: &mut Rig, count: usize, rooms: usize) -> anyhow::Result<Burst> {
+    rig.until_polling().await?;
+    let (before, wanted) = (rig.usage()?, rig.sandbox.counts().answered + count);
     rig.sandbox.set_delay(REQUEST_DELAY);
-    rig.sandbox.send_batch((0..count).map(|index| {
-        let mut task = new_task();
-        task["channel_id"] = format!("!room-{}:sandbox.invalid", index % BURST_ROOMS).into();
-        task
-    }));
+    let ids = queue(&rig.sandbox, count, rooms);
     let finished = rig
-        .within(BURST_LIMIT, |sandbox| sandbox.counts().answered == count)
+        .within(BURST_LIMIT, |sandbox| sandbox.counts().answered == wanted)
         .await?;
     tokio::time::sleep(WIND_DOWN).await;
     let after = rig.usage()?;
 
     let mut time = BURST_LIMIT;
     if finished {
-        let times: Vec<_> = rig
-            .sandbox
-            .records()
-            .iter()
-            .map(time_to_answer)
-            .collect::<anyhow::Result<_>>()?;
-        time = times.into_iter().max().unwrap_or_default();
+        let records = ids.iter().filter_map(|id| rig.sandbox.record(id));
+        let times: anyhow::Result<Vec<_>> = records.map(|task| time_to_answer(&task)).collect();
+        time = times?.into_iter().max().unwrap_or_default();
     }
     let figure = |value| Figure {
         value,
@@ -157,7 +149,7 @@ async fn all_at_once(bridge: &Program, count: usize) -> anyhow::Result<Burst> {
 }
 
 /// Only the right answer counts.
-fn time_to_answer(record: &TaskRecord) -> anyhow::Result<Duration> {
+pub fn time_to_answer(record: &TaskRecord) -> anyhow::Result<Duration> {
     let answer = record
         .answer()
         .with_context(|| format!("{} has no answer", record.id))?;
@@ -170,23 +162,15 @@ fn time_to_answer(record: &TaskRecord) -> anyhow::Result<Duration> {
     Ok(answer.at - record.queued_at)
 }
 
-/// Most are hard links: on a disk that discards each freed block, as many files take minutes to delete.
-fn fill_archive(site: &Site, count: usize) -> anyhow::Result<()> {
-    const NAMES_PER_FILE: usize = 1000;
+/// Queues tasks for one reply, and gives their ids.
+pub fn queue(sandbox: &Sandbox, count: usize, rooms: usize) -> Vec<String> {
     let ids: Vec<_> = (0..count).map(|_| new_id()).collect();
-    for (archive, ending) in [
-        ("tasks/archive", ".txt"),
-        ("results/archive", "-1700000000.txt"),
-    ] {
-        let name = |id| format!("{archive}/{id}{ending}");
-        for group in ids.chunks(NAMES_PER_FILE) {
-            site.write(&name(&group[0]), text_of(&group[0]));
-            group[1..].iter().try_for_each(|id| {
-                fs::hard_link(site.path(&name(&group[0])), site.path(&name(id)))
-            })?;
-        }
-    }
-    Ok(())
+    sandbox.send_batch(ids.iter().enumerate().map(|(index, id)| {
+        let mut task = sandbox::task(id, &text_of(id));
+        task["channel_id"] = format!("!room-{}:sandbox.invalid", index % rooms).into();
+        task
+    }));
+    ids
 }
 
 fn new_task() -> Value {
@@ -194,17 +178,17 @@ fn new_task() -> Value {
     sandbox::task(&id, &text_of(&id))
 }
 
-fn new_id() -> String {
+pub fn new_id() -> String {
     format!("task-{:016x}", fastrand::u64(..))
 }
 
-fn text_of(id: &str) -> String {
+pub fn text_of(id: &str) -> String {
     format!(
         "Please look at yesterday's notes, and say in a line or two what is left to do for {id}."
     )
 }
 
-fn samples(metric: Metric, times: &[Duration]) -> Samples {
+pub fn samples(metric: Metric, times: &[Duration]) -> Samples {
     times
         .iter()
         .map(|time| (metric, time.as_secs_f64().into()))
