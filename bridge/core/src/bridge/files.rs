@@ -14,7 +14,7 @@ const LOOKS_AT_ONCE: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Files {
-    by_id: BTreeMap<FileId, File>,
+    by_id: BTreeMap<FileId, Box<File>>,
     by_name: BTreeMap<String, FileId>,
     looks: BTreeSet<(Instant, FileId)>,
     /// Those that are being looked at.
@@ -83,7 +83,7 @@ impl Files {
             look_at: None,
             holds_from: None,
         };
-        self.by_id.insert(self.last_id, file);
+        self.by_id.insert(self.last_id, Box::new(file));
         self.last_id
     }
 
@@ -93,15 +93,15 @@ impl Files {
         self.unreadable.remove(&id);
         let file = self.by_id.remove(&id)?;
         self.by_name.remove(&file.name);
-        Some(file)
+        Some(*file)
     }
 
     pub fn get(&self, id: FileId) -> Option<&File> {
-        self.by_id.get(&id)
+        self.by_id.get(&id).map(Box::as_ref)
     }
 
     pub fn get_mut(&mut self, id: FileId) -> Option<&mut File> {
-        self.by_id.get_mut(&id)
+        self.by_id.get_mut(&id).map(Box::as_mut)
     }
 
     pub fn find(&self, name: &str) -> Option<FileId> {
@@ -109,11 +109,11 @@ impl Files {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (FileId, &File)> {
-        self.by_id.iter().map(|(id, file)| (*id, file))
+        self.by_id.iter().map(|(id, file)| (*id, file.as_ref()))
     }
 
     pub fn records(&self) -> impl Iterator<Item = &MessageRecord> {
-        self.by_id.values().filter_map(File::record)
+        self.by_id.values().filter_map(|file| file.record())
     }
 
     pub fn rename(&mut self, id: FileId, name: String) {
@@ -168,7 +168,7 @@ impl Files {
                     stage: Stage::Loaded(_),
                     ..
                 },
-            ) = self.by_id.get_mut(&id)
+            ) = self.by_id.get_mut(&id).map(Box::as_mut)
             {
                 file.stage = Stage::Waiting;
             }

@@ -170,6 +170,7 @@ impl Bridge {
                 .len()
                 .min(SMALLEST_ROUND.max(intake.waiting.len() / SHARES));
             intake.round = intake.waiting.drain(..size).collect();
+            intake.waiting.shrink_to_fit();
             let ids = intake
                 .round
                 .iter()

@@ -19,6 +19,8 @@ use crate::wire::ids::LocalId;
 /// expected. Otherwise an idle bridge can sleep.
 pub(super) const SCAN: Duration = Duration::from_secs(1);
 const SCAN_WHILE_IDLE: Duration = Duration::from_secs(30);
+/// While the watch works, the quick scan slows down so as to list no more names than this in a second.
+const NAMES_A_SECOND: usize = 500;
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 pub(super) const ROLL_CALL_EVERY: Duration = Duration::from_secs(60);
 /// An agent may archive a task and answer it minutes later.
@@ -31,6 +33,8 @@ pub(super) struct Scans {
     next: Instant,
     next_roll_call: Instant,
     is_under_way: bool,
+    /// How many names the last scan listed, if the directory was being watched.
+    watched_names: usize,
     /// Files that are not ours, or not yet, and when to ask again.
     passed_over: BTreeMap<String, Instant>,
     /// Results that came before the word that their task was published.
@@ -40,6 +44,12 @@ pub(super) struct Scans {
 impl Scans {
     pub fn hasten(&mut self, at: Instant) {
         self.next = self.next.min(at);
+    }
+
+    /// Has the next scan come soon, since an answer is expected. `every` is what the user has set.
+    fn quicken(&mut self, every: Option<Duration>, now: Instant) {
+        let seconds = (self.watched_names / NAMES_A_SECOND) as u64;
+        self.hasten(now + every.unwrap_or(SCAN.max(Duration::from_secs(seconds))));
     }
 
     pub fn pass_over(&mut self, name: String, until: Instant) {
@@ -143,8 +153,7 @@ impl Bridge {
 
     /// Takes note that a task is published, so that its result is to come.
     pub(super) fn expect_result(&mut self, id: &LocalId, now: Moment) {
-        self.scans
-            .hasten(now.steady + self.settings.scan_every.unwrap_or(SCAN));
+        self.scans.quicken(self.settings.scan_every, now.steady);
         self.scans.passed_over.remove(&id.file_name());
         if let Some(activity) = self.scans.early.remove(id) {
             self.notice(id.file_name(), Some(activity), now);
@@ -189,6 +198,11 @@ impl Bridge {
         };
         self.clear(Code::ResultsDirectory, now);
         self.watch_listing(&listing.names, now);
+        self.scans.watched_names = if listing.is_watched {
+            listing.names.len()
+        } else {
+            0
+        };
         for id in listing.resends {
             self.scans.passed_over.remove(&id.file_name());
             if self
@@ -222,8 +236,7 @@ impl Bridge {
             .into_iter()
             .for_each(|(id, presence)| self.handle_presence(&id, presence, now));
         if !listing.is_watched || self.tasks.iter().any(Task::is_in_flight) {
-            self.scans
-                .hasten(now.steady + self.settings.scan_every.unwrap_or(SCAN));
+            self.scans.quicken(self.settings.scan_every, now.steady);
         }
     }
 

@@ -109,7 +109,7 @@ pub(crate) enum Rest {
 
 #[derive(Debug)]
 pub(crate) struct Sends {
-    entries: BTreeMap<Subject, Entry>,
+    entries: BTreeMap<Subject, Box<Entry>>,
     lines: BTreeMap<String, Line>,
     /// For each lane, those that lack only a place.
     ready: [BTreeSet<Turn>; Lane::ALL.len()],
@@ -220,7 +220,10 @@ impl Sends {
             tries: Tries::default(),
             was_rejected: false,
         };
-        self.entries.entry(subject.clone()).or_insert(entry).send = send;
+        self.entries
+            .entry(subject.clone())
+            .or_insert(Box::new(entry))
+            .send = send;
         self.join_line(subject);
     }
 
@@ -344,7 +347,7 @@ impl Sends {
     }
 
     pub fn on_auth_error(&self, subject: &Subject) -> OnAuthError {
-        match self.entries.get(subject) {
+        match self.entries.get(subject).map(Box::as_ref) {
             Some(entry)
                 if entry.was_rejected
                     || matches!(

@@ -37,7 +37,8 @@ pub(crate) enum Save {
 /// The tasks in memory, and how they differ from the ledger.
 #[derive(Debug, Default)]
 pub(crate) struct Tasks {
-    open: BTreeMap<LocalId, Task>,
+    /// Boxed, since a map's nodes are half empty.
+    open: BTreeMap<LocalId, Box<Task>>,
     unsaved: BTreeMap<LocalId, Save>,
     is_urgent: bool,
     /// Those in the commit that is under way.
@@ -49,17 +50,17 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     pub fn get(&self, id: &str) -> Option<&Task> {
-        self.open.get(id)
+        self.open.get(id).map(Box::as_ref)
     }
 
     /// The task that asks this one again, or else this one.
     pub fn latest(&self, id: &str) -> Option<&Task> {
         let again = LocalId::try_from(id.to_owned()).ok()?.asked_again();
-        self.open.get(&again).or_else(|| self.get(id))
+        self.get(again.as_str()).or_else(|| self.get(id))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Task> + Clone {
-        self.open.values()
+        self.open.values().map(Box::as_ref)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,7 +69,7 @@ impl Tasks {
 
     /// Takes in a task just as the ledger has it.
     pub fn load(&mut self, task: Task) {
-        self.open.insert(task.id.clone(), task);
+        self.open.insert(task.id.clone(), Box::new(task));
     }
 
     pub fn insert(&mut self, task: Task) {
@@ -137,7 +138,7 @@ impl Tasks {
             tasks: self
                 .saving
                 .keys()
-                .filter_map(|id| self.open.get(id).cloned())
+                .filter_map(|id| self.get(id.as_str()).cloned())
                 .collect(),
             withdrawn: self.withdrawn.iter().cloned().collect(),
             ..Changes::default()
@@ -154,7 +155,7 @@ impl Tasks {
             if !succeeded {
                 self.change(&id, save);
             } else if !self.unsaved.contains_key(&id)
-                && self.open.get(&id).is_some_and(Task::is_settled)
+                && self.get(id.as_str()).is_some_and(Task::is_settled)
             {
                 self.open.remove(&id);
             } else {
