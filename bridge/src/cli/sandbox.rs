@@ -16,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::operate::terminal::inert;
 use crate::os::files;
 use gateway_bridge_proof::sandbox::{
-    self, Command, Options, Outcome, Overview, Rejection, Remote, RoomMessage, Sandbox,
+    self, Command, Delivery, Options, Outcome, Overview, Rejection, Remote, RoomMessage, Sandbox,
 };
 
 const EXAMPLES: &str = "\
@@ -120,6 +120,12 @@ enum Control {
         /// Lift the limit
         #[arg(long, conflicts_with = "bytes")]
         end: bool,
+    },
+    /// Let the bridge ask whether answers reach their rooms, and say what it is told
+    Delivery {
+        /// What becomes of pending answers and those to come
+        #[arg(value_parser = ["delivered", "pending", "failed", "off"])]
+        fate: String,
     },
     /// Fail every request, until `outage --end`
     Outage {
@@ -240,6 +246,12 @@ async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
             return show_uploads(&Remote::find(&dir)?, save.as_deref(), printer).await;
         }
         Some(Control::Limit { bytes, .. }) => Command::LimitResults(bytes),
+        Some(Control::Delivery { fate }) => Command::SetDelivery(match fate.as_str() {
+            "delivered" => Some(Delivery::Delivered),
+            "pending" => Some(Delivery::Pending),
+            "failed" => Some(Delivery::Failed),
+            _ => None,
+        }),
         Some(Control::Status) => Command::Look,
         Some(Control::Outage { end: true, .. }) => Command::EndOutage,
         Some(Control::Outage { status, .. }) => Command::BeginOutage(status),
@@ -495,6 +507,12 @@ fn describe(overview: &Overview) -> String {
         .result_limit
         .map(|bytes| format!(", taking results of up to {bytes} bytes"))
         .unwrap_or_default();
+    let delivery = match overview.delivery {
+        Some(Delivery::Pending) => ", keeping answers pending",
+        Some(Delivery::Failed) => ", failing to post answers",
+        Some(_) => ", confirming answers",
+        None => "",
+    };
     let credential = overview.revoked.map_or("accepted".to_owned(), |status| {
         format!("revoked (HTTP {status})")
     });
@@ -508,7 +526,7 @@ fn describe(overview: &Overview) -> String {
         .map(|age| format!(", the last {age:.0} s ago"))
         .unwrap_or_default();
     format!(
-        "gateway     {gateway} at {url}{limit}\n\
+        "gateway     {gateway} at {url}{limit}{delivery}\n\
          credential  {credential}, in {}\n\
          claim       {claim}\n\
          owner's DM  {dm}\n\

@@ -30,6 +30,7 @@ pub async fn make(
     match request {
         Request::Ack { id, lease } => gateway.ack(&id, lease.as_deref()).await,
         Request::Result { id, outcome } => gateway.post_result(&id, outcome).await,
+        Request::Delivery(id) => gateway.delivery(&id).await,
         Request::Message(message) => gateway.post_message(message).await,
         Request::Edit(event_id, message) => gateway.edit_message(&event_id, message).await,
         Request::Agents => gateway.agents().await.map(Response::Agents),

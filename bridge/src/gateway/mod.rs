@@ -17,8 +17,8 @@ use std::time::Duration;
 pub use client::Gateway;
 pub(crate) use client::Incoming;
 pub use gateway_bridge_core::wire::failure::Failure;
+use gateway_bridge_core::wire::request::{self, Refusal, Response, RoomMessage};
 pub use gateway_bridge_core::wire::request::{Batch, Claim, Outcome, POLL_LIMIT};
-use gateway_bridge_core::wire::request::{Refusal, Response, RoomMessage};
 pub(crate) use meter::{Watcher, interrupted};
 pub use reply::Reply;
 use secrecy::ExposeSecret;
@@ -135,10 +135,22 @@ impl Gateway {
         let reply = self.send(request).await?;
         match self.json(&reply) {
             Ok(body) if Reply::declines(&body) => Ok(self.refusal(&reply)),
+            Ok(body) if body["delivery_readable"] == true => Ok(Response::Readable {
+                is_duplicate: body["duplicate"] == true,
+            }),
             Ok(body) if body["duplicate"] == true => Ok(Response::Duplicate),
             Ok(_) => Ok(Response::Accepted),
             Err(failure) => self.unless_final(failure, &reply),
         }
+    }
+
+    /// Asks whether an accepted answer has reached its room.
+    pub(crate) async fn delivery(&self, id: &GatewayId) -> Result<Response, Failure> {
+        let url = self.base.route(&["v1", "results", id.as_str(), "delivery"]);
+        let mut reply = self.json(&self.send(Request::get("delivery", url, 10)).await?)?;
+        // Its reason is kept, and shown to people.
+        self.secrets().await.hide_in(&mut reply["reason"]);
+        Ok(Response::Delivery(request::Delivery::of(&reply)))
     }
 
     /// Says that the bridge is here, and what it can do.

@@ -54,7 +54,11 @@ impl World {
                 let named = named.trim_end_matches(']');
                 let is_covered = |holder: &str| {
                     let room = self.worker.tasks.get(holder).map(|job| &job.room);
-                    room == Some(&job.room) && self.was_posted(&format!("<answer {holder}>"))
+                    // A bridge that was not told of the failure takes the answer for posted.
+                    let is_dropped_unseen = self.was_dropped(holder)
+                        && self.ledger.tasks[holder].phase == Phase::Closed(End::Answered);
+                    room == Some(&job.room)
+                        && (self.was_posted(&format!("<answer {holder}>")) || is_dropped_unseen)
                 };
                 assert!(
                     is_covered(named) || is_covered(asked_again(named).as_str()),

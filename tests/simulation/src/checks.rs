@@ -413,6 +413,9 @@ impl World {
                 .published
                 .get(id)
                 .unwrap_or_else(|| panic!("{id} never reached the agent"));
+            if self.check_delivery(id) {
+                continue;
+            }
             if job.kind == Kind::Deduped {
                 self.check_claim(id, job);
             }

@@ -189,6 +189,7 @@ impl World {
                 if let Some(subject) = world.gateway.out.remove(&number) {
                     world.note_reply(&request, &outcome);
                     world.note_members(&request, &outcome);
+                    world.note_reading(&request, outcome.as_ref().ok());
                     world.tell(Event::Replied(subject, outcome));
                 }
             });
@@ -232,14 +233,14 @@ impl World {
                 if self.gateway.leases.handle_result(id, &Value::Null, now)
                     != Some(Effect::Recorded)
                 {
-                    return Ok(Response::Duplicate);
+                    return Ok(self.acceptance(true));
                 }
-                body.into_iter()
-                    .for_each(|body| self.post_in_room(self.worker.room_of(id), body));
-                Response::Accepted
+                body.into_iter().for_each(|body| self.deliver(id, body));
+                self.acceptance(false)
             }
             Request::Message(message) => self.hear_message(number, message),
             Request::Edit(event, message) => self.hear_edit(number, event, message),
+            Request::Delivery(id) => Response::Delivery(self.read_delivery(id.as_str())),
             Request::Upload { room, path } => {
                 self.post_in_room(room.clone(), path);
                 Response::Accepted

@@ -15,6 +15,7 @@ mod gateway;
 mod health;
 mod host;
 mod process;
+mod read_back;
 mod reviews;
 mod rooms;
 mod shared;

@@ -15,6 +15,7 @@ use crate::gateway::Gateway;
 use crate::health::Health;
 use crate::host::Host;
 use crate::process::Process;
+use crate::read_back::ReadBack;
 use crate::reviews::Reviews;
 use crate::rooms::Rooms;
 use crate::shared::SharedFiles;
@@ -47,6 +48,7 @@ pub struct World {
     pub worker: Worker,
     pub health: Health,
     pub host: Host,
+    pub read_back: ReadBack,
     pub process: Process,
     pub faults: Faults,
     pub checks: Checks,
@@ -75,6 +77,7 @@ impl World {
             host: Host::default(),
             process: Process::new(&mut random),
             faults: Faults::new(&mut random),
+            read_back: ReadBack::new(&mut random),
             checks: Checks::default(),
             agenda: BTreeMap::new(),
             scheduled: 0,

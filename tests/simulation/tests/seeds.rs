@@ -17,6 +17,7 @@ fn every_promise_holds_under_every_kind_of_fault() {
         "revocations",
         "sleeps",
         "resends",
+        "dead answers",
         "tasks asked again",
         "lost ledgers",
         "releases",

@@ -358,6 +358,14 @@ impl Bridge {
         // After a try whose reply was lost, the result that the gateway has is this one.
         let has_another =
             ending == Ending::Closed(End::Answered) && (is_resend || task.lease.spent);
+        let response = match response {
+            Response::Readable { is_duplicate: true } if has_another => Response::Duplicate,
+            Response::Readable { .. } if ending == Ending::Closed(End::Answered) => {
+                self.tell(News::ResultAccepted(task_id));
+                return self.begin_read_back(id, serves, text, now);
+            }
+            response => response,
+        };
         task.chores.note = note;
         task.lease.spent |= !matches!(response, Response::Refused(_));
         match response {

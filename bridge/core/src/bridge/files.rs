@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::again::Claim;
 use super::plan::{Purpose, Try};
+use super::read_back::ReadBack;
 use crate::disk::{Activity, Look, MessageRecord, Stamp};
 use crate::sends::FileId;
 use crate::time::Instant;
@@ -23,6 +24,8 @@ pub(super) struct Files {
     holding: BTreeSet<(u64, FileId)>,
     loaded: Vec<FileId>,
     pub unreadable: BTreeSet<FileId>,
+    /// The bytes of text that those hold which are being read back.
+    pub read_back_bytes: usize,
     last_id: FileId,
 }
 
@@ -66,6 +69,8 @@ pub(super) enum Stage {
     Recording(Box<Try>),
     /// Its request is out.
     Posting(Box<Purpose>),
+    /// The gateway has it, and is being asked whether the room does.
+    ReadingBack(ReadBack),
 }
 
 impl Files {

@@ -24,6 +24,7 @@ mod notices;
 mod noticing;
 mod owner;
 mod plan;
+mod read_back;
 mod record;
 mod recover;
 mod reviews;
@@ -449,6 +450,7 @@ impl Bridge {
             Subject::Unusable(id) => self.start_rejection(id),
             Subject::Attachment(id, index) => self.start_download(id, *index),
             Subject::File(id) => self.start_try(*id, now),
+            Subject::Delivery(id) => self.start_reading(*id, now),
             Subject::Review(id) => self.questions.ask_for_withheld_text(id.clone()),
             Subject::Question(id) => self.start_edit(id),
             Subject::Card(id) => self.start_card(id, now),
@@ -488,6 +490,7 @@ impl Bridge {
             Subject::Unusable(id) => self.handle_rejection_reply(id, outcome, now),
             Subject::Attachment(id, index) => self.handle_download(id, *index, outcome, now),
             Subject::File(id) => self.handle_try(*id, outcome, on_auth_error, now),
+            Subject::Delivery(id) => self.handle_reading(*id, outcome, now),
             Subject::Review(id) => self.handle_review_reply(id, outcome, now),
             Subject::Question(id) => self.handle_edit_reply(id, outcome, now),
             Subject::Card(id) => self.handle_card_reply(id, outcome, now),

@@ -23,6 +23,8 @@ pub enum News {
     Ended(LocalId, &'static str),
     /// The gateway accepted a task's result.
     ResultAccepted(LocalId),
+    /// It has said that a task's answer is in its room.
+    Delivered(LocalId),
     /// A result or a message is to be set aside.
     SettingAside,
     /// The daily prune took this many tasks.
@@ -97,6 +99,7 @@ impl News {
             | Self::Skipped(..) => Level::Warn,
             Self::Came(..)
             | Self::Ended(..)
+            | Self::Delivered(_)
             | Self::Pruned(_)
             | Self::Cleared(_)
             | Self::HeartbeatFailed(..)
@@ -120,6 +123,7 @@ impl fmt::Display for News {
             Self::ResultAccepted(id) => {
                 write!(formatter, "the gateway accepted the result of {id}")
             }
+            Self::Delivered(id) => write!(formatter, "the answer to {id} was delivered"),
             Self::SettingAside => formatter.write_str("a file is to go to undelivered/"),
             Self::Pruned(count) => write!(formatter, "pruned {count} old tasks"),
             Self::PruneFailed(fault) => {

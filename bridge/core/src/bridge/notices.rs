@@ -35,7 +35,7 @@ impl Bridge {
         task.lease.notice = match reason {
             // The guard has told the owner, and the others leave nobody waiting.
             Reason::Withheld(_) | Reason::Second | Reason::Stale | Reason::Imported => return,
-            Reason::PerhapsPosted(_) | Reason::NotReleased(_) => None,
+            Reason::PerhapsPosted(_) | Reason::NotReleased(_) | Reason::SendFailed(_) => None,
             Reason::Refused(_)
             | Reason::TooLarge
             | Reason::TooLong

@@ -36,6 +36,8 @@ pub enum Subject {
     Attachment(LocalId, usize),
     /// An answer or a message, with its uploads.
     File(FileId),
+    /// The question whether that answer has reached its room.
+    Delivery(FileId),
     /// The messages that put a withheld answer to the owner, or its release.
     Review(LocalId),
     /// The edit of that question.
@@ -352,7 +354,10 @@ impl Sends {
                 if entry.was_rejected
                     || matches!(
                         subject,
-                        Subject::Attachment(..) | Subject::Owner | Subject::Members(_)
+                        Subject::Attachment(..)
+                            | Subject::Delivery(_)
+                            | Subject::Owner
+                            | Subject::Members(_)
                     ) =>
             {
                 OnAuthError::FailRequest

@@ -27,11 +27,13 @@ pub enum Lane {
     Message,
     Upload,
     Download,
+    /// Questions about answers that the gateway already has.
+    ReadBack,
 }
 
 impl Lane {
     /// In the order in which they are offered a place.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Ack,
         Self::Other,
         Self::Result,
@@ -39,6 +41,7 @@ impl Lane {
         Self::Message,
         Self::Upload,
         Self::Download,
+        Self::ReadBack,
     ];
 
     pub fn for_result(bytes: u64) -> Self {
@@ -60,7 +63,10 @@ impl Lane {
 
     /// Whether people see its requests arrive in a room.
     pub fn reaches_rooms(self) -> bool {
-        !matches!(self, Self::Ack | Self::Other | Self::Download)
+        !matches!(
+            self,
+            Self::Ack | Self::Other | Self::Download | Self::ReadBack
+        )
     }
 }
 
@@ -134,7 +140,7 @@ impl Places {
         match lane {
             Lane::Ack | Lane::Result => self.most - self.most / 8,
             Lane::Download => self.most.div_ceil(2).min(DOWNLOADS_AT_ONCE),
-            Lane::Message | Lane::Other => narrow,
+            Lane::Message | Lane::Other | Lane::ReadBack => narrow,
             Lane::LargeResult => narrow.min(LARGE_RESULTS_AT_ONCE),
             Lane::Upload => narrow.min(UPLOADS_AT_ONCE),
         }

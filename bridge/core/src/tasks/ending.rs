@@ -66,6 +66,8 @@ impl End {
 pub enum Reason {
     /// The gateway will not take it.
     Refused(Refusal),
+    /// The gateway took it and could not post it, as these words explain.
+    SendFailed(String),
     /// It is past [`RESULT_LIMIT`].
     TooLarge,
     /// It is past the limit for a message.
@@ -96,6 +98,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(refusal) => write!(formatter, "the gateway refused it ({refusal})"),
+            Self::SendFailed(why) => write!(formatter, "the gateway took it, and could not post it ({why})"),
             Self::TooLarge => write!(formatter, "it is larger than the limit of {} MiB", RESULT_LIMIT >> 20),
             Self::TooLong => write!(formatter, "it is longer than the limit of {} KiB", TEXT_LIMIT >> 10),
             Self::NotAttached(why) => write!(formatter, "it is too large to go as text, and could not go as a file ({why})"),

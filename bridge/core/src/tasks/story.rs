@@ -44,6 +44,8 @@ pub enum Happening {
     AnswerFound,
     Uploaded,
     SendFailed(String),
+    Accepted,
+    Delivered,
     ResendAsked,
     OwnerAsked,
     ReleaseAsked,
@@ -131,6 +133,8 @@ impl Happening {
             Self::AnswerFound => "answer_found",
             Self::Uploaded => "uploaded",
             Self::SendFailed(_) => "send_failed",
+            Self::Accepted => "accepted",
+            Self::Delivered => "delivered",
             Self::ResendAsked => "resend_asked",
             Self::OwnerAsked => "owner_asked",
             Self::ReleaseAsked => "release_asked",
@@ -166,6 +170,8 @@ impl fmt::Display for Happening {
             Self::SendFailed(why) => {
                 return write!(formatter, "a request failed, to be tried again: {why}");
             }
+            Self::Accepted => "the gateway took the answer, and was asked whether the room has it",
+            Self::Delivered => "the answer was delivered to its room",
             Self::ResendAsked => "a person asked for its result to be sent again",
             Self::OwnerAsked => "the owner was asked whether its answer may be posted",
             Self::ReleaseAsked => "the owner released its answer",

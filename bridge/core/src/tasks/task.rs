@@ -87,10 +87,11 @@ impl Phase {
     };
 
     /// Every word that [`Self::state`] gives.
-    pub const STATES: [&str; 14] = [
+    pub const STATES: [&str; 15] = [
         "fetching",
         "waiting",
         "sending",
+        "confirming",
         "held_for_owner",
         "released",
         "kept_private",
@@ -109,6 +110,7 @@ impl Phase {
         match self {
             Self::Fetching(_) => "fetching",
             Self::Publishing(_) | Self::Queued { .. } => "waiting",
+            Self::Sending(Occasion::Accepted) => "confirming",
             Self::Sending(_) => "sending",
             Self::HeldForOwner(_) => "held_for_owner",
             Self::SetAside(_) => "set_aside",
@@ -143,6 +145,8 @@ pub enum Occasion {
     Recovered,
     /// A person asked for it, and it has not been tried since.
     Resend,
+    /// The gateway has it, and has not said that the room does. A restart posts it once more, which is ignored.
+    Accepted,
 }
 
 /// What a task waits for before the agent may see it.

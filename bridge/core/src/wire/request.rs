@@ -10,9 +10,13 @@ use super::failure::Failure;
 use super::heartbeat::HealthRow;
 use super::ids::GatewayId;
 use super::served::Served;
+use crate::text::flatten::printable;
+use crate::text::redact::redact;
 
 /// The largest poll reply, in bytes.
 pub const POLL_LIMIT: u64 = 32 << 20;
+/// The most characters that are kept of why a delivery failed.
+const LONGEST_REASON: usize = 200;
 
 /// A request that carries work.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +35,8 @@ pub enum Request {
         /// What ends it.
         outcome: Outcome,
     },
+    /// Asks whether the answer to this task has reached its room.
+    Delivery(GatewayId),
     /// Posts in a room. Repeating it is not safe.
     Message(RoomMessage),
     /// Rewrites the message that has this event. Repeating it is safe.
@@ -117,6 +123,13 @@ pub enum Response {
     Upgraded(Refusal, Option<String>),
     /// The gateway already had a result for that task, and posts no other.
     Duplicate,
+    /// To a result: the gateway has it, and can be asked whether the room does.
+    Readable {
+        /// As for [`Self::Duplicate`].
+        is_duplicate: bool,
+    },
+    /// To [`Request::Delivery`].
+    Delivery(Delivery),
     /// The gateway will never take it.
     Refused(Refusal),
     /// To an ack: the lease is gone.
@@ -140,6 +153,35 @@ pub enum Response {
     Agents(Value),
     /// To [`Request::Members`].
     Members(Vec<String>),
+}
+
+/// How far an accepted answer has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The gateway is still at it.
+    Pending,
+    /// It is in its room.
+    Delivered,
+    /// The gateway could not post it, and has given up with these words.
+    Failed(String),
+    /// The gateway has nothing more to say.
+    Unknown,
+}
+
+impl Delivery {
+    /// Reads the gateway's reply.
+    pub fn of(reply: &Value) -> Self {
+        let reason = reply["reason"].as_str().unwrap_or_default();
+        match reply["status"].as_str().unwrap_or_default() {
+            "" => Self::Unknown,
+            _ if reply["terminal"] != true => Self::Pending,
+            "delivered" => Self::Delivered,
+            "dead" if reason.starts_with("send-failed") => {
+                Self::Failed(printable(&redact(reason).0, LONGEST_REASON))
+            }
+            _ => Self::Unknown,
+        }
+    }
 }
 
 /// The gateway's final no.

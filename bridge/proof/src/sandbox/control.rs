@@ -19,7 +19,7 @@ use tokio::net::TcpListener;
 use super::chat::{self, Message, RoomFile};
 use super::directory::{self, Address};
 use super::shared::Shared;
-use super::{Counts, Outcome, Rejection, RoomMessage, listener, random_hex, routes};
+use super::{Counts, Delivery, Outcome, Rejection, RoomMessage, listener, random_hex, routes};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Room for several files past a bridge's own limit.
@@ -55,6 +55,8 @@ pub enum Command {
     SetOwnerDm(Option<String>),
     /// Replace the first room by the second.
     UpgradeRoom(String, String),
+    /// Offer read-back, with this fate for answers, or offer none.
+    SetDelivery(Option<Delivery>),
 }
 
 /// Where a sandbox stands.
@@ -83,6 +85,9 @@ pub struct Overview {
     /// The room that is named as the owner's DM.
     #[serde(default)]
     pub owner_dm: Option<String>,
+    /// What becomes of answers, if read-back is offered.
+    #[serde(default)]
+    pub delivery: Option<Delivery>,
 }
 
 /// A sandbox in another process.
@@ -250,6 +255,7 @@ fn apply(shared: &Shared, command: Command) -> anyhow::Result<()> {
         Command::UpgradeRoom(room, replacement) => {
             shared.change(|state, _| state.rooms.replacements.insert(room, replacement));
         }
+        Command::SetDelivery(delivery) => shared.change(|state, _| state.deliveries.set(delivery)),
         Command::Replay => _ = shared.change(|state, _| state.leases.handle_replay()),
     }
     Ok(())
@@ -274,6 +280,7 @@ fn overview(shared: &Shared) -> Overview {
             polls: state.traffic.polls.len(),
             result_limit: state.result_limit,
             owner_dm: state.rooms.owner_dm.clone(),
+            delivery: state.deliveries.next(),
             last_poll_age_s: last_poll.map(|at| (now - at).as_secs_f64()),
         }
     })

@@ -6,6 +6,7 @@
 mod access;
 mod chat;
 mod control;
+mod deliveries;
 mod directory;
 #[expect(missing_docs, reason = "only the simulation uses it from outside")]
 pub(crate) mod leases;
@@ -29,6 +30,7 @@ use tokio::net::TcpListener;
 pub use access::{ApprovalError, Rejection};
 pub use chat::{File, Message, RoomFile};
 pub use control::{Command, Overview, Remote};
+pub use deliveries::Delivery;
 pub use directory::default_dir;
 pub use observed::{
     Ack, Counts, Effect, Outcome, Poll, Posted, Received, Serve, TaskRecord, Traffic, TurnedAway,
@@ -247,6 +249,12 @@ impl Sandbox {
     /// Answers 413 to a result whose text has more bytes than this.
     pub fn set_result_limit(&self, bytes: Option<usize>) {
         self.shared.change(|state, _| state.result_limit = bytes);
+    }
+
+    /// Offers read-back, with this fate for pending answers and those to come. Until then, and with `None`, it offers none.
+    pub fn set_delivery(&self, delivery: Option<Delivery>) {
+        self.shared
+            .change(|state, _| state.deliveries.set(delivery));
     }
 
     /// Says who is in a room. Until then it is the agent and the owner.

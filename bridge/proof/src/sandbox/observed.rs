@@ -135,6 +135,8 @@ pub struct Traffic {
     pub room_messages: Vec<Received>,
     /// Results for ids that were never sent.
     pub stray_results: Vec<Received>,
+    /// The id in each question about a delivery.
+    pub delivery_readings: Vec<String>,
     /// Re-link claims, without their bearer.
     pub claims: Vec<Received>,
     /// Uploaded files.

@@ -33,6 +33,7 @@ pub fn router(shared: &Arc<Shared>) -> Router {
         .route(POLL_PATH, get(poll))
         .route("/relay/v1/tasks/{id}/ack", post(ack))
         .route("/relay/v1/results", post(result))
+        .route("/relay/v1/results/{id}/delivery", get(delivery))
         .route("/relay/v1/heartbeat", post(heartbeat))
         .route("/relay/v1/agents", get(agents))
         .route("/relay/v1/room", post(room))
@@ -206,19 +207,32 @@ async fn result(shared: Gateway, Json(json): Json<Value>) -> Reply {
     if !(thread.is_null() || *thread == false || *thread == "ask") {
         return Err(Refusal(400, "thread must be \"ask\", false or null"));
     }
-    shared.change(
-        |state, now| match state.leases.handle_result(id, &json, now) {
-            Some(Effect::Duplicate) => Ok(Json(json!({"ok": true, "duplicate": true}))),
-            Some(_) => ok(),
-            None => {
-                state.traffic.stray_results.push(Received {
-                    at: now,
-                    json: json.clone(),
-                });
-                ok()
+    let mut reply = json!({"ok": true});
+    shared.change(|state, now| {
+        let effect = state.leases.handle_result(id, &json, now);
+        if effect == Some(Effect::Duplicate) {
+            reply["duplicate"] = true.into();
+        }
+        match effect {
+            Some(Effect::Recorded | Effect::Duplicate) if state.deliveries.handle_result(id) => {
+                reply["delivery_readable"] = true.into();
             }
-        },
-    )
+            Some(_) => {}
+            None => state.traffic.stray_results.push(Received {
+                at: now,
+                json: json.clone(),
+            }),
+        }
+    });
+    Ok(Json(reply))
+}
+
+async fn delivery(shared: Gateway, Path(id): Path<String>) -> Reply {
+    shared.change(|state, _| {
+        let reading = state.deliveries.reading(&id);
+        state.traffic.delivery_readings.push(id);
+        reading.map(Json).ok_or(Refusal(404, "no such result"))
+    })
 }
 
 async fn heartbeat(shared: Gateway, Json(json): Json<Value>) -> Reply {

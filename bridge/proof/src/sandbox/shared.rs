@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::access::Access;
+use super::deliveries::Deliveries;
 use super::directory::write_private;
 use super::leases::Leases;
 use super::rooms::Rooms;
@@ -31,6 +32,7 @@ pub struct State {
     pub outage: Option<u16>,
     pub delay: Duration,
     pub result_limit: Option<usize>,
+    pub deliveries: Deliveries,
     pub rooms: Rooms,
     pub media: HashMap<String, Bytes>,
     pub traffic: Traffic,
@@ -51,6 +53,7 @@ impl Shared {
                 outage: None,
                 delay: options.delay,
                 result_limit: None,
+                deliveries: Deliveries::default(),
                 rooms: Rooms::default(),
                 media: HashMap::new(),
                 traffic: Traffic::default(),

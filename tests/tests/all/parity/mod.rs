@@ -35,6 +35,7 @@ mod changeover;
 mod health;
 mod host;
 mod owner;
+mod read_back;
 mod review;
 mod rooms;
 mod seats;
