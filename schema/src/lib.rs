@@ -56,6 +56,12 @@ pub struct Status {
     /// What keeps messages from their answers, whatever the link does. The Python bridge leaves it out.
     #[serde(default)]
     pub conditions: Vec<Condition>,
+    /// Up to 20 voice asks that have been kept from the agent for ten minutes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ack_first_unresolved: Vec<String>,
+    /// The results for voice asks that the gateway has not accepted in ten minutes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relay_results_retrying: Option<Retrying>,
     /// When the record was written, on a clock that stops during sleep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awake: Option<Awake>,
@@ -168,6 +174,27 @@ impl Condition {
             action: action.to_owned(),
             message: message.to_owned(),
             fix: fix.to_owned(),
+        }
+    }
+}
+
+/// Results that are still being tried.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Retrying {
+    /// How many.
+    pub count: u64,
+    /// How long the oldest has waited.
+    pub oldest_age_s: u64,
+}
+
+impl Retrying {
+    /// So many, of which the oldest has waited so long.
+    pub fn new(count: u64, oldest_age_s: u64) -> Self {
+        Self {
+            count,
+            oldest_age_s,
         }
     }
 }

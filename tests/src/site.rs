@@ -337,3 +337,10 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
         .await
         .expect("it should have happened by now")
 }
+
+/// A result as the gateway gets it: with the keys that every one has.
+pub fn as_posted(mut result: Value) -> Value {
+    result["capabilities"] = serde_json::json!(["voice-outcome-v1"]);
+    result["dm_only"] = false.into();
+    result
+}

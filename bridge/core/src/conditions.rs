@@ -47,6 +47,8 @@ pub enum Code {
     HealthFailing,
     /// The agent has not answered a task in time.
     TaskOverdue,
+    /// A voice ask is kept from the agent.
+    AskHeld,
     /// A task's result stays blank.
     BlankResult,
     /// What looks like a task's result has another name.
@@ -80,7 +82,7 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 24] = [
+    pub const ALL: [Self; 25] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
@@ -98,6 +100,7 @@ impl Code {
         Self::CommandFailing,
         Self::HealthFailing,
         Self::TaskOverdue,
+        Self::AskHeld,
         Self::BlankResult,
         Self::MisnamedResult,
         Self::UnreadableResult,
@@ -206,6 +209,12 @@ impl Code {
                 0,
                 "See that the worker runs. To give a task up, write `[no-send]` as its result.",
                 "no task is overdue any more",
+            ),
+            Self::AskHeld => kind(
+                "ask_held",
+                0,
+                "If its sender's tier was lowered by mistake, raise it again. If the gateway does not confirm it, tell the gateway's operator.",
+                "no voice ask is held any more",
             ),
             Self::BlankResult => kind(
                 "result_blank",

@@ -68,6 +68,18 @@ enum Control {
     Status,
     /// Send a task and show its answer
     Send(Message),
+    /// Send a voice ask from the owner and show its answer
+    Ask {
+        /// What the owner says
+        text: String,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Take back a voice ask that the bridge has not acknowledged
+    Withdraw {
+        /// What `ask --no-wait` printed
+        id: String,
+    },
     /// Show the owner's DMs, and every other message that is not a task's answer
     Messages,
     /// Press a message's button as the owner, and show what the bridge answers
@@ -228,6 +240,11 @@ async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
             .await;
         }
         Some(Control::Send(message)) => return send(&Remote::find(&dir)?, message, printer).await,
+        Some(Control::Ask { text, wait }) => {
+            let remote = Remote::find(&dir)?;
+            return show_answer(&remote, remote.ask(&text).await?, wait, printer).await;
+        }
+        Some(Control::Withdraw { id }) => Command::Withdraw(id),
         Some(Control::Messages) => return show_messages(&Remote::find(&dir)?, printer).await,
         Some(Control::Press {
             message,
@@ -377,7 +394,7 @@ async fn show_answer(
         }
         (None, Some(_)) => printer.fail(
             1,
-            &format!("{id} was dead-lettered: its last lease ran out"),
+            &format!("{id} was dead-lettered: its last lease ran out, or it was withdrawn"),
             json,
         ),
         (None, None) => printer.fail(

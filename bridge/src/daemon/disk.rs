@@ -20,7 +20,7 @@ use crate::os::files;
 use crate::workspace::envelope::Stamper;
 use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
-use crate::workspace::{Workspace, downloads, lists, owner, reviews, undelivered};
+use crate::workspace::{Workspace, asks, downloads, lists, owner, reviews, undelivered};
 
 pub struct Disk {
     settings: Arc<Settings>,
@@ -103,6 +103,9 @@ impl Disk {
                     outcome => outcome.map(drop).map_err(files::at(&workspace.results)),
                 },
                 Step::Stage(id, text) => stage(workspace, id, &self.stamper.apply(workspace, text)),
+                Step::StageAsk(name, text) => {
+                    asks::write(workspace, name, &self.stamper.apply(workspace, text))
+                }
                 Step::StageLists(new) => lists.stage(new),
                 Step::Sync(places) => sync(workspace, places, lists),
                 Step::Preserve(names) => {
@@ -111,7 +114,9 @@ impl Disk {
                         .for_each(|name| files::sync_content(&workspace.results.join(name)));
                     sync(workspace, &[Place::Results], lists)
                 }
-                Step::ReplaceLists => lists.replace().map(|replaced| self.replaced = replaced),
+                Step::ReplaceLists => lists
+                    .replace(workspace)
+                    .map(|replaced| self.replaced = replaced),
                 Step::Publish(id) => {
                     fs::rename(workspace.staged_task_file(id), workspace.task_file(id))
                         .map_err(files::at(&workspace.task_file(id)))

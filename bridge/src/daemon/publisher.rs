@@ -168,7 +168,11 @@ impl Publisher {
 fn is_alike(old: &Outlook, new: &Outlook) -> bool {
     let [old_codes, new_codes] =
         [old, new].map(|outlook| outlook.conditions.iter().map(|one| &one.code));
-    old.episodes == new.episodes && old_codes.eq(new_codes)
+    let retrying = |outlook: &Outlook| outlook.retrying_results.as_ref().map(|all| all.count);
+    old.episodes == new.episodes
+        && old.unresolved_asks == new.unresolved_asks
+        && retrying(old) == retrying(new)
+        && old_codes.eq(new_codes)
 }
 
 /// Adds the fields that are not the link's.
@@ -176,6 +180,8 @@ pub fn with_outlook(mut status: Status, outlook: Outlook) -> Status {
     status.awake = gateway_classifier::gateway::awake();
     status.watched_s = Some(outlook.watched.as_secs_f64());
     (status.conditions, status.episodes) = (outlook.conditions, outlook.episodes);
+    status.ack_first_unresolved = outlook.unresolved_asks;
+    status.relay_results_retrying = outlook.retrying_results;
     status
 }
 

@@ -29,7 +29,12 @@ pub async fn make(
 ) -> Result<Response, Failure> {
     match request {
         Request::Ack { id, lease } => gateway.ack(&id, lease.as_deref()).await,
-        Request::Result { id, outcome } => gateway.post_result(&id, outcome).await,
+        Request::AskState(id) => gateway.ask_state(&id).await,
+        Request::Result {
+            id,
+            outcome,
+            dm_only,
+        } => gateway.post_result(&id, outcome, dm_only).await,
         Request::Delivery(id) => gateway.delivery(&id).await,
         Request::Message(message) => gateway.post_message(message).await,
         Request::Edit(event_id, message) => gateway.edit_message(&event_id, message).await,

@@ -17,7 +17,7 @@ use std::time::Duration;
 pub use client::Gateway;
 pub(crate) use client::Incoming;
 pub use gateway_bridge_core::wire::failure::Failure;
-use gateway_bridge_core::wire::request::{self, Refusal, Response, RoomMessage};
+use gateway_bridge_core::wire::request::{self, AskState, Refusal, Response, RoomMessage, VOICE};
 pub use gateway_bridge_core::wire::request::{Batch, Claim, Outcome, POLL_LIMIT};
 pub(crate) use meter::{Watcher, interrupted};
 pub use reply::Reply;
@@ -40,7 +40,10 @@ impl Gateway {
     /// Leases tasks.
     pub async fn poll(&self, wait: Duration, deadline: Duration) -> Result<Batch, Failure> {
         let mut url = self.base.route(&["v1", "tasks"]);
-        url.set_query(Some(&format!("wait={}", wait.as_secs())));
+        url.set_query(Some(&format!(
+            "wait={}&capabilities={VOICE}",
+            wait.as_secs()
+        )));
         let request = Request {
             limit: POLL_LIMIT,
             ..Request::get("poll", url, deadline.as_secs())
@@ -102,15 +105,29 @@ impl Gateway {
         let reply = self.send(Request::post("ack", url, 10, &body)).await?;
         match self.json(&reply) {
             Ok(_) => Ok(Response::Accepted),
-            Err(_) if reply.is_not_leased() => Ok(Response::NotLeased),
+            Err(_) if reply.is_404_with("stale lease generation") => Ok(Response::StaleLease),
+            Err(_) if reply.is_404_with("not leased") => Ok(Response::NotLeased),
             Err(failure) if failure.is_missing_route() => Ok(Response::NoRoute),
             Err(failure) => Err(failure),
         }
     }
 
+    /// Asks how a voice ask stands.
+    pub(crate) async fn ask_state(&self, id: &GatewayId) -> Result<Response, Failure> {
+        let url = self.base.route(&["v1", "tasks", id.as_str(), "status"]);
+        let reply = self.json(&self.send(Request::get("status", url, 10)).await?)?;
+        let word = reply["state"].as_str().unwrap_or_default();
+        Ok(Response::AskState(AskState::named(word)))
+    }
+
     /// Ends a lease. Repeating it is safe.
-    pub async fn post_result(&self, id: &str, outcome: Outcome) -> Result<Response, Failure> {
-        let mut result = json!({"id": id});
+    pub async fn post_result(
+        &self,
+        id: &str,
+        outcome: Outcome,
+        dm_only: bool,
+    ) -> Result<Response, Failure> {
+        let mut result = json!({"id": id, "body": "", "capabilities": [VOICE], "dm_only": dm_only});
         match outcome {
             Outcome::Answer { body, new_thread } => {
                 result["body"] = body.into();
@@ -121,9 +138,11 @@ impl Gateway {
             Outcome::Silence(marker) => {
                 (result["body"], result["no_send"]) = (marker.into(), true.into())
             }
+            Outcome::Failed => result["status"] = "failed".into(),
+            Outcome::Consolidated(into) => result["consolidated_into"] = into.as_str().into(),
             Outcome::Unusable => {
-                (result["status"], result["error_code"]) =
-                    ("rejected".into(), "INVALID_TASK_SCHEMA".into())
+                result =
+                    json!({"id": id, "status": "rejected", "error_code": "INVALID_TASK_SCHEMA"})
             }
         }
         let request = Request::post(

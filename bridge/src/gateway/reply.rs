@@ -85,11 +85,10 @@ impl Reply {
         )
     }
 
-    /// Whether it says that the lease is gone.
-    pub(super) fn is_not_leased(&self) -> bool {
+    /// Whether it is a 404 that has these words, in any case. The gateway has no code for a lease that is gone.
+    pub(super) fn is_404_with(&self, words: &str) -> bool {
         let body = String::from_utf8_lossy(&self.body).to_lowercase();
-        self.status == 404
-            && (body.contains("not leased") || body.contains("stale lease generation"))
+        self.status == 404 && body.contains(words)
     }
 
     /// Whether it comes from something on the way that did not pass the request on.

@@ -7,7 +7,7 @@ use gateway_bridge_core::wire::ids::LocalId;
 use super::{Error, Ledger};
 use crate::workspace::aliases::Aliases;
 use crate::workspace::task_files::{self, Reach};
-use crate::workspace::{Workspace, results, undelivered};
+use crate::workspace::{Workspace, asks, results, undelivered};
 
 /// One for each id, in order. Until the ledger has the history, a new id is checked against the archives.
 pub fn look_up(
@@ -33,6 +33,7 @@ pub fn look_up(
             .map_or(Ok(None), |ledger| ledger.text(id))?;
         let source = match task.as_ref().and_then(Task::source_file) {
             Some(SourceFile::OfTask(first)) => task_files::text_of(workspace, first)?,
+            Some(SourceFile::OfAsk(name)) => asks::read(workspace, name),
             None => None,
         };
         known.push(Known {

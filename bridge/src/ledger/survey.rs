@@ -7,7 +7,7 @@ use gateway_bridge_core::disk::Survey;
 use gateway_bridge_core::tasks::{
     Attempts, End, FoundReview, Import, Listed, Predecessor, Task, Upload,
 };
-use gateway_bridge_core::text::trust::headers;
+use gateway_bridge_core::text::trust::{Origin, headers};
 use gateway_bridge_core::text::{names, proactive, task_file};
 use gateway_bridge_core::wire::ids::LocalId;
 use gateway_bridge_core::wire::request::POLL_LIMIT;
@@ -19,7 +19,7 @@ use super::{Error, Ledger};
 use crate::os::{files, process};
 use crate::workspace::aliases::Aliases;
 use crate::workspace::task_files::{self, Reach};
-use crate::workspace::{Workspace, lists, results, reviews};
+use crate::workspace::{Workspace, asks, lists, results, reviews};
 
 /// `predecessor` is given if the ledger may have missed something, so that the files must be imported.
 pub fn survey(
@@ -103,13 +103,25 @@ fn import(
     open: Vec<Task>,
     predecessor: Predecessor,
 ) -> Result<Import, Error> {
-    let [aliases, rooms, dormant, mentions, leases, acks, in_flight] = lists::paths(workspace);
+    let [
+        aliases,
+        marks,
+        manifest,
+        rooms,
+        dormant,
+        mentions,
+        leases,
+        acks,
+        in_flight,
+    ] = lists::paths(workspace);
     let [rooms, leases, acks]: [BTreeMap<String, Value>; 3] =
         [rooms, leases, acks].map(|path| read(&path));
     let [mentions, in_flight]: [BTreeSet<String>; 2] =
         [mentions, in_flight].map(|path| read(&path));
     let dormant: BTreeMap<String, u64> = read(&dormant);
     let aliases: BTreeMap<String, String> = read(&aliases);
+    let marks: BTreeMap<String, Value> = read(&marks);
+    let mut held_asks = asks::entries(workspace, read(&manifest));
     let sent = sent_ids(workspace);
 
     let own = |text: &String| workspace.instance.parse_possible(text);
@@ -117,7 +129,8 @@ fn import(
         .iter()
         .chain(dormant.keys())
         .chain(&sent)
-        .filter_map(own);
+        .filter_map(own)
+        .chain(held_asks.keys().cloned());
     let ids: BTreeSet<LocalId> = listed.chain(open.into_iter().map(|task| task.id)).collect();
     let mut found = task_files::find(workspace, &ids, Reach::Everywhere)?;
     let mut import = Import {
@@ -148,6 +161,13 @@ fn import(
             // Nothing says which task it is for, so its answer must be set aside.
             files.origin = None;
         }
+        let wire_id = workspace
+            .instance
+            .gateway_id(first_id.as_ref().unwrap_or(&id));
+        let held = held_asks.remove(&id).map(|entry| {
+            let origin = asks::read(workspace, &entry.staged).and_then(|text| Origin::read(&text));
+            (entry, origin)
+        });
         import.listed.push(Listed {
             missing_since: dormant
                 .get(id.as_str())
@@ -160,21 +180,14 @@ fn import(
             was_sent: sent.contains(id.as_str()),
             first_id,
             attempts: tried_uploads(workspace, &id),
+            is_ask: marks.contains_key(wire_id.as_str()),
+            held,
             ..Listed::new(
                 id.clone(),
                 ledger.map_or(Ok(None), |ledger| ledger.task(&id))?,
                 files,
             )
         });
-    }
-
-    let manifest = workspace.state_file("remote-task-ack-first-manifest", ".json");
-    let voice_asks = read::<BTreeMap<String, Value>>(&manifest).len();
-    if voice_asks > 0 {
-        tracing::warn!(
-            "{} lists {voice_asks} voice asks that only the Python bridge can finish",
-            manifest.display()
-        );
     }
     Ok(import)
 }

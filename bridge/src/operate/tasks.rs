@@ -84,6 +84,10 @@ impl From<Task> for Entry {
                 }
             }
             Phase::HeldForOwner(_) => Happening::ReleaseAsked.to_string(),
+            Phase::Fetching(hold) if hold.awaits_consent => {
+                "it is a voice ask, and the gateway has not accepted its ack".to_owned()
+            }
+            Phase::Fetching(hold) if hold.awaits_trust => Happening::TrustLowered.to_string(),
             Phase::Fetching(_) => {
                 "it waits for an attachment, or for an earlier message in its room".to_owned()
             }

@@ -221,7 +221,6 @@ mod tests {
         "last-owner-activity",
         "owner-",
         "remote-media",
-        "remote-task-ack-first-manifest",
         "remote-task-settle-pending",
         "withheld-",
     ];

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use gateway_bridge_core::disk::Lists;
 use tempfile::NamedTempFile;
 
-use super::Workspace;
+use super::{Workspace, asks};
 use crate::os::files;
 
 /// Some million ids.
@@ -48,6 +48,8 @@ pub struct Writer {
     /// What each file holds, where that is known.
     written: [Option<Vec<u8>>; Lists::NAMES.len()],
     staged: Vec<(usize, NamedTempFile, Vec<u8>)>,
+    /// The manifest as it was when the files of held asks were last swept.
+    swept_for: Option<Vec<u8>>,
 }
 
 impl Writer {
@@ -65,6 +67,7 @@ impl Writer {
             written: std::array::from_fn(read),
             paths,
             staged: Vec::new(),
+            swept_for: None,
         }
     }
 
@@ -88,7 +91,7 @@ impl Writer {
     }
 
     /// Gives the files that were replaced. Freeing their blocks can take milliseconds, which waits while they are open.
-    pub fn replace(&mut self) -> io::Result<Vec<File>> {
+    pub fn replace(&mut self, workspace: &Workspace) -> io::Result<Vec<File>> {
         let mut replaced = Vec::new();
         for (index, file, text) in self.staged.drain(..) {
             let path = &self.paths[index];
@@ -96,6 +99,13 @@ impl Writer {
             file.persist(path)
                 .map_err(|error| files::at(path)(error.error))?;
             self.written[index] = Some(text);
+        }
+        let [_, _, manifest, ..] = &self.written;
+        if self.swept_for != *manifest {
+            self.swept_for = manifest.clone();
+            if let Err(error) = asks::sweep(workspace) {
+                tracing::warn!("cannot remove the files of finished voice asks: {error}");
+            }
         }
         Ok(replaced)
     }

@@ -1,6 +1,7 @@
 //! The files that other programs rely on: paths, locks, the lists of tasks in flight, and watching.
 
 pub(crate) mod aliases;
+pub(crate) mod asks;
 pub(crate) mod attachment;
 pub(crate) mod binding;
 pub(crate) mod cards;

@@ -53,6 +53,7 @@ pub(crate) fn recall_outlook(path: &Path, now: f64) -> Outlook {
         watched: Duration::from_secs_f64(watched.clamp(0.0, MOST_S)),
         conditions: Vec::deserialize(&record["conditions"]).unwrap_or_default(),
         episodes: Vec::deserialize(&record["episodes"]).unwrap_or_default(),
+        ..Outlook::default()
     }
 }
 

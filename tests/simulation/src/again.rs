@@ -46,6 +46,16 @@ impl World {
         self.worker.tasks.insert(id.to_string(), job);
     }
 
+    /// Whether a power cut undid a new task's publication, and the first's file was gone by the next start.
+    pub fn could_not_be_made_again(&self, id: &str, job: &Job) -> bool {
+        let phase = self.ledger.tasks.get(id).map(|task| &task.phase);
+        let is_gone =
+            |first: &String| (self.disk.file(Dir::TaskArchive, &format!("{first}.txt"))).is_none();
+        job.first.as_ref().is_some_and(is_gone)
+            && !self.checks.published.contains_key(id)
+            && phase == Some(&Phase::Closed(End::Failed))
+    }
+
     /// A claim is honoured only if it is true, and no task is passed on to nobody.
     pub fn check_claim(&self, id: &str, job: &Job) {
         match &self.ledger.tasks[id].phase {

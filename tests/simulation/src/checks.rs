@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gateway_bridge_core::tasks::{End, Phase, Reason};
+use gateway_bridge_core::tasks::{Phase, Reason};
 use gateway_bridge_core::text::proactive;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
@@ -190,6 +190,7 @@ impl World {
             "{id} has more trust than it came with"
         );
         self.check_is_for_agent(id, tier);
+        self.check_ask(id, tier);
         let is_first = self
             .checks
             .published
@@ -303,7 +304,7 @@ impl World {
         }
         for task in self.ledger.tasks.values() {
             assert!(
-                !matches!(&task.phase, Phase::Fetching(hold) if !hold.awaits_consent),
+                !matches!(task.phase, Phase::Fetching(_)) || self.is_handed_over(task),
                 "a clean stop left {} where only the ledger has it",
                 task.id
             );
@@ -391,6 +392,9 @@ impl World {
         }
         self.check_clicks();
         for (id, job) in &self.worker.tasks {
+            if self.was_never_to_run(id) || self.could_not_be_made_again(id, job) {
+                continue;
+            }
             // It was answered in the moment between its rename and the sync, and then a power cut undid the rename.
             if !self.ledger.tasks.contains_key(id.as_str())
                 && self
@@ -403,9 +407,7 @@ impl World {
             }
             let (task, tag) = (&self.ledger.tasks[id.as_str()], format!("<answer {id}>"));
             assert!(self.queued_name(id).is_none(), "{id} was left in the queue");
-            if job.is_ack_first && task.phase == Phase::Closed(End::Withdrawn)
-                || self.consumed(id).is_some()
-            {
+            if self.consumed(id).is_some() {
                 continue;
             }
             let (_, tier) = self
@@ -461,7 +463,11 @@ impl World {
         for room in self.checks.sent.iter().map(room_of) {
             let in_room = |ids: &[String]| {
                 ids.iter()
-                    .filter(|id| room_of(id) == room && self.checks.sent.contains(id))
+                    .filter(|id| {
+                        room_of(id) == room
+                            && self.checks.sent.contains(id)
+                            && !self.was_never_to_run(id)
+                    })
                     .cloned()
                     .collect::<Vec<_>>()
             };

@@ -8,12 +8,13 @@ use gateway_bridge_core::bridge::Event;
 use gateway_bridge_core::link;
 use gateway_bridge_core::sends::Subject;
 use gateway_bridge_core::wire::failure::Failure;
-use gateway_bridge_core::wire::request::{Batch, Outcome, Refusal, Request, Response};
+use gateway_bridge_core::wire::request::{Batch, Delivery, Outcome, Refusal, Request, Response};
 use gateway_bridge_core::wire::served::Served;
 use gateway_bridge_proof::leases::{AckReply, Leases};
 use gateway_bridge_proof::sandbox::Effect;
 use serde_json::{Value, json};
 
+use crate::Defect;
 use crate::host::VOICE_ROOM;
 use crate::world::World;
 
@@ -190,10 +191,21 @@ impl World {
                     world.note_reply(&request, &outcome);
                     world.note_members(&request, &outcome);
                     world.note_reading(&request, outcome.as_ref().ok());
+                    let outcome = outcome.map(|response| world.as_heard(response));
                     world.tell(Event::Replied(subject, outcome));
                 }
             });
         });
+    }
+
+    fn as_heard(&self, response: Response) -> Response {
+        match (self.options.defect, response) {
+            (Some(Defect::DeadAnswersArchived), Response::Delivery(Delivery::Failed(_))) => {
+                Response::Delivery(Delivery::Unknown)
+            }
+            (Some(Defect::AsksDroppedWithTheirLease), Response::NotLeased) => Response::StaleLease,
+            (_, response) => response,
+        }
     }
 
     pub fn interrupt_requests(&mut self) {
@@ -215,13 +227,16 @@ impl World {
                     .handle_ack(id.as_str(), json!({"lease_id": lease}), now)
                 {
                     AckReply::Accepted | AckReply::Duplicate => Response::Accepted,
-                    AckReply::NotLeased | AckReply::StaleLease => Response::NotLeased,
+                    AckReply::NotLeased => Response::NotLeased,
+                    AckReply::StaleLease => Response::StaleLease,
                 }
             }
-            Request::Result { id, outcome } => {
+            Request::AskState(id) => Response::AskState(self.ask_state(id.as_str())),
+            Request::Result { id, outcome, .. } => {
+                self.check_outcome(id, outcome);
                 let body = match outcome {
                     Outcome::Answer { body, .. } => Some(body),
-                    Outcome::Silence(_) | Outcome::Unusable => None,
+                    _ => None,
                 };
                 if body.is_some_and(|body| self.worker.is_refused(id, body)) {
                     self.count("refusals");

@@ -20,6 +20,7 @@ mod reviews;
 mod rooms;
 mod shared;
 mod store;
+mod voice;
 mod worker;
 mod world;
 
@@ -37,7 +38,7 @@ pub struct Options {
     pub defect: Option<Defect>,
 }
 
-/// A fault that the bridge once had. Each leaves out some of what the core asks for.
+/// A fault that the bridge once had. Each leaves out some of what the core asks for, or is told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Defect {
     /// An answer that has to wait is not synced.
@@ -50,6 +51,10 @@ pub enum Defect {
     FinishedTasksForgotten,
     /// After a restart, a task's trust is read back from its file.
     TrustReadFromFiles,
+    /// The gateway's word that it could not post an answer goes unheard.
+    DeadAnswersArchived,
+    /// Any ask whose lease is gone counts as withdrawn.
+    AsksDroppedWithTheirLease,
     /// The host's files are not read before a message is taken.
     HostIgnored,
     /// A voice result's room is taken to hold the owner.

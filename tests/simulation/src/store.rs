@@ -134,6 +134,7 @@ impl World {
             let source = task.as_ref().and_then(Task::source_file);
             let source = source.and_then(|source| match source {
                 SourceFile::OfTask(first) => self.task_file(first),
+                SourceFile::OfAsk(name) => self.disk.file(Dir::State, name),
             });
             Known {
                 source: source.map(|file| file.text.clone()),
@@ -264,6 +265,13 @@ impl World {
                 self.faults.use_space()?;
                 self.disk
                     .write(Dir::Tasks, &staged_name(id.as_str()), text, now);
+            }
+            Step::StageAsk(name, text) => {
+                self.faults.use_queue()?;
+                self.faults.use_space()?;
+                self.disk.create(Dir::State, name, text, now);
+                self.disk.sync_file(Dir::State, name);
+                self.disk.sync_dir(Dir::State);
             }
             Step::StageLists(lists) => {
                 self.faults.use_space()?;

@@ -138,10 +138,14 @@ impl World {
             },
         )]
         .to_owned();
-        let is_ack_first = self.faults.are_on && self.one_in(20);
+        let is_ack_first = self.faults.are_on && self.one_in(6);
+        if is_ack_first {
+            self.plan_withdrawal(&id);
+        }
         let task = json!({
             "id": id, "task": format!("question {attachment}"), "channel_id": room, "user_id": OWNER,
             "access_tier": tier.as_str(), "owner_mentioned": (kind == Mention).to_string(), "ack_first": is_ack_first,
+            "source_room_id": room, "asked_by": OWNER,
         });
         self.trace(|| format!("== {id} is sent: {kind:?}, {tier:?}"));
         self.count("tasks");

@@ -18,6 +18,7 @@ fn every_promise_holds_under_every_kind_of_fault() {
         "sleeps",
         "resends",
         "dead answers",
+        "withdrawals",
         "tasks asked again",
         "lost ledgers",
         "releases",
@@ -54,6 +55,8 @@ fn each_fault_that_is_put_back_is_found() {
         (Defect::MessagesNotRecorded, "posted twice"),
         (Defect::FinishedTasksForgotten, "given to the agent twice"),
         (Defect::TrustReadFromFiles, "trust does not allow"),
+        (Defect::DeadAnswersArchived, "known to be dead"),
+        (Defect::AsksDroppedWithTheirLease, "never reached the agent"),
         (Defect::HostIgnored, "another bridge's"),
         (Defect::MembersAssumed, "the owner was not seen"),
     ] {

@@ -1,6 +1,6 @@
 //! The built binary against the sandbox.
 
-use bridge_tests::site::{Site, soon, until};
+use bridge_tests::site::{Site, as_posted, soon, until};
 use gateway_classifier::gateway::{Action, Reason, Verdict};
 use remote_gateway_bridge::sandbox::{AGENT_ID, Options, Rejection, Sandbox};
 use rustix::process::Signal;
@@ -22,7 +22,7 @@ async fn carry_a_task(sandbox: &Sandbox, site: &Site) {
     site.write(&format!("results/{id}.txt"), "hi\n");
     assert_eq!(
         soon(sandbox.answer(&id)).await.expect("an answer").json,
-        json!({"id": id, "body": "hi"})
+        as_posted(json!({"id": id, "body": "hi"}))
     );
     until("the task to leave flight", || {
         site.json("state/remote-task-inflight.json") == json!([])

@@ -1,5 +1,6 @@
 //! Rejections, and what ends them.
 
+use bridge_tests::site::as_posted;
 use serde_json::json;
 
 use crate::gateway::{Answer, Script};
@@ -153,7 +154,7 @@ async fn a_rejected_result_reads_down_while_the_poll_is_held_and_the_claim_hangs
     assert_eq!(scenario.pass(2).await.key, SERVING);
     assert_eq!(
         scenario.script.lock().unwrap().accepted,
-        [json!({"id": "task-1", "body": "answer"})]
+        [as_posted(json!({"id": "task-1", "body": "answer"}))]
     );
     scenario.finish("rejected_result");
 }

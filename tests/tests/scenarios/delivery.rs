@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use bridge_tests::site::as_posted;
 use remote_gateway_bridge::daemon::Exit;
 use serde_json::{Value, json};
 
@@ -54,7 +55,7 @@ async fn an_answer_outlasts_an_hours_outage_and_goes_as_soon_as_it_ends() {
     assert_eq!(scenario.pass(10).await.key, SERVING);
     assert_eq!(
         scenario.script.lock().unwrap().accepted,
-        [json!({"id": "task-1", "body": "answer"})]
+        [as_posted(json!({"id": "task-1", "body": "answer"}))]
     );
 }
 
@@ -82,7 +83,7 @@ async fn what_is_unsafe_to_repeat_is_not_spent_on_an_outage() {
     );
     assert_eq!(
         accepted(&scenario),
-        [json!({"id": "task-1", "body": "see"})]
+        [as_posted(json!({"id": "task-1", "body": "see"}))]
     );
     assert_eq!(scenario.site.list("results/archive").len(), 2);
 }
@@ -104,7 +105,7 @@ async fn a_hung_upload_holds_up_no_plain_answer_and_is_not_repeated_after_a_stop
     scenario.pass(3).await;
     assert_eq!(
         accepted(&scenario),
-        [json!({"id": "task-5", "body": "plain"})]
+        [as_posted(json!({"id": "task-5", "body": "plain"}))]
     );
 
     scenario.stop().await;
@@ -138,7 +139,9 @@ async fn a_summary_for_the_owner_stays_private_after_a_restart_and_is_left_once(
     scenario.pass(3).await;
     assert_eq!(
         accepted(&scenario),
-        [json!({"id": "task-1", "body": "[no-send]", "no_send": true})]
+        [as_posted(
+            json!({"id": "task-1", "body": "[no-send]", "no_send": true})
+        )]
     );
 
     let message = scenario
@@ -170,7 +173,7 @@ async fn a_task_that_the_python_bridge_asked_again_stays_open_for_that_answer() 
     scenario.pass(3).await;
     assert_eq!(
         accepted(&scenario),
-        [json!({"id": "task-1", "body": "answer"})]
+        [as_posted(json!({"id": "task-1", "body": "answer"}))]
     );
 }
 

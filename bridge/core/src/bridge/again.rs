@@ -217,6 +217,7 @@ impl Bridge {
             now.wall,
         );
         task.origin = first.origin.clone();
+        task.ask = first.ask.clone();
         task.lease = std::mem::take(&mut first.lease);
         task.again = Some(Again {
             first: first.id.clone(),

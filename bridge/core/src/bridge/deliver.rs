@@ -360,7 +360,9 @@ impl Bridge {
             ending == Ending::Closed(End::Answered) && (is_resend || task.lease.spent);
         let response = match response {
             Response::Readable { is_duplicate: true } if has_another => Response::Duplicate,
-            Response::Readable { .. } if ending == Ending::Closed(End::Answered) => {
+            Response::Readable { .. }
+                if ending == Ending::Closed(End::Answered) && task.ask.is_none() =>
+            {
                 self.tell(News::ResultAccepted(task_id));
                 return self.begin_read_back(id, serves, text, now);
             }
@@ -374,9 +376,10 @@ impl Bridge {
             }
             Response::Duplicate if has_another => ending = Ending::SetAside(Reason::NowhereToPost),
             Response::Refused(_) if matches!(ending, Ending::SetAside(_)) => {}
-            // Nothing was to be posted, so nobody misses it.
+            // Nothing was to be posted, so nobody misses it. A call waits for any outcome.
             Response::Refused(refusal)
-                if matches!(ending, Ending::Closed(End::Silenced | End::Replied)) =>
+                if matches!(ending, Ending::Closed(End::Silenced | End::Replied))
+                    && task.ask.is_none() =>
             {
                 let ending = Ending::SetAside(Reason::Refused(refusal));
                 return self.retire_file(id, ending, Some(text), now);

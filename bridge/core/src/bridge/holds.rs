@@ -92,11 +92,12 @@ impl Bridge {
             turn: self.holds.join(id, room, now.steady),
             awaits_consent: served.ack_first,
             attachments,
+            ..Hold::default()
         })
     }
 
     /// One for each marker, up to the limit. Only the gateway's own files may be fetched with the bearer.
-    fn attachments_of(&self, served: &Served) -> Vec<Attachment> {
+    pub(super) fn attachments_of(&self, served: &Served) -> Vec<Attachment> {
         let attachment = |marker: MediaMarker| {
             let Some(url) = self.settings.url.media(&marker.url) else {
                 return Attachment::Lost("it is not one of the gateway's files".to_owned());

@@ -65,6 +65,8 @@ enum Arrival {
 struct Round {
     files: Vec<(LocalId, String)>,
     texts: Vec<(LocalId, String)>,
+    /// The files of the asks among those.
+    asks: Vec<Step>,
 }
 
 impl Arrival {
@@ -130,7 +132,11 @@ impl Intake {
 }
 
 impl Bridge {
-    pub(super) fn handle_batch(&mut self, batch: Batch, now: Moment) -> PollYield {
+    pub(super) fn handle_batch(&mut self, mut batch: Batch, now: Moment) -> PollYield {
+        // Asks go first, unless they have a room whose order they must keep.
+        batch
+            .tasks
+            .sort_by_key(|served| !served.ack_first || served.value("channel_id").is_some());
         if batch.skipped > 0
             && let Some(count) = self.intake.skips.extend()
         {
@@ -225,6 +231,7 @@ impl Bridge {
         let mut changes = self.begin_commit();
         (changes.texts, changes.holds_up_acks) = (round.texts, true);
         let mut steps = Vec::from_iter(self.preserve_step(now.steady));
+        steps.extend(round.asks);
         steps.extend(
             round
                 .files
@@ -269,6 +276,15 @@ impl Bridge {
             // Its round failed, and is being done again.
             Some(task) if is_unsynced && task.lease.id == served.lease_id => {}
             Some(_) => self.admit_repeat(id, served, findings, now),
+        }
+        if self
+            .tasks
+            .get(id.as_str())
+            .is_some_and(Task::awaits_consent)
+        {
+            round.texts.retain(|(other, _)| other != id);
+            round.texts.push((id.clone(), served.raw().to_owned()));
+            round.asks.extend(self.stage_ask(id, served, findings));
         }
     }
 
@@ -367,6 +383,9 @@ impl Bridge {
         round: &mut Round,
         now: Moment,
     ) {
+        if self.holds_back_ask(id, findings, now) {
+            return;
+        }
         let Some(
             task @ Task {
                 phase: Phase::Fetching(hold),
@@ -376,10 +395,19 @@ impl Bridge {
         else {
             return;
         };
-        if task.again.is_some() {
-            let hold = hold.clone();
-            let Some(file) = self.render_again(id, known.source.as_deref(), findings) else {
-                let why = "its result wrongly named another's, and its file is gone or changed";
+        if task.source_file().is_some() {
+            let (hold, found) = (hold.clone(), known.source.as_deref());
+            let (file, why) = match task.again {
+                Some(_) => (
+                    self.render_again(id, found, findings),
+                    "its result wrongly named another's, and its file is gone or changed",
+                ),
+                None => (
+                    self.imported_ask(id, found),
+                    "the file in which it was held is gone or changed",
+                ),
+            };
+            let Some(file) = file else {
                 return self.give_up(id, why, now);
             };
             round.files.push((id.clone(), file));
@@ -417,7 +445,7 @@ impl Bridge {
         )
     }
 
-    fn render(
+    pub(super) fn render(
         &self,
         id: &LocalId,
         served: &Served,

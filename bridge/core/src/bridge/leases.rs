@@ -1,9 +1,10 @@
 //! Tells the gateway that tasks are stored, and ends the leases that no answer will.
 
+use super::deliver::A_MOMENT;
 use super::{Bridge, News};
 use crate::retry::Ladder;
-use crate::sends::{Lane, Send, Subject};
-use crate::tasks::{Ack, End, Ending, Happening, Phase, Save, Task};
+use crate::sends::{Lane, Rest, Send, Subject};
+use crate::tasks::{Ack, Happening, Save, Task};
 use crate::text::markers::Skip;
 use crate::time::Moment;
 use crate::wire::failure::Failure;
@@ -27,7 +28,16 @@ impl Bridge {
             None => return,
         };
         if !self.sends.contains(&subject) {
-            self.sends.queue(&subject, Send::unordered(lane, now));
+            let mut send = Send::unordered(lane, now);
+            // Someone waits on a call, and the agent cannot begin until this is accepted.
+            if self
+                .tasks
+                .get(id.as_str())
+                .is_some_and(Task::awaits_consent)
+            {
+                send.written = 0;
+            }
+            self.sends.queue(&subject, send);
         }
     }
 
@@ -51,6 +61,11 @@ impl Bridge {
         else {
             return self.sends.remove(&subject);
         };
+        if self.asks.is_in_doubt(id) {
+            return self
+                .sends
+                .rest(&subject, now.steady + A_MOMENT, Rest::InFull);
+        }
         // A task served again is acknowledged even during a pause, since that may be why it was.
         let is_paused = self
             .acks_paused_until
@@ -58,7 +73,7 @@ impl Bridge {
             && task.lease.serves == 1
             && task.lease.ack == Ack::Due
             && !task.phase.has_ended()
-            && !awaits_consent(task);
+            && !task.awaits_consent();
         let is_pointless = task.lease.ack == Ack::Failed && task.phase.has_ended();
         let request = match due {
             LeaseRequest::Ack(_) if is_paused || is_pointless => return self.settle_ack(id, now),
@@ -68,7 +83,11 @@ impl Bridge {
             },
             LeaseRequest::Close(_) => Request::Result {
                 id: task.wire_id.to_string(),
+                dm_only: false,
                 outcome: match task.notice() {
+                    _ if task.ask.is_some() && task.lease.notice.is_some() && !task.lease.spent => {
+                        Outcome::Failed
+                    }
                     Some(notice) => Outcome::Answer {
                         body: notice.words().to_owned(),
                         new_thread: false,
@@ -95,6 +114,11 @@ impl Bridge {
             return self.sends.remove(&subject);
         };
         match (request, outcome) {
+            (LeaseRequest::Ack(serves), outcome)
+                if task.awaits_consent() && serves == task.lease.serves =>
+            {
+                return self.handle_ask_ack(id, outcome, now);
+            }
             (LeaseRequest::Ack(_), Err(failure)) if !task.phase.has_ended() => {
                 task.lease.ack = Ack::Failed;
                 return self.retry(
@@ -133,8 +157,7 @@ impl Bridge {
     }
 
     fn handle_ack(&mut self, id: &LocalId, response: Option<Response>, now: Moment) {
-        let is_accepted = response == Some(Response::Accepted);
-        if is_accepted {
+        if response == Some(Response::Accepted) {
             self.acks_paused_until = None;
             self.tasks.note(id, Happening::Acknowledged, now.wall);
         } else if response == Some(Response::NoRoute)
@@ -146,23 +169,9 @@ impl Bridge {
             self.tell(News::NoAckRoute(self.settings.ack_cooldown));
         }
         self.settle_ack(id, now);
-        let Some(task) = self
-            .tasks
-            .change(id, Save::Soon)
-            .filter(|task| awaits_consent(task))
-        else {
-            return;
-        };
-        let room = task.room().map(str::to_owned);
-        match &mut task.phase {
-            Phase::Fetching(hold) if is_accepted => hold.awaits_consent = false,
-            _ => self.end_task(id, Ending::Closed(End::Withdrawn), None, now),
-        }
-        self.pursue_hold(id, now);
-        self.release_room(&room, now);
     }
 
-    fn settle_ack(&mut self, id: &LocalId, now: Moment) {
+    pub(super) fn settle_ack(&mut self, id: &LocalId, now: Moment) {
         if let Some(task) = self.tasks.change(id, Save::Soon) {
             task.lease.ack = Ack::Settled;
         }
@@ -186,6 +195,7 @@ impl Bridge {
             Request::Result {
                 id: id.to_owned(),
                 outcome: Outcome::Unusable,
+                dm_only: false,
             },
         );
     }
@@ -212,8 +222,4 @@ impl Bridge {
         }
         self.sends.remove(&subject);
     }
-}
-
-fn awaits_consent(task: &Task) -> bool {
-    matches!(&task.phase, Phase::Fetching(hold) if hold.awaits_consent)
 }

@@ -8,6 +8,7 @@
 
 mod activity;
 mod again;
+mod asks;
 mod cards;
 mod control;
 mod deliver;
@@ -41,6 +42,7 @@ use std::time::Duration;
 use gateway_status::State;
 
 use self::activity::Activity;
+use self::asks::Asks;
 use self::cards::Cards;
 pub use self::events::{Action, Event};
 use self::files::Files;
@@ -130,6 +132,7 @@ pub struct Bridge {
     conditions: Conditions,
     intake: Intake,
     holds: Holds,
+    asks: Asks,
     files: Files,
     scans: Scans,
     leaving: Leaving,
@@ -199,6 +202,7 @@ impl Bridge {
             conditions: Conditions::default(),
             intake: Intake::default(),
             holds: Holds::default(),
+            asks: Asks::default(),
             files: Files::default(),
             scans: Scans::default(),
             leaving: Leaving::default(),
@@ -325,6 +329,7 @@ impl Bridge {
                     self.next_health_check(),
                     self.upkeep.next_deadline(),
                     self.holds.next_deadline(),
+                    self.asks.next_deadline(),
                     self.owner.next_deadline(self.sends.is_serving(), now),
                     self.next_cards_deadline(),
                 ];
@@ -401,6 +406,7 @@ impl Bridge {
         if is_running {
             self.follow_health(now);
             self.release_overdue_holds(now);
+            self.recheck_asks(now);
             self.check_owner_if_due(now);
         }
         let lanes: &[Lane] = if is_running { &Lane::ALL } else { &[Lane::Ack] };
@@ -447,6 +453,7 @@ impl Bridge {
     fn start_send(&mut self, subject: Subject, now: Moment) {
         match &subject {
             Subject::Lease(id) => self.start_lease_request(id, now),
+            Subject::AskState(id) => self.start_ask_state(id),
             Subject::Unusable(id) => self.start_rejection(id),
             Subject::Attachment(id, index) => self.start_download(id, *index),
             Subject::File(id) => self.start_try(*id, now),
@@ -483,10 +490,13 @@ impl Bridge {
                 self.tell_link(link::Event::Rejected(*status), now);
             }
             Err(_) | Ok(Response::Unsent(_) | Response::DiskFull | Response::BadFile(_)) => {}
+            // An ask is acknowledged again after these.
+            Ok(Response::NotLeased | Response::NoRoute) => {}
             Ok(_) => self.sends.forgive(&subject),
         }
         match &subject {
             Subject::Lease(id) => self.handle_lease_reply(id, outcome, now),
+            Subject::AskState(id) => self.handle_ask_state(id, outcome, now),
             Subject::Unusable(id) => self.handle_rejection_reply(id, outcome, now),
             Subject::Attachment(id, index) => self.handle_download(id, *index, outcome, now),
             Subject::File(id) => self.handle_try(*id, outcome, on_auth_error, now),

@@ -9,7 +9,7 @@ use crate::tasks::{
     Attempts, End, Ending, Flaw, Form, Note, Occasion, Phase, Reason, Task, Upload,
 };
 use crate::text::answer::{self, Plan};
-use crate::text::markers::{Skip, Text};
+use crate::text::markers::{Skip, Text, is_dm_only};
 use crate::text::proactive::{self, NoteKind, Route, TEXT_LIMIT};
 use crate::time::Moment;
 use crate::wire::ids::LocalId;
@@ -192,6 +192,11 @@ impl Bridge {
             Plan::CheckDedup(holder) => match self.judge_claim(task, &holder, claim) {
                 Ok(Verdict::Wait) => return Next::AwaitHolder,
                 Ok(Verdict::AskAgain(flaw)) => return Next::AskAgain(flaw),
+                Ok(Verdict::Honour(id)) if task.ask.is_some() => (
+                    Outcome::Consolidated(id),
+                    Ending::Closed(End::Silenced),
+                    None,
+                ),
                 Ok(Verdict::Honour(_)) => (
                     silence(Skip::Deduped(holder)),
                     Ending::Closed(End::Silenced),
@@ -368,6 +373,7 @@ fn result(
         written: stamp.modified,
     };
     let is_resend = task.phase == Phase::Sending(Occasion::Resend);
+    let dm_only = is_dm_only(&text);
     let purpose = Purpose::Result {
         ending,
         note,
@@ -380,6 +386,7 @@ fn result(
         Request::Result {
             id: task.wire_id.to_string(),
             outcome,
+            dm_only,
         },
         purpose,
     )

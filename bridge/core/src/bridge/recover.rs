@@ -70,6 +70,7 @@ impl Bridge {
         for listed in import.listed {
             // Never published, so never acknowledged: the gateway serves it again.
             if listed.recorded.is_none()
+                && listed.held.is_none()
                 && staged.contains(&listed.id)
                 && !listed.files.show_publication()
             {

@@ -34,7 +34,7 @@ const BAD_POLL_STANDS: Duration = Duration::from_secs(30 * 60);
 const BAD_REPLIES: u32 = 3;
 
 /// The conditions that a restart does not end. The others are met again at once if they still hold.
-const INHERITED: [Code; 11] = [
+const INHERITED: [Code; 12] = [
     Code::LowDisk,
     Code::PollTooLarge,
     Code::PollUnreadable,
@@ -43,6 +43,7 @@ const INHERITED: [Code; 11] = [
     Code::CommandFailing,
     Code::HealthFailing,
     Code::TaskOverdue,
+    Code::AskHeld,
     Code::BlankResult,
     Code::MisnamedResult,
     Code::SetAside,
@@ -57,6 +58,10 @@ pub struct Outlook {
     pub conditions: Vec<gateway_status::Condition>,
     /// What a person has been told, or may have to be.
     pub episodes: Vec<gateway_status::Episode>,
+    /// The voice asks that have been held for too long.
+    pub unresolved_asks: Vec<String>,
+    /// The results for asks that have waited too long to be accepted.
+    pub retrying_results: Option<gateway_status::Retrying>,
 }
 
 #[derive(Debug, Default)]
@@ -177,6 +182,9 @@ impl Bridge {
             watched: self.watch.time(now),
             conditions: self.conditions.news(now),
             episodes: self.watch.episodes.records(),
+            unresolved_asks: self.asks.unresolved.clone(),
+            retrying_results: (self.asks.retrying)
+                .map(|(count, wait)| gateway_status::Retrying::new(count as u64, wait.as_secs())),
         }
     }
 
@@ -233,6 +241,7 @@ impl Bridge {
         self.review_polls(now);
         if self.life == Life::Running {
             self.review_tasks(now);
+            self.review_asks(now);
             self.review_suspects(now);
         }
         let (link, time) = (self.link.report(), self.watch.time(now.steady));
@@ -458,7 +467,7 @@ impl Bridge {
     }
 }
 
-fn and_others(count: usize) -> String {
+pub(super) fn and_others(count: usize) -> String {
     match count {
         ..2 => String::new(),
         _ => format!(" (and {} more)", count - 1),

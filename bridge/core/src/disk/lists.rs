@@ -15,8 +15,10 @@ impl Lists {
     ///
     /// The list of ids comes last, so that what it names is already in the others. The Python bridge ignores the
     /// dormant tasks and the mentions, which are for rebuilding a lost ledger.
-    pub const NAMES: [(&str, &str); 7] = [
+    pub const NAMES: [(&str, &str); 9] = [
         ("remote-dedup-alias", ".json"),
+        ("remote-task-ack-first", ".json"),
+        ("remote-task-ack-first-manifest", ".json"),
         ("remote-task-rooms", ".json"),
         ("remote-task-dormant", ".json"),
         ("remote-task-mentions", ".json"),
@@ -56,8 +58,16 @@ impl Lists {
             .copied()
             .filter(|task| task.lease.ack == Ack::Failed)
             .collect();
+        // An ask's mark outlasts all else that is owed for it.
+        let marks: BTreeMap<_, _> = all
+            .iter()
+            .filter(|task| task.ask.is_some() && !task.is_settled())
+            .map(|task| (task.wire_id.as_str(), task.first_id()))
+            .collect();
         Self([
             by_id(&all, |task| Some(&task.again.as_ref()?.first)),
+            json(&marks),
+            by_id(&all, Task::manifest_entry),
             by_id(&tasks, Task::room),
             by_id(&tasks, missing_since),
             ids(&|task| {

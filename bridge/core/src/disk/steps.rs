@@ -11,6 +11,8 @@ use crate::wire::ids::LocalId;
 pub enum Step {
     /// Writes a task's file under its staged name.
     Stage(LocalId, String),
+    /// Writes a held ask's file under this name, durably. It goes when the lists no longer name it.
+    StageAsk(String, String),
     /// Writes, under hidden names, each list that differs from its file.
     StageLists(Lists),
     /// Syncs these. One that does not exist needs none.

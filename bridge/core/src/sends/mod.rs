@@ -30,6 +30,8 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 pub enum Subject {
     /// A task's ack, or the close of its lease.
     Lease(LocalId),
+    /// The question how a voice ask stands, after its ack has failed.
+    AskState(LocalId),
     /// The rejection of an entry that can never be a task.
     Unusable(String),
     /// One of a task's attachments.
@@ -355,6 +357,7 @@ impl Sends {
                     || matches!(
                         subject,
                         Subject::Attachment(..)
+                            | Subject::AskState(_)
                             | Subject::Delivery(_)
                             | Subject::Owner
                             | Subject::Members(_)

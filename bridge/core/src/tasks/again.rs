@@ -31,6 +31,8 @@ pub enum Flaw {
 pub enum SourceFile<'a> {
     /// That of this task, wherever a worker or the bridge has moved it.
     OfTask(&'a LocalId),
+    /// The one of this name among the held asks.
+    OfAsk(&'a str),
 }
 
 impl Task {
@@ -44,15 +46,19 @@ impl Task {
         if !matches!(self.phase, Phase::Fetching(_) | Phase::Publishing(_)) {
             return None;
         }
+        if let Some((_, file)) = self.held_ask() {
+            return file.is_source.then_some(SourceFile::OfAsk(&file.name));
+        }
         Some(SourceFile::OfTask(&self.again.as_ref()?.first))
     }
 
     /// Whether one sender sent both, in one room.
     pub(crate) fn is_from_same_place(&self, other: &Self) -> bool {
+        let has_same_speaker = self.has_same_speaker(other);
         let [own, other] = [self, other].map(|task| {
             let trust = &task.origin.as_ref()?.trust;
             Some((&trust.source, &trust.room, &trust.sender))
         });
-        own.is_some() && own == other
+        own.is_some() && own == other && has_same_speaker
     }
 }

@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use super::again::{Again, Flaw};
-use super::ending::{End, Reason};
+use super::ask::ManifestEntry;
+use super::ending::{End, Notice, Reason};
 use super::review::FoundReview;
 use super::story::Happening;
 use super::task::{Ack, Attempts, Leftovers, Phase, Task};
@@ -65,6 +66,10 @@ pub struct Listed {
     pub first_id: Option<LocalId>,
     /// The uploads that were tried for it.
     pub attempts: Attempts,
+    /// It is marked as a voice ask.
+    pub is_ask: bool,
+    /// That ask is held, and its file there says that it came from here.
+    pub held: Option<(ManifestEntry, Option<Origin>)>,
 }
 
 /// The files that bear one task's id.
@@ -149,6 +154,21 @@ impl Task {
         Some(task)
     }
 
+    fn take_up_held_ask(&mut self, entry: ManifestEntry) {
+        (self.lease.id, self.lease.ack) = (entry.lease_id.clone(), Ack::Settled);
+        if entry.refused {
+            self.phase = Phase::Closed(End::Withdrawn);
+        } else if entry.ending {
+            self.phase = Phase::Closed(End::Failed);
+            (self.lease.owes_close, self.lease.notice) = (true, Some(Notice::NotAnswered));
+        } else {
+            if !entry.accepted {
+                self.lease.ack = Ack::Due;
+            }
+            (self.phase, self.chores.wake) = (Phase::Fetching(entry.into_hold()), true);
+        }
+    }
+
     fn imported(
         id: &LocalId,
         phase: Phase,
@@ -181,6 +201,8 @@ impl Listed {
             was_sent: false,
             first_id: None,
             attempts: Attempts::default(),
+            is_ask: false,
+            held: None,
         }
     }
 
@@ -191,6 +213,13 @@ impl Listed {
         instance: &Instance,
         now: f64,
     ) -> Task {
+        // An ask that was withdrawn may have been served to the other bridge since.
+        let is_taken_up = self.is_ask || self.held.is_some() || self.files.show_publication();
+        self.recorded
+            .take_if(|task| is_taken_up && task.phase == Phase::Closed(End::Withdrawn));
+        let is_unpublished = !self.files.show_publication()
+            && self.files.result.is_none()
+            && (self.recorded.iter()).all(|task| matches!(task.phase, Phase::Fetching(_)));
         let mut task = match self
             .recorded
             .take()
@@ -200,6 +229,13 @@ impl Listed {
             Some(task) => task,
             None => self.unrecorded_task(predecessor, instance, now),
         };
+        if self.is_ask || self.held.is_some() {
+            task.ask.get_or_insert_default();
+        }
+        if let Some((entry, origin)) = self.held.filter(|_| is_unpublished) {
+            task.origin = origin.or(task.origin);
+            task.take_up_held_ask(entry);
+        }
         if matches!(task.phase, Phase::Fetching(_) | Phase::Publishing(_))
             && self.files.show_publication()
         {

@@ -3,6 +3,7 @@
 //! The ledger has every task. Only those with something still to be done are also in memory.
 
 mod again;
+mod ask;
 mod ending;
 mod import;
 mod pruning;
@@ -13,6 +14,7 @@ mod task;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::again::{Again, Flaw, SourceFile};
+pub use self::ask::{Ask, HeldFile, ManifestEntry};
 pub use self::ending::{End, Ending, Notice, Reason, SECOND_RESULT, WITHHELD_RESULT};
 pub use self::import::{Import, Listed, Predecessor, TaskFiles};
 pub(crate) use self::review::INTERRUPTED;

@@ -38,6 +38,7 @@ pub enum Happening {
     AttachmentLost(String),
     Published,
     Acknowledged,
+    TrustLowered,
     HookStarted,
     HookNotStarted(String),
     HookFailed(Exit),
@@ -127,6 +128,7 @@ impl Happening {
             Self::AttachmentLost(_) => "attachment_lost",
             Self::Published => "published",
             Self::Acknowledged => "acknowledged",
+            Self::TrustLowered => "trust_lowered",
             Self::HookStarted => "hook_started",
             Self::HookNotStarted(_) => "hook_not_started",
             Self::HookFailed(_) => "hook_failed",
@@ -160,6 +162,7 @@ impl fmt::Display for Happening {
             }
             Self::Published => "it was put in the agent's queue",
             Self::Acknowledged => "the gateway was told that it is stored",
+            Self::TrustLowered => "it was held back, since its sender's tier has been lowered",
             Self::HookStarted => "the wake hook was started",
             Self::HookNotStarted(why) => {
                 return write!(formatter, "the wake hook could not be started: {why}");

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::again::Again;
+use super::ask::{Ask, HeldFile};
 use super::ending::{End, Notice, Reason};
 use super::review::{Held, Review};
 use super::story::{Happening, Story};
@@ -50,6 +51,9 @@ pub struct Task {
     /// Set if it asks another task again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub again: Option<Again>,
+    /// Set if it is a voice ask.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ask: Option<Box<Ask>>,
     /// Its answer is for another room than its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_redirected: bool,
@@ -158,6 +162,12 @@ pub struct Hold {
     pub awaits_consent: bool,
     /// Its attachments, in the order of their markers.
     pub attachments: Vec<Attachment>,
+    /// Set for a voice ask.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub file: Option<Box<HeldFile>>,
+    /// That ask's sender has lost some of the trust that it came with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_trust: bool,
 }
 
 impl Hold {
@@ -342,6 +352,7 @@ impl Task {
             review: None,
             digest: None,
             again: None,
+            ask: None,
             is_redirected: false,
             story,
         }

@@ -15,6 +15,7 @@ const CAPABILITIES: &[&str] = &[
     "result-skip-markers",
     "core-status",
     "team-collaborator",
+    super::request::VOICE,
 ];
 /// Listed only beside a row.
 const WORKER_HEALTH: &str = "worker_health.v1";

@@ -15,6 +15,8 @@ use crate::text::redact::redact;
 
 /// The largest poll reply, in bytes.
 pub const POLL_LIMIT: u64 = 32 << 20;
+/// The capability for voice asks. The gateway wants it on each poll, heartbeat and result.
+pub const VOICE: &str = "voice-outcome-v1";
 /// The most characters that are kept of why a delivery failed.
 const LONGEST_REASON: usize = 200;
 
@@ -28,12 +30,16 @@ pub enum Request {
         /// The lease under which it was last served.
         lease: Option<String>,
     },
+    /// Asks how a voice ask stands.
+    AskState(GatewayId),
     /// Ends a lease. Repeating it is safe.
     Result {
         /// The task, as it was served.
         id: String,
         /// What ends it.
         outcome: Outcome,
+        /// The answer has `[dm-only]`. That keeps the answer to a voice ask out of its room.
+        dm_only: bool,
     },
     /// Asks whether the answer to this task has reached its room.
     Delivery(GatewayId),
@@ -91,6 +97,10 @@ pub enum Outcome {
     },
     /// Nothing is posted. The marker says why.
     Silence(String),
+    /// A voice ask gets no answer.
+    Failed,
+    /// The answer to this task covers a voice ask.
+    Consolidated(GatewayId),
     /// The entry can never be a task.
     Unusable,
 }
@@ -134,6 +144,10 @@ pub enum Response {
     Refused(Refusal),
     /// To an ack: the lease is gone.
     NotLeased,
+    /// To an ack: the task has been served again since.
+    StaleLease,
+    /// To [`Request::AskState`].
+    AskState(AskState),
     /// To an ack: the gateway takes none.
     NoRoute,
     /// To an upload or a download: the file cannot be used on this machine, for a reason that is fit for the room.
@@ -153,6 +167,28 @@ pub enum Response {
     Agents(Value),
     /// To [`Request::Members`].
     Members(Vec<String>),
+}
+
+/// How a voice ask stands at the gateway.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AskState {
+    /// An ack was accepted.
+    Acknowledged,
+    /// It is withdrawn, given up or answered.
+    Over,
+    /// Anything else.
+    Open,
+}
+
+impl AskState {
+    /// Reads the gateway's word.
+    pub fn named(word: &str) -> Self {
+        match word {
+            "acknowledged" => Self::Acknowledged,
+            "withdrawn" | "dead" | "result_ready" => Self::Over,
+            _ => Self::Open,
+        }
+    }
 }
 
 /// How far an accepted answer has come.

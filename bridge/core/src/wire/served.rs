@@ -151,8 +151,8 @@ impl fmt::Debug for Served {
 }
 
 #[rustfmt::skip]
-const LISTED: [&str; 35] = [
-    "id", "lease_id", "attempt", "ack_first",
+const LISTED: [&str; 36] = [
+    "id", "lease_id", "attempt", "ack_first", "asked_by",
     "access_tier", "requested_access_tier", "collaborator", "sensitive_data_filter", "owner_mentioned",
     "timestamp", "session_scope", "requested_worker", "priority", "hitl_click", "picker_command", "picker_args",
     "source", "channel_id", "task", "room_name", "sender_name", "reply_to_event", "reply_to_me", "reply_to_sender",

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::shared::Shared;
-use super::{RoomMessage, Traffic, new_task_id, task};
+use super::{RoomMessage, Traffic, ask, new_task_id, random_hex, task};
 
 /// A message to the agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,6 +89,13 @@ pub(super) fn send(shared: &Shared, message: Message) -> String {
         task["channel_id"] = room.into();
     }
     shared.change(|state, now| state.leases.handle_send(task, now));
+    id
+}
+
+/// Queues a voice ask, and gives its id.
+pub(super) fn speak(shared: &Shared, text: &str) -> String {
+    let id = format!("ask-{}", random_hex::<8>());
+    shared.change(|state, now| state.leases.handle_send(ask(&id, text), now));
     id
 }
 

@@ -19,7 +19,9 @@ use tokio::net::TcpListener;
 use super::chat::{self, Message, RoomFile};
 use super::directory::{self, Address};
 use super::shared::Shared;
-use super::{Counts, Delivery, Outcome, Rejection, RoomMessage, listener, random_hex, routes};
+use super::{
+    Counts, Delivery, Outcome, Posted, Rejection, RoomMessage, listener, random_hex, routes,
+};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Room for several files past a bridge's own limit.
@@ -57,6 +59,8 @@ pub enum Command {
     UpgradeRoom(String, String),
     /// Offer read-back, with this fate for answers, or offer none.
     SetDelivery(Option<Delivery>),
+    /// Take back the voice ask with this id.
+    Withdraw(String),
 }
 
 /// Where a sandbox stands.
@@ -124,6 +128,11 @@ impl Remote {
         self.call(Call::Send(message), Duration::ZERO).await
     }
 
+    /// Queues a voice ask from the owner, and returns its id.
+    pub async fn ask(&self, text: &str) -> anyhow::Result<String> {
+        self.call(Call::Ask(text.to_owned()), Duration::ZERO).await
+    }
+
     /// Presses one of [`RoomMessage::buttons`] as the owner, and returns the task's id. `None` if it has no such button.
     pub async fn press(
         &self,
@@ -176,6 +185,7 @@ impl Remote {
 enum Call {
     Apply(Command),
     Send(Message),
+    Ask(String),
     Press(RoomMessage, usize),
     Messages,
     Uploads,
@@ -221,17 +231,27 @@ async fn answer(shared: &Shared, call: Call) -> Value {
             )
         }
         Call::Send(message) => chat::send(shared, message).into(),
+        Call::Ask(text) => chat::speak(shared, &text).into(),
         Call::Press(message, index) => chat::press(shared, &message, index).into(),
         Call::Messages => json!(shared.read(|state| state.rooms.messages())),
         Call::Uploads => json!(shared.read(|state| chat::uploads(&state.traffic))),
         Call::Ended { id, patience } => {
             match tokio::time::timeout(patience, shared.ended(&id)).await {
                 Ok(Some(record)) => {
-                    json!([record.outcome, record.answer().map(|answer| answer.body())])
+                    json!([record.outcome, record.answer().map(shown)])
                 }
                 Ok(None) | Err(_) => Value::Null,
             }
         }
+    }
+}
+
+/// Two results for a voice ask have no text of their own.
+fn shown(answer: &Posted) -> String {
+    match answer.json["consolidated_into"].as_str() {
+        Some(id) => format!("[consolidated into {id}]"),
+        None if answer.json["status"] == "failed" => "[failed]".to_owned(),
+        None => answer.body().to_owned(),
     }
 }
 
@@ -256,6 +276,10 @@ fn apply(shared: &Shared, command: Command) -> anyhow::Result<()> {
             shared.change(|state, _| state.rooms.replacements.insert(room, replacement));
         }
         Command::SetDelivery(delivery) => shared.change(|state, _| state.deliveries.set(delivery)),
+        Command::Withdraw(id) => anyhow::ensure!(
+            shared.change(|state, _| state.leases.handle_withdrawal(&id)),
+            "{id} is not a voice ask that still waits for its ack"
+        ),
         Command::Replay => _ = shared.change(|state, _| state.leases.handle_replay()),
     }
     Ok(())

@@ -42,6 +42,17 @@ struct Entry {
     record: Option<TaskRecord>,
     /// Serves since it was last sent or replayed.
     attempts: u32,
+    is_withdrawn: bool,
+}
+
+impl Entry {
+    fn is_ask(&self) -> bool {
+        self.json["ack_first"] == true
+    }
+
+    fn was_acknowledged(&self) -> bool {
+        (self.record.iter()).any(|record| record.acks.iter().any(|ack| ack.accepted))
+    }
 }
 
 impl Leases {
@@ -81,6 +92,7 @@ impl Leases {
             json,
             record,
             attempts: 0,
+            is_withdrawn: false,
         });
         self.queued.insert(index);
     }
@@ -111,13 +123,57 @@ impl Leases {
 
     /// Leases up to `limit` queued tasks to an open poll, oldest first.
     pub fn next_batch(&mut self, limit: usize, now: Duration) -> Vec<Value> {
-        let mut batch = Vec::new();
-        while batch.len() < limit
-            && let Some(index) = self.queued.pop_first()
-        {
-            batch.push(self.serve(index, now));
-        }
-        batch
+        self.next_batch_for(true, limit, now)
+    }
+
+    /// The same, for a poll that may not have said that it takes voice asks.
+    pub fn next_batch_for(&mut self, takes_asks: bool, limit: usize, now: Duration) -> Vec<Value> {
+        let batch: Vec<_> = self.queued_for(takes_asks).take(limit).collect();
+        let serve = |index| {
+            self.queued.remove(&index);
+            self.serve(index, now)
+        };
+        batch.into_iter().map(serve).collect()
+    }
+
+    pub fn has_batch_for(&self, takes_asks: bool) -> bool {
+        self.queued_for(takes_asks).next().is_some()
+    }
+
+    fn queued_for(&self, takes_asks: bool) -> impl Iterator<Item = usize> {
+        let queued = self.queued.iter().copied();
+        queued.filter(move |index| takes_asks || !self.entries[*index].is_ask())
+    }
+
+    /// Takes back a voice ask. False if it is too late, or there is no such ask.
+    pub fn handle_withdrawal(&mut self, id: &str) -> bool {
+        let Some(&index) = self.by_id.get(id) else {
+            return false;
+        };
+        let entry = &mut self.entries[index];
+        let may_go = entry.is_ask() && !entry.was_acknowledged();
+        let Some(record) =
+            (entry.record.as_mut()).filter(|record| may_go && record.outcome.is_none())
+        else {
+            return false;
+        };
+        (record.outcome, entry.is_withdrawn) = (Some(Outcome::DeadLettered), true);
+        self.dead += 1;
+        self.end_lease(index);
+        self.queued.remove(&index);
+        true
+    }
+
+    /// The word for how a task stands.
+    pub fn state_of(&self, id: &str) -> Option<&'static str> {
+        let entry = &self.entries[*self.by_id.get(id)?];
+        Some(match entry.record.as_ref()?.outcome {
+            _ if entry.is_withdrawn => "withdrawn",
+            Some(Outcome::Answered) => "result_ready",
+            Some(Outcome::Rejected | Outcome::DeadLettered) => "dead",
+            None if entry.was_acknowledged() => "acknowledged",
+            None => "queued",
+        })
     }
 
     pub fn handle_ack(&mut self, id: &str, json: Value, now: Duration) -> AckReply {
@@ -247,6 +303,10 @@ impl Leases {
     fn expire(&mut self, index: usize) {
         self.end_lease(index);
         let entry = &mut self.entries[index];
+        // An ask that is acknowledged is never served again.
+        if entry.is_ask() && entry.was_acknowledged() {
+            return;
+        }
         if entry.attempts < self.attempt_limit {
             self.queued.insert(index);
         } else if let Some(record) = entry

@@ -193,6 +193,12 @@ impl Sandbox {
         });
     }
 
+    /// Takes back a voice ask that is not yet acknowledged. False if it is too late. [`ask`] makes one.
+    pub fn withdraw(&self, id: &str) -> bool {
+        self.shared
+            .change(|state, _| state.leases.handle_withdrawal(id))
+    }
+
     /// Serves every answered task again, as a gateway may after a reconnect. Returns how many.
     pub fn replay_answered(&self) -> usize {
         self.shared.change(|state, _| state.leases.handle_replay())
@@ -362,6 +368,21 @@ pub fn task(id: &str, text: &str) -> Value {
         "user_id": OWNER_ID,
         "access_tier": "owner",
         "priority": "normal",
+    })
+}
+
+/// What the owner asks on a call, as the gateway serves it. Only a poll that takes voice asks gets it.
+pub fn ask(id: &str, text: &str) -> Value {
+    json!({
+        "id": id,
+        "timestamp": format!("{:.0}", jiff::Timestamp::now()),
+        "task": text,
+        "ack_first": true,
+        "source": "matrixrtc-voice",
+        "source_room_id": OWNER_ROOM,
+        "user_id": OWNER_ID,
+        "asked_by": OWNER_ID,
+        "access_tier": "owner",
     })
 }
 

@@ -41,7 +41,7 @@ pub enum Outcome {
     Answered,
     /// The bridge sent `"status": "rejected"`.
     Rejected,
-    /// Its last allowed lease ran out.
+    /// Its last allowed lease ran out, or it is a voice ask that was withdrawn.
     DeadLettered,
 }
 

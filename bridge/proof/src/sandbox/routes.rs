@@ -32,6 +32,7 @@ pub fn router(shared: &Arc<Shared>) -> Router {
     Router::new()
         .route(POLL_PATH, get(poll))
         .route("/relay/v1/tasks/{id}/ack", post(ack))
+        .route("/relay/v1/tasks/{id}/status", get(task_status))
         .route("/relay/v1/results", post(result))
         .route("/relay/v1/results/{id}/delivery", get(delivery))
         .route("/relay/v1/heartbeat", post(heartbeat))
@@ -134,10 +135,16 @@ fn admit(state: &mut State, path: &str, headers: &HeaderMap, now: Duration) -> R
 struct PollQuery {
     #[serde(default)]
     wait: u64,
+    #[serde(default)]
+    capabilities: String,
 }
 
 async fn poll(shared: Gateway, Query(query): Query<PollQuery>, headers: HeaderMap) -> Reply {
     let wait = Duration::from_secs(query.wait.min(LONGEST_WAIT_S));
+    let takes_asks = query
+        .capabilities
+        .split(',')
+        .any(|name| name == "voice-outcome-v1");
     let (index, deadline) = shared.change(|state, now| {
         state.leases.handle_poll_opened();
         state.traffic.polls.push(Poll {
@@ -153,12 +160,14 @@ async fn poll(shared: Gateway, Query(query): Query<PollQuery>, headers: HeaderMa
         state.traffic.polls[index].ended = Some(now);
     });
     let has_news = |state: &State| {
-        state.leases.counts().queued > 0 || obstacle(state, POLL_PATH, &headers).is_some()
+        state.leases.has_batch_for(takes_asks) || obstacle(state, POLL_PATH, &headers).is_some()
     };
     loop {
         let (tasks, now) = shared.change(|state, now| {
             admit(state, POLL_PATH, &headers, now)?;
-            let tasks = state.leases.next_batch(shared.batch_limit, now);
+            let tasks = state
+                .leases
+                .next_batch_for(takes_asks, shared.batch_limit, now);
             state.traffic.polls[index].tasks = tasks.len();
             Ok((tasks, now))
         })?;
@@ -190,6 +199,12 @@ async fn ack(
         ),
     };
     (status, Json(reply))
+}
+
+async fn task_status(shared: Gateway, Path(id): Path<String>) -> Reply {
+    let state = shared.change(|state, _| state.leases.state_of(&id));
+    let state = state.ok_or(Refusal(404, "no such task"))?;
+    Ok(Json(json!({"state": state})))
 }
 
 async fn result(shared: Gateway, Json(json): Json<Value>) -> Reply {

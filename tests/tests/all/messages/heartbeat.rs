@@ -17,7 +17,7 @@ async fn the_heartbeat_advertises_only_what_is_done() {
         "tier": "owner",
         "inflight": 0,
         "package_version": env!("CARGO_PKG_VERSION"),
-        "capabilities": ["task-ack", "heartbeat", "result-skip-markers", "core-status", "team-collaborator"],
+        "capabilities": ["task-ack", "heartbeat", "result-skip-markers", "core-status", "team-collaborator", "voice-outcome-v1"],
     });
     assert_eq!(rig.requests(Route::Heartbeat, 1).await[0], expected);
 }

@@ -1,6 +1,6 @@
 //! Several bridges in one workspace, and whose agent each is.
 
-use bridge_tests::site::until;
+use bridge_tests::site::{as_posted, until};
 use serde_json::json;
 
 use super::gateway::{Route, task};
@@ -31,11 +31,13 @@ async fn two_instances_keep_apart_tasks_with_the_same_id() {
     until("the archive", || plain.tree("tasks/archive").len() == 2).await;
     assert_eq!(
         plain.gateway.bodies(Route::Result),
-        [json!({"id": "task-1", "body": "for the default"})]
+        [as_posted(
+            json!({"id": "task-1", "body": "for the default"})
+        )]
     );
     assert_eq!(
         named.gateway.bodies(Route::Result),
-        [json!({"id": "task-1", "body": "for dev"})]
+        [as_posted(json!({"id": "task-1", "body": "for dev"}))]
     );
 }
 

@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use bridge_tests::site::until;
+use bridge_tests::site::{as_posted, until};
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
 use super::gateway::{DM, Route};
 use super::rig::{BARRIER, Rig};
-use super::vectors::{fits, run_each, without_voice_fields};
+use super::vectors::{fits, run_each};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_recorded_result_is_sent_as_expected() {
@@ -123,7 +123,9 @@ fn expected(case: &Value) -> Value {
     match case["name"].as_str().expect("a name") {
         // The tier was noted when the task came.
         "owner-task-file-deleted" => {
-            *requests = json!([result(json!({"id": "task-1", "body": case["content"]}))])
+            *requests = json!([result(as_posted(
+                json!({"id": "task-1", "body": case["content"]})
+            ))])
         }
         "second-result-after-delivery" => {
             expect["results"][1] = json!("undelivered/task-1-{{NS}}.txt")
@@ -143,7 +145,7 @@ fn expected(case: &Value) -> Value {
         }
         // The sender and the owner are told, and the task ends.
         "gateway-400" | "gateway-200-declines" => {
-            let notice = result(json!({"id": "task-1", "body": "{{NOTICE}}"}));
+            let notice = result(as_posted(json!({"id": "task-1", "body": "{{NOTICE}}"})));
             *requests = json!([requests[0], notice, note("task-1")]);
             expect["results"] = json!([archived_note("task-1"), expect["results"][0]]);
             expect["tasks"] = json!(["archive/task-1.txt"]);
@@ -153,8 +155,6 @@ fn expected(case: &Value) -> Value {
             *requests = json!([requests[0], note("message-{{DIGEST}}")]);
             expect["results"] = json!([archived_note("message-{{DIGEST}}"), expect["results"][0]]);
         }
-        // Acceptance is final.
-        "gateway-delivery-readable" => *requests = json!([requests[0]]),
         // The room is not shown local directories.
         "attach-refused" => {
             requests[0]["body"]["body"] = json!(
@@ -167,9 +167,6 @@ fn expected(case: &Value) -> Value {
         }
         _ => {}
     }
-    for request in expect["requests"].as_array_mut().expect("requests") {
-        without_voice_fields(&mut request["body"]);
-    }
     expect
 }
 
@@ -181,9 +178,16 @@ fn observed(rig: &Rig, case: &Value, given: &[String], earlier_sends: usize) -> 
             .to_string()
             .contains("proactive-undelivered-")
     });
-    let requests = sends.into_iter().filter(|seen| !seen.body.to_string().contains(BARRIER)).map(|seen| {
-        json!({"route": format!("{} {}", seen.method, seen.path.trim_start_matches("/relay")), "body": seen.body})
-    });
+    let requests = sends
+        .into_iter()
+        .filter(|seen| !seen.body.to_string().contains(BARRIER))
+        .map(|seen| {
+            let route = format!("{} {}", seen.method, seen.path.trim_start_matches("/relay"));
+            match &seen.body {
+                Value::Null => json!({"route": route}),
+                body => json!({"route": route, "body": body}),
+            }
+        });
     let suffix = case["env"]["GATEWAY_INSTANCE"]
         .as_str()
         .map(|name| format!(".{name}"))

@@ -6,7 +6,7 @@ use wiremock::ResponseTemplate;
 
 use super::gateway::{Route, task};
 use super::rig::{BARRIER, Rig, SECRET};
-use super::vectors::{fits, run_each, without_voice_fields};
+use super::vectors::{fits, run_each};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_recorded_task_is_filed_as_expected() {
@@ -57,8 +57,7 @@ async fn run(mut rig: Rig, case: Value) {
 
 fn expected(case: &Value) -> Value {
     let expect = &case["expect"];
-    let mut result = expect["result_posted"].clone();
-    without_voice_fields(&mut result);
+    let result = &expect["result_posted"];
     let content = expect["content"].as_str().map(|content| {
         content
             // Signal media is left out, so the agent is not invited to attach anything.

@@ -77,7 +77,8 @@ async fn markers_past_the_limit_are_counted_and_not_fetched() {
 #[tokio::test]
 async fn a_withdrawn_task_fetches_nothing() {
     let mut rig = Rig::new().await;
-    let gone = ResponseTemplate::new(404).set_body_json(json!({"error": "not leased to you"}));
+    let stale = json!({"error": "not leased to you", "reason": "stale lease generation"});
+    let gone = ResponseTemplate::new(404).set_body_json(stale);
     rig.gateway
         .reply_once(Route::Ack, gone.set_delay(Duration::from_millis(500)));
     rig.start();

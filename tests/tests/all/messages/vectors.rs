@@ -79,14 +79,6 @@ pub fn fits(actual: &Value, expected: &Value) -> bool {
     }
 }
 
-/// Drops the fields of a result that belong to voice asks, which this bridge does not advertise.
-pub fn without_voice_fields(result: &mut Value) {
-    if let Some(result) = result.as_object_mut() {
-        result.remove("capabilities");
-        result.remove("dm_only");
-    }
-}
-
 const PLACEHOLDERS: [(&str, &str); 18] = [
     ("AS_TYPED", "This is the sender's text as typed.*"),
     (

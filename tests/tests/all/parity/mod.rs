@@ -39,6 +39,7 @@ mod read_back;
 mod review;
 mod rooms;
 mod seats;
+mod voice;
 
 /// Where the Python bridge keeps its key, and so where ours must for a change-over.
 const BINDING_KEY: &str = ".config/ag2-sparrow/binding.key";

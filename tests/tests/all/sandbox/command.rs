@@ -174,6 +174,24 @@ fn the_controls_need_the_key() {
     );
 }
 
+#[test]
+fn an_ask_can_be_withdrawn_once_and_read_back_can_be_turned_on_and_off() {
+    let sandbox = SandboxProcess::start();
+    let (_, ask) = sandbox.steer(&["ask", "hello", "--no-wait"]);
+    let id = ask["id"].as_str().unwrap();
+    let (code, overview) = sandbox.steer(&["withdraw", id]);
+    assert_eq!((code, &overview["tasks"]["queued"]), (0, &json!(0)));
+    assert_eq!(sandbox.steer(&["withdraw", id]).0, 1);
+    assert_eq!(
+        sandbox.steer(&["delivery", "failed"]).1["delivery"],
+        "failed"
+    );
+    assert_eq!(
+        sandbox.steer(&["delivery", "off"]).1["delivery"],
+        Value::Null
+    );
+}
+
 #[tokio::test]
 async fn send_shows_the_answer_without_obeying_it() {
     let sandbox = Sandbox::start(Options::default()).await.unwrap();

@@ -59,9 +59,7 @@ impl Answer {
             }
             rest = after.trim_start();
         }
-        text.dm_only = result
-            .match_indices('[')
-            .any(|(at, _)| strip_any_case(&result[at..], DM_ONLY).is_some());
+        text.dm_only = is_dm_only(result);
         text.redirect.take_if(|_| text.dm_only);
         text.thread_root
             .take_if(|_| text.dm_only || names_two_rooms);
@@ -105,6 +103,13 @@ impl Text {
 }
 
 const DM_ONLY: &str = "[dm-only]";
+
+/// Whether a result has `[dm-only]` anywhere.
+pub(crate) fn is_dm_only(result: &str) -> bool {
+    result
+        .match_indices('[')
+        .any(|(at, _)| strip_any_case(&result[at..], DM_ONLY).is_some())
+}
 
 /// A marker that may come before the text.
 enum Leading<'a> {

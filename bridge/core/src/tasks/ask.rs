@@ -1,0 +1,143 @@
+//! What the record says of a voice ask: a task that the gateway may withdraw until its ack is accepted.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Hold, Phase, Task};
+use crate::text::task_file;
+use crate::wire::ids::LocalId;
+use crate::wire::served::Served;
+
+/// What sets an ask apart from other tasks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ask {
+    /// A digest of the call's room and of who spoke, if the gateway named both. Every ask's sender is the owner.
+    pub speaker: Option<String>,
+    /// Since when its result has waited to be accepted, on the workspace's clock.
+    pub sending_from_ms: Option<u64>,
+}
+
+impl Ask {
+    pub(crate) fn of(served: &Served) -> Self {
+        let speaker = served.value("source_room_id").zip(served.value("asked_by"));
+        Self {
+            speaker: speaker.map(|speaker| task_file::digest(&format!("{speaker:?}"))),
+            sending_from_ms: None,
+        }
+    }
+}
+
+/// A held ask's task file, where the Python bridge keeps its own. Either bridge can finish the ask from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeldFile {
+    /// Its name in the directory of held asks.
+    pub name: String,
+    /// Of its text, in hex.
+    pub sha256: String,
+    /// The ask was imported, so nothing else has its text.
+    pub is_source: bool,
+}
+
+impl HeldFile {
+    /// The name has the Python bridge's form, with a process id and random digits. A newer serve takes the same one.
+    pub(crate) fn new(id: &LocalId, text: &str) -> Self {
+        Self {
+            name: format!(".{}.0.0000000000000000.tmp", id.file_name()),
+            sha256: hex::encode(Sha256::digest(text)),
+            is_source: false,
+        }
+    }
+
+    /// The text to publish, if `found` is what was held. The digest may be from before the stamp.
+    pub(crate) fn verified(&self, found: &str) -> Option<String> {
+        let bare = task_file::without_stamp(found);
+        let is_held = |text: &str| hex::encode(Sha256::digest(text)) == self.sha256;
+        (is_held(found) || is_held(&bare)).then(|| bare.into_owned())
+    }
+}
+
+/// One entry of the manifest of held asks, as the Python bridge reads and writes it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ManifestEntry {
+    /// The gateway's id.
+    pub broker_id: String,
+    /// The lease to name in its ack.
+    pub lease_id: Option<String>,
+    /// The name of its [`HeldFile`].
+    pub staged: String,
+    /// Its name in the queue.
+    pub dest: String,
+    /// Of that file.
+    pub sha256: String,
+    /// Its ack was accepted.
+    pub accepted: bool,
+    /// It was withdrawn.
+    #[serde(skip_serializing)]
+    pub refused: bool,
+    /// It is to be ended as failed.
+    #[serde(skip_serializing)]
+    pub ending: bool,
+}
+
+impl ManifestEntry {
+    /// Whether it names only this task's own files.
+    pub fn is_for(&self, id: &LocalId) -> bool {
+        self.dest == id.file_name()
+            && (self.staged.trim_start_matches('.')).starts_with(&format!("{}.", self.dest))
+            && self.staged.ends_with(".tmp")
+            && !self.staged.contains(['/', '\0'])
+    }
+
+    pub(super) fn into_hold(self) -> Hold {
+        Hold {
+            awaits_consent: !self.accepted,
+            file: Some(Box::new(HeldFile {
+                name: self.staged,
+                sha256: self.sha256,
+                is_source: true,
+            })),
+            ..Hold::default()
+        }
+    }
+}
+
+impl Task {
+    /// Whether the gateway may yet withdraw it.
+    pub fn awaits_consent(&self) -> bool {
+        matches!(&self.phase, Phase::Fetching(hold) if hold.awaits_consent)
+    }
+
+    /// Its hold and its file, if it is an ask that the agent has not been given.
+    pub(crate) fn held_ask(&self) -> Option<(&Hold, &HeldFile)> {
+        match &self.phase {
+            Phase::Fetching(hold) | Phase::Publishing(Some(hold)) => {
+                Some((hold, hold.file.as_ref()?))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn manifest_entry(&self) -> Option<ManifestEntry> {
+        let (hold, file) = self.held_ask()?;
+        Some(ManifestEntry {
+            broker_id: self.wire_id.to_string(),
+            lease_id: self.lease.id.clone(),
+            staged: file.name.clone(),
+            dest: self.id.file_name(),
+            sha256: file.sha256.clone(),
+            accepted: !hold.awaits_consent,
+            ..ManifestEntry::default()
+        })
+    }
+
+    /// Asks have no room and all name the owner, so equal headers prove nothing of them.
+    pub(super) fn has_same_speaker(&self, other: &Self) -> bool {
+        match (&self.ask, &other.ask) {
+            (None, None) => true,
+            (Some(own), Some(other)) => own.speaker.is_some() && own.speaker == other.speaker,
+            _ => false,
+        }
+    }
+}
