@@ -26,8 +26,8 @@ use crate::{Options, Tally};
 const EPOCH: Duration = Duration::from_secs(1_800_000_000);
 /// Many times what any run needs, so only a machine that spins reaches it.
 const MOST_STEPS: u64 = 200_000;
-/// Longer than every ladder and lease together.
-const TIME_TO_FINISH: Duration = Duration::from_secs(1500);
+/// Longer than every ladder and lease together, and than the half hour for which an archived task is waited for.
+const TIME_TO_FINISH: Duration = Duration::from_secs(2100);
 
 type Deed = Box<dyn FnOnce(&mut World)>;
 
