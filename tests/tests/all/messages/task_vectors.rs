@@ -88,7 +88,7 @@ fn expected(case: &Value) -> Value {
         "files": none_or_one(&expect["file"]),
         "content": content,
         "acks": none_or_one(&expect["ack"]),
-        "results": none_or_one(&result),
+        "results": none_or_one(result),
         "downloads": expect["downloads"].as_array().cloned().unwrap_or_default(),
     })
 }
