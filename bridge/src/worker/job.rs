@@ -65,17 +65,19 @@ impl Context {
         };
         info!("running the command for {id}");
         let outcome = self.execute(&task, input).await;
-        if outcome != Err(Failure::Interrupted) {
-            let ending = outcome.as_ref().map(drop).map_err(Failure::to_string);
-            // Only a bridge that is stopping does not listen.
-            let _ = self.report.try_send(Event::CommandEnded(id, ending));
-        }
         self.finish(task, outcome).await;
     }
 
     /// Writes the result. At a stop, it then waits for the bridge to send that.
     pub async fn finish(self: Arc<Self>, task: Arc<Task>, outcome: Result<Vec<u8>, Failure>) {
         let (id, outcome) = (&task.id, Arc::new(outcome));
+        let event = match &*outcome {
+            Ok(_) => Event::CommandEnded(id.clone(), Ok(())),
+            Err(how @ Failure::Interrupted) => Event::CommandCutShort(id.clone(), how.to_string()),
+            Err(how) => Event::CommandEnded(id.clone(), Err(how.to_string())),
+        };
+        // Before the result, so that a notice is not taken for an answer. Only a bridge that is stopping does not listen.
+        let _ = self.report.try_send(event);
         if let Err(failure) = &*outcome {
             warn!("the command {failure}: see `remote-gateway-bridge tasks {id}`");
         }

@@ -482,8 +482,18 @@ impl Bridge {
         result: Option<(Stamp, Option<String>)>,
         now: Moment,
     ) {
+        if self.tasks.get(id.as_str()).is_some() {
+            // A command that a crash cut short is reported before its task is loaded.
+            self.add_late_steps(id, None);
+        }
         let Some(task) = self.tasks.change(id, Save::Now) else {
             return;
+        };
+        let ending = match ending {
+            Ending::Closed(End::Answered) if task.story.has_notice_for_answer() => {
+                Ending::Closed(End::Failed)
+            }
+            ending => ending,
         };
         let (phase, happening) = match ending {
             Ending::Closed(end) => (Phase::Closed(end), Happening::Closed(end)),

@@ -61,6 +61,8 @@ pub enum Event {
     HookEnded(LocalId, Exit, Stderr),
     /// The command that answers tasks has ended by itself. The error says how it failed.
     CommandEnded(LocalId, Result<(), String>),
+    /// A stop or a crash has ended that command, as these words say. It is not to blame.
+    CommandCutShort(LocalId, String),
     /// [`Action::CheckHealth`] ended, with what the command printed or how it failed.
     HealthChecked(Result<String, String>),
     /// [`Action::Inspect`] ended.

@@ -1,4 +1,4 @@
-//! What came of a task's wake hook. A hook may start or end long after its task has been answered and left memory.
+//! What came of a task's wake hook or `--exec` command. Either may end long after its task has left memory.
 
 use std::fmt;
 
@@ -55,6 +55,18 @@ impl Bridge {
         } else if exit == Exit::Code(0) {
             self.clear(Code::HookFailing, now);
         }
+    }
+
+    pub(super) fn handle_command_end(&mut self, id: LocalId, failure: Option<String>, now: Moment) {
+        let detail = (failure.as_ref()).map(|how| format!("for {id}, the command {how}"));
+        self.find(Code::CommandFailing, detail, now);
+        if let Some(how) = failure {
+            self.handle_command_failure(id, how, now);
+        }
+    }
+
+    pub(super) fn handle_command_failure(&mut self, id: LocalId, how: String, now: Moment) {
+        self.add_to_story(id, Happening::CommandFailed(how), now);
     }
 
     fn handle_hook_failure(&mut self, id: LocalId, what: Happening, now: Moment) {

@@ -274,12 +274,8 @@ impl Bridge {
             Event::Progress(subject) => self.sends.handle_progress(&subject, now.steady),
             Event::Replied(subject, outcome) => self.handle_reply(subject, outcome, now),
             Event::Woke(id, start) => self.handle_hook_start(id, start, now),
-            Event::CommandEnded(id, outcome) => {
-                let detail = outcome
-                    .err()
-                    .map(|why| format!("for {id}, the command {why}"));
-                self.find(Code::CommandFailing, detail, now)
-            }
+            Event::CommandEnded(id, outcome) => self.handle_command_end(id, outcome.err(), now),
+            Event::CommandCutShort(id, how) => self.handle_command_failure(id, how, now),
             Event::HookEnded(id, exit, _) => self.handle_hook_end(id, exit, now),
             Event::HealthChecked(outcome) => self.handle_health(outcome, now),
             Event::Inspected(found) => self.handle_inspection(found, now),

@@ -133,7 +133,7 @@ impl Bridge {
         }
     }
 
-    fn add_late_steps(&mut self, id: &LocalId, recorded: Option<Task>) {
+    pub(super) fn add_late_steps(&mut self, id: &LocalId, recorded: Option<Task>) {
         let Some(steps) = self.questions.late_steps.remove(id) else {
             return;
         };

@@ -42,6 +42,7 @@ pub enum Happening {
     HookStarted,
     HookNotStarted(String),
     HookFailed(Exit),
+    CommandFailed(String),
     AnswerFound,
     Uploaded,
     SendFailed(String),
@@ -98,6 +99,14 @@ impl Story {
         self.0.first().map_or(0.0, |step| step.at)
     }
 
+    /// Whether the result on its way is the notice of a command that failed.
+    pub(crate) fn has_notice_for_answer(&self) -> bool {
+        let steps = self.0.iter().rev().map(|step| &step.what);
+        steps
+            .take_while(|what| !matches!(what, Happening::Closed(_)))
+            .any(|what| matches!(what, Happening::CommandFailed(_)))
+    }
+
     pub(crate) fn add(&mut self, what: Happening, at: f64) {
         match self.0.last_mut() {
             Some(last) if last.what == what => last.repeats = last.repeats.saturating_add(1),
@@ -132,6 +141,7 @@ impl Happening {
             Self::HookStarted => "hook_started",
             Self::HookNotStarted(_) => "hook_not_started",
             Self::HookFailed(_) => "hook_failed",
+            Self::CommandFailed(_) => "exec_failed",
             Self::AnswerFound => "answer_found",
             Self::Uploaded => "uploaded",
             Self::SendFailed(_) => "send_failed",
@@ -168,6 +178,7 @@ impl fmt::Display for Happening {
                 return write!(formatter, "the wake hook could not be started: {why}");
             }
             Self::HookFailed(exit) => return write!(formatter, "the wake hook failed: {exit}"),
+            Self::CommandFailed(how) => return write!(formatter, "the command {how}"),
             Self::AnswerFound => "the agent's result was found",
             Self::Uploaded => "a file was uploaded",
             Self::SendFailed(why) => {

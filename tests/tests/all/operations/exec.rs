@@ -28,6 +28,18 @@ fn send(sandbox: &Sandbox, text: &str, fields: Value) -> String {
     id
 }
 
+/// Its state, once the ledger has it as ended.
+async fn end_of(site: &Site, id: &str) -> String {
+    eventually("the task to end", || {
+        let said = command(site, &["tasks", id, "--json"]).output().ok()?;
+        let said: Value = serde_json::from_slice(&said.stdout).ok()?;
+        let task = &said["tasks"][0];
+        task["ended_at"].as_f64()?;
+        Some(task["state"].as_str()?.to_owned())
+    })
+    .await
+}
+
 async fn child(site: &Site) -> u32 {
     eventually("the command's child", || {
         site.read("child")?.trim().parse().ok()
@@ -203,6 +215,7 @@ async fn each_failure_gives_the_sender_a_notice_and_the_owner_the_cause() {
             "{script}: {said:.200}"
         );
         ask(&site, &["tasks", &id]).await.is(0, cause);
+        assert_eq!(end_of(&site, &id).await, "failed");
     }
     assert_eq!(
         answer(&sandbox, &sandbox.send(r"printf 'a\377b'")).await,
@@ -247,6 +260,8 @@ async fn a_stop_or_a_kill_in_mid_run_leaves_no_orphan_and_no_second_run() {
         assert!(answer(&sandbox, &cut).await.contains("interrupted"));
         assert_eq!(answer(&sandbox, &waiting).await, "next");
         ask(&site, &["tasks", &cut]).await.is(0, &["at work"]);
+        assert_eq!(end_of(&site, &waiting).await, "answered");
+        assert_eq!(end_of(&site, &cut).await, "failed");
         sandbox.replay_answered();
         assert_eq!(answer(&sandbox, &sandbox.send("cat runs")).await, "run");
     }
