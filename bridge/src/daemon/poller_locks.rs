@@ -11,7 +11,7 @@ use crate::workspace::locks::{CredentialLock, LockError, StatusLock};
 
 /// The locks that this process holds. Every method blocks.
 pub struct PollerLocks {
-    status: Option<StatusLock>,
+    status: Shared<Option<StatusLock>>,
     lease: Option<Lease>,
     credential: Shared<Option<CredentialLock>>,
 }
@@ -21,7 +21,7 @@ impl PollerLocks {
     pub fn take(settings: &Settings, now: f64) -> Result<Self, LockError> {
         if !settings.exclusive {
             return Ok(Self {
-                status: StatusLock::acquire(&settings.workspace).ok(),
+                status: Shared::new(StatusLock::acquire(&settings.workspace).ok()),
                 lease: None,
                 credential: Shared::default(),
             });
@@ -38,14 +38,26 @@ impl PollerLocks {
         let status = StatusLock::acquire(workspace)?;
         let lease = Lease::acquire_as(label, workspace, Some(status.name.clone()), now)?;
         Ok(Self {
-            status: Some(status),
+            status: Shared::new(Some(status)),
             lease: Some(lease),
             credential: Shared::default(),
         })
     }
 
     pub fn writer_lock(&self) -> Option<WriterLock> {
-        Some(self.status.as_ref()?.name.clone())
+        Some(self.status.lock().as_ref()?.name.clone())
+    }
+
+    /// The same, taken anew if someone has removed its file. Without one, no reader could tell a crash from sleep.
+    pub fn restore_writer_lock(&self, workspace: &Workspace) -> Option<WriterLock> {
+        let mut status = self.status.lock();
+        let lock = status.as_mut()?;
+        if !lock.is_in_place()
+            && let Ok(new) = StatusLock::acquire(workspace)
+        {
+            *lock = new;
+        }
+        Some(lock.name.clone())
     }
 
     /// Becomes the poller for another secret. The error names the process that already is.

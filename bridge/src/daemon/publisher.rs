@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Observer;
+use super::poller_locks::PollerLocks;
 use crate::clock::{Clock, Moment};
 use crate::config::Settings;
 use crate::ledger;
@@ -74,6 +75,7 @@ impl Publisher {
         mut fixed: Status,
         observer: Observer,
         desk: Arc<Desk>,
+        locks: Arc<PollerLocks>,
         clock: Arc<dyn Clock>,
     ) -> Self {
         fixed.gateway = Some(settings.credential.url.to_string());
@@ -93,7 +95,7 @@ impl Publisher {
             desk: desk.clone(),
             bell,
             writer: AbortOnDropHandle::new(tokio::spawn(write_records(
-                settings, desk, clock, rung,
+                settings, desk, locks, clock, rung,
             ))),
         }
     }
@@ -231,6 +233,7 @@ pub fn fixed_fields(
 async fn write_records(
     settings: Arc<Settings>,
     desk: Arc<Desk>,
+    locks: Arc<PollerLocks>,
     clock: Arc<dyn Clock>,
     mut rung: mpsc::Receiver<()>,
 ) {
@@ -243,9 +246,11 @@ async fn write_records(
             (status.agent_id, status.gateway_binding) = desk.identity.lock().clone();
         }
         let (settings, desk, _hold) = (settings.clone(), desk.clone(), clock.hold("status"));
+        let locks = locks.clone();
         let written;
         (written, unwritten) = apart(move || {
             let mut fault = desk.fault.lock();
+            status.writer_lock = locks.restore_writer_lock(&settings.workspace);
             let written = write(&settings.workspace, &status, changes, &mut unwritten);
             *fault = written
                 .as_ref()

@@ -28,9 +28,10 @@ pub enum LockError {
     Io(#[from] io::Error),
 }
 
-/// Tells readers of the status file that its writer lives. The file is never deleted or replaced.
+/// Tells readers of the status file that its writer lives. No bridge deletes or replaces the file.
 pub struct StatusLock {
-    _file: File,
+    file: File,
+    path: PathBuf,
     /// How the status record names it.
     pub name: WriterLock,
 }
@@ -59,8 +60,14 @@ impl StatusLock {
             .into_owned();
         Ok(Self {
             name: WriterLock::new(name, file.metadata()?.ino()),
-            _file: file,
+            file,
+            path,
         })
+    }
+
+    /// Whether a reader can still find the file that is locked.
+    pub(crate) fn is_in_place(&self) -> bool {
+        is_at(&self.file, &self.path)
     }
 }
 

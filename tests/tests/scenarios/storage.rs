@@ -137,3 +137,12 @@ async fn a_bridge_is_frozen_by_time_awake_and_not_by_sleep() {
     assert_eq!(scenario.pass(0).await.key.3, Action::Wait);
     scenario.finish("frozen");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_still_calls_for_a_restart_after_the_lock_file_was_deleted() {
+    let mut scenario = Scenario::after_a_blip().await;
+    fs::remove_file(scenario.site.path("state/gateway-status.lock")).unwrap();
+    assert_eq!(scenario.pass(31).await.key, SERVING);
+    scenario.kill().await;
+    assert_eq!(scenario.site.verdict().action, Action::Restart);
+}
