@@ -12,7 +12,7 @@ use super::places::{self, Entry, File, Owner, Place};
 use crate::config::Storage;
 use crate::ledger::{Ledger, Remnant};
 use crate::workspace::aliases::Aliases;
-use crate::workspace::{Workspace, lists, reviews};
+use crate::workspace::{Workspace, cards, lists, reviews};
 
 pub struct Plan {
     /// Each with its files.
@@ -135,6 +135,10 @@ impl Plan {
             .filter(is_loose)
             .map(|entry| entry.file.clone())
             .collect();
+        // A card keeps the note that came with its click. Only the instance with no name has cards.
+        if workspace.instance.name().is_none() {
+            loose.extend(places::files_in(&cards::archive(workspace), false)?);
+        }
         loose.retain(|file| file.written_at <= time);
         let kept = entries
             .iter()

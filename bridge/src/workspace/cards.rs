@@ -14,6 +14,13 @@ use super::Workspace;
 use super::watch::Watcher;
 use crate::os::{files, private};
 
+const ARCHIVE: &str = "requirements-archive";
+
+/// Where the cards go that are done with.
+pub fn archive(workspace: &Workspace) -> PathBuf {
+    workspace.state.join("hitl").join(ARCHIVE)
+}
+
 pub struct Store {
     /// `state/hitl`.
     root: PathBuf,
@@ -77,7 +84,7 @@ impl Store {
             private::replace(&path, card.file().to_string().as_bytes())?;
         }
         if effect.archives {
-            let archived = self.root.join("requirements-archive").join(&name);
+            let archived = self.root.join(ARCHIVE).join(&name);
             files::move_if_present(&path, &archived).map_err(files::at(&archived))?;
         }
         Ok(effect.pressed)

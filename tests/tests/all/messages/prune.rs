@@ -146,6 +146,7 @@ async fn beside_a_running_bridge_it_leaves_no_byte_of_a_task_but_its_id() {
         "remote-task-uploads/task-2",
         "remote-task-held/task-3",
         "task-stderr/task-4.exec",
+        "hitl/requirements-archive/hitl_1.json",
     ] {
         rig.write(&format!("state/{path}"), MARKER);
     }
