@@ -246,7 +246,7 @@ impl Code {
             Self::NoOwnerRoom => kind(
                 "no_owner_room",
                 60,
-                "As the agent's owner, open a direct chat with it.",
+                "See that AGENT_MXID has the agent's id. As its owner, open a direct chat with it, and let nobody else in.",
                 "no message waits for the owner's room any more",
             ),
             Self::VoiceResultHeld => kind(

@@ -96,6 +96,21 @@ impl Owner {
         Some(&self.found.as_ref()?.1.as_ref()?.room)
     }
 
+    /// `failure` is why the last check got no answer.
+    fn why_no_dm(&self, agent: Option<&str>, failure: Option<Failure>) -> String {
+        match (agent, failure) {
+            (None, _) => "the bridge does not know the agent's id (AGENT_MXID)".to_owned(),
+            _ if self.upgrade.is_some() => {
+                "the room with the owner was upgraded, and the gateway names no other".to_owned()
+            }
+            (_, Some(failure)) => format!("the owner's room cannot be looked up ({failure})"),
+            (Some(agent), None) if !self.agents.contains(agent) => {
+                "the gateway lists no agent with this one's id (AGENT_MXID)".to_owned()
+            }
+            _ => "the gateway names no private room with the owner".to_owned(),
+        }
+    }
+
     /// An upgraded room is still private, so its file stands until the gateway names another.
     pub fn routing(&self) -> Option<Shared> {
         let (agent, _) = self.found.as_ref().filter(|_| self.upgrade.is_none())?;
@@ -364,10 +379,7 @@ impl Bridge {
                 }
             }
         }
-        let why = match self.owner.upgrade {
-            Some(_) => "the room with the owner was upgraded, and the gateway names no other",
-            None => "the gateway names no private room with the owner",
-        };
+        let why = self.owner.why_no_dm(self.agent_id.as_deref(), failure);
         match self.owner.waiting.len() {
             0 => self.clear(Code::NoOwnerRoom, now),
             count => self.raise(
@@ -411,6 +423,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_gateway_is_said_to_name_no_room_only_if_it_was_asked_about_an_agent_that_it_knows() {
+        let owner = Owner {
+            agents: ["@a:x".to_owned()].into(),
+            ..Owner::default()
+        };
+        for (agent, failure, wanted) in [
+            (None, None, "does not know the agent's id"),
+            (Some("@b:x"), None, "lists no agent"),
+            (Some("@a:x"), Some(Failure::Timeout), "cannot be looked up"),
+            (Some("@a:x"), None, "names no private room"),
+        ] {
+            assert!(owner.why_no_dm(agent, failure).contains(wanted), "{wanted}");
+        }
+    }
 
     #[test]
     fn the_owner_is_this_agents_or_else_everyones() {

@@ -99,6 +99,13 @@ pub fn tier_map(settings: &Settings) -> Option<Check> {
     Some(Check::pass("tier_map", detail))
 }
 
+/// A warning for a bridge that answers tasks, but cannot write to its owner.
+pub fn unknown_agent(settings: &Settings) -> Option<String> {
+    const WARNING: &str = "the agent's id is not known, so nothing reaches the owner's DM and no re-link can be asked \
+                           for: set AGENT_MXID=@name:server";
+    (settings.identity.agent_id().is_none()).then(|| WARNING.to_owned())
+}
+
 /// A warning for a map that lies beside the token, where it is not looked for.
 pub fn unread_tier_map(settings: &Settings) -> Option<String> {
     let beside = settings

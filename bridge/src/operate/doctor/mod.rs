@@ -110,6 +110,8 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
         ),
     }
     if scope == Scope::All {
+        env.warnings
+            .extend(settings.as_ref().ok().and_then(local::unknown_agent));
         checks.extend(shims::checks(&mut env, workspace.as_ref()));
         checks.push(
             standing

@@ -44,6 +44,14 @@ async fn a_near_miss_and_an_open_token_file_are_named_by_doctor_and_at_start() {
 }
 
 #[tokio::test]
+async fn doctor_says_what_is_lost_without_the_agents_id() {
+    let (_sandbox, mut site) = sandbox().await;
+    ask(site.set("AGENT_MXID", ""), &["doctor"])
+        .await
+        .is(0, &["owner's DM", "set AGENT_MXID"]);
+}
+
+#[tokio::test]
 async fn a_near_miss_is_named_when_it_is_why_the_settings_are_refused() {
     let mut site = Site::default();
     site.set("REMOTE_TASK_TOKNE", "made-up-secret")
