@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::net::TcpListener;
 
+use crate::config::{ConfigError, Env};
+
 /// A disk that is not mounted yet, or is full, failing or still read-only; a port that is yet to be let go; a shortage.
 const PASSING_KINDS: [ErrorKind; 11] = [
     ErrorKind::NotFound,
@@ -23,6 +25,14 @@ const PASSING_KINDS: [ErrorKind; 11] = [
 ];
 const PASSING_CODES: [i32; 4] = [libc::EIO, libc::ENODEV, libc::EMFILE, libc::ENFILE];
 const BIND_AGAIN: Duration = Duration::from_secs(1);
+
+/// A refusal of the settings, in the form in which [`may_pass`] can judge it.
+pub fn refusal(error: ConfigError, env: &Env) -> anyhow::Error {
+    match env.lacks_token_file {
+        true => io::Error::new(ErrorKind::NotFound, error).into(),
+        false => error.into(),
+    }
+}
 
 /// Whether a later start may succeed with nothing mended.
 pub fn may_pass(refusal: &anyhow::Error) -> bool {

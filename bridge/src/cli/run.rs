@@ -13,9 +13,10 @@ use crate::clock::{Clock, SystemClock};
 use crate::config::exec::Exec;
 use crate::config::{self, Env, LogSettings, Settings};
 use crate::daemon::{self, Daemon, Exit, Launch, StartError};
+use crate::gateway::Secrets;
+use crate::health;
 use crate::logging::Log;
 use crate::worker::Worker;
-use crate::{health, hook};
 
 /// A person must mend something first.
 const REFUSED: u8 = 1;
@@ -122,7 +123,7 @@ fn refuse(why: &StartError, mut env: Env) {
         };
         let (command, secrets) = (
             config::notify(&mut env).ok().flatten(),
-            hook::secrets_in(env),
+            Secrets::from_iter(config::secrets_in_reach(&env)),
         );
         let notify = command.as_ref().map(|command| (command, &secrets));
         daemon::refuse(
@@ -173,7 +174,7 @@ async fn stop_worker(worker: Option<Worker>) {
 async fn start(mut env: Env, log: &Log) -> Result<(Daemon, Option<Exec>), StartError> {
     let locked = Settings::from_env(&mut env)
         .and_then(|settings| Ok((settings, Exec::from_env(&mut env)?)))
-        .map_err(|error| StartError::Refused(error.into()))
+        .map_err(|error| StartError::Refused(boot::refusal(error, &env)))
         .and_then(|(settings, exec)| {
             let Settings {
                 supervised, listen, ..

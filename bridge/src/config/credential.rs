@@ -267,6 +267,7 @@ fn find_token(
         return Ok(found);
     }
     if let Some(path) = token_file {
+        env.lacks_token_file = named.is_none();
         let fault = if named.is_some() {
             "has no token in it"
         } else {
@@ -277,6 +278,7 @@ fn find_token(
             path.display()
         )));
     }
+    let lacks_device_file = channels.device.is_some() && device.is_none();
     if let Some(found) = with_token(device) {
         return Ok(found);
     }
@@ -287,6 +289,7 @@ fn find_token(
         .transpose()?
         .flatten();
     with_token(channel).ok_or_else(|| {
+        env.lacks_token_file = lacks_device_file;
         let paths = channels.paths().chain(env.file.as_ref().map(|file| &file.path));
         let looked_in: String = paths.map(|path| format!(", nor in {}", path.display())).collect();
         ConfigError(format!(

@@ -40,6 +40,8 @@ pub struct Env {
     pub(crate) file: Option<ConfigFile>,
     /// Why there is no such file, though there should be.
     pub(super) fault: Option<ConfigError>,
+    /// No token was found, and a file that was named for it is not there. Its disk may be yet to be mounted.
+    pub(crate) lacks_token_file: bool,
     /// Every name that was looked for, set or not. Copies share it.
     asked: Arc<Shared<BTreeSet<String>>>,
     /// Each setting read, with its origin.
@@ -71,6 +73,7 @@ impl Env {
             agent: None,
             file: None,
             fault: None,
+            lacks_token_file: false,
             asked: Arc::default(),
             readings: Vec::new(),
             warnings: Vec::new(),

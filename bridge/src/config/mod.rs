@@ -322,12 +322,6 @@ fn max_hooks(env: &mut Env) -> Result<usize, ConfigError> {
     Ok(most.min(MOST_HOOKS))
 }
 
-/// The credential alone, if it can be read.
-pub(crate) fn credential(env: &mut Env) -> Option<Credential> {
-    let channels = ChannelFiles::from_env(env);
-    Some(Credential::from_env(env, &channels).ok()?.0)
-}
-
 /// The notify command alone, which is wanted most when another setting is refused.
 pub(crate) fn notify(env: &mut Env) -> Result<Option<Hook>, ConfigError> {
     command(env, "REMOTE_BRIDGE_NOTIFY")

@@ -22,7 +22,7 @@ use tracing::warn;
 use self::command::Wake;
 pub(crate) use self::command::start_own_session;
 pub(crate) use self::health::check_health;
-pub use self::notify::{notify, secrets_in};
+pub use self::notify::notify;
 use self::places::Places;
 pub use self::stderr::Keeper;
 use crate::config::{Hook, Settings};

@@ -8,7 +8,7 @@ use gateway_bridge_core::episodes::Notice;
 use gateway_bridge_core::wire::ids::Instance;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::config::{self, Env, Hook};
+use crate::config::Hook;
 use crate::gateway::Secrets;
 use crate::os::process;
 
@@ -40,15 +40,6 @@ pub fn notify(
         Ok(status) => Err(format!("{} failed with {status}", hook.program)),
         Err(error) => Err(format!("{}: {error}", hook.program)),
     }
-}
-
-/// The secrets to keep from the command in a process that has no connection, and perhaps no usable settings.
-pub fn secrets_in(mut env: Env) -> Secrets {
-    let mut secrets = Secrets::default();
-    if let Some(credential) = config::credential(&mut env) {
-        secrets.add(&credential.secret);
-    }
-    secrets
 }
 
 fn wait(child: &mut Child) -> io::Result<ExitStatus> {

@@ -6,6 +6,7 @@ use gateway_bridge_core::episodes::Notice;
 
 use super::{Check, Findings, Outcome};
 use crate::config::{self, Env};
+use crate::gateway::Secrets;
 use crate::hook;
 
 impl Findings {
@@ -21,7 +22,7 @@ impl Findings {
                 &command,
                 &Notice::test(),
                 &instance,
-                &hook::secrets_in(env),
+                &Secrets::from_iter(config::secrets_in_reach(&env)),
                 Stdio::inherit(),
             ),
             Ok(None) => Err("there is no command, so nobody is told of trouble".to_owned()),

@@ -128,3 +128,16 @@ async fn a_supervisor_is_asked_to_retry_only_a_fault_that_may_pass() {
     );
     assert_eq!(code(site.set("REMOTE_TASK_POLL_WAIT", "soon")).await, 1);
 }
+
+#[tokio::test]
+async fn a_token_file_is_retried_while_it_is_missing_but_not_once_it_is_empty() {
+    for name in ["REMOTE_TASK_TOKEN_FILE", "AG2_DEVICE_ENV"] {
+        let mut site = bare_site();
+        let path = site.path("late/token");
+        site.set(name, path)
+            .set("SUTANDO_BRIDGE_RESTART_OWNER", "systemd");
+        ask(&site, &["run"]).await.is(69, &["late/token"]);
+        site.write("late/token", "");
+        ask(&site, &["run"]).await.is(1, &["late/token"]);
+    }
+}

@@ -88,6 +88,17 @@ async fn a_refusal_is_told_once_however_often_it_is_started_and_then_its_end() {
 }
 
 #[tokio::test]
+async fn a_refusal_of_the_credential_itself_still_keeps_its_secret_from_the_command() {
+    let (sandbox, mut site) = sandbox().await;
+    site.set("REMOTE_BRIDGE_NOTIFY", "sh -c 'env > environment'")
+        .set("A_COPY", sandbox.secret())
+        .set("REMOTE_TASK_URL", "no url");
+    assert_eq!(site.start(BRIDGE).exit_code().await, Some(1));
+    let environment = site.read("environment").unwrap();
+    assert!(!environment.contains(&sandbox.secret()));
+}
+
+#[tokio::test]
 async fn doctor_sends_a_test_only_when_asked_and_says_why_one_failed() {
     let (_sandbox, mut site) = sandbox().await;
     ask(&site, &["doctor", "--notify"])

@@ -245,7 +245,7 @@ async fn a_refused_start_names_its_script_and_does_not_read_as_a_rejected_token(
     rig.set("SUTANDO_HOST_LABEL", "the-label")
         .set("SUTANDO_BRIDGE_RESTART_OWNER", "launchd")
         .set("REMOTE_TASK_TOKEN_FILE", "auth/OAuth 403/401");
-    assert_eq!(rig.run_as_shim().exit_code().await, Some(1));
+    assert_eq!(rig.run_as_shim().exit_code().await, Some(69));
     let status = rig.status();
     assert_eq!(status["runtime"]["entrypoint"], json!(rig.path(SHIM)));
     let (error, rejection) = (
