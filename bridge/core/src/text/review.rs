@@ -10,6 +10,8 @@ use crate::wire::request::RoomMessage;
 
 /// The most characters of the answer in one message.
 const PART: usize = 12_000;
+/// In bytes. A part is not shortened by more to keep a word whole.
+const LONGEST_WORD: usize = 2000;
 /// That is more than can be published.
 const MOST_PARTS: usize = 8;
 
@@ -26,17 +28,16 @@ pub(crate) fn asking(
         "Review {id}: I did not post this answer in {room}. It is {}.",
         review.reason
     );
-    let mut cuts = text.char_indices().step_by(PART).map(|(at, _)| at).skip(1);
     let mut bodies = Vec::new();
-    if cuts.clone().next().is_none() {
+    if first_part(text) == text {
         bodies.push(format!("{heading}\n\n{text}"));
     } else {
         bodies.push(heading);
-        let mut start = 0;
-        while start < text.len() && bodies.len() <= MOST_PARTS {
-            let end = cuts.next().unwrap_or(text.len());
-            bodies.push(text[start..end].to_owned());
-            start = end;
+        let mut rest = text;
+        while !rest.is_empty() && bodies.len() <= MOST_PARTS {
+            let part;
+            (part, rest) = rest.split_at(first_part(rest).len());
+            bodies.push(part.to_owned());
         }
     }
     let mut prompt = format!(
@@ -70,6 +71,16 @@ pub(crate) fn asking(
         }}));
     }
     messages
+}
+
+/// It ends between words if it can, since a secret that is cut in two is found in neither message.
+fn first_part(text: &str) -> &str {
+    let Some((end, _)) = text.char_indices().nth(PART) else {
+        return text;
+    };
+    let gap = text[..end].rfind([' ', '\t', '\n', '"', '\'']);
+    let gap = gap.filter(|at| end - at <= LONGEST_WORD);
+    &text[..gap.map_or(end, |at| at + 1)]
 }
 
 /// What the question is rewritten to, once it is decided.
@@ -111,5 +122,18 @@ fn room_of(task: &Task) -> String {
     match name.or(task.room()) {
         Some(name) => format!("`{}`", printable(name, 255).replace('`', "")),
         None => "its room".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_ends_between_words_unless_the_word_is_endless() {
+        let start = "é".repeat(PART - 5) + " ";
+        assert!(first_part(&format!("{start}made-up-secret")) == start);
+        let endless = format!("a {}", "x".repeat(PART));
+        assert_eq!(first_part(&endless).len(), PART);
     }
 }
