@@ -183,6 +183,7 @@ impl World {
             "{id} was a stale click, and applied"
         );
         click.is_applied = true;
+        self.crash_soon();
     }
 
     pub fn check_click_for_agent(&self, id: &str) {

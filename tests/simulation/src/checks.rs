@@ -454,6 +454,7 @@ impl World {
             assert!(self.was_posted(&tag) || is_in_doubt, "{name} was lost");
         }
         if self.faults.is_calm {
+            self.check_consumed_leases();
             self.check_order();
         }
     }

@@ -68,6 +68,17 @@ impl World {
         );
     }
 
+    /// A lease that was left open would end too, once the message was served again. So this is for calm runs.
+    pub fn check_consumed_leases(&self) {
+        for id in self.said.keys().filter(|id| self.consumed(id).is_some()) {
+            let record = self.gateway.leases.record(id).expect("a record");
+            assert!(
+                record.acks.is_empty() && record.serves.len() == 1,
+                "{id} was consumed, and not just closed"
+            );
+        }
+    }
+
     pub fn check_is_for_agent(&self, id: &str, tier: Tier) {
         let is_for_bridge = match self.said.get(id) {
             Some(Meant::ForBridge) => true,

@@ -189,6 +189,14 @@ impl World {
         }
     }
 
+    /// Now and then, has a crash follow what has just happened, before the disk can have much of it.
+    pub fn crash_soon(&mut self) {
+        if self.faults.are_on && self.one_in(6) {
+            let crash = [Crash::Kill, Crash::PowerCut][self.random.usize(..2)];
+            self.faults.armed = Some((self.random.u32(..3), crash));
+        }
+    }
+
     /// Lets a crash or a passing fault come before the next step on the disk.
     pub fn between_steps(&mut self) -> Result<(), Fault> {
         match &mut self.faults.armed {

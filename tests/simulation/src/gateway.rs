@@ -218,6 +218,7 @@ impl World {
     }
 
     fn respond(&mut self, number: u64, request: &Request) -> Result<Response, Failure> {
+        self.reach_homeserver(request)?;
         let now = self.gateway_time();
         Ok(match request {
             Request::Ack { id, lease } => {

@@ -26,13 +26,13 @@ pub struct Case {
     task: String,
     /// The events that ask the owner, each in another room.
     questions: Vec<String>,
-    /// What the owner has said, in order: whether to release it, and whether that was in the DM.
-    wishes: Vec<(bool, bool)>,
+    /// What the owner has said, in order: whether to release it, and the message, unless it was from a shell.
+    wishes: Vec<(bool, Option<String>)>,
     /// Whether the ledger has it as released, once it has it as decided.
     is_released: Option<bool>,
     /// How often the owner, told that a release had failed, decided anew.
-    second_thoughts: usize,
-    posts: usize,
+    second_thoughts: u32,
+    posts: u32,
     next_nudge: Duration,
 }
 
@@ -51,6 +51,11 @@ impl World {
                 1 => {
                     world.answer(&review, &event);
                     world.decide_from_shell(&review);
+                }
+                2 => {
+                    world.answer(&review, &event);
+                    let delay = world.between(0, 10);
+                    world.after(delay, move |world| world.answer(&review, &event));
                 }
                 _ => world.answer(&review, &event),
             });
@@ -73,11 +78,12 @@ impl World {
         if self.rooms.is_upgraded(&room) {
             return;
         }
+        let said = self.next_said();
         let (releases, case) = (
             self.random.bool(),
             self.reviews.get_mut(review).expect("a case"),
         );
-        case.wishes.push((releases, true));
+        case.wishes.push((releases, Some(said)));
         let task = self.ledger.tasks.get(case.task.as_str());
         let meant = match task.and_then(question_of) == Some(event) || self.faults.is_calm {
             true => Meant::ForBridgeFromOwner,
@@ -125,8 +131,8 @@ impl World {
         };
         let request = serde_json::to_string(&ShellRequest::new(task, decision)).expect("JSON");
         let case = self.reviews.get_mut(review).expect("a case");
-        case.wishes.push((releases, false));
-        case.second_thoughts += usize::from(has_failed);
+        case.wishes.push((releases, None));
+        case.second_thoughts += u32::from(has_failed);
         self.trace(|| format!("== from a shell, for {id}: {request}"));
         self.count("decisions from a shell");
         self.disk
@@ -195,21 +201,39 @@ impl World {
         let Some(is_released) = is_released else {
             return;
         };
-        // A shell's request and the DM race each other, and faults change the order in which messages are served.
-        let is_in_order = self.faults.is_calm && case.wishes.iter().all(|(_, in_dm)| *in_dm);
-        let mut wishes = case
-            .wishes
-            .iter()
-            .take(if is_in_order { 1 } else { usize::MAX });
         assert!(
-            wishes.any(|(releases, _)| *releases == is_released),
-            "{id} was not decided as the owner first said"
+            case.wishes
+                .iter()
+                .any(|(releases, _)| *releases == is_released),
+            "{id} was not decided as the owner said"
         );
+        assert!(
+            review.decisions <= 1 + case.second_thoughts,
+            "{id} was released again, by an owner who did not know that it had failed"
+        );
+    }
+
+    /// The answer that counts gets no notice. Only one that has to be served again may be overtaken.
+    fn check_first_answer(&self, case: &Case) {
+        let mut is_first = true;
+        for (releases, id) in &case.wishes {
+            let Some(task) = id.as_deref().and_then(|id| self.consumed(id)) else {
+                continue;
+            };
+            assert!(
+                task.lease.notice.is_some() || is_first && case.is_released == Some(*releases),
+                "{} was not decided as the owner first said",
+                case.task
+            );
+            let record = self.gateway.leases.record(task.id.as_str());
+            is_first &= task.lease.notice.is_some() && record.is_some_and(|r| r.serves.len() > 1);
+        }
     }
 
     pub fn hear_release(&mut self, message: &RoomMessage) {
         let review = message.dedupe_key.split('.').next().expect("an id");
         self.count("releases");
+        self.crash_soon();
         let case = self.reviews.get_mut(review).expect("a case");
         let id = &case.task;
         assert!(
@@ -235,6 +259,7 @@ impl World {
         let id = &task.id;
         let review = task.review.as_ref();
         let case = &self.reviews[review.expect("a withheld answer got no review").id.as_str()];
+        self.check_first_answer(case);
         let tag = format!("<answer {id}>");
         let is_in_outbox = self.file_with(Dir::Undelivered, &tag).is_some();
         let (is_right, words) = match &task.phase {

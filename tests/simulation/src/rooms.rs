@@ -19,6 +19,8 @@ const CHECKED_WITHIN: Duration = Duration::from_secs(1);
 pub struct Rooms {
     /// The DM. One that may change is not a room in which the agent is given work.
     pub dm: String,
+    /// Whether the homeserver fails now and then while the gateway is well.
+    is_flaky: bool,
     is_missing: bool,
     has_stranger: bool,
     upgraded: BTreeSet<String>,
@@ -35,6 +37,7 @@ impl Rooms {
         let dm = [DM, DM, "!dm-0:example.org"][random.usize(..3)].to_owned();
         Self {
             dm,
+            is_flaky: random.u8(..3) == 0,
             ..Self::default()
         }
     }
@@ -73,6 +76,10 @@ fn is_private(message: &RoomMessage) -> bool {
     starts.any(|start| message.dedupe_key.starts_with(start))
 }
 
+fn is_release(message: &RoomMessage) -> bool {
+    message.dedupe_key.starts_with("wr_")
+}
+
 impl World {
     pub fn plan_dm_changes(&mut self, span: Duration) {
         if self.rooms.dm == DM || self.faults.is_calm {
@@ -106,6 +113,21 @@ impl World {
             (rooms.has_stranger, rooms.is_missing) = (false, false);
             world.trace(|| format!("== the DM is {}, and private", world.rooms.dm));
         });
+    }
+
+    /// These requests are too few for an outage to fall on many.
+    pub fn reach_homeserver(&mut self, request: &Request) -> Result<(), Failure> {
+        let is_rare = match request {
+            Request::Message(message) => is_private(message) || is_release(message),
+            request => matches!(request, Request::Edit(..) | Request::Agents),
+        };
+        if !is_rare || !self.rooms.is_flaky || !self.faults.are_on || !self.one_in(3) {
+            return Ok(());
+        }
+        Err(Failure::Http {
+            status: [429, 503][self.random.usize(..2)],
+            retry_after: None,
+        })
     }
 
     pub fn note_members(&mut self, request: &Request, outcome: &Result<Response, Failure>) {
@@ -144,7 +166,7 @@ impl World {
         );
         if self.rooms.is_upgraded(&message.room) {
             return Response::Upgraded(refusal(), Some("!unchecked:example.org".to_owned()));
-        } else if message.dedupe_key.starts_with("wr_") {
+        } else if is_release(message) {
             self.hear_release(message);
         } else if !is_private(message) {
             self.post_in_room(message.room.clone(), &message.body);
@@ -175,6 +197,7 @@ impl World {
     fn show(&mut self, event: &str, number: u64, message: &RoomMessage) {
         let events = &mut self.rooms.events;
         events.insert(event.to_owned(), (number, message.clone()));
+        self.crash_soon();
         match &message.extra_content {
             Some(_) if message.dedupe_key.starts_with("hitl:") => self.see_card(event, message),
             Some(_) => self.see_question(event, message),
