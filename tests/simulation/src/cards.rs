@@ -32,6 +32,7 @@ pub struct Cards {
 }
 
 struct Click {
+    card: CardId,
     is_owners: bool,
     /// A typed one names none.
     revision: Option<Value>,
@@ -115,6 +116,7 @@ impl World {
             _ => Meant::ForEither,
         };
         let click = Click {
+            card: card["id"].as_str().and_then(CardId::parse).expect("an id"),
             is_owners,
             revision: (!is_typed).then(|| card["revision"].clone()),
             is_applied: false,
@@ -273,9 +275,16 @@ impl World {
                 click.is_applied || !is_silent || is_guest,
                 "{id} did not apply, and nobody said so"
             );
+            let now = self.cards.open.get(&click.card).map(Card::file);
+            let is_current = now.is_some_and(|file| {
+                Some(&file["requirement"]["revision"]) == click.revision.as_ref()
+            });
+            assert!(
+                !is_current || is_guest,
+                "{id} was a good click, and did not apply"
+            );
             // A card remembers its last click, until it is archived.
-            let mut open = self.cards.open.values();
-            let is_remembered = open.any(|card| card.file()["requirement"]["answer"] == **id);
+            let is_remembered = now.is_some_and(|file| file["requirement"]["answer"] == **id);
             assert!(
                 !click.is_applied || is_silent || !self.faults.is_calm && !is_remembered,
                 "{id} applied, and the owner was told otherwise"

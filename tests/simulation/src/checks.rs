@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gateway_bridge_core::tasks::{Phase, Reason};
+use gateway_bridge_core::tasks::{End, Phase, Reason};
 use gateway_bridge_core::text::proactive;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
@@ -408,6 +408,13 @@ impl World {
             let (task, tag) = (&self.ledger.tasks[id.as_str()], format!("<answer {id}>"));
             assert!(self.queued_name(id).is_none(), "{id} was left in the queue");
             if self.consumed(id).is_some() {
+                continue;
+            }
+            // A power cut undid its publication, and took the first task's file, from which it is made.
+            if job.first.is_some()
+                && task.phase == Phase::Closed(End::Failed)
+                && !self.checks.published.contains_key(id)
+            {
                 continue;
             }
             let (_, tier) = self

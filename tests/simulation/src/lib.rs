@@ -15,6 +15,8 @@ mod gateway;
 mod health;
 mod host;
 mod process;
+#[cfg(test)]
+mod races;
 mod read_back;
 mod reviews;
 mod rooms;

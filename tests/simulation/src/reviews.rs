@@ -25,7 +25,7 @@ pub type Reviews = BTreeMap<String, Case>;
 pub struct Case {
     task: String,
     /// The events that ask the owner, each in another room.
-    questions: Vec<String>,
+    pub questions: Vec<String>,
     /// What the owner has said, in order: whether to release it, and the message, unless it was from a shell.
     wishes: Vec<(bool, Option<String>)>,
     /// Whether the ledger has it as released, once it has it as decided.
@@ -73,7 +73,7 @@ impl World {
         });
     }
 
-    fn answer(&mut self, review: &str, event: &str) {
+    pub fn answer(&mut self, review: &str, event: &str) {
         let room = self.rooms.event(event).expect("a question").room.clone();
         if self.rooms.is_upgraded(&room) {
             return;

@@ -314,14 +314,14 @@ impl World {
         }
     }
 
-    /// With the ledger lost, a task that is still in the queue wants its answer, even if it once had one.
+    /// With the ledger lost, a task may want its answer although it once had one.
     pub fn answer_again(&mut self) {
         for id in self.checks.lost_with_the_power.clone() {
             let has_result = self
                 .disk
                 .inode(Dir::Results, &format!("{id}.txt"))
                 .is_some();
-            if self.queued_name(&id).is_some() && !has_result {
+            if !has_result {
                 self.take_task(&id);
             }
         }

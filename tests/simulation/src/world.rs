@@ -93,6 +93,11 @@ impl World {
         self.plan_dm_changes(span);
         self.plan_faults(span);
         self.plan_host(span);
+        self.play(span)
+    }
+
+    /// Runs what is planned for so long, and then without faults until all is done.
+    pub fn play(mut self, span: Duration) -> Tally {
         self.start_bridge();
         self.run_until(span);
         self.end_faults();

@@ -126,6 +126,10 @@ impl Bridge {
                 false => Addressee::Agent,
             };
         };
+        // The owner's first answer may be the one that waits.
+        if self.intake.has_parked_decision() {
+            return Addressee::NotKnownYet;
+        }
         Addressee::Bridge(Some(match &task.phase {
             Phase::HeldForOwner(Held::Undecided) => {
                 let decision = match reply.is_sensitive {

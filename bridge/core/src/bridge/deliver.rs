@@ -94,13 +94,12 @@ impl Bridge {
         {
             return;
         }
-        if next.audience == Audience::OwnerAlone
-            && !self
-                .owner
-                .vouches_for(next.send.room.as_deref(), now.steady)
-        {
-            self.sends.pause(&Subject::File(id), now.steady);
-            return self.owner.wait(Subject::File(id), next.send);
+        if next.audience == Audience::OwnerAlone {
+            if !(self.owner).vouches_for(next.send.room.as_deref(), now.steady) {
+                self.sends.pause(&Subject::File(id), now.steady);
+                return self.owner.wait(Subject::File(id), next.send);
+            }
+            self.owner.note_launch(Subject::File(id));
         }
         if matches!(
             next.purpose,

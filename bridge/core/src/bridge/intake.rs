@@ -107,6 +107,11 @@ impl Intake {
         self.is_unparking = !self.parked.is_empty();
     }
 
+    /// Whether a parked message could decide a review.
+    pub fn has_parked_decision(&self) -> bool {
+        (self.parked.iter()).any(|(_, served)| review_named_by(served).is_some())
+    }
+
     fn park(&mut self, id: &LocalId, served: &Served) {
         self.parked.retain(|(other, _)| other != id);
         if self.parked.len() < MOST_PARKED {
@@ -197,7 +202,7 @@ impl Bridge {
             Ok(findings) => findings,
             Err(fault) => return self.fail_round(&fault, now),
         };
-        // Or the owner's second answer could be judged before their first.
+        // Or the owner's second click could be judged before their first.
         if self.intake.is_unparking {
             return self.intake.put_round_back(now.steady);
         }

@@ -466,16 +466,12 @@ impl Bridge {
 
     fn request(&mut self, subject: Subject, request: Request) {
         self.requests_out += 1;
-        let room = (self.sends.send_of(&subject)).and_then(|send| send.room.as_deref());
-        self.owner.note_request(&subject, room);
         self.actions.push_back(Action::Send(subject, request));
     }
 
     fn handle_reply(&mut self, subject: Subject, outcome: Result<Response, Failure>, now: Moment) {
         self.requests_out -= 1;
-        let was_to_dm = self.owner.note_reply(&subject);
         let outcome = outcome.map(|response| match response {
-            Response::Upgraded(refusal, _) if !was_to_dm => Response::Refused(refusal),
             Response::Upgraded(refusal, room) => self.handle_upgrade(&subject, refusal, room, now),
             response => response,
         });

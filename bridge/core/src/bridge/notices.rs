@@ -45,7 +45,9 @@ impl Bridge {
             | Reason::NowhereToPost => Some(Notice::NotDelivered),
         };
         // With no room known, the lease is the only way left for a resend. The next serve names the sender.
-        task.lease.owes_close |= task.origin.is_some() && !task.lease.spent;
+        // One that was served again during a resend has a new lease, however the first ended.
+        task.lease.owes_close |=
+            task.origin.is_some() && (!task.lease.spent || task.lease.serves > 1);
         let words = format!("I set aside my answer to {id}: {reason}. {SEE_OUTBOX}");
         task.chores.note = Some(NoteKind::Undelivered.note(task.first_id(), &words));
     }

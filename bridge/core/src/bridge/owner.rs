@@ -44,8 +44,8 @@ pub(super) struct Owner {
     waiting: BTreeMap<Subject, Send>,
     /// One of them has come since the last check.
     has_newcomer: bool,
-    /// The sends whose request to the DM is out.
-    out: BTreeSet<Subject>,
+    /// The agent's messages that have set out for the DM.
+    launched: BTreeSet<Subject>,
     intake_waits_from: Instant,
 }
 
@@ -80,16 +80,9 @@ impl Owner {
         matches!(self.checked, Some((_, true)))
     }
 
-    /// Takes note of a request that is going out, since the DM may be another by the time of its reply.
-    pub fn note_request(&mut self, subject: &Subject, room: Option<&str>) {
-        if room.is_some() && room == self.dm() {
-            self.out.insert(subject.clone());
-        }
-    }
-
-    /// Whether the request that has ended went to what was then the DM.
-    pub fn note_reply(&mut self, subject: &Subject) -> bool {
-        self.out.remove(subject)
+    /// Takes note of a message for the owner that is going out. The DM may be another by the time of its reply.
+    pub fn note_launch(&mut self, subject: Subject) {
+        self.launched.insert(subject);
     }
 
     pub fn dm(&self) -> Option<&str> {
@@ -133,6 +126,7 @@ impl Owner {
 
     pub fn forget(&mut self, subject: &Subject) {
         self.waiting.remove(subject);
+        self.launched.remove(subject);
     }
 
     /// Ends the waiting sends that are no longer wanted.
@@ -310,7 +304,7 @@ impl Bridge {
         self.owner.upgrade.is_none().then_some(dm)
     }
 
-    /// What a send to the DM makes of the reply that it was upgraded: it waits for the gateway to name another.
+    /// What a send makes of the reply that its room was upgraded. One to the DM waits for the gateway to name another.
     pub(super) fn handle_upgrade(
         &mut self,
         subject: &Subject,
@@ -323,7 +317,10 @@ impl Bridge {
             .send_of(subject)
             .and_then(|send| send.room.clone());
         let Some(room) = room.filter(|room| self.owner.dm() == Some(room)) else {
-            return Response::Unsent(refusal.into());
+            return match self.owner.launched.contains(subject) {
+                true => Response::Unsent(refusal.into()),
+                false => Response::Refused(refusal),
+            };
         };
         if let Some((_, dm)) = &mut self.owner.found {
             *dm = None;

@@ -1,0 +1,101 @@
+//! Races that random runs found once in many thousands. Each is set up here, and the seed decides only the timing.
+
+use std::time::Duration;
+
+use gateway_bridge_core::text::tier::Tier;
+use serde_json::json;
+
+use crate::Options;
+use crate::worker::{Job, Kind};
+use crate::world::World;
+
+const TASK: &str = "task-0";
+
+/// Runs one guest's task with this script and no other fault, under all the usual checks.
+fn race(kind: Kind, answer: &str, script: fn(&mut World)) {
+    for seed in 0..60 {
+        let mut world = World::new(seed, Options::default());
+        let faults = &mut world.faults;
+        (faults.are_on, faults.is_calm, faults.may_lose_ledger) = (false, false, false);
+        let (room, answer) = ("!one:example.org", format!("<answer {TASK}> {answer} end"));
+        let job = Job::new(room.to_owned(), Tier::Guest, kind, answer);
+        world.worker.tasks.insert(TASK.to_owned(), job);
+        world.queue_task(
+            json!({"id": TASK, "task": "question", "channel_id": room, "access_tier": "guest"}),
+        );
+        script(&mut world);
+        world.play(Duration::from_secs(15));
+    }
+}
+
+impl World {
+    fn when(&mut self, is_time: fn(&Self) -> bool, deed: fn(&mut Self)) {
+        match is_time(self) {
+            true => deed(self),
+            false => self.after(Duration::from_millis(1), move |world| {
+                world.when(is_time, deed)
+            }),
+        }
+    }
+
+    fn question(&self) -> Option<(String, String)> {
+        let (review, case) = self.reviews.first_key_value()?;
+        Some((review.clone(), case.questions.first()?.clone()))
+    }
+
+    fn answer_after(&mut self, milliseconds: u64) {
+        let (review, event) = self.question().expect("a question");
+        self.after(Duration::from_millis(milliseconds), move |world| {
+            world.answer(&review, &event)
+        });
+    }
+}
+
+#[test]
+fn a_reply_that_waits_for_the_cards_to_be_read_is_not_overtaken() {
+    race(Kind::Leaking, "/home/owner", |world| {
+        let is_stored = |world: &World| {
+            let review = world
+                .ledger
+                .tasks
+                .get(TASK)
+                .and_then(|task| task.review.as_ref());
+            review.is_some_and(|review| review.question.is_some())
+        };
+        world.when(is_stored, |world| {
+            world.end_bridge();
+            (0..2).for_each(|_| world.answer_after(0));
+        });
+    });
+}
+
+#[test]
+fn an_answer_that_waits_for_the_questions_event_is_not_overtaken() {
+    race(Kind::Leaking, "/home/owner", |world| {
+        world.when(
+            |world| world.question().is_some(),
+            |world| (0..20).for_each(|count| world.answer_after(2 * count)),
+        );
+    });
+}
+
+#[test]
+fn a_task_that_is_served_again_while_its_resend_is_in_doubt_is_closed() {
+    race(Kind::Refused, "", |world| {
+        let is_over = |world: &World| {
+            world
+                .ledger
+                .tasks
+                .get(TASK)
+                .is_some_and(|task| task.is_settled())
+        };
+        world.when(is_over, |world| {
+            world.look_after_outbox();
+            let has_started = |world: &World| world.ledger.tasks[TASK].attempts.message_started;
+            world.when(has_started, |world| {
+                world.end_bridge();
+                world.replay();
+            });
+        });
+    });
+}
