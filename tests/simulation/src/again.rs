@@ -15,6 +15,9 @@ fn asked_again(id: &str) -> LocalId {
 impl World {
     /// Gives the agent its work, if the task that has just been published is one that nobody sent.
     pub fn meet_task_asked_again(&mut self, id: &LocalId) {
+        if !id.may_be_asked_again() {
+            return;
+        }
         let mut jobs = self.worker.tasks.iter();
         let Some((first, job)) = jobs.find(|(first, _)| asked_again(first) == *id) else {
             return;
