@@ -61,6 +61,8 @@ pub enum Code {
     NoOwnerRoom,
     /// A voice result waits, since the agent and the owner are not both seen in its room.
     VoiceResultHeld,
+    /// The host's questions about rooms cannot be read or answered.
+    RoomChecksFailing,
     /// Results lie in `undelivered/`.
     SetAside,
 }
@@ -82,7 +84,7 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 25] = [
+    pub const ALL: [Self; 26] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
@@ -107,6 +109,7 @@ impl Code {
         Self::SendsFailing,
         Self::NoOwnerRoom,
         Self::VoiceResultHeld,
+        Self::RoomChecksFailing,
         Self::SetAside,
     ];
 
@@ -254,6 +257,12 @@ impl Code {
                 60,
                 "Have the agent and its owner join the room that the file names, or remove the file from the results directory.",
                 "no voice result is held any more",
+            ),
+            Self::RoomChecksFailing => kind(
+                "room_checks_failing",
+                30,
+                WRITABLE,
+                "voice sessions' rooms can be confirmed again",
             ),
             Self::SetAside => kind(
                 "results_set_aside",

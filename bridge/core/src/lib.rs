@@ -11,6 +11,7 @@ pub mod episodes;
 pub mod host;
 pub mod link;
 pub mod retry;
+pub mod room_checks;
 pub mod sends;
 pub mod tasks;
 pub mod text;

@@ -10,7 +10,7 @@ use super::publisher::Desk;
 use crate::config::Settings;
 use crate::os::files;
 use crate::workspace::tier_file::TierFile;
-use crate::workspace::{host, undelivered};
+use crate::workspace::{host, room_checks, undelivered};
 
 pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
     let workspace = &settings.workspace;
@@ -45,6 +45,8 @@ pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
         set_aside,
         under_review: under_review.unwrap_or(0),
         host: host::read(workspace, settings.channels.as_deref()),
+        has_room_checks: settings.entrypoint.is_some()
+            && room_checks::directory(workspace).is_dir(),
     }
 }
 

@@ -27,7 +27,7 @@ use crate::ledger::History;
 use crate::os::threads::{Shared, apart, blocking, or_panic};
 use crate::prune;
 use crate::workspace::watch::WatchEvent;
-use crate::workspace::{cards, host, results};
+use crate::workspace::{cards, host, results, room_checks};
 
 /// How many files of the history are imported between two lines in the log.
 const PROGRESS_EVERY: usize = 50_000;
@@ -43,6 +43,8 @@ pub struct Work {
     scanner: Arc<Shared<Scanner>>,
     cards: Arc<Shared<cards::Store>>,
     cards_touched: mpsc::Receiver<()>,
+    room_checks: Arc<Shared<room_checks::Store>>,
+    room_checks_touched: mpsc::Receiver<()>,
     desk: Arc<Desk>,
     watched: UnboundedReceiver<WatchEvent>,
     jobs: JoinSet<Done>,
@@ -71,9 +73,13 @@ impl Work {
     ) -> Self {
         let (events, watched) = mpsc::unbounded_channel();
         let (bell, cards_touched) = mpsc::channel(1);
+        let (checks_bell, room_checks_touched) = mpsc::channel(1);
+        let room_checks = room_checks::Store::new(&settings.workspace, checks_bell);
         Self {
             cards: Arc::new(Shared::new(cards::Store::new(&settings.workspace, bell))),
             cards_touched,
+            room_checks: Arc::new(Shared::new(room_checks)),
+            room_checks_touched,
             hooks: Hooks::new(settings.clone(), gateway.clone()).map(Arc::new),
             disk: Arc::new(Shared::new(Disk::new(
                 settings.clone(),
@@ -119,6 +125,10 @@ impl Work {
                 self.on_disk(move || {
                     Event::Cards(cards.lock().change_and_read(&changes, now.wall))
                 });
+            }
+            Action::RoomChecks(verdicts) => {
+                let store = self.room_checks.clone();
+                self.on_disk(move || Event::RoomChecks(store.lock().answer_and_read(&verdicts)));
             }
             Action::Prune(age) => {
                 self.on_disk(move || Event::Pruned(prune_now(&settings, age, now.wall)))
@@ -201,6 +211,7 @@ impl Work {
                 Some(subject) = self.progress.1.recv() => return Event::Progress(subject),
                 Some(event) = self.watched.recv() => return event.into(),
                 Some(()) = self.cards_touched.recv() => return Event::CardsTouched,
+                Some(()) = self.room_checks_touched.recv() => return Event::RoomChecksTouched,
                 else => std::future::pending().await,
             };
             if let Some(event) = self.take_in(done) {

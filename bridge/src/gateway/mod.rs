@@ -196,7 +196,10 @@ impl Gateway {
         let body = json!({"op": "members", "room_id": room});
         let request = Request::post("members", self.base.route(&["v1", "room"]), 10, &body);
         let reply = self.json(&self.send(request).await?)?;
-        let members = reply["members"].as_array().ok_or(Failure::BadReply)?;
+        // A list that comes with an error may be old, or only a part.
+        let is_sound = reply["error"].is_null() || reply["error"] == false || reply["error"] == "";
+        let members = reply["members"].as_array().filter(|_| is_sound);
+        let members = members.ok_or(Failure::BadReply)?;
         Ok(members
             .iter()
             .map(|member| member["user_id"].as_str().unwrap_or_default().to_owned())

@@ -16,6 +16,7 @@ pub(crate) mod moves;
 pub(crate) mod owner;
 pub(crate) mod results;
 pub(crate) mod reviews;
+pub(crate) mod room_checks;
 pub mod status_file;
 pub(crate) mod stderr;
 pub(crate) mod task_files;

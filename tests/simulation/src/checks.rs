@@ -360,6 +360,7 @@ impl World {
             .then(|| "the link never recovered".to_owned()),
             unsettled.map(|task| format!("{} never ended: {task:?}", task.id)),
             self.unheard_health(),
+            self.unanswered_room_check(),
             self.unfinished_cards(),
             self.stale_file(),
             waiting.map(|name| format!("{name} was never sent")),

@@ -24,7 +24,7 @@ pub struct Host {
     is_anothers_turn: bool,
     is_owner_away: bool,
     /// When the gateway last listed the owner in the voice room.
-    owner_seen_at: Option<Duration>,
+    pub owner_seen_at: Option<Duration>,
     written: BTreeSet<&'static str>,
 }
 
@@ -61,6 +61,7 @@ impl World {
                 world.host.written.insert(name);
             });
         }
+        self.plan_room_checks(span);
         let (owner_returns, owner_joins) = (self.between(0, 2 * span), self.between(0, 2 * span));
         self.after(owner_joins, |world| world.host.is_owner_away = false);
         self.after(owner_returns, |world| {

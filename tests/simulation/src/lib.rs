@@ -19,6 +19,7 @@ mod process;
 mod races;
 mod read_back;
 mod reviews;
+mod room_checks;
 mod rooms;
 mod shared;
 mod store;
@@ -61,6 +62,8 @@ pub enum Defect {
     HostIgnored,
     /// A voice result's room is taken to hold the owner.
     MembersAssumed,
+    /// The host's requests about rooms are read, and the verdicts are not written.
+    VerdictsDropped,
 }
 
 /// How often each notable thing happened. It shows that a run was rough enough to prove anything.

@@ -109,6 +109,7 @@ impl World {
             process.is_watching,
         ) = (None, None, false, false);
         process.life += 1;
+        self.room_checks.is_watched = false;
         self.hang_up();
         let longest = if self.one_in(8) { 100_000 } else { 3_000 };
         let delay = self.between(1, longest);
@@ -230,11 +231,15 @@ impl World {
             Action::Cards(changes) => {
                 self.on_disk(move |world| Event::Cards(world.change_and_read_cards(&changes)))
             }
+            Action::RoomChecks(verdicts) => {
+                self.on_disk(move |world| Event::RoomChecks(world.answer_room_checks(&verdicts)))
+            }
             Action::Send(subject, request) => self.send(subject, request),
             Action::CheckHealth(patience) => self.run_health_command(patience),
             Action::Inspect => self.on_disk(|world| {
                 Event::Inspected(disk::Inspection {
                     host: world.host.files.clone(),
+                    has_room_checks: world.room_checks.exists,
                     ..disk::Inspection::default()
                 })
             }),

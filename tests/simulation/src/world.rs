@@ -17,6 +17,7 @@ use crate::host::Host;
 use crate::process::Process;
 use crate::read_back::ReadBack;
 use crate::reviews::Reviews;
+use crate::room_checks::RoomChecks;
 use crate::rooms::Rooms;
 use crate::shared::SharedFiles;
 use crate::store::Ledger;
@@ -49,6 +50,7 @@ pub struct World {
     pub health: Health,
     pub host: Host,
     pub read_back: ReadBack,
+    pub room_checks: RoomChecks,
     pub process: Process,
     pub faults: Faults,
     pub checks: Checks,
@@ -75,6 +77,7 @@ impl World {
             worker: Worker::default(),
             health: Health::new(&mut random),
             host: Host::default(),
+            room_checks: RoomChecks::default(),
             process: Process::new(&mut random),
             faults: Faults::new(&mut random),
             read_back: ReadBack::new(&mut random),

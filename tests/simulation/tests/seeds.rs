@@ -33,6 +33,8 @@ fn every_promise_holds_under_every_kind_of_fault() {
         "left messages sent",
         "voice results held",
         "voice results sent",
+        "rooms confirmed",
+        "rooms refused",
     ];
     assert!(
         faults.iter().all(|fault| tally.get(fault) > Some(&10)),
@@ -59,6 +61,8 @@ fn each_fault_that_is_put_back_is_found() {
         (Defect::AsksDroppedWithTheirLease, "never reached the agent"),
         (Defect::HostIgnored, "another bridge's"),
         (Defect::MembersAssumed, "the owner was not seen"),
+        (Defect::MembersAssumed, "confirmed without"),
+        (Defect::VerdictsDropped, "never answered"),
     ] {
         let options = Options {
             defect: Some(defect),

@@ -9,6 +9,7 @@ use crate::disk::{
 use crate::episodes::Notice;
 use crate::host::Host;
 use crate::link;
+use crate::room_checks::{RoomCheckReport, Verdict};
 use crate::sends::Subject;
 use crate::tasks::Exit;
 use crate::wire::failure::Failure;
@@ -49,6 +50,10 @@ pub enum Event {
     CardsTouched,
     /// [`Action::Cards`] ended.
     Cards(CardReport),
+    /// Something happened in the directory in which the host asks about rooms.
+    RoomChecksTouched,
+    /// [`Action::RoomChecks`] ended.
+    RoomChecks(RoomCheckReport),
     /// [`Action::Prune`] ended, having pruned this many tasks.
     Pruned(Result<usize, Fault>),
     /// More of a request's body has gone out, or of its reply has come.
@@ -94,6 +99,8 @@ pub enum Action {
     Look(Vec<Look>),
     /// Make these changes to approval cards, under their lock, and then read all of them.
     Cards(Vec<(CardId, Change)>),
+    /// Write these verdicts for the host, and then read the requests that wait.
+    RoomChecks(Vec<Verdict>),
     /// Remove the text and files of the tasks that ended at least this long ago.
     Prune(std::time::Duration),
     /// Make a request.

@@ -29,6 +29,7 @@ mod read_back;
 mod record;
 mod recover;
 mod reviews;
+mod room_checks;
 mod sharing;
 mod strays;
 mod upkeep;
@@ -57,6 +58,7 @@ use self::noticing::Scans;
 use self::owner::Owner;
 use self::record::Backlog;
 use self::reviews::Reviews;
+use self::room_checks::RoomChecks;
 use self::sharing::Sharing;
 use self::strays::Questions;
 use self::upkeep::Upkeep;
@@ -137,6 +139,7 @@ pub struct Bridge {
     scans: Scans,
     leaving: Leaving,
     voice_results: VoiceResults,
+    room_checks: RoomChecks,
     questions: Questions,
     backlog: Backlog,
     health: Health,
@@ -207,6 +210,7 @@ impl Bridge {
             scans: Scans::default(),
             leaving: Leaving::default(),
             voice_results: VoiceResults::default(),
+            room_checks: RoomChecks::default(),
             questions: Questions::default(),
             backlog: Backlog::default(),
             health: Health::default(),
@@ -255,6 +259,8 @@ impl Bridge {
             Event::Noticed(name, activity) => self.notice(name, Some(activity), now),
             Event::CardsTouched => self.cards.handle_touch(),
             Event::Cards(report) => self.handle_cards(report, now),
+            Event::RoomChecksTouched => self.room_checks.handle_touch(),
+            Event::RoomChecks(report) => self.handle_room_checks(report, now),
             Event::Pruned(outcome) => self.handle_pruned(outcome, now),
             Event::EventsLost => self.scans.hasten(now.steady),
             // Whoever removed the directory may be about to make it again.
@@ -328,6 +334,7 @@ impl Bridge {
                     self.asks.next_deadline(),
                     self.owner.next_deadline(self.sends.is_serving(), now),
                     self.next_cards_deadline(),
+                    self.room_checks.next_deadline(),
                 ];
                 jobs.into_iter()
                     .filter(|_| is_idle)
@@ -421,6 +428,7 @@ impl Bridge {
             self.start_looks(now);
             self.start_scan(now);
             self.start_prune(now);
+            self.start_room_checks(now);
         }
         self.start_cards(now);
         self.gather_changes(now);

@@ -9,6 +9,7 @@ use super::Bridge;
 use super::deliver::A_MOMENT;
 use crate::conditions::Code;
 use crate::retry::Ladder;
+use crate::room_checks::Membership;
 use crate::sends::{FileId, Lane, Rest, Send, Subject};
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
@@ -64,15 +65,19 @@ impl Bridge {
         false
     }
 
+    /// One check serves a room's voice results and the host's questions about it.
     pub(super) fn start_members_check(&mut self, room: &str, now: Moment) {
         let check = Subject::Members(room.to_owned());
-        if self.voice_results.waiting_for(room).is_empty() {
+        let awaits_owner = !self.owner.has_been_looked_up()
+            || self.owner.id().is_none() && self.sends.contains(&Subject::Owner);
+        if self.voice_results.waiting_for(room).is_empty() && !self.room_checks.asks_about(room) {
             self.voice_results.unconfirmed.remove(room);
             self.sends.remove(&check);
-        } else if self.owner.has_been_looked_up() {
-            self.request(check, Request::Members(room.to_owned()));
-        } else {
+        } else if awaits_owner {
             self.sends.rest(&check, now.steady + A_MOMENT, Rest::InFull);
+        } else {
+            self.room_checks.note_asked(room, now);
+            self.request(check, Request::Members(room.to_owned()));
         }
     }
 
@@ -83,11 +88,15 @@ impl Bridge {
         now: Moment,
     ) {
         let retry_after = outcome.as_ref().err().and_then(Failure::retry_after);
-        let (check, doubt) = (Subject::Members(room.to_owned()), self.doubt_about(outcome));
+        let (check, found) = (Subject::Members(room.to_owned()), self.membership(outcome));
+        self.room_checks.decide(room, &found);
         let results = &mut self.voice_results;
         let (checks, _) = results.unconfirmed.remove(room).unwrap_or_default();
+        results.confirmed.remove(room);
         let files = results.waiting_for(room);
-        if let Some(why) = doubt {
+        if files.is_empty() {
+            self.sends.remove(&check);
+        } else if let Some(why) = found.doubt {
             let checks = checks.saturating_add(1);
             results.unconfirmed.insert(room.to_owned(), (checks, why));
             for id in files {
@@ -106,28 +115,38 @@ impl Bridge {
                 self.sends.queue(&Subject::File(id), send);
             }
         }
+        if self.room_checks.asks_about(room) {
+            self.ask_for_members(room, now);
+        }
         self.report_voice_results(now);
     }
 
-    /// Why a reply does not show that both are in the room, if it does not.
-    fn doubt_about(&self, outcome: Result<Response, Failure>) -> Option<String> {
+    fn membership(&self, outcome: Result<Response, Failure>) -> Membership {
         let members = match outcome {
             Ok(Response::Members(members)) => members,
             other => {
                 let failure = other.err().unwrap_or(Failure::BadReply);
-                return Some(format!("its room's members cannot be seen: {failure}"));
+                return Membership {
+                    has_agent: false,
+                    has_owner: false,
+                    doubt: Some(format!("its room's members cannot be seen: {failure}")),
+                };
             }
         };
-        [
+        let [agent, owner] = [
             ("agent", self.agent_id.as_deref()),
             ("owner", self.owner.id()),
         ]
-        .into_iter()
-        .find_map(|(who, id)| match id {
+        .map(|(who, id)| match id {
             Some(id) if members.iter().any(|member| member == id) => None,
             Some(_) => Some(format!("the {who} is not in its room")),
             None => Some(format!("the {who}'s id is not known")),
-        })
+        });
+        Membership {
+            has_agent: agent.is_none(),
+            has_owner: owner.is_none(),
+            doubt: agent.or(owner),
+        }
     }
 
     /// A result that is held is not read again, so only a listing shows that it was removed.

@@ -89,6 +89,7 @@ enum DiskWork {
     Scan,
     Look,
     Cards,
+    RoomChecks,
     Inspection,
 }
 
@@ -110,6 +111,7 @@ impl Watch {
             Action::Scan(_) => DiskWork::Scan,
             Action::Look(_) => DiskWork::Look,
             Action::Cards(_) => DiskWork::Cards,
+            Action::RoomChecks(_) => DiskWork::RoomChecks,
             Action::Inspect => DiskWork::Inspection,
             _ => return,
         };
@@ -122,6 +124,7 @@ impl Watch {
             Event::Scanned(_) => DiskWork::Scan,
             Event::Looked { .. } => DiskWork::Look,
             Event::Cards(_) => DiskWork::Cards,
+            Event::RoomChecks(_) => DiskWork::RoomChecks,
             Event::Inspected(_) => DiskWork::Inspection,
             _ => return,
         });
@@ -427,6 +430,9 @@ impl Bridge {
             self.watch.inspect_by(now.steady + DISK_RETRY);
         }
         self.take_up_left_messages(&found.host, now);
+        if found.has_room_checks {
+            self.room_checks.handle_touch();
+        }
         self.find(Code::Directory, found.unusable, now);
         self.find(Code::StatusFile, found.status_fault, now);
         self.find(Code::TierMap, found.tier_map_fault, now);

@@ -103,6 +103,8 @@ pub struct Inspection {
     pub under_review: usize,
     /// What the host's files say.
     pub host: Host,
+    /// Whether the bridge runs in a host that has a directory for asking about rooms.
+    pub has_room_checks: bool,
 }
 
 /// Where a task's file is.

@@ -50,7 +50,7 @@ pub enum Subject {
     CardNotice,
     /// The check of who the owner is, and which room is private with them.
     Owner,
-    /// The check of who is in the room that a voice result names.
+    /// The check of who is in the room that a voice result names, or that the host asks about.
     Members(String),
     /// The heartbeat.
     Heartbeat,

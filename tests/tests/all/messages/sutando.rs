@@ -98,6 +98,56 @@ async fn the_bridge_shim_serves_the_hosts_workspace_under_the_hosts_name() {
 
 #[tokio::test]
 #[ignore = "needs Python"]
+async fn the_bridge_shim_allows_the_hosts_other_directories_unless_they_hold_a_secret() {
+    const PLAIN: [&str; 3] = [
+        "memory/notes/a.md",
+        "Desktop/iclr-backups/b.md",
+        "Documents/sutando-launch-assets/c.md",
+    ];
+    const GUARDED: [&str; 4] = [
+        "ws/state/d.md",
+        "ws/state/auth/e.md",
+        "memory/notes/key",
+        "f.md",
+    ];
+    for (variable, memory, is_guarded, files) in [
+        ("SUTANDO_MEMORY_DIR", "~/memory", false, &PLAIN[..]),
+        ("SUTANDO_PRIVATE_DIR", "memory", false, &PLAIN),
+        ("SUTANDO_MEMORY_DIR", "~/memory", true, &GUARDED),
+        // Split at its colon, this would allow the home directory.
+        ("SUTANDO_MEMORY_DIR", "~/:memory", true, &GUARDED),
+    ] {
+        let mut rig = Rig::new().await;
+        rig.set(variable, memory);
+        rig.write("sutando/scripts/sutando-config.sh", "echo \"$HOME/ws\"");
+        for file in files.iter().chain(&["memory/beside.md"]) {
+            rig.write(file, "text");
+        }
+        if is_guarded {
+            symlink(".", rig.path("ws/notes")).unwrap();
+            symlink("state/auth", rig.path("ws/docs")).unwrap();
+            let key = rig.path("memory/notes/key");
+            rig.set("REMOTE_BRIDGE_BINDING_KEY", key);
+        }
+        install(&rig, "bridge", BRIDGE, SHIM);
+        let bridge = rig.spawn(python(&rig, &[SHIM]));
+        rig.queue(&task("task-1", "hello")).await;
+        eventually("the task", || rig.read("ws/tasks/task-1.txt")).await;
+
+        let markers = Vec::from_iter(files.iter().map(|file| format!("[file: ~/{file}]")));
+        let answer = markers.join("\n") + "\n[file: ~/memory/beside.md]\nhere";
+        rig.write("ws/results/task-1.txt", answer);
+        let answer = rig.request(Route::Result, "task-1").await.to_string();
+        let sent = if is_guarded { 0 } else { files.len() };
+        let refused = answer.matches("not allowlisted").count();
+        assert_eq!(refused, files.len() + 1 - sent, "{answer}");
+        assert_eq!(rig.gateway.seen(&[Route::Upload]).len(), sent);
+        assert_eq!(bridge.log().contains("may not attach"), is_guarded);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
 async fn the_bridge_shim_guesses_no_workspace() {
     let rig = Rig::new().await;
     install(&rig, "bridge", BRIDGE, SHIM);

@@ -29,7 +29,7 @@ impl Rig {
         rig
     }
 
-    fn write_aged(&self, path: &str, text: &str, age_s: u64) {
+    pub(super) fn write_aged(&self, path: &str, text: &str, age_s: u64) {
         self.write(path, text);
         let written = SystemTime::now() - Duration::from_secs(age_s);
         File::open(self.path(path))
@@ -38,7 +38,7 @@ impl Rig {
             .unwrap();
     }
 
-    async fn until_said(&self, body: &str) -> String {
+    pub(super) async fn until_said(&self, body: &str) -> String {
         self.until_message(body, |message| message.body == body)
             .await
             .room
@@ -58,11 +58,11 @@ impl Rig {
         assert_eq!(self.read(NUDGE).is_none(), is_ours);
     }
 
-    fn write_voice_result(&self) {
+    pub(super) fn write_voice_result(&self) {
         self.write(VOICE, format!("[channel: {SHARED}]\nspoken"));
     }
 
-    fn run_as_shim(&mut self) -> Process {
+    pub(super) fn run_as_shim(&mut self) -> Process {
         let script = self.path(SHIM);
         self.set("REMOTE_BRIDGE_ENTRYPOINT", script);
         self.run(Bridge::Ours)

@@ -37,6 +37,7 @@ mod host;
 mod owner;
 mod read_back;
 mod review;
+mod room_checks;
 mod rooms;
 mod seats;
 mod voice;
