@@ -10,7 +10,7 @@ use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::wire::request::RoomMessage;
 use serde_json::{Value, json};
 
-use crate::control::Meant;
+use crate::control::MeantFor;
 use crate::disk::Dir;
 use crate::gateway::OWNER;
 use crate::rooms::STRANGER;
@@ -110,10 +110,10 @@ impl World {
             }}),
         };
         let meant = match (is_typed, is_owners) {
-            (true, false) => Meant::ForAgent,
-            (false, false) => Meant::ForBridge,
-            (false, true) if card["turn_on_action"] != true => Meant::ForBridge,
-            _ => Meant::ForEither,
+            (true, false) => MeantFor::Agent,
+            (false, false) => MeantFor::Bridge,
+            (false, true) if card["turn_on_action"] != true => MeantFor::Bridge,
+            _ => MeantFor::Either,
         };
         let click = Click {
             card: card["id"].as_str().and_then(CardId::parse).expect("an id"),

@@ -10,16 +10,16 @@ use crate::worker::{Job, Kind};
 use crate::world::World;
 
 /// Whom each was for, as far as its sender could know.
-pub type Said = BTreeMap<String, Meant>;
+pub type Said = BTreeMap<String, MeantFor>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Meant {
-    ForBridge,
+pub enum MeantFor {
+    Bridge,
     /// Unless the cap makes its sender a guest.
-    ForBridgeFromOwner,
-    ForAgent,
+    BridgeFromOwner,
+    Agent,
     /// It answers something of which the bridge may not know yet, or any more.
-    ForEither,
+    Either,
 }
 
 impl World {
@@ -29,7 +29,7 @@ impl World {
     }
 
     /// Sends a message at owner tier, which the owner's other agents have too.
-    pub fn say(&mut self, sender: &str, room: &str, meant: Meant, mut task: Value) {
+    pub fn say(&mut self, sender: &str, room: &str, meant: MeantFor, mut task: Value) {
         let id = self.next_said();
         (task["id"], task["user_id"]) = (json!(id), json!(sender));
         (task["channel_id"], task["access_tier"]) = (json!(room), json!("owner"));
@@ -59,7 +59,7 @@ impl World {
         assert!(
             self.said
                 .get(id)
-                .is_some_and(|meant| *meant != Meant::ForAgent),
+                .is_some_and(|meant| *meant != MeantFor::Agent),
             "{id} was for the agent, and was consumed"
         );
         assert!(
@@ -81,8 +81,8 @@ impl World {
 
     pub fn check_is_for_agent(&self, id: &str, tier: Tier) {
         let is_for_bridge = match self.said.get(id) {
-            Some(Meant::ForBridge) => true,
-            Some(Meant::ForBridgeFromOwner) => tier == Tier::Owner && !self.faults.may_lose_ledger,
+            Some(MeantFor::Bridge) => true,
+            Some(MeantFor::BridgeFromOwner) => tier == Tier::Owner && !self.faults.may_lose_ledger,
             _ => false,
         };
         assert!(!is_for_bridge, "{id} was for the bridge, and became a task");

@@ -10,7 +10,7 @@ use gateway_bridge_core::wire::ids::LocalId;
 use gateway_bridge_core::wire::request::RoomMessage;
 use serde_json::json;
 
-use crate::control::Meant;
+use crate::control::MeantFor;
 use crate::disk::Dir;
 use crate::gateway::OWNER;
 use crate::rooms::STRANGER;
@@ -86,8 +86,8 @@ impl World {
         case.wishes.push((releases, Some(said)));
         let task = self.ledger.tasks.get(case.task.as_str());
         let meant = match task.and_then(question_of) == Some(event) || self.faults.is_calm {
-            true => Meant::ForBridgeFromOwner,
-            false => Meant::ForEither,
+            true => MeantFor::BridgeFromOwner,
+            false => MeantFor::Either,
         };
         let word = if releases { "No" } else { "yes" };
         let message = match self.random.bool() {
@@ -104,7 +104,7 @@ impl World {
             [(STRANGER, &*dm), (OWNER, "!one:example.org")][self.random.usize(..2)];
         let message = json!({"task": format!("No {review}"), "reply_to_event": event});
         self.count("answers that do not count");
-        self.say(sender, room, Meant::ForAgent, message);
+        self.say(sender, room, MeantFor::Agent, message);
     }
 
     /// Does what `outbox release` or `outbox remove` does.
