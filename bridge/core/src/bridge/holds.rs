@@ -138,13 +138,7 @@ impl Bridge {
 
     /// Starts fetching what a stored task waits for, and lets it go if that is nothing.
     pub(super) fn pursue_hold(&mut self, id: &LocalId, now: Moment) {
-        let Some(
-            task @ Task {
-                phase: Phase::Fetching(hold),
-                ..
-            },
-        ) = self.tasks.get(id.as_str())
-        else {
+        let Some((task, hold)) = self.tasks.held(id) else {
             return;
         };
         let room = task.room().map(str::to_owned);

@@ -391,13 +391,7 @@ impl Bridge {
         if self.holds_back_ask(id, findings, now) {
             return;
         }
-        let Some(
-            task @ Task {
-                phase: Phase::Fetching(hold),
-                ..
-            },
-        ) = self.tasks.get(id.as_str())
-        else {
+        let Some((task, hold)) = self.tasks.held(id) else {
             return;
         };
         if task.source_file().is_some() {

@@ -12,6 +12,7 @@ mod asks;
 mod cards;
 mod control;
 mod deliver;
+mod endings;
 mod events;
 mod files;
 mod heartbeat;

@@ -21,6 +21,8 @@ pub enum News {
     Repeated(LocalId),
     /// A task has ended, in this state.
     Ended(LocalId, &'static str),
+    /// The guard has kept a task's answer from its room.
+    Withheld(LocalId),
     /// The gateway accepted a task's result.
     ResultAccepted(LocalId),
     /// It has said that a task's answer is in its room.
@@ -99,6 +101,7 @@ impl News {
             | Self::Skipped(..) => Level::Warn,
             Self::Came(..)
             | Self::Ended(..)
+            | Self::Withheld(_)
             | Self::Delivered(_)
             | Self::Pruned(_)
             | Self::Cleared(_)
@@ -120,6 +123,10 @@ impl fmt::Display for News {
             Self::Published(id) => write!(formatter, "queued {id}"),
             Self::Repeated(id) => write!(formatter, "{id} was served again"),
             Self::Ended(id, state) => write!(formatter, "task {id} ended: {state}"),
+            Self::Withheld(id) => write!(
+                formatter,
+                "task {id} ended with its answer withheld, for the owner to decide"
+            ),
             Self::ResultAccepted(id) => {
                 write!(formatter, "the gateway accepted the result of {id}")
             }

@@ -3,7 +3,7 @@
 use super::files::Kind;
 use super::{Action, Bridge, Life, News};
 use crate::conditions::Code;
-use crate::disk::{Fault, FileMove, MessageRecord, PutAway, SharedFile, Step, Survey};
+use crate::disk::{Fault, MessageRecord, SharedFile, Step, Survey};
 use crate::sends::{FileId, Lane, Send, Subject};
 use crate::tasks::{Ack, Ending, Import, Notice, Occasion, Phase, Reason, Save};
 use crate::text::proactive;
@@ -198,18 +198,7 @@ impl Bridge {
                     ))
                 }
             };
-            let file = FileMove {
-                name,
-                stem,
-                stamp: None,
-                ending,
-                sent: None,
-            };
-            self.report_message(&file);
-            self.backlog.add(Step::PutAway(PutAway {
-                task: None,
-                file: Some(file),
-            }));
+            self.put_away(name, stem, None, ending);
         }
         records
             .into_iter()

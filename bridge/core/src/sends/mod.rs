@@ -1,10 +1,8 @@
 //! What goes out, when, and how much at once: one scheduler for every request but the link's own.
 //!
 //! A send is known here only by its [`Subject`]. Its body stays on disk until it is given a place.
-//!
-//! Sends for one room stand in a line, in the order written, and only the first may go. One that fails, or makes no
-//! progress for a while, steps out of the line, so that it holds up no other.
 
+mod lines;
 mod places;
 #[cfg(test)]
 mod tests;
@@ -13,6 +11,7 @@ mod tries;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use self::lines::Line;
 pub(crate) use self::places::Lane;
 use self::places::Places;
 use self::tries::{LinkRecord, Tries};
@@ -169,12 +168,6 @@ enum State {
         since: Instant,
     },
     Resting(Instant, Rest),
-}
-
-#[derive(Debug)]
-struct Line {
-    first: Subject,
-    behind: BTreeSet<Turn>,
 }
 
 impl Sends {
@@ -514,19 +507,6 @@ impl Sends {
             .min()
     }
 
-    fn recall_overtaken(&mut self, lane: Lane) {
-        for subject in std::mem::take(&mut self.overtaken[lane as usize]) {
-            if self
-                .entries
-                .get(&subject)
-                .is_some_and(|entry| entry.state == State::Overtaken)
-            {
-                self.detach(&subject);
-                self.join_line(&subject);
-            }
-        }
-    }
-
     fn handle_timeouts(&mut self, now: Instant) {
         while let Some((until, subject)) = self.resting.first().cloned()
             && until <= now
@@ -571,89 +551,6 @@ impl Sends {
             }
             _ => None,
         }
-    }
-
-    /// When the sends that wait for this lane stop holding up their lines. A lane that is only busy is waited for.
-    fn overtaken_at(&self, lane: Lane, now: Instant) -> Option<Instant> {
-        self.ready_firsts[lane as usize].first()?;
-        if !lane.is_safe_to_repeat() && now < self.in_doubt_until {
-            return Some(now);
-        }
-        if !self.is_open(lane, now) {
-            return Some(self.link_since + PATIENCE);
-        }
-        if self.places.has_room(lane, 0) {
-            return None;
-        }
-        let progress = self
-            .under_way
-            .iter()
-            .map(|subject| &self.entries[subject])
-            .filter_map(|entry| match entry.state {
-                State::Out { progress_at, .. } if entry.send.lane == lane => Some(progress_at),
-                _ => None,
-            });
-        Some(progress.max()? + PATIENCE)
-    }
-
-    fn is_first(&self, subject: &Subject) -> bool {
-        let room = self
-            .entries
-            .get(subject)
-            .and_then(|entry| entry.send.room.as_ref());
-        room.and_then(|room| self.lines.get(room))
-            .is_some_and(|line| line.first == *subject)
-    }
-
-    fn turn(&self, subject: &Subject) -> Turn {
-        let entry = &self.entries[subject];
-        (entry.send.written, entry.number, subject.clone())
-    }
-
-    /// Puts a detached send in its turn.
-    fn join_line(&mut self, subject: &Subject) {
-        let Some(room) = self.entries[subject].send.room.clone() else {
-            return self.attach(subject, State::Ready);
-        };
-        let line = self.lines.entry(room.clone()).or_insert_with(|| Line {
-            first: subject.clone(),
-            behind: BTreeSet::new(),
-        });
-        let first = line.first.clone();
-        if first == *subject {
-            self.attach(subject, State::Ready);
-        } else if self.entries[&first].state == State::Ready
-            && self.turn(subject) < self.turn(&first)
-        {
-            self.detach(&first);
-            self.lines
-                .entry(room)
-                .and_modify(|line| line.first = subject.clone());
-            self.attach(&first, State::Behind);
-            self.attach(subject, State::Ready);
-        } else {
-            self.attach(subject, State::Behind);
-        }
-    }
-
-    /// If the send is first in its line, makes the next one first. It must be neither ready nor behind.
-    fn leave_line(&mut self, subject: &Subject) {
-        let room = self
-            .entries
-            .get(subject)
-            .and_then(|entry| entry.send.room.clone());
-        let Some(room) = room.filter(|_| self.is_first(subject)) else {
-            return;
-        };
-        let Some((.., next)) = self.lines[&room].behind.first().cloned() else {
-            self.lines.remove(&room);
-            return;
-        };
-        self.detach(&next);
-        self.lines
-            .entry(room)
-            .and_modify(|line| line.first = next.clone());
-        self.attach(&next, State::Ready);
     }
 
     /// Enters a detached send in the index for a state.

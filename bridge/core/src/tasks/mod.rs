@@ -55,6 +55,15 @@ impl Tasks {
         self.open.get(id).map(Box::as_ref)
     }
 
+    /// A task that only the ledger has, with what it waits for.
+    pub fn held(&self, id: &LocalId) -> Option<(&Task, &Hold)> {
+        let task = self.get(id.as_str())?;
+        match &task.phase {
+            Phase::Fetching(hold) => Some((task, hold)),
+            _ => None,
+        }
+    }
+
     /// The task that asks this one again, or else this one.
     pub fn latest(&self, id: &str) -> Option<&Task> {
         let again = LocalId::try_from(id.to_owned()).ok()?.asked_again();

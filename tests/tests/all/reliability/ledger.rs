@@ -3,8 +3,8 @@
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::FileExt;
 
-use bridge_tests::site::{Process, until};
-use serde_json::json;
+use bridge_tests::site::{Process, soon, until};
+use serde_json::{Value, json};
 
 use super::{Rig, in_flight};
 use crate::BRIDGE;
@@ -124,8 +124,10 @@ async fn one_that_is_damaged_between_runs_is_kept_and_rebuilt() {
 #[tokio::test]
 async fn one_that_is_damaged_under_the_bridge_is_rebuilt() {
     let (rig, bridge) = at_work().await;
-    // A commit that is under way would mend some of the damage.
-    rig.until_task_is("task-mention", "waiting").await;
+    // A commit that is under way would mend some of the damage. The last to come is the ack's.
+    let is_acknowledged = |task: Value| task["steps"].to_string().contains("acknowledged");
+    soon(async { while !is_acknowledged(rig.until_task_is("task-mention", "waiting").await) {} })
+        .await;
     // The index of the log goes too, so that SQLite cannot carry on from its cache.
     for ending in ["", "-wal", "-shm"] {
         spoil_from(&rig, &format!("{LEDGER}{ending}"), 0);

@@ -1,0 +1,111 @@
+//! Sends for one room stand in a line, in the order written, and only the first may go. One that fails, or makes no
+//! progress for a while, steps out of the line, so that it holds up no other.
+
+use std::collections::BTreeSet;
+
+use super::{Lane, PATIENCE, Sends, State, Subject, Turn};
+use crate::time::Instant;
+
+#[derive(Debug)]
+pub(super) struct Line {
+    pub first: Subject,
+    pub behind: BTreeSet<Turn>,
+}
+
+impl Sends {
+    pub(super) fn recall_overtaken(&mut self, lane: Lane) {
+        for subject in std::mem::take(&mut self.overtaken[lane as usize]) {
+            if self
+                .entries
+                .get(&subject)
+                .is_some_and(|entry| entry.state == State::Overtaken)
+            {
+                self.detach(&subject);
+                self.join_line(&subject);
+            }
+        }
+    }
+
+    /// When the sends that wait for this lane stop holding up their lines. A lane that is only busy is waited for.
+    pub(super) fn overtaken_at(&self, lane: Lane, now: Instant) -> Option<Instant> {
+        self.ready_firsts[lane as usize].first()?;
+        if !lane.is_safe_to_repeat() && now < self.in_doubt_until {
+            return Some(now);
+        }
+        if !self.is_open(lane, now) {
+            return Some(self.link_since + PATIENCE);
+        }
+        if self.places.has_room(lane, 0) {
+            return None;
+        }
+        let progress = self
+            .under_way
+            .iter()
+            .map(|subject| &self.entries[subject])
+            .filter_map(|entry| match entry.state {
+                State::Out { progress_at, .. } if entry.send.lane == lane => Some(progress_at),
+                _ => None,
+            });
+        Some(progress.max()? + PATIENCE)
+    }
+
+    pub(super) fn is_first(&self, subject: &Subject) -> bool {
+        let room = self
+            .entries
+            .get(subject)
+            .and_then(|entry| entry.send.room.as_ref());
+        room.and_then(|room| self.lines.get(room))
+            .is_some_and(|line| line.first == *subject)
+    }
+
+    pub(super) fn turn(&self, subject: &Subject) -> Turn {
+        let entry = &self.entries[subject];
+        (entry.send.written, entry.number, subject.clone())
+    }
+
+    /// Puts a detached send in its turn.
+    pub(super) fn join_line(&mut self, subject: &Subject) {
+        let Some(room) = self.entries[subject].send.room.clone() else {
+            return self.attach(subject, State::Ready);
+        };
+        let line = self.lines.entry(room.clone()).or_insert_with(|| Line {
+            first: subject.clone(),
+            behind: BTreeSet::new(),
+        });
+        let first = line.first.clone();
+        if first == *subject {
+            self.attach(subject, State::Ready);
+        } else if self.entries[&first].state == State::Ready
+            && self.turn(subject) < self.turn(&first)
+        {
+            self.detach(&first);
+            self.lines
+                .entry(room)
+                .and_modify(|line| line.first = subject.clone());
+            self.attach(&first, State::Behind);
+            self.attach(subject, State::Ready);
+        } else {
+            self.attach(subject, State::Behind);
+        }
+    }
+
+    /// If the send is first in its line, makes the next one first. It must be neither ready nor behind.
+    pub(super) fn leave_line(&mut self, subject: &Subject) {
+        let room = self
+            .entries
+            .get(subject)
+            .and_then(|entry| entry.send.room.clone());
+        let Some(room) = room.filter(|_| self.is_first(subject)) else {
+            return;
+        };
+        let Some((.., next)) = self.lines[&room].behind.first().cloned() else {
+            self.lines.remove(&room);
+            return;
+        };
+        self.detach(&next);
+        self.lines
+            .entry(room)
+            .and_modify(|line| line.first = next.clone());
+        self.attach(&next, State::Ready);
+    }
+}
