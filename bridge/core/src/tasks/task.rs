@@ -45,7 +45,7 @@ pub struct Task {
     /// The owner's review of its answer, if that was withheld.
     #[serde(default, skip_serializing_if = "is_default")]
     pub review: Option<Box<Review>>,
-    /// Of the file that the agent was given. See [`crate::text::task_file::digest`].
+    /// The digest of the file that the agent was given.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: Option<String>,
     /// Set if it asks another task again.
