@@ -1,7 +1,11 @@
 //! The paths under which earlier releases exported what has since moved or been renamed.
 
-pub use gateway_bridge_core::wire::ids;
 pub use gateway_bridge_proof::{sandbox, witness};
+
+/// The names of tasks and instances.
+pub mod ids {
+    pub use gateway_bridge_core::wire::ids::{GatewayId, Instance, LocalId};
+}
 
 /// Counts for metrics.
 pub mod context {

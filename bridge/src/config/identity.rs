@@ -16,11 +16,9 @@ pub enum Identity {
     InFiles {
         /// Looked at first, in order.
         channel_files: Vec<PathBuf>,
-        /// The sign-in record.
+        /// The sign-in record. Empty if there is none to read.
         auth_record: PathBuf,
     },
-    /// A seat's channel file decides. The sign-in record is its host's.
-    InSeatFile(Option<PathBuf>),
 }
 
 impl Identity {
@@ -33,7 +31,11 @@ impl Identity {
             return Self::Fixed(id);
         }
         if seat::is_on(env) {
-            return Self::InSeatFile(channels.paths().next().cloned());
+            // The sign-in record is its host's.
+            return Self::InFiles {
+                channel_files: channels.paths().take(1).cloned().collect(),
+                auth_record: PathBuf::new(),
+            };
         }
         Self::InFiles {
             channel_files: channels.paths().cloned().collect(),
@@ -45,7 +47,6 @@ impl Identity {
     pub fn agent_id(&self) -> Option<String> {
         match self {
             Self::Fixed(id) => id.clone(),
-            Self::InSeatFile(path) => id_in(path.as_ref()?),
             Self::InFiles {
                 channel_files,
                 auth_record,

@@ -90,7 +90,7 @@ pub struct Settings {
     /// This machine's name in the lock record, if it is not the host name.
     pub host_label: Option<String>,
     /// Where the host's other chat channels keep their settings.
-    pub(crate) channels: Option<PathBuf>,
+    pub channels: Option<PathBuf>,
     /// Where the key for `gateway_binding` is, if not under the account's home.
     pub binding_key: Option<PathBuf>,
     /// Whose clicks on approval cards count, if not those of the owner whom the gateway names.

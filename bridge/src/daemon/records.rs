@@ -70,8 +70,13 @@ impl Records {
                 Some(last) if last.is_first_release() => Predecessor::FirstRelease,
                 _ => Predecessor::Other,
             };
-            let survey =
-                ledger::survey(ledger, workspace, unbroken.is_none().then_some(predecessor))?;
+            let agent = settings.identity.agent_id();
+            let survey = ledger::survey(
+                ledger,
+                workspace,
+                agent.as_deref(),
+                unbroken.is_none().then_some(predecessor),
+            )?;
             Ok((survey, unbroken.is_some_and(|found| found.has_history)))
         })?;
         self.bookmark.has_history = has_history;

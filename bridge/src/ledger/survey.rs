@@ -25,6 +25,7 @@ use crate::workspace::{Workspace, asks, lists, results, reviews};
 pub fn survey(
     ledger: Option<&Ledger>,
     workspace: &Workspace,
+    agent: Option<&str>,
     predecessor: Option<Predecessor>,
 ) -> Result<Survey, Error> {
     let mut survey = Survey::default();
@@ -35,6 +36,7 @@ pub fn survey(
         survey.import = Some(import(
             ledger,
             workspace,
+            agent,
             std::mem::take(&mut survey.tasks),
             predecessor,
         )?);
@@ -100,6 +102,7 @@ pub fn forget_imported(ledger: &Ledger, workspace: &Workspace) -> Result<(), Err
 fn import(
     ledger: Option<&Ledger>,
     workspace: &Workspace,
+    agent: Option<&str>,
     open: Vec<Task>,
     predecessor: Predecessor,
 ) -> Result<Import, Error> {
@@ -140,7 +143,7 @@ fn import(
             .map(|(_, served)| served)
             .collect(),
         listed: Vec::new(),
-        reviews: own_reviews(ledger, workspace)?,
+        reviews: own_reviews(ledger, workspace, agent)?,
         consumed: reviews::find_owed(workspace),
     };
     for id in ids {
@@ -193,19 +196,23 @@ fn import(
 }
 
 /// Every instance keeps its records in the one directory.
-fn own_reviews(ledger: Option<&Ledger>, workspace: &Workspace) -> Result<Vec<FoundReview>, Error> {
-    let mut own = Vec::new();
+fn own_reviews(
+    ledger: Option<&Ledger>,
+    workspace: &Workspace,
+    agent: Option<&str>,
+) -> Result<Vec<FoundReview>, Error> {
+    let (mut own, aliases) = (Vec::new(), Aliases::new(workspace));
     for (id, mut found) in reviews::find_all(workspace) {
         if let Some(ledger) = ledger {
             found.recorded = ledger.reviewed(id.as_str())?.or(ledger.task(&found.task)?);
         }
         found.result = results::stamp_at(&workspace.result_file(&found.task)).unwrap_or_default();
-        if found.recorded.is_some()
-            || workspace
-                .instance
-                .parse_local(found.task.as_str())
-                .is_some()
-        {
+        let is_own = match found.agent().zip(agent) {
+            // Such an id names no instance, and its alias may have gone with its lease.
+            Some((its, ours)) if found.task.may_be_asked_again() => its == ours,
+            _ => aliases.parse_own(found.task.as_str()).is_some(),
+        };
+        if is_own || found.recorded.is_some() {
             own.push(found);
         }
     }

@@ -71,7 +71,7 @@ impl Store {
     ) -> io::Result<Option<Pressed>> {
         let name = format!("{id}.json");
         let path = directory.join(&name);
-        let Some(before) = read(&path, id.clone()) else {
+        let Some(before) = read(&path, id.clone()).map_err(files::at(&path))? else {
             return Ok(None);
         };
         let mut card = before.clone();
@@ -111,7 +111,7 @@ impl Store {
         for name in names.into_iter().take(MOST_CARDS).rev() {
             let path = directory.join(&name);
             let id = name.strip_suffix(".json").and_then(CardId::parse);
-            match id.and_then(|id| read(&path, id)) {
+            match id.and_then(|id| read(&path, id).ok()?) {
                 Some(card) => cards.push(card),
                 None if !path.exists() => {}
                 None => _ = broken.insert(name),
@@ -129,7 +129,11 @@ impl Store {
     }
 }
 
-fn read(path: &Path, id: CardId) -> Option<Card> {
-    let text = files::read_text_no_follow(path, CARD_LIMIT).ok()??;
-    Card::parse(id, serde_json::from_str(&text).ok()?)
+/// `None` if it has gone or is no card. An error is the system's, and may pass.
+fn read(path: &Path, id: CardId) -> io::Result<Option<Card>> {
+    match files::read_text_no_follow(path, CARD_LIMIT) {
+        Ok(text) => Ok(text.and_then(|text| Card::parse(id, serde_json::from_str(&text).ok()?))),
+        Err(error) if error.raw_os_error().is_none_or(|code| code == libc::ELOOP) => Ok(None),
+        Err(error) => Err(error),
+    }
 }

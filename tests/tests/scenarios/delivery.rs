@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::clock::gaps;
 use crate::gateway::Answer;
-use crate::scenario::{SERVING, Scenario};
+use crate::scenario::{AGENT, SERVING, Scenario};
 
 fn from_owner(id: &str) -> Value {
     json!({"id": id, "task": "hello", "access_tier": "owner", "channel_id": "!room:example.org"})
@@ -191,4 +191,29 @@ async fn a_bridge_that_wakes_to_find_its_lease_taken_leaves_at_once() {
         matches!(&exit, Exit::Displaced(holder) if holder.starts_with("process 7 on elsewhere")),
         "{exit:?}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_card_or_a_question_that_keeps_failing_is_tried_less_and_less_often() {
+    let card = json!({"requirement": {"id": "hitl_1", "kind": "permission", "message": "Go?"}});
+    let review = json!({"status": "pending_dm", "task_id": "task-1", "withheld_body": "text"});
+    for (path, record, status) in [
+        ("hitl/requirements/hitl_1", card, 413),
+        ("withheld-team-results/wr_0123456789abcdef", review, 503),
+    ] {
+        let mut scenario = Scenario::new().await;
+        scenario.site.set("AGENT_MXID", AGENT);
+        scenario
+            .site
+            .write(&format!("state/{path}.json"), record.to_string());
+        scenario.step("buttons fail", |gateway| {
+            (gateway.has_dm, gateway.buttons) = (true, Answer::Status(status))
+        });
+        scenario.start().await;
+        scenario.pass(120).await;
+        scenario.step("the tries are counted", |gateway| {
+            let tries = gateway.messages_with_buttons;
+            assert!((5..10).contains(&tries), "{path}: {tries}");
+        });
+    }
 }

@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 use wiremock::{Request, Respond, ResponseTemplate};
 
 use crate::clock::PausedClock;
+use crate::scenario::AGENT;
+
+const OWNER: &str = "@owner:example.org";
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Answer {
@@ -35,6 +38,11 @@ pub struct Script {
     pub heartbeat: Answer,
     pub claim: Answer,
     pub upload: Answer,
+    /// Whether the owner has a private DM.
+    pub has_dm: bool,
+    /// For a message that has buttons.
+    pub buttons: Answer,
+    pub messages_with_buttons: usize,
     /// For the next poll.
     pub tasks: Vec<Value>,
     /// For every poll.
@@ -57,6 +65,12 @@ impl Respond for Gateway {
             "/relay/v1/heartbeat" => ("heartbeat", script.heartbeat),
             "/relay/v1/agents" => ("probe", Answer::Usual),
             "/api/connect/reenroll" => ("claim", script.claim),
+            "/relay/v1/room"
+                if request.body_json::<Value>().unwrap()["extra_content"].is_object() =>
+            {
+                script.messages_with_buttons += 1;
+                ("message", script.buttons)
+            }
             "/relay/v1/room" => ("message", Answer::Usual),
             path if path.ends_with("/media") => ("upload", script.upload),
             path if path.ends_with("/ack") => ("ack", script.ack),
@@ -97,6 +111,8 @@ impl Respond for Gateway {
                     script.accepted.push(request.body_json().unwrap());
                     json!({"ok": true})
                 }
+                "probe" if script.has_dm => json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": "!dm:example.org"}]}),
+                "message" if script.has_dm => json!({"event_id": "$posted", "members": [{"user_id": AGENT}, {"user_id": OWNER}]}),
                 "message" => json!({"event_id": "$posted"}),
                 _ => json!({}),
             }),

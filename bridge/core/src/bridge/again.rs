@@ -69,10 +69,13 @@ impl Holder {
         match holder.phase {
             _ if !holder.is_from_same_place(asker) => Self::Elsewhere,
             Phase::Closed(End::Answered) if holder.is_redirected => Self::Astray,
-            Phase::Closed(End::Answered | End::Replied) => Self::Answered(holder.wire_id.clone()),
+            Phase::Closed(End::Answered | End::Replied | End::Released) => {
+                Self::Answered(holder.wire_id.clone())
+            }
             Phase::Closed(End::AskedAgain) => Self::AskedAgain,
+            Phase::Closed(End::KeptPrivate) => Self::Astray,
             Phase::Closed(_) => Self::Unanswered,
-            Phase::SetAside(_) => Self::Astray,
+            Phase::SetAside(_) | Phase::HeldForOwner(_) => Self::Astray,
             _ if is_being_sent => Self::BeingSent,
             _ => Self::InFlight,
         }

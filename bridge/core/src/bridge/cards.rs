@@ -162,7 +162,10 @@ impl Bridge {
                 None => cards.note(entry.card, entry.change, now),
             }
         }
-        let done_with = cards.all().iter().filter(|card| card.is_done_with());
+        let done_with = cards
+            .all()
+            .iter()
+            .filter(|card| card.is_done_with(now.wall));
         for id in done_with.map(|card| card.id().clone()).collect::<Vec<_>>() {
             cards.note(id, Change::Archive, now);
             cards.handle_touch();
@@ -183,7 +186,9 @@ impl Bridge {
 
     fn queue_cards(&mut self, now: Moment) {
         let cards = self.cards.all();
-        let unseen = cards.iter().filter(|card| card.owes_showing());
+        let unseen = cards
+            .iter()
+            .filter(|card| card.owes_showing_in(self.owner.dm()));
         let due: Vec<_> = unseen
             .map(|card| Subject::Card(card.id().clone()))
             .chain(next_notice(cards, now.wall).map(|_| Subject::CardNotice))
@@ -207,7 +212,7 @@ impl Bridge {
 
     pub(super) fn start_card(&mut self, id: &CardId, now: Moment) {
         let subject = Subject::Card(id.clone());
-        let is_due = |card: &Card| card.id() == id && card.owes_showing();
+        let is_due = |card: &Card| card.id() == id && card.owes_showing_in(self.owner.dm());
         let Some(at) = self.cards.all().iter().position(is_due) else {
             return self.sends.remove(&subject);
         };

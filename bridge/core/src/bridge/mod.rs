@@ -493,6 +493,12 @@ impl Bridge {
             Err(_) | Ok(Response::Unsent(_) | Response::DiskFull | Response::BadFile(_)) => {}
             // An ask is acknowledged again after these.
             Ok(Response::NotLeased | Response::NoRoute) => {}
+            // These start again from their first message after any failure, so only their end is progress.
+            Ok(_)
+                if matches!(
+                    subject,
+                    Subject::Review(_) | Subject::Card(_) | Subject::CardNotice
+                ) => {}
             Ok(_) => self.sends.forgive(&subject),
         }
         match &subject {

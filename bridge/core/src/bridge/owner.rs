@@ -279,7 +279,10 @@ impl Bridge {
             if found != self.owner.found || dm.is_some() && self.owner.waiting.is_empty() {
                 self.sharing.mark(SharedFile::Routing);
             }
-            self.owner.found = found;
+            if std::mem::replace(&mut self.owner.found, found) != self.owner.found {
+                // An open card may now be in the wrong room.
+                self.cards.handle_touch();
+            }
         }
         self.resume_sends_to_owner(found.err(), now);
     }

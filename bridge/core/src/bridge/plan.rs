@@ -174,17 +174,20 @@ impl Bridge {
                     &task.id,
                     format!("from a {} sender: {why}", origin.trust.tier.as_str()),
                 );
-                if !self.reviews.has_room_for_text() {
-                    return Next::Later;
-                }
-                if self.has_room_for_review() {
-                    return Next::Review(why, content);
+                // With no room, as for a voice ask, a "No" could post it nowhere.
+                if task.room().is_some() && self.has_room_for_review() {
+                    return match self.reviews.has_room_for_text() {
+                        true => Next::Review(why, content),
+                        false => Next::Later,
+                    };
                 }
                 let words = format!(
                     "I did not post my answer to {id}, {why}. To read it, run `remote-gateway-bridge outbox` on my machine."
                 );
                 (
-                    silence(Skip::NoSend),
+                    task.ask
+                        .as_ref()
+                        .map_or(silence(Skip::NoSend), |_| Outcome::Failed),
                     Ending::SetAside(Reason::Withheld(why)),
                     Some(NoteKind::Withheld.note(task.first_id(), &words)),
                 )

@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Card, CardId, Effect};
+use super::{CARD_LIMIT, Card, CardId, Effect};
 use crate::text::said::{said, without_label};
 use crate::wire::served::Served;
 
-/// The longest note that is kept with a click, in bytes. It must leave the card within its limit.
+/// The longest note that is kept with a click, in bytes.
 const LONGEST_ANSWER: usize = 8 << 10;
+/// Room for the rest of what a click adds to a card's file, which must stay within its limit.
+const OUR_KEYS: usize = 1 << 10;
 
 /// An answer to a card, as its sender saw the card.
 #[derive(Clone, Debug, PartialEq)]
@@ -102,18 +104,22 @@ impl Card {
         }) else {
             return outcome(Pressed::Stale);
         };
-        // The Python bridge notes no id.
-        let is_served_again = self.status() == "in_progress"
+        // The Python bridge notes no id. With another, this is a second tap, which must not run the action twice.
+        let is_served_again = self.projected("click_id").is_null()
+            && self.status() == "in_progress"
             && *self.get("chosen_action") == click.action
             && click.revision == self.revision().checked_sub(1);
         if is_for_agent && is_served_again {
             return outcome(Pressed::ForAgent);
         }
         let expires_at = self.get("expires_at").as_f64().filter(|at| *at > 0.0);
+        let answer_bytes = click.answer.to_string().len();
+        let new_size = self.file.to_string().len() + answer_bytes + OUR_KEYS;
         if self.status() != "pending"
             || click.revision != Some(self.revision())
             || expires_at.is_some_and(|at| at < now)
-            || click.answer.to_string().len() > LONGEST_ANSWER
+            || answer_bytes > LONGEST_ANSWER
+            || new_size as u64 > CARD_LIMIT
         {
             return outcome(Pressed::Stale);
         }

@@ -18,6 +18,9 @@ pub const CARD_LIMIT: u64 = 64 << 10;
 /// The most cards that are read at once.
 pub const MOST_CARDS: usize = 500;
 
+/// A card that ended this long ago and was never shown, as with no DM, is put away unseen.
+const NEWS_FOR_S: f64 = 24.0 * 3600.0;
+
 /// A card's id, which is also its file's stem.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CardId(String);
@@ -148,7 +151,7 @@ impl Card {
                 self.project("reminders", json!(count));
             }
             Change::Recovered => self.project("recovered", json!(true)),
-            Change::Archive => effect.archives = self.is_done_with(),
+            Change::Archive => effect.archives = self.is_done_with(now),
             Change::Click(click) => return self.press(click, now),
         }
         effect
@@ -200,7 +203,20 @@ impl Card {
         self.get("decided_by") != "policy" && self.revision() > self.shown_revision()
     }
 
-    pub(crate) fn is_done_with(&self) -> bool {
-        self.is_final() && !self.owes_showing() && !self.owes_recovery()
+    /// The same, or whether it still waits for them in a room that is no longer their DM.
+    pub(crate) fn owes_showing_in(&self, dm: Option<&str>) -> bool {
+        self.owes_showing() || !self.is_final() && dm.is_some_and(|dm| !self.may_be_in(dm))
+    }
+
+    /// The Python bridge notes no room.
+    fn may_be_in(&self, room: &str) -> bool {
+        (self.projected("room_id").as_str()).is_none_or(|shown_in| shown_in == room)
+    }
+
+    pub(crate) fn is_done_with(&self, now: f64) -> bool {
+        let ended_at = self.get("updated_at").as_f64();
+        let is_old_news =
+            self.shown_revision() == 0 && ended_at.is_some_and(|at| now - at > NEWS_FOR_S);
+        self.is_final() && (is_old_news || !self.owes_showing() && !self.owes_recovery())
     }
 }

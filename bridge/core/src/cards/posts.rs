@@ -46,11 +46,16 @@ impl Card {
             card[key] = self.get(key).clone();
         }
         // An edit of an event in an earlier DM may be accepted, and would show nowhere.
-        let is_here = (self.projected("room_id").as_str()).is_none_or(|first| first == room);
+        let is_here = self.may_be_in(&room);
+        let key = format!("hitl:{}:{}", self.id, self.revision());
         let message = RoomMessage {
             room: room.clone(),
             body: self.plain_text(),
-            dedupe_key: format!("hitl:{}:{}", self.id, self.revision()),
+            dedupe_key: if is_here {
+                key
+            } else {
+                format!("{key}:{room}")
+            },
             extra_content: Some(json!({"space.ag2.hitl": card})),
             ..RoomMessage::default()
         };

@@ -203,6 +203,11 @@ impl Review {
 }
 
 impl FoundReview {
+    /// The agent whose answer it is, if the record says.
+    pub fn agent(&self) -> Option<&str> {
+        self.origin.trust.receiving_instance.as_deref()
+    }
+
     /// `None` if it is not the record of this review.
     pub fn parse(id: ReviewId, record: &Value) -> Option<Self> {
         let text = |value: &Value| {
@@ -254,6 +259,7 @@ impl FoundReview {
             },
             origin: Origin {
                 trust: Trust {
+                    receiving_instance: text(&record["agent_id"]),
                     source: text(&context["source"]),
                     room: text(&context["channel_id"]),
                     sender: text(&context["user_id"]),

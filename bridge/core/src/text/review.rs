@@ -101,6 +101,10 @@ pub(crate) fn outcome(task: &Task, review: &Review) -> String {
 
 /// The answer without its markers, none of which is obeyed. The error completes "but".
 pub fn published_body(text: &str) -> Result<String, String> {
+    // Blanks and markers could push the words past what the owner is shown.
+    if text.chars().count() > MOST_PARTS * (PART - LONGEST_WORD) {
+        return Err(Reason::TooLong.to_string());
+    }
     let Answer::Text(text) = Answer::parse(text) else {
         return Err("it has no text to post".to_owned());
     };

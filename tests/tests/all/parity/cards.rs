@@ -342,7 +342,10 @@ async fn a_click_can_press_keys_or_start_a_turn(bridge: Bridge) {
 
     let card = rig.until_card("hitl_turn", 1).await;
     assert_eq!(card.extra_content[CARD]["turn_on_action"], true);
-    for task in ["task-turn", "task-same-click"] {
+    // The Python bridge runs the action again for a second tap.
+    let taps = ["task-turn", "task-second-tap"];
+    let (filed, refused) = taps.split_at(if bridge == Bridge::Ours { 1 } else { 2 });
+    for task in filed {
         let file = rig.filed(card.press(task, 0).unwrap()).await;
         let (headers, _) = file.split_once("\ntask: ").unwrap();
         assert!(
@@ -352,6 +355,12 @@ async fn a_click_can_press_keys_or_start_a_turn(bridge: Bridge) {
         assert_eq!(
             pick(&rig.requirement("hitl_turn"), ["chosen_action", "revision"]),
             json!(["allow", 2])
+        );
+    }
+    for task in refused {
+        assert_ne!(
+            rig.consumed(card.press(task, 0).unwrap()).await["body"],
+            "[no-send]"
         );
     }
     assert_ne!(
@@ -613,4 +622,40 @@ async fn a_named_instance_posts_no_card() {
     rig.answer("task-dev~task-1", super::review::WITHHELD);
     rig.until_asked("task-dev~task-1").await;
     assert!(rig.keys_of("hitl_1").is_empty());
+}
+
+#[tokio::test]
+async fn an_open_card_follows_the_owner_to_a_new_dm() {
+    const NEW_DM: &str = "!new:sandbox.invalid";
+    let rig = Rig::new().await;
+    rig.require("hitl_1", json!({}));
+    let mut process = rig.run(Bridge::Ours);
+    rig.until_card("hitl_1", 1).await;
+    rig.stop(&mut process).await;
+
+    rig.sandbox.set_owner_dm(Some(NEW_DM));
+    let _process = rig.run(Bridge::Ours);
+    rig.until_json(&record_path("hitl_1"), |record| {
+        record["projection"]["room_id"] == NEW_DM
+    })
+    .await;
+    let card = rig.until_card("hitl_1", 1).await;
+    assert_eq!(card.room, NEW_DM);
+    assert_eq!(
+        rig.consumed(card.press("task-click", 0).unwrap()).await["body"],
+        "[no-send]"
+    );
+}
+
+#[tokio::test]
+async fn with_no_dm_a_card_that_ended_long_ago_is_put_away_unseen() {
+    let rig = Rig::new().await;
+    rig.sandbox.set_owner_dm(None);
+    for (id, hours) in [("hitl_old", 25.0), ("hitl_recent", 23.0)] {
+        let ended_at = SystemClock.unix_now() - hours * HOUR;
+        rig.require(id, json!({"status": "resolved", "updated_at": ended_at}));
+    }
+    let _process = rig.run(Bridge::Ours);
+    rig.until_card_archived("hitl_old").await;
+    assert_eq!(rig.requirement("hitl_recent")["status"], "resolved");
 }

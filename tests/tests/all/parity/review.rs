@@ -579,3 +579,68 @@ async fn outbox_release_publishes_as_no_does_with_the_bridge_running_or_not() {
     assert_eq!(rig.until_archived(&stopped).await["status"], "published");
     assert_eq!(rig.published().len(), 2);
 }
+
+#[tokio::test]
+async fn outbox_rm_keeps_an_answer_private_for_good() {
+    let rig = Rig::new().await;
+    let _process = rig.run(Bridge::Ours);
+    let review = rig.withhold("task-1", WITHHELD, json!({})).await;
+    assert_eq!(rig.operate(&["outbox", "rm", "task-1"]).await.0, Some(0));
+    assert_eq!(rig.until_archived(&review).await["status"], "kept_private");
+    assert_ne!(
+        rig.consumed(review.press("task-no", NO)).await["body"],
+        "[no-send]"
+    );
+    assert!(rig.published().is_empty());
+}
+
+#[tokio::test]
+async fn no_does_not_post_words_that_the_owner_was_not_shown() {
+    let rig = Rig::new().await;
+    let _process = rig.run(Bridge::Ours);
+    let padded = format!("[file: /tmp/{}] {WITHHELD}", "a".repeat(100_000));
+    let review = rig.withhold("task-1", &padded, json!({})).await;
+    assert!(
+        rig.posts(|post| post.to_string().contains(WITHHELD))
+            .is_empty()
+    );
+    rig.consumed(review.press("task-no", NO)).await;
+    assert_eq!(
+        rig.until_archived(&review).await["status"],
+        "publish_failed"
+    );
+}
+
+#[tokio::test]
+async fn a_claim_on_a_withheld_answer_stands_only_once_that_is_released() {
+    let rig = Rig::new().await;
+    let _process = rig.run(Bridge::Ours);
+    let review = rig.withhold("task-1", WITHHELD, json!({})).await;
+    let claim = async |id: &str| {
+        rig.queue(id, "and where?", from_guest()).await;
+        rig.answer(id, "[deduped: task-1]");
+        rig.result(id).await["no_send"] == true
+    };
+    assert!(!claim("task-2").await);
+    rig.consumed(review.press("task-no", NO)).await;
+    rig.until_archived(&review).await;
+    assert!(claim("task-3").await);
+}
+
+#[tokio::test]
+async fn the_review_of_a_task_that_was_asked_again_is_its_own_agents() {
+    let rig = Rig::new().await;
+    let ids = [("task-ours", AGENT_ID), ("task-theirs", PEER)].map(|(first, agent)| {
+        let task = super::again::new_id(first);
+        let id = review_id(&task);
+        let record = json!({
+            "schema_version": 2, "status": "pending_dm", "review_id": id, "task_id": task, "agent_id": agent,
+            "reason": "a path", "withheld_body": WITHHELD, "context": {"channel_id": SHARED},
+        });
+        rig.write(&record_path(&id), record.to_string());
+        task
+    });
+    let _process = rig.run(Bridge::Ours);
+    rig.until_asked(&ids[0]).await;
+    assert_eq!(rig.operate(&["tasks", &ids[1]]).await.0, Some(1));
+}

@@ -406,3 +406,16 @@ async fn second_finishes_what_the_first_held(first: Bridge, second: Bridge) {
     rig.queue("task-1", "hello", json!({})).await;
     assert_eq!(rig.list("tasks"), ["task-1.txt"]);
 }
+
+#[tokio::test]
+async fn an_ask_whose_answer_is_withheld_fails_and_the_owner_is_told() {
+    let (rig, _hop) = Rig::with_tier_map().await;
+    rig.cap_owner("team");
+    let _bridge = rig.run(Bridge::Ours);
+    rig.speak("ask-1", "where is it?", json!({}));
+    rig.until_task("ask-1").await;
+    rig.answer("ask-1", super::review::WITHHELD);
+    assert_eq!(rig.result("ask-1").await, failed("ask-1"));
+    rig.until_told(OWNER_ROOM, "I did not post my answer to ask-1")
+        .await;
+}
