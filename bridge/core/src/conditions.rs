@@ -249,7 +249,7 @@ impl Code {
             Self::NoOwnerRoom => kind(
                 "no_owner_room",
                 60,
-                "See that AGENT_MXID has the agent's id. As its owner, open a direct chat with it, and let nobody else in.",
+                "As the agent's owner, open a direct chat with it, and let nobody else in. AGENT_MXID must have its id.",
                 "no message waits for the owner's room any more",
             ),
             Self::VoiceResultHeld => kind(

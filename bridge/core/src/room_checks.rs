@@ -23,8 +23,9 @@ const LONGEST_ROOM: usize = 255;
 
 static KEY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[A-Za-z0-9._-]{1,160}$").expect("a pattern"));
-static ROOM: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^![^\s\p{Cc}:]+:[^\s\p{Cc}]+$").expect("a pattern"));
+static ROOM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^![^\s\x00-\x1f\x7f-\x9f:]+:[^\s\x00-\x1f\x7f-\x9f]+$").expect("a pattern")
+});
 
 /// A well-formed request.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -138,15 +138,18 @@ fn entry(
         at,
         bytes,
         reason,
+        review,
         ..
     }: &Item,
 ) -> String {
     let when = at
         .map(|at| format!("{}, ", local_time(at)))
         .unwrap_or_default();
+    let choice = review.as_ref().map(|id| format!("  Review {id}: `outbox release {id}` posts it, and `outbox rm {id}` keeps it private.\n"));
     format!(
-        "{}\n  {when}{bytes} bytes: {}\n",
+        "{}\n  {when}{bytes} bytes: {}\n{}",
         inert(name),
-        inert(reason)
+        inert(reason),
+        choice.unwrap_or_default()
     )
 }

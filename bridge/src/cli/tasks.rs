@@ -137,7 +137,10 @@ fn find(
     {
         let served = GatewayId::parse(name).map(|id| instance.local_id(&id));
         let ids = instance.parse_possible(name).into_iter().chain(served);
-        let mut found = ids.filter_map(|id| ledger.task(&id).transpose());
+        let by_id = ids.map(|id| ledger.task(&id));
+        let mut found = by_id
+            .chain([ledger.reviewed(name)])
+            .filter_map(Result::transpose);
         if let Some(task) = found.next().transpose()? {
             let file = workspace.stderr_file(&task.id);
             let said = stderr::read(&file).unwrap_or_else(|error| {

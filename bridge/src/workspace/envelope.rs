@@ -26,10 +26,7 @@ impl Stamper {
     /// The text to publish. The key is read each time, since the host may make or change it. Blocks.
     pub fn apply<'a>(&mut self, workspace: &Workspace, text: &'a str) -> Cow<'a, str> {
         let path = key_file(workspace);
-        let key = match files::read_text(&path, KEY_FILE_LIMIT) {
-            Ok(digits) => digits.as_deref().map(parse_key).transpose(),
-            Err(error) => Err(error.to_string()),
-        };
+        let key = read_key(workspace);
         if let Err(why) = &key
             && !self.has_warned
         {
@@ -44,6 +41,13 @@ impl Stamper {
             _ => text.into(),
         }
     }
+}
+
+/// `None` if the host has none. The error says why it cannot be used. Blocks.
+pub fn read_key(workspace: &Workspace) -> Result<Option<hmac::Key>, String> {
+    let digits = files::read_text(&key_file(workspace), KEY_FILE_LIMIT);
+    let digits = digits.map_err(|error| error.to_string())?;
+    digits.as_deref().map(parse_key).transpose()
 }
 
 fn parse_key(digits: &str) -> Result<hmac::Key, String> {

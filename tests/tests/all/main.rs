@@ -13,6 +13,7 @@ mod messages;
 mod old_paths;
 mod operations;
 mod parity;
+mod patterns;
 mod reliability;
 mod sandbox;
 mod status_schema;

@@ -38,6 +38,8 @@ pub(super) struct Owner {
     /// When the last check ended, and whether it got its answers.
     checked: Option<(Instant, bool)>,
     check: Option<Check>,
+    /// The last check found a third member in the room that the gateway names.
+    has_company: bool,
     /// A DM that takes no more messages, for as long as the gateway names it.
     pub upgrade: Option<Upgrade>,
     /// The sends that wait for a check, and their next requests.
@@ -100,6 +102,7 @@ impl Owner {
             (Some(agent), None) if !self.agents.contains(agent) => {
                 "the gateway lists no agent with this one's id (AGENT_MXID)".to_owned()
             }
+            _ if self.has_company => "someone else is in the room with the owner".to_owned(),
             _ => "the gateway names no private room with the owner".to_owned(),
         }
     }
@@ -249,6 +252,7 @@ impl Bridge {
         }
         let found = match (outcome, check.named.take()) {
             (Ok(Response::Agents(agents)), _) => {
+                self.owner.has_company = false;
                 check.named = self.handle_agents(&agents, agent.as_deref());
                 if check.named.is_some() {
                     self.owner.check = Some(check);
@@ -262,7 +266,8 @@ impl Bridge {
             (Ok(Response::Members(members)), Some(dm)) => {
                 let is_known =
                     |member: &String| *member == dm.owner || Some(member) == agent.as_ref();
-                let is_private = !members.is_empty() && members.iter().all(is_known);
+                self.owner.has_company = !members.iter().all(is_known);
+                let is_private = !members.is_empty() && !self.owner.has_company;
                 let is_upgraded = self
                     .owner
                     .upgrade
@@ -382,6 +387,7 @@ impl Bridge {
         let why = self.owner.why_no_dm(self.agent_id.as_deref(), failure);
         match self.owner.waiting.len() {
             0 => self.clear(Code::NoOwnerRoom, now),
+            1 => self.raise(Code::NoOwnerRoom, format!("a message waits: {why}"), now),
             count => self.raise(
                 Code::NoOwnerRoom,
                 format!("{count} messages wait: {why}"),

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::flatten::printable;
 use super::markers::Answer;
 use super::proactive::TEXT_LIMIT;
+use super::said::LABELS;
 use crate::tasks::{End, Phase, Reason, Review, Task};
 use crate::wire::request::RoomMessage;
 
@@ -43,6 +44,9 @@ pub(crate) fn asking(
     let mut prompt = format!(
         "Is the answer above sensitive? Yes keeps it private. No posts it in {room}, for everyone there to read."
     );
+    if matches!(Answer::parse(text), Answer::Text(answer) if !answer.files.is_empty()) {
+        prompt += " Its files would be left out.";
+    }
     if published_body(text).is_err() {
         prompt += " It is too long to post, though, and I may have shown only its start: \
                    `remote-gateway-bridge outbox` on my machine has all of it.";
@@ -65,8 +69,8 @@ pub(crate) fn asking(
             "type": "buttons",
             "prompt": prompt,
             "options": [
-                {"label": "Yes, sensitive: keep it private", "action": format!("Yes {id}")},
-                {"label": "No, not sensitive: post it in the room", "action": format!("No {id}")},
+                {"label": LABELS[0], "action": format!("Yes {id}")},
+                {"label": LABELS[1], "action": format!("No {id}")},
             ],
         }}));
     }

@@ -43,6 +43,12 @@ fn split_block<'a>(text: &'a str, name: &str) -> Option<(Value, &'a str)> {
     Some((object, rest.strip_prefix(']')?.trim_start()))
 }
 
+/// What the question's buttons say. Each starts with the word that it stands for.
+pub(crate) const LABELS: [&str; 2] = [
+    "Yes, sensitive: keep it private",
+    "No, not sensitive: post it in the room",
+];
+
 /// A reply to the question whether a withheld answer is sensitive.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct YesOrNo {
@@ -54,8 +60,16 @@ pub(crate) struct YesOrNo {
 impl YesOrNo {
     pub fn parse(task: &str) -> Option<Self> {
         let text = without_label(said(task), "AG2Space");
-        let mut words = text
+        // The question shows what to write in a code span, which may be copied with it.
+        let text = text
             .strip_suffix(['.', '!'])
+            .unwrap_or(text)
+            .trim_matches('`');
+        let label = LABELS
+            .into_iter()
+            .find(|label| label.eq_ignore_ascii_case(text));
+        let mut words = label
+            .and_then(|label| label.split(',').next())
             .unwrap_or(text)
             .split_whitespace();
         let is_sensitive = match words.next()? {

@@ -11,6 +11,7 @@ use crate::clock::{Clock, SystemClock};
 use crate::config::Settings;
 use crate::operate::advice;
 use crate::operate::standing::Standing;
+use crate::workspace::envelope;
 use crate::workspace::tier_file::TierFile;
 use crate::workspace::{Workspace, lease, locks};
 use gateway_bridge_core::text::tier_map::Reading;
@@ -73,6 +74,25 @@ pub fn lock(settings: &Settings) -> Check {
         ),
         (_, None) => Check::pass("lock", "free"),
     }
+}
+
+/// `None` unless the host has a key for it.
+pub fn stamp(workspace: &Workspace) -> Option<Check> {
+    let path = envelope::key_file(workspace);
+    Some(match envelope::read_key(workspace).transpose()? {
+        Ok(_) => Check::pass(
+            "stamp",
+            format!("tasks are stamped with {}", path.display()),
+        ),
+        Err(why) => Check::fail(
+            "stamp",
+            format!(
+                "{} cannot be used ({why}), so sutando will not know its owner's tasks",
+                path.display()
+            ),
+            "Restore that file. Or remove it, and have sutando's own bridge make another.",
+        ),
+    })
 }
 
 /// `None` if there is no place for a map, and no copy of an earlier one.

@@ -79,6 +79,7 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
         (Ok(settings), Some(standing)) => {
             checks.push(local::lock(settings));
             checks.extend(local::tier_map(settings));
+            checks.extend(local::stamp(&settings.workspace));
             checks.extend(
                 settings.notify.as_ref().map(|command| {
                     commands::check("notify_command", "REMOTE_BRIDGE_NOTIFY", command)

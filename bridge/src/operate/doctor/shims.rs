@@ -24,7 +24,7 @@ pub fn checks(env: &mut Env, workspace: Option<&Workspace>) -> Vec<Check> {
         directories.iter().find_map(|directory| {
             let path = directory.join(shim.file_name());
             let text = files::read_text(&path, files::SETTINGS_LIMIT).ok()??;
-            (shim.is_source_of(&text)).then(|| check(name, shim, &path, &text))
+            (text.is_empty() || shim.is_source_of(&text)).then(|| check(name, shim, &path, &text))
         })
     };
     [("bridge_shim", Shim::Bridge), ("watch_shim", Shim::Watch)]
@@ -49,6 +49,7 @@ fn check(name: &'static str, shim: Shim, path: &Path, text: &str) -> Check {
         Some(binary) if text == shim.text(&binary) => {
             return Check::pass(name, format!("{shown} runs {}", binary.display()));
         }
+        _ if text.is_empty() => "is empty, so it starts nothing".to_owned(),
         _ => "is out of date: this release prints another".to_owned(),
     };
     let (command, quoted) = (shim.command(), shell_words::quote(&shown));

@@ -278,6 +278,10 @@ async fn doctor_finds_a_shim_that_is_out_of_date_or_has_lost_its_program() {
             && text(&check["fix"]).contains("shim watch >")
     );
 
+    // The shell empties the file before a `shim` command that then fails.
+    rig.write(WATCH, "");
+    assert_eq!(rig.diagnosis("watch_shim").await["outcome"], "fail");
+
     // With no shim to start it, `doctor` goes by the status file, or by the directory that it is in.
     until("the status", || !rig.status().is_null()).await;
     process.stop().await;
@@ -294,4 +298,18 @@ async fn doctor_finds_a_shim_that_is_out_of_date_or_has_lost_its_program() {
         pick(&check, ["name", "outcome"]),
         json!(["bridge_shim", "fail"])
     );
+}
+
+#[tokio::test]
+async fn doctor_finds_a_key_that_can_stamp_nothing() {
+    let rig = Rig::new().await;
+    assert_eq!(rig.diagnosis("stamp").await, Value::Null);
+    for (key, outcome) in [("junk".to_owned(), "fail"), ("7".repeat(64), "pass")] {
+        rig.write("state/auth/task-hmac.key", &key);
+        let check = rig.diagnosis("stamp").await;
+        assert!(
+            check["outcome"] == outcome && !check.to_string().contains(&key),
+            "{check}"
+        );
+    }
 }

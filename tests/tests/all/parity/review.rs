@@ -409,6 +409,7 @@ async fn a_dm_that_a_stranger_has_joined_gets_no_withheld_text() {
     rig.answer("task-2", WITHHELD);
     assert_eq!(rig.result("task-2").await["body"], "[no-send]");
     rig.until_dm_is("").await;
+    process.until_logged("someone else is in the room").await;
     rig.until_json(&record_path(&review_id("task-2")), |record| {
         record["status"] == "pending_dm"
     })
@@ -643,4 +644,26 @@ async fn the_review_of_a_task_that_was_asked_again_is_its_own_agents() {
     let _process = rig.run(Bridge::Ours);
     rig.until_asked(&ids[0]).await;
     assert_eq!(rig.operate(&["tasks", &ids[1]]).await.0, Some(1));
+}
+
+#[tokio::test]
+async fn the_owner_may_type_what_the_question_shows() {
+    let rig = Rig::new().await;
+    let _process = rig.run(Bridge::Ours);
+    let first = rig.withhold("task-1", WITHHELD, json!({})).await;
+    let options = &first.question.extra_content["space.ag2.a2ui"]["options"];
+    let label = text(&options[NO]["label"]).to_lowercase();
+    rig.consumed(first.question.reply("task-label", &label))
+        .await;
+    assert_eq!(rig.until_archived(&first).await["status"], "published");
+
+    let second = rig.withhold("task-2", WITHHELD, json!({})).await;
+    assert_eq!(
+        rig.until_listed_as(&second.id, "held_for_owner").await["id"],
+        "task-2"
+    );
+    let copied = format!("`Yes {}`", second.id);
+    rig.consumed(first.question.reply("task-copied", &copied))
+        .await;
+    assert_eq!(rig.until_archived(&second).await["status"], "kept_private");
 }
