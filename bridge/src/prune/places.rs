@@ -222,6 +222,7 @@ mod tests {
         "owner-",
         "remote-media",
         "remote-task-settle-pending",
+        "voice-room-checks",
         "withheld-",
     ];
 
