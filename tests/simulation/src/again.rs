@@ -71,7 +71,9 @@ impl World {
                     let is_dropped_unseen = self.was_dropped(holder)
                         && self.ledger.tasks[holder].phase == Phase::Closed(End::Answered);
                     room == Some(&job.room)
-                        && (self.was_posted(&format!("<answer {holder}>")) || is_dropped_unseen)
+                        && (self.was_posted(&format!("<answer {holder}>"))
+                            || self.was_released(holder)
+                            || is_dropped_unseen)
                 };
                 assert!(
                     is_covered(named) || is_covered(asked_again(named).as_str()),

@@ -254,6 +254,11 @@ impl World {
         );
     }
 
+    /// Whether a task's withheld answer has reached its room.
+    pub fn was_released(&self, id: &str) -> bool {
+        (self.reviews.values()).any(|case| case.task == id && case.posts > 0)
+    }
+
     /// Whether a withheld answer has ended as its review says, and the owner can see how.
     pub fn check_review(&self, task: &Task) {
         let id = &task.id;
