@@ -103,6 +103,8 @@ async fn second_finishes_the_work(first: &str, signal: Signal, second: &str) {
         site.list("tasks/archive").len() == 5
     })
     .await;
+    // A withheld answer's task is closed only once the owner has been asked.
+    soon(sandbox.drained()).await;
 
     for (id, answer) in [
         ("task-done", "from the first"),

@@ -119,8 +119,8 @@ async fn every_task_result_and_record_is_taken_over() {
         rig.run(&["outbox", "resend", "task-refused"]).await.0,
         Some(0)
     );
-    // The owner hears of two withheld answers and a mention.
-    until("four messages", || rig.messages().len() == 4).await;
+    // The owner gets the old note of a withheld answer, a new one's text and question, and a mention.
+    until("five messages", || rig.messages().len() == 5).await;
     let mut to_others = rig.messages();
     to_others.retain(|(room, _)| room != OWNER_ROOM);
     assert_eq!(
