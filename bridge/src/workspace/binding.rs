@@ -56,7 +56,8 @@ fn read_or_make(path: &Path) -> io::Result<Vec<u8>> {
     let _lock = private::lock(&path.with_added_extension("lock"))?;
     if path.symlink_metadata().is_err() {
         let mut random = [0; KEY_LENGTH / 2];
-        aws_lc_rs::rand::fill(&mut random).map_err(|_| io::Error::other("no random bytes"))?;
+        // Not aws-lc's generator, which takes tens of milliseconds to seed.
+        getrandom::fill(&mut random).map_err(|_| io::Error::other("no random bytes"))?;
         private::replace(path, hex::encode(random).as_bytes())?;
     }
     read(path)

@@ -43,8 +43,10 @@ pub async fn all(age: Age, bridge: &Program, plan: &Plan) -> anyhow::Result<Samp
         let times = tasks::one_by_one(&mut rig, plan.tasks_in_import).await?;
         samples.extend(tasks::samples(Metric::Archive, &times));
     }
-    while !plan.tiny && last_change(&rig.site)?.elapsed().unwrap_or_default() < QUIET {
+    let mut is_quiet = plan.tiny;
+    while !is_quiet {
         tokio::time::sleep(QUIET).await;
+        is_quiet = last_change(&rig.site)?.elapsed().unwrap_or_default() >= QUIET;
     }
 
     let mut budget = super::Budget::of(plan.starts);
