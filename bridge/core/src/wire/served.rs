@@ -21,8 +21,9 @@ pub struct Served {
     pub attempt: u64,
     /// The agent must not see it until its ack is accepted.
     pub ack_first: bool,
-    fields: BTreeMap<&'static str, Field>,
-    raw: String,
+    /// Not a map, whose nodes would be most of what a large batch costs.
+    fields: Box<[(&'static str, Field)]>,
+    raw: Box<str>,
 }
 
 /// Why an entry cannot become a task file.
@@ -40,7 +41,7 @@ impl Served {
         let repaired = json::repair_surrogates(raw_json);
         let listed = pick(&repaired, &LISTED).ok_or(Unusable::Skip)?;
         let served_id = match listed.get("id").and_then(|raw| Field::read(raw)) {
-            Some(Field::Text(id) | Field::Number(id)) if fits_the_wire(&id) => id,
+            Some(Field::Text(id) | Field::Number(id)) if fits_the_wire(&id) => id.into_string(),
             _ => return Err(Unusable::Skip),
         };
         let fields: Option<BTreeMap<_, _>> = listed
@@ -51,7 +52,7 @@ impl Served {
             return Err(Unusable::Reject(served_id));
         };
         let lease_id = match fields.get("lease_id") {
-            Some(Field::Text(lease)) if fits_the_wire(lease) => Some(lease.clone()),
+            Some(Field::Text(lease)) if fits_the_wire(lease) => Some(lease.to_string()),
             _ => None,
         };
         Ok(Self {
@@ -62,8 +63,8 @@ impl Served {
                 .and_then(|attempt| attempt.as_str().parse().ok())
                 .unwrap_or(0),
             ack_first: fields.get("ack_first") == Some(&Field::Bool(true)),
-            fields,
-            raw: raw_json.to_owned(),
+            fields: fields.into_iter().collect(),
+            raw: raw_json.into(),
         })
     }
 
@@ -135,7 +136,8 @@ impl Served {
 
     fn field(&self, key: &str) -> Option<&Field> {
         debug_assert!(LISTED.contains(&key), "{key} is never kept");
-        self.fields.get(key)
+        let found = self.fields.iter().find(|(kept, _)| *kept == key);
+        found.map(|(_, field)| field)
     }
 }
 
@@ -164,10 +166,10 @@ const LISTED: [&str; 36] = [
 enum Field {
     Null,
     Bool(bool),
-    Number(String),
-    Text(String),
+    Number(Box<str>),
+    Text(Box<str>),
     /// An object or a list, as compact JSON.
-    Nested(String),
+    Nested(Box<str>),
 }
 
 impl Field {
@@ -178,8 +180,8 @@ impl Field {
             b't' => Self::Bool(true),
             b'f' => Self::Bool(false),
             b'"' => Self::Text(serde_json::from_str(raw).ok()?),
-            b'[' | b'{' => Self::Nested(json::compact(raw)?),
-            _ => Self::Number(raw.to_owned()),
+            b'[' | b'{' => Self::Nested(json::compact(raw)?.into()),
+            _ => Self::Number(raw.into()),
         })
     }
 
