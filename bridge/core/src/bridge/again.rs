@@ -206,8 +206,7 @@ impl Bridge {
 
     /// Ends a file's task, and hands its lease to a new one.
     pub(super) fn ask_again(&mut self, file: FileId, flaw: Flaw, now: Moment) {
-        let first = self.task_of(file);
-        let Some(first) = first.and_then(|first| self.tasks.change(&first, Save::Now)) else {
+        let Some(first) = self.change_task_of(file, Save::Now) else {
             return;
         };
         let id = first.id.asked_again();

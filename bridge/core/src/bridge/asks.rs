@@ -245,7 +245,7 @@ impl Bridge {
     /// Finds the asks that stay held, and the results for asks that stay unaccepted.
     pub(super) fn review_asks(&mut self, now: Moment) {
         let (mut held, mut retrying, mut retimed) = (Vec::new(), Vec::new(), Vec::new());
-        let time = self.watch.time(now.steady).as_millis() as u64;
+        let time = self.watch.time_ms(now.steady);
         for task in self.tasks.iter() {
             let Some(ask) = &task.ask else { continue };
             if let Some((hold, _)) = task.held_ask() {

@@ -10,7 +10,9 @@ use super::{Bridge, Life, News};
 use crate::disk::{MessageRecord, Stamp};
 use crate::retry::Ladder;
 use crate::sends::{FileId, OnAuthError, Rest, Subject};
-use crate::tasks::{Attempts, End, Ending, Form, Happening, Occasion, Phase, Reason, Save, Upload};
+use crate::tasks::{
+    Attempts, End, Ending, Form, Happening, Occasion, Phase, Reason, Save, Task, Upload,
+};
 use crate::text::proactive;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
@@ -167,10 +169,7 @@ impl Bridge {
             Purpose::Result {
                 is_resend: true, ..
             } => {
-                if let Some(task) = self
-                    .task_of(id)
-                    .and_then(|task| self.tasks.change(&task, Save::Now))
-                {
+                if let Some(task) = self.change_task_of(id, Save::Now) {
                     task.phase = Phase::Sending(if is_started {
                         Occasion::Answer
                     } else {
@@ -184,12 +183,11 @@ impl Bridge {
 
     fn change_attempts(&mut self, id: FileId, now: Moment, change: impl FnOnce(&mut Attempts)) {
         match self.files.get_mut(id).map(|file| &mut file.kind) {
-            Some(Kind::Answer(task, _)) => self
-                .tasks
-                .change(task, Save::Now)
-                .into_iter()
-                .next()
-                .map_or((), |task| change(&mut task.attempts)),
+            Some(Kind::Answer(task, _)) => {
+                if let Some(task) = self.tasks.change(task, Save::Now) {
+                    change(&mut task.attempts);
+                }
+            }
             Some(Kind::Message { stem, record }) => {
                 let record = record
                     .get_or_insert_with(|| MessageRecord::new(stem, self.settings.pid, id, now));
@@ -205,6 +203,11 @@ impl Bridge {
             Kind::Answer(task, _) => Some(task.clone()),
             _ => None,
         }
+    }
+
+    pub(super) fn change_task_of(&mut self, id: FileId, save: Save) -> Option<&mut Task> {
+        let task = self.task_of(id)?;
+        self.tasks.change(&task, save)
     }
 
     pub(super) fn handle_try(
@@ -345,10 +348,7 @@ impl Bridge {
         else {
             return;
         };
-        let Some(task) = self
-            .task_of(id)
-            .and_then(|task| self.tasks.change(&task, Save::Now))
-        else {
+        let Some(task) = self.change_task_of(id, Save::Now) else {
             return;
         };
         let task_id = task.id.clone();
@@ -392,10 +392,7 @@ impl Bridge {
 
     /// Ends a file whose text went as a message, which leaves any lease as it was.
     fn end_message(&mut self, id: FileId, ending: Ending, now: Moment) {
-        if let Some(task) = self
-            .task_of(id)
-            .and_then(|task| self.tasks.change(&task, Save::Now))
-        {
+        if let Some(task) = self.change_task_of(id, Save::Now) {
             task.lease.owes_close = true;
         }
         self.end_file(id, ending, None, now);

@@ -162,11 +162,8 @@ impl Bridge {
 
     pub(super) fn start_download(&mut self, id: &LocalId, index: usize) {
         let subject = Subject::Attachment(id.clone(), index);
-        let attachment = match self.tasks.get(id.as_str()).map(|task| &task.phase) {
-            Some(Phase::Fetching(hold)) => hold.attachments.get(index).cloned(),
-            _ => None,
-        };
-        match attachment {
+        let held = self.tasks.held(id);
+        match held.and_then(|(_, hold)| hold.attachments.get(index).cloned()) {
             Some(Attachment::Wanted {
                 url,
                 stem,

@@ -375,7 +375,7 @@ impl Bridge {
         );
         task.origin = Some(origin);
         task.chores.wake = self.settings.has_hook;
-        task.waits_from_ms = Some(self.watch.time(now.steady).as_millis() as u64);
+        task.waits_from_ms = Some(self.watch.time_ms(now.steady));
         task.handle_serve(served.lease_id.clone());
         self.tasks.insert(task);
     }

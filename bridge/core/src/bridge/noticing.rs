@@ -360,7 +360,7 @@ impl Bridge {
             task.phase = Phase::Sending(Occasion::Answer);
             task.story.add(Happening::AnswerFound, now.wall);
             if let Some(ask) = &mut task.ask {
-                ask.sending_from_ms = Some(self.watch.time(now.steady).as_millis() as u64);
+                ask.sending_from_ms = Some(self.watch.time_ms(now.steady));
             }
         }
     }

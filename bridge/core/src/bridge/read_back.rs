@@ -31,7 +31,7 @@ pub(super) struct ReadBack {
 
 impl Bridge {
     pub(super) fn begin_read_back(&mut self, id: FileId, serves: u32, text: String, now: Moment) {
-        if let Some(task) = (self.task_of(id)).and_then(|id| self.tasks.change(&id, Save::Soon)) {
+        if let Some(task) = self.change_task_of(id, Save::Soon) {
             task.phase = Phase::Sending(Occasion::Accepted);
             task.story.add(Happening::Accepted, now.wall);
         }
@@ -103,7 +103,7 @@ impl Bridge {
             return;
         };
         self.files.read_back_bytes -= sent.as_ref().map_or(0, String::len);
-        let Some(task) = (self.task_of(id)).and_then(|id| self.tasks.change(&id, Save::Now)) else {
+        let Some(task) = self.change_task_of(id, Save::Now) else {
             return;
         };
         (task.lease.spent, task.lease.owes_close) = (true, serves != task.lease.serves);

@@ -101,8 +101,14 @@ struct Suspect {
 }
 
 impl Watch {
+    /// The workspace's clock.
     pub fn time(&self, now: Instant) -> Duration {
         self.clock.1 + (now - self.clock.0)
+    }
+
+    /// The same, as a task's record has it.
+    pub fn time_ms(&self, now: Instant) -> u64 {
+        self.time(now).as_millis() as u64
     }
 
     pub fn note_action(&mut self, action: &Action, now: Instant) {
@@ -286,7 +292,7 @@ impl Bridge {
     }
 
     fn review_tasks(&mut self, now: Moment) {
-        let time = self.watch.time(now.steady).as_millis() as u64;
+        let time = self.watch.time_ms(now.steady);
         let unanswered = self
             .tasks
             .iter()

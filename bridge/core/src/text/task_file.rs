@@ -108,7 +108,7 @@ pub(crate) fn without_stamp(file: &str) -> Cow<'_, str> {
 }
 
 fn result_path(results_dir: &Path, id: &LocalId) -> String {
-    flatten(&results_dir.join(id.file_name()).to_string_lossy()).to_string()
+    flatten(&results_dir.join(id.file_name()).to_string_lossy())
 }
 
 fn instructions(origin: &Origin, result: &str) -> String {
