@@ -25,9 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args, env: Env) -> ExitCode {
     let gather = || {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = super::runtime()?;
         let report = runtime.block_on(Report::gather(env));
         Ok((
             if args.json {

@@ -29,9 +29,7 @@ pub struct Args {
 
 pub fn run(args: Args, env: Env) -> ExitCode {
     let examine = || {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = super::runtime()?;
         let mut findings = runtime.block_on(doctor::examine(env.clone(), doctor::Scope::All));
         if args.notify {
             findings.try_notifying(env);

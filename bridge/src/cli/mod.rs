@@ -115,6 +115,12 @@ fn conclude(outcome: anyhow::Result<(impl AsRef<[u8]>, u8)>, on_error: u8) -> Ex
     }))
 }
 
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+}
+
 /// A line on standard error.
 fn remark(text: &str) {
     let _ = writeln!(io::stderr(), "{}", terminal::inert(text));

@@ -202,9 +202,7 @@ struct Wait {
 
 pub fn run(args: Args) -> ExitCode {
     let printer = Printer { json: args.json };
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
+    let runtime = super::runtime();
     let done = runtime
         .map_err(Into::into)
         .and_then(|runtime| runtime.block_on(dispatch(args, printer)));

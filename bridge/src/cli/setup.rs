@@ -87,9 +87,7 @@ fn set_up(args: Args, env: Env) -> anyhow::Result<(String, u8)> {
         .with_context(|| format!("cannot read {}", path.display()))?;
     save(&changes)?;
 
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = super::runtime()?;
     let saved = || env.for_agent(Some(&agent));
     // A bridge that waits for this very token has not seen it yet.
     let findings = runtime.block_on(doctor::examine(saved(), doctor::Scope::Settings));

@@ -170,9 +170,7 @@ fn run_until_signalled(
     plan: Plan,
     progress: &mut dyn FnMut(Progress<'_>),
 ) -> anyhow::Result<Report> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = super::runtime()?;
     let report = runtime.block_on(async {
         let (mut interrupt, mut terminate) = (
             signal(SignalKind::interrupt())?,
