@@ -13,7 +13,7 @@ pub struct Ladder {
 }
 
 impl Ladder {
-    /// Between polls: 1, 2, 4 … 60 s.
+    /// Between polls, and between tries at a card or at a room's members: 1, 2, 4 … 60 s.
     pub const POLL: Self = Self {
         first_s: 1,
         longest_s: 60,

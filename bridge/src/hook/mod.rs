@@ -1,4 +1,4 @@
-//! The wake hook: a command that is run for each new task, a bounded number at a time.
+//! The user's commands: health, notify, and the wake hook, which is run for each new task, a bounded number at a time.
 
 mod command;
 mod health;

@@ -1,8 +1,8 @@
 //! `run --exec`: a worker that answers each task with a command's output.
 //!
-//! It shares the bridge's process and nothing of its state, and tells it only how each command ended.
-//! Like any worker, it reads `tasks/`, claims by rename and
-//! writes `results/`. The claim is its only record: a claimed task is never run again.
+//! It shares the bridge's process and nothing of its state, and tells it only how each command ended. Like any worker,
+//! it reads `tasks/`, claims by rename and writes `results/`. The claim is its only record: a claimed task is never
+//! run again.
 
 mod job;
 mod plan;

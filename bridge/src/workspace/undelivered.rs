@@ -163,7 +163,7 @@ fn request(workspace: &Workspace, id: &LocalId) -> Option<Stamp> {
     results::stamp_at(&resend_requests(workspace).join(id.as_str())).ok()?
 }
 
-/// The tasks for which a resend is asked, and whose result is back in place.
+/// The tasks that have a request of either kind, and a result at their name.
 pub fn requested_resends(workspace: &Workspace) -> io::Result<Vec<LocalId>> {
     let names = files::names_in(&resend_requests(workspace))?;
     let ids = names

@@ -1,4 +1,4 @@
-//! Notices files in the results directory. An event is only a cue to look: a periodic scan stands behind it.
+//! Notices files in a directory. An event is only a cue to look: a periodic scan stands behind it.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -19,12 +19,12 @@ pub(crate) const LOOK_AGAIN: &str = ".gateway-bridge-look-again";
 /// The name that [`WatchEvent`] first had.
 pub type Cue = WatchEvent;
 
-/// A reason to look at the results directory.
+/// A reason to look at the directory.
 #[derive(Debug)]
 pub enum WatchEvent {
     /// Something happened to the file of this name.
     File(String, Activity),
-    /// Events were lost.
+    /// Events were lost, or a command has asked for a scan.
     Rescan,
     /// The directory was removed or renamed, which ends the watch.
     WatchEnded,

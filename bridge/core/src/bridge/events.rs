@@ -31,7 +31,7 @@ pub enum Event {
     Wrote(Vec<(Step, StepResult)>),
     /// Something happened to the file of this name in the results directory.
     Noticed(String, Activity),
-    /// Some such events were lost.
+    /// Some such events were lost, or a command has asked for a scan.
     EventsLost,
     /// The results directory was removed or renamed, so no more will come until it is scanned.
     WatchEnded,

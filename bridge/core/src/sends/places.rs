@@ -20,7 +20,7 @@ const DOWNLOADS_AT_ONCE: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Ack,
-    /// Heartbeats, and questions about the owner.
+    /// Heartbeats, questions about the owner or a room's members, and edits of a review's question.
     Other,
     Result,
     LargeResult,

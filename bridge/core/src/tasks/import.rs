@@ -1,7 +1,7 @@
 //! Works out tasks from a workspace's files, for a ledger that has missed something.
 //!
-//! This serves an upgrade, a change-over from the Python bridge, and a ledger that was lost. It is the only place
-//! where a file's name or headers decide a task's state.
+//! This serves an upgrade, a change-over from the Python bridge, and a ledger that was lost. A file's name or
+//! headers decide a task's state only where the ledger does not know it.
 
 use std::time::Duration;
 

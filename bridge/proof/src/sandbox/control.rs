@@ -27,7 +27,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Room for several files past a bridge's own limit.
 const MAX_CALL_BYTES: usize = 256 << 20;
 
-/// A change to a running sandbox. [`Sandbox`](super::Sandbox) has a method for each.
+/// A change to a running sandbox. [`Sandbox`](super::Sandbox) has a method for each but `Look`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Command {
