@@ -14,7 +14,7 @@ const HEADING: &str =
 
 /// Sets each name, or with no value removes it. A retired file is taken up again. Only its owner can read the file.
 pub fn save(path: &Path, changes: &[(&str, Option<String>)]) -> io::Result<()> {
-    let (directory, retired) = (path.parent().unwrap_or(path), ConfigFile::retired(path));
+    let (directory, retired) = (files::parent(path), ConfigFile::retired(path));
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
@@ -30,7 +30,7 @@ pub fn save(path: &Path, changes: &[(&str, Option<String>)]) -> io::Result<()> {
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     // A file that is linked from a directory of dotfiles stays linked.
     let path = &path.canonicalize().unwrap_or(path.to_owned());
-    let directory = path.parent().unwrap_or(path);
+    let directory = files::parent(path);
     // It has mode 0600 from its first moment.
     let mut file = tempfile::NamedTempFile::new_in(directory)?;
     file.write_all(text.as_bytes())?;

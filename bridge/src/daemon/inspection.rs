@@ -37,7 +37,7 @@ pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
         }),
         least_free: [tasks, results, state]
             .into_iter()
-            .filter_map(|path| Some((path.clone(), free_bytes(path)?)))
+            .filter_map(|path| Some((path.clone(), files::free_bytes(path)?)))
             .min_by_key(|(_, bytes)| *bytes),
         // This waits for a write that is under way, so one that hangs shows as an inspection that does.
         status_fault: desk.fault.lock().clone(),
@@ -54,14 +54,8 @@ pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
 fn try_writing(directory: &Path) -> io::Result<()> {
     let mut file = tempfile::tempfile_in(directory)?;
     // Root may still have room on a disk that has none for others, so only a write can tell.
-    if free_bytes(directory) == Some(0) {
+    if files::free_bytes(directory) == Some(0) {
         file.write_all(&[1; 4096])?;
     }
     Ok(())
-}
-
-/// `None` for a file system that keeps no count.
-fn free_bytes(directory: &Path) -> Option<u64> {
-    let disk = rustix::fs::statvfs(directory).ok()?;
-    (disk.f_blocks > 0).then_some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }

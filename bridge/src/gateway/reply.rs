@@ -77,12 +77,7 @@ impl Reply {
 
     /// When it was sent, in Unix seconds.
     pub(super) fn date(&self) -> Option<i64> {
-        Some(
-            jiff::fmt::rfc2822::DateTimeParser::new()
-                .parse_timestamp(self.header("date")?)
-                .ok()?
-                .as_second(),
-        )
+        parse_date(self.header("date")?)
     }
 
     /// Whether it is a 404 that has these words, in any case. The gateway has no code for a lease that is gone.
@@ -164,18 +159,22 @@ impl Reply {
 
     fn retry_after(&self, unix_now: f64) -> Option<Duration> {
         let value = self.header(RETRY_AFTER.as_str())?.trim();
-        let seconds = value.parse::<f64>().ok().or_else(|| {
-            let date = jiff::fmt::rfc2822::DateTimeParser::new()
-                .parse_timestamp(value)
-                .ok()?;
-            Some(date.as_second() as f64 - unix_now)
-        })?;
+        let seconds = value
+            .parse::<f64>()
+            .ok()
+            .or_else(|| Some(parse_date(value)? as f64 - unix_now))?;
         Duration::try_from_secs_f64(seconds.ceil()).ok()
     }
 
     fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
+}
+
+/// An HTTP date, in Unix seconds.
+fn parse_date(text: &str) -> Option<i64> {
+    let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+    Some(parser.parse_timestamp(text).ok()?.as_second())
 }
 
 #[cfg(test)]

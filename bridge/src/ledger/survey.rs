@@ -46,10 +46,7 @@ pub fn survey(
     let open = |id: &str| survey.tasks.iter().find(|task| task.id.as_str() == id);
     let own = |id: &str| aliases.parse_own(id).or_else(|| Some(open(id)?.id.clone()));
     for name in files::names_in(&workspace.tasks).map_err(files::at(&workspace.tasks))? {
-        let id = name
-            .strip_prefix('.')
-            .and_then(|name| name.strip_suffix(names::STAGED));
-        survey.staged.extend(id.and_then(own));
+        survey.staged.extend(names::staged_id(&name).and_then(own));
     }
     for name in files::names_in(&workspace.results).unwrap_or_default() {
         // In a container, each process has the id of the one before it.

@@ -1,6 +1,6 @@
 //! A report that a user can publish. It reads no task, result or hook output, and every line passes one censor.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::Path;
 
 use gateway_bridge_core::text::redact::redact;
@@ -151,12 +151,7 @@ fn recent_log(workspace: &Workspace) -> String {
 }
 
 fn end_of(path: &Path) -> io::Result<String> {
-    let (mut file, mut bytes) = (files::open_regular(path)?, Vec::new());
-    file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(LOG_BYTES),
-    ))?;
-    file.take(LOG_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned() + "\n")
+    Ok(files::read_end(files::open_regular(path)?, LOG_BYTES)? + "\n")
 }
 
 /// A line that this program wrote. The Python bridge uses the same file, and makes no promise of what it logs.

@@ -133,7 +133,7 @@ pub fn release(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<S
     }
     let standing = Standing::read(workspace, now);
     ensure!(
-        !(standing.is_running() && standing.state.is_none()),
+        !standing.is_running_python(),
         "the Python bridge is running here, and would not post it: answer its question in your DM"
     );
     undelivered::request_decision(workspace, &task, Decision::Release(Some(text)))?;
@@ -236,7 +236,7 @@ fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow:
         None => {}
     }
     ensure!(
-        !(standing.is_running() && standing.state.is_none()),
+        !standing.is_running_python(),
         "the Python bridge is running here, and would not send it: use its `ag2-sparrow-outbox`"
     );
     Ok(id)

@@ -196,6 +196,11 @@ impl Standing {
             )
     }
 
+    /// Whether the Python bridge runs here.
+    pub fn is_running_python(&self) -> bool {
+        self.is_running() && self.state.is_none()
+    }
+
     /// All that is worth showing again when it changes. Times that merely advance are not.
     pub fn gist(&self) -> String {
         let Self {

@@ -3,7 +3,7 @@
 //! A directory is made when a write finds it missing, since a clean-up can remove one at any time.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -79,6 +79,15 @@ pub fn read_within(file: &File, limit: u64) -> io::Result<Vec<u8>> {
     }
 }
 
+/// The last `limit` bytes of an open file, as text.
+pub(crate) fn read_end(mut file: File, limit: u64) -> io::Result<String> {
+    let start = file.metadata()?.len().saturating_sub(limit);
+    file.seek(SeekFrom::Start(start))?;
+    let mut bytes = Vec::new();
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// Reads a regular file of at most `limit` bytes. `None` if there is none.
 pub fn read_if_present(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     if_present(open_regular(path))?
@@ -116,6 +125,12 @@ pub(crate) fn check_directory(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
         _ => Ok(()),
     }
+}
+
+/// The room on a directory's disk. `None` for a file system that keeps no count.
+pub(crate) fn free_bytes(directory: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(directory).ok()?;
+    (disk.f_blocks > 0).then_some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// How long ago a file was last written. Zero if it is dated in the future.
@@ -287,7 +302,8 @@ pub(crate) fn remove_if_present(path: &Path) -> io::Result<()> {
     }
 }
 
-fn is_absence(error: &io::Error) -> bool {
+/// Whether the error means that nothing is at the path.
+pub(crate) fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 

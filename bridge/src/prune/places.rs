@@ -1,7 +1,7 @@
 //! Every place that can hold a file of a task, and whose each file there is.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -124,9 +124,7 @@ pub fn files_in(directory: &Path, is_deep: bool) -> io::Result<Vec<File>> {
     let (mut found, mut ahead) = (Vec::new(), vec![directory.to_owned()]);
     while let Some(directory) = ahead.pop() {
         let entries = match fs::read_dir(&directory) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
+            Err(error) if files::is_absence(&error) => {
                 continue;
             }
             entries => entries.map_err(files::at(&directory))?,
@@ -148,12 +146,9 @@ impl Entry {
         let name = self.file.name();
         let stem = name.strip_suffix(".txt");
         let stems: Vec<_> = match self.place {
-            Place::Queue | Place::TaskArchive => {
-                let staged = name
-                    .strip_prefix('.')
-                    .and_then(|name| name.strip_suffix(names::STAGED));
-                names::live_task_ids(name).chain(staged).collect()
-            }
+            Place::Queue | Place::TaskArchive => names::live_task_ids(name)
+                .chain(names::staged_id(name))
+                .collect(),
             Place::Results => stem
                 .or(proactive::parse_claim(name).map(|(stem, _)| stem))
                 .or(names::meant_result_id(name))

@@ -28,13 +28,9 @@ pub struct Partial {
 impl Partial {
     /// Fails at once if `size` bytes would not fit, since filling the disk would stop the tasks too.
     pub fn create(path: PathBuf, instance: &Instance, size: Option<u64>) -> io::Result<Self> {
-        let directory = path.parent().unwrap_or(&path);
+        let directory = files::parent(&path);
         files::make_directory(directory)?;
-        // A file system that cannot say has no blocks at all.
-        if let Ok(space) = rustix::fs::statvfs(directory)
-            && space.f_blocks > 0
-            && size > Some(space.f_bavail.saturating_mul(space.f_frsize))
-        {
+        if files::free_bytes(directory).is_some_and(|free| size > Some(free)) {
             return Err(ErrorKind::StorageFull.into());
         }
         let mut private = OpenOptions::new();
@@ -54,7 +50,7 @@ impl Partial {
     pub fn finish(self) -> io::Result<()> {
         syncs::hand_over(self.file.as_file())?;
         self.file.persist(&self.path)?;
-        files::sync(self.path.parent().unwrap_or(&self.path))
+        files::sync(files::parent(&self.path))
             .inspect_err(|_| _ = files::remove_if_present(&self.path))
     }
 }

@@ -1,7 +1,7 @@
 //! The standard error of the command that ran for a task: a plain file, which any worker may write. All of it blocks.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -34,12 +34,8 @@ pub fn create(path: &Path) -> io::Result<File> {
 
 /// Its end, however long a worker has let it grow. Empty if there is none.
 pub fn read(path: &Path) -> io::Result<Stderr> {
-    let Some(mut file) = files::if_present(files::open_no_follow(path))? else {
+    let Some(file) = files::if_present(files::open_no_follow(path))? else {
         return Ok(Stderr::default());
     };
-    let start = file.metadata()?.len().saturating_sub(Stderr::LIMIT);
-    file.seek(SeekFrom::Start(start))?;
-    let mut bytes = Vec::new();
-    file.take(Stderr::LIMIT).read_to_end(&mut bytes)?;
-    Ok(Stderr(String::from_utf8_lossy(&bytes).into_owned()))
+    files::read_end(file, Stderr::LIMIT).map(Stderr)
 }

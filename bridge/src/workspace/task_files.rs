@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, ReadDir};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -147,11 +147,7 @@ impl Iterator for Walk {
                 let (directory, place, depth) = self.ahead.pop()?;
                 match fs::read_dir(&directory) {
                     Ok(entries) => self.current = Some((entries, place, depth)),
-                    Err(error)
-                        if matches!(
-                            error.kind(),
-                            ErrorKind::NotFound | ErrorKind::NotADirectory
-                        ) => {}
+                    Err(error) if files::is_absence(&error) => {}
                     Err(error) => return Some(Err(files::at(&directory)(error))),
                 }
                 continue;

@@ -15,6 +15,11 @@ pub fn live_task_ids(name: &str) -> impl Iterator<Item = &str> {
     name.strip_suffix(".txt").into_iter().chain(claimed)
 }
 
+/// The id in the name of a task that is not yet published.
+pub fn staged_id(name: &str) -> Option<&str> {
+    name.strip_prefix('.')?.strip_suffix(STAGED)
+}
+
 /// The ids that a name in the result archive can stand for: `<id>[-<stamp>[-late-duplicate][.<digits>]].txt`.
 pub fn archived_result_ids(name: &str) -> impl Iterator<Item = &str> {
     let stem = name.strip_suffix(".txt");
