@@ -4,7 +4,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use gateway_bridge_core::bridge::Stderr;
 use gateway_bridge_core::tasks::Phase;
 use gateway_bridge_core::wire::ids::GatewayId;
 use serde_json::json;
@@ -15,8 +14,9 @@ use crate::gateway::Secrets;
 use crate::ledger::Ledger;
 use crate::operate::tasks::{self, Entry, Filter};
 use crate::operate::terminal::{json_line, parse_span};
+use crate::workspace::Workspace;
 use crate::workspace::status_file::Writer;
-use crate::workspace::{Workspace, stderr};
+use crate::workspace::stderr::{self, Stderr};
 
 /// How many a person is shown unless they ask for a span of time.
 const SCREENFUL: usize = 50;

@@ -262,8 +262,8 @@ impl Work {
                 if let Some(running) = running {
                     let id = id.clone();
                     self.jobs.spawn(async move {
-                        let (exit, stderr) = or_panic(running.await).await;
-                        Done::Event(Event::HookEnded(id, exit, stderr))
+                        let exit = or_panic(running.await).await;
+                        Done::Event(Event::HookEnded(id, exit))
                     });
                 }
                 Some(Event::Woke(id, start))

@@ -30,7 +30,7 @@ use crate::gateway::Gateway;
 use crate::os::threads::blocking;
 use crate::workspace::task_files::{TASK_FILE_LIMIT, is_queued_as};
 use crate::workspace::{self, Workspace, files};
-use gateway_bridge_core::bridge::{HookStart, Stderr};
+use gateway_bridge_core::bridge::HookStart;
 use gateway_bridge_core::tasks::Exit;
 use gateway_bridge_core::wire::ids::LocalId;
 
@@ -52,7 +52,7 @@ pub struct Hooks {
 }
 
 /// A hook's process, which is never killed. Await it for its end, or drop it: a failure is logged anyway.
-pub type Running = JoinHandle<(Exit, Stderr)>;
+pub type Running = JoinHandle<Exit>;
 
 impl Hooks {
     /// `None` if no hook is set.
@@ -90,7 +90,10 @@ impl Hooks {
                 Some(keeper) => keeper.finish().await,
                 None => true,
             };
-            (exit, blocking(move || take_stderr(&file, is_whole)).await)
+            if is_whole {
+                blocking(move || remove_if_empty(&file)).await;
+            }
+            exit
         }));
         (HookStart::Started, Some(running))
     }
@@ -119,9 +122,7 @@ impl Hooks {
             };
             let file = settings.workspace.stderr_file(&id);
             let keeper = Keeper::attach(&file, &mut command);
-            let child = command
-                .spawn()
-                .inspect_err(|_| drop(take_stderr(&file, true)))?;
+            let child = command.spawn().inspect_err(|_| remove_if_empty(&file))?;
             Ok(Some((child, keeper)))
         })
         .await
@@ -149,12 +150,10 @@ fn report(id: &LocalId, outcome: io::Result<ExitStatus>) -> Exit {
 }
 
 /// Blocks. Most hooks say nothing, and leave no file.
-fn take_stderr(file: &std::path::Path, is_whole: bool) -> Stderr {
-    let said = workspace::stderr::read(file);
-    if is_whole && said.as_ref().is_ok_and(|said| said.0.is_empty()) {
+fn remove_if_empty(file: &std::path::Path) {
+    if workspace::stderr::read(file).is_ok_and(|said| said.0.is_empty()) {
         let _ = files::remove_if_present(file);
     }
-    said.unwrap_or_default()
 }
 
 /// Blocks. The file itself is the hook's input, so one that reads none of it costs no memory here.

@@ -9,11 +9,10 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use gateway_bridge_core::bridge::Stderr;
 use tokio::process::{Child, Command};
 
 use super::command::start_own_session;
-use crate::workspace::stderr;
+use crate::workspace::stderr::{self, Stderr};
 
 /// `tail` ends with the last process that has the pipe, which may be one that the hook left in the background.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);

@@ -1,11 +1,11 @@
 //! What became of each task, from the ledger. It only reads, so it is safe beside a running daemon.
 
-use gateway_bridge_core::bridge::Stderr;
 use gateway_bridge_core::tasks::{End, Happening, Held, Phase, Task};
 use gateway_bridge_core::text::redact::redact;
 use serde::Serialize;
 
 use super::terminal::{inert, local_time, span};
+use crate::workspace::stderr::Stderr;
 
 /// Enough for a stack trace, without pushing the steps off the screen.
 const STDERR_LINES: usize = 30;

@@ -1,15 +1,30 @@
 //! The standard error of the command that ran for a task: a plain file, which any worker may write. All of it blocks.
 
+use std::fmt;
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use gateway_bridge_core::bridge::Stderr;
 use gateway_bridge_core::wire::ids::LocalId;
 
 use super::Workspace;
 use crate::os::files;
+
+/// The end of what a command wrote to its standard error. It may hold a message's text, so it is never logged.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Stderr(pub String);
+
+impl Stderr {
+    /// How many bytes are kept.
+    pub const LIMIT: u64 = 8192;
+}
+
+impl fmt::Debug for Stderr {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Stderr({} bytes)", self.0.len())
+    }
+}
 
 impl Workspace {
     pub(crate) fn stderr_directory(&self) -> PathBuf {

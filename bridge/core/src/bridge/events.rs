@@ -1,6 +1,6 @@
 //! What the machine is told, and what it asks for.
 
-use super::{HookStart, News, Stderr};
+use super::{HookStart, News};
 use crate::cards::{CardId, CardReport, Change};
 use crate::disk::{
     Activity, Fault, Findings, Inspection, Listing, Look, Lookup, Scan, Sight, Step, StepResult,
@@ -62,8 +62,8 @@ pub enum Event {
     Replied(Subject, Result<Response, Failure>),
     /// [`Action::Wake`] ended.
     Woke(LocalId, HookStart),
-    /// A hook that this process started has ended. What it said is also in the task's file for that.
-    HookEnded(LocalId, Exit, Stderr),
+    /// A hook that this process started has ended.
+    HookEnded(LocalId, Exit),
     /// The command that answers tasks has ended by itself. The error says how it failed.
     CommandEnded(LocalId, Result<(), String>),
     /// A stop or a crash has ended that command, as these words say. It is not to blame.

@@ -1,7 +1,5 @@
 //! What came of a task's wake hook or `--exec` command. Either may end long after its task has left memory.
 
-use std::fmt;
-
 use super::Bridge;
 use crate::conditions::Code;
 use crate::tasks::{Exit, Happening, Save};
@@ -17,21 +15,6 @@ pub enum HookStart {
     TaskGone,
     /// No process could be started, for this reason of the system's.
     Failed(String),
-}
-
-/// The end of what a command wrote to its standard error. It may hold a message's text, so it is never logged.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Stderr(pub String);
-
-impl Stderr {
-    /// How many bytes are kept.
-    pub const LIMIT: u64 = 8192;
-}
-
-impl fmt::Debug for Stderr {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Stderr({} bytes)", self.0.len())
-    }
 }
 
 impl Bridge {

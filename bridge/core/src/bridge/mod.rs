@@ -50,7 +50,7 @@ pub use self::events::{Action, Event};
 use self::files::Files;
 use self::heartbeat::Health;
 use self::holds::Holds;
-pub use self::hooks::{HookStart, Stderr};
+pub use self::hooks::HookStart;
 use self::intake::Intake;
 use self::leases::LeaseRequest;
 use self::leaving::Leaving;
@@ -283,7 +283,7 @@ impl Bridge {
             Event::Woke(id, start) => self.handle_hook_start(id, start, now),
             Event::CommandEnded(id, outcome) => self.handle_command_end(id, outcome.err(), now),
             Event::CommandCutShort(id, how) => self.handle_command_failure(id, how, now),
-            Event::HookEnded(id, exit, _) => self.handle_hook_end(id, exit, now),
+            Event::HookEnded(id, exit) => self.handle_hook_end(id, exit, now),
             Event::HealthChecked(outcome) => self.handle_health(outcome, now),
             Event::Inspected(found) => self.handle_inspection(found, now),
             Event::Notified(outcome) => self.handle_notified(outcome, now),
