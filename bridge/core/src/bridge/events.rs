@@ -1,6 +1,6 @@
 //! What the machine is told, and what it asks for.
 
-use super::{HookStart, News, Stderr};
+use super::{HookStart, News};
 use crate::cards::{CardId, CardReport, Change};
 use crate::disk::{
     Activity, Fault, Findings, Inspection, Listing, Look, Lookup, Scan, Sight, Step, StepResult,
@@ -31,7 +31,7 @@ pub enum Event {
     Wrote(Vec<(Step, StepResult)>),
     /// Something happened to the file of this name in the results directory.
     Noticed(String, Activity),
-    /// Some such events were lost.
+    /// Some such events were lost, or a command has asked for a scan.
     EventsLost,
     /// The results directory was removed or renamed, so no more will come until it is scanned.
     WatchEnded,
@@ -62,8 +62,8 @@ pub enum Event {
     Replied(Subject, Result<Response, Failure>),
     /// [`Action::Wake`] ended.
     Woke(LocalId, HookStart),
-    /// A hook that this process started has ended. What it said is also in the task's file for that.
-    HookEnded(LocalId, Exit, Stderr),
+    /// A hook that this process started has ended.
+    HookEnded(LocalId, Exit),
     /// The command that answers tasks has ended by itself. The error says how it failed.
     CommandEnded(LocalId, Result<(), String>),
     /// A stop or a crash has ended that command, as these words say. It is not to blame.
