@@ -71,7 +71,7 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
     if ledger.is_some()
         && Writer::at(&workspace.status_file()).is_some_and(|last| !last.had_ledger())
     {
-        eprintln!("{BEHIND}");
+        super::remark(BEHIND);
     }
 
     if let Some(wanted) = &args.id {

@@ -69,6 +69,9 @@ impl Scanner {
             );
         }
         self.watcher = started.ok();
+        if self.watcher.is_some() {
+            self.watch_failures = Streak::default();
+        }
     }
 }
 

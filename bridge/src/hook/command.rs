@@ -35,8 +35,6 @@ pub(super) struct Wake<'a> {
     pub content: &'a str,
     /// The hook inherits no variable whose value holds one of these.
     pub secrets: &'a Secrets,
-    /// The token and URL to pass on, under `GATEWAY_CREDENTIALS_INJECTED`.
-    pub injected: Option<(&'a str, &'a str)>,
 }
 
 impl Hook {
@@ -56,11 +54,6 @@ impl Hook {
     pub(super) fn command(&self, call: &Wake) -> Command {
         let mut command = self.bare_command(call.secrets);
         command.stdout(Stdio::null()).stderr(Stdio::null());
-        if let Some((token, url)) = call.injected {
-            command
-                .env("REMOTE_TASK_TOKEN", token)
-                .env("REMOTE_TASK_URL", url);
-        }
         command
             .env("SPARROW_TASK_ID", call.id.as_str())
             .env("SPARROW_TASK_FILE", call.path);

@@ -172,7 +172,12 @@ fn prepare(
         settings.workspace.task_file(id),
         String::from_utf8_lossy(&content),
     );
-    let mut command = command_for_task(hook, (id, &path, &content), settings, gateway);
+    let mut command = command_for_task(hook, (id, &path, &content), gateway);
+    if settings.credentials_injected {
+        command
+            .env("REMOTE_TASK_TOKEN", gateway.secret().expose_secret())
+            .env("REMOTE_TASK_URL", settings.credential.url.to_string());
+    }
     command.arg(path).stdin(file);
     Ok(Some(command))
 }
@@ -181,18 +186,13 @@ fn prepare(
 pub fn command_for_task(
     hook: &Hook,
     (id, path, content): (&LocalId, &std::path::Path, &str),
-    settings: &Settings,
     gateway: &Gateway,
 ) -> Command {
-    let (secret, url) = (gateway.secret(), settings.credential.url.to_string());
     hook.command(&Wake {
         id,
         path,
         content,
         secrets: &gateway.secrets_used(),
-        injected: settings
-            .credentials_injected
-            .then_some((secret.expose_secret(), &url)),
     })
 }
 

@@ -138,7 +138,6 @@ impl Context {
         let mut command = hook::command_for_task(
             &self.exec.command,
             (id, &task.path, &task.text),
-            settings,
             &self.gateway,
         );
         let keeper = Keeper::attach(

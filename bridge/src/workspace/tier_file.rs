@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Workspace, files};
+use crate::os::syncs;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::tier_map::{Caps, Entries, Reading};
 
@@ -128,10 +129,10 @@ fn write_backup(path: &Path, entries: &Entries) -> io::Result<()> {
         .suffix(".tmp")
         .tempfile_in(directory)?;
     file.write_all(&serde_json::to_vec(entries)?)?;
-    // Without this, a power cut could leave an empty backup in place of the last good one.
-    crate::os::syncs::hand_over(file.as_file())?;
+    // Or a power cut could leave an empty backup, or an older one that gives more trust.
+    syncs::hand_over(file.as_file())?;
     file.persist(path)?;
-    Ok(())
+    syncs::hand_over(&std::fs::File::open(directory)?)
 }
 
 #[cfg(test)]

@@ -156,11 +156,11 @@ impl Bridge {
     pub(super) fn note_claim(&mut self, id: FileId, now: Moment) {
         if let Some(claim) = self.claim_of(id) {
             let since = claim.as_ref().map_or(now.steady, |claim| claim.since);
-            *claim = Some(Claim {
+            *claim = Some(Box::new(Claim {
                 since,
                 is_overdue: now.steady - since >= LONGEST_WAIT,
                 found: None,
-            });
+            }));
         }
     }
 
@@ -171,7 +171,7 @@ impl Bridge {
         }
     }
 
-    fn claim_of(&mut self, id: FileId) -> Option<&mut Option<Claim>> {
+    fn claim_of(&mut self, id: FileId) -> Option<&mut Option<Box<Claim>>> {
         match &mut self.files.get_mut(id)?.kind {
             Kind::Answer(_, claim) => Some(claim),
             _ => None,
@@ -221,11 +221,11 @@ impl Bridge {
         task.origin = first.origin.clone();
         task.ask = first.ask.clone();
         task.lease = std::mem::take(&mut first.lease);
-        task.again = Some(Again {
+        task.again = Some(Box::new(Again {
             first: first.id.clone(),
             flaw,
             digest: first.digest.clone(),
-        });
+        }));
         if self.tasks.get(id.as_str()).is_none() {
             task.phase = Phase::Fetching(Hold {
                 turn: self.holds.join(&id, task.room(), now.steady),

@@ -189,8 +189,9 @@ impl Bridge {
                 }
             }
             Some(Kind::Message { stem, record }) => {
-                let record = record
-                    .get_or_insert_with(|| MessageRecord::new(stem, self.settings.pid, id, now));
+                let record = record.get_or_insert_with(|| {
+                    MessageRecord::new(stem, self.settings.pid, id, now).into()
+                });
                 change(&mut record.attempts);
                 self.backlog.save_message(record);
             }
@@ -365,7 +366,7 @@ impl Bridge {
             }
             response => response,
         };
-        task.chores.note = note;
+        task.chores.note = note.map(Box::new);
         task.lease.spent |= !matches!(response, Response::Refused(_));
         match response {
             Response::Duplicate if has_another && task.room().is_some() => {

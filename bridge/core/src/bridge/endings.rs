@@ -52,7 +52,7 @@ impl Bridge {
                         self.backlog.save_message(&MessageRecord {
                             claimed: file.name.clone(),
                             ending: Some(ending.clone()),
-                            ..record
+                            ..*record
                         });
                     }
                 }
@@ -141,7 +141,7 @@ impl Bridge {
             }
             _ => return,
         };
-        let note: Option<Note> = task.chores.note.clone();
+        let note: Option<Note> = task.chores.note.as_deref().cloned();
         self.backlog
             .extend(note.map(|note| Step::LeaveNote(id.clone(), note)));
         self.backlog

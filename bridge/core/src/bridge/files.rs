@@ -48,13 +48,13 @@ pub(super) struct File {
 #[derive(Debug)]
 pub(super) enum Kind {
     /// With its claim that another task's answer covers it, while that is undecided.
-    Answer(LocalId, Option<Claim>),
+    Answer(LocalId, Option<Box<Claim>>),
     /// A result for a task that has ended. Sending it would reach nobody.
     Second(LocalId),
     /// It has a record from when it is about to be claimed.
     Message {
         stem: String,
-        record: Option<MessageRecord>,
+        record: Option<Box<MessageRecord>>,
     },
 }
 
@@ -213,7 +213,7 @@ impl Files {
 impl File {
     pub fn record(&self) -> Option<&MessageRecord> {
         match &self.kind {
-            Kind::Message { record, .. } => record.as_ref(),
+            Kind::Message { record, .. } => record.as_deref(),
             _ => None,
         }
     }

@@ -22,7 +22,7 @@ impl Bridge {
         if let Some(task) = self.tasks.change(id, Save::Now) {
             (task.lease.owes_close, task.lease.notice) = (true, Some(Notice::NotAnswered));
             let words = format!("I gave up on {id} without answering it: {why}.");
-            task.chores.note = Some(NoteKind::Undelivered.note(task.first_id(), &words));
+            task.chores.note = Some(NoteKind::Undelivered.note(task.first_id(), &words).into());
         }
         self.end_task(id, Ending::Closed(End::Failed), None, now);
     }
@@ -49,7 +49,7 @@ impl Bridge {
         task.lease.owes_close |=
             task.origin.is_some() && (!task.lease.spent || task.lease.serves > 1);
         let words = format!("I set aside my answer to {id}: {reason}. {SEE_OUTBOX}");
-        task.chores.note = Some(NoteKind::Undelivered.note(task.first_id(), &words));
+        task.chores.note = Some(NoteKind::Undelivered.note(task.first_id(), &words).into());
     }
 
     /// Has the owner told if one of the agent's messages is set aside.

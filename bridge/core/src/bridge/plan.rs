@@ -109,7 +109,7 @@ impl Bridge {
                         phase: Phase::Sending(_),
                         ..
                     },
-                ) => self.plan_answer(task, claim.as_ref(), stamp, content),
+                ) => self.plan_answer(task, claim.as_deref(), stamp, content),
                 _ => Next::AnotherBridges,
             },
         }

@@ -184,7 +184,7 @@ impl Bridge {
                         name,
                         Kind::Message {
                             stem,
-                            record: Some(record),
+                            record: Some(Box::new(record)),
                         },
                         None,
                         now,

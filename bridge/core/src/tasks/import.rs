@@ -267,10 +267,12 @@ impl Listed {
         };
         let mut task = Task::imported(&self.id, phase, &self.files, instance, now);
         task.wire_id = instance.gateway_id(self.first_id.as_ref().unwrap_or(&self.id));
-        task.again = self.first_id.take().map(|first| Again {
-            first,
-            flaw: Flaw::Unanswered,
-            digest: None,
+        task.again = self.first_id.take().map(|first| {
+            Box::new(Again {
+                first,
+                flaw: Flaw::Unanswered,
+                digest: None,
+            })
         });
         task.attempts = std::mem::take(&mut self.attempts);
         task.lease.id = self.lease.take();

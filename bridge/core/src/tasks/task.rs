@@ -17,6 +17,8 @@ use crate::text::trust::Origin;
 use crate::wire::ids::{GatewayId, LocalId};
 
 /// A task, from when it is served until its files are put away, and in the ledger ever after.
+///
+/// What few tasks have is boxed, since thousands may be in memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     /// Its id in the workspace.
@@ -50,7 +52,7 @@ pub struct Task {
     pub digest: Option<String>,
     /// Set if it asks another task again.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub again: Option<Again>,
+    pub again: Option<Box<Again>>,
     /// Set if it is a voice ask.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ask: Option<Box<Ask>>,
@@ -301,7 +303,7 @@ pub struct Chores {
     /// The wake hook has not been started.
     pub wake: bool,
     /// A message for the owner has not been left in the results directory.
-    pub note: Option<Note>,
+    pub note: Option<Box<Note>>,
     /// Its files have not been put away.
     pub leftovers: Option<Leftovers>,
     /// The file that other programs read about it is not up to date.

@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -30,7 +31,10 @@ impl GatewayId {
 /// A task's id in the workspace, which bridges share.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct LocalId(String);
+pub struct LocalId(
+    /// Shared, since each index of a task has a copy.
+    Arc<str>,
+);
 
 impl LocalId {
     /// The id as text.
@@ -47,7 +51,7 @@ impl LocalId {
     #[doc(hidden)]
     pub fn asked_again(&self) -> Self {
         let digest = Sha256::digest(format!("dedup-reask\0{self}"));
-        Self(format!("task-{}", hex::encode(&digest[..AGAIN_BYTES])))
+        Self(format!("task-{}", hex::encode(&digest[..AGAIN_BYTES])).into())
     }
 
     /// Whether it has the shape of such an id, and so may be any instance's.
@@ -71,7 +75,10 @@ pub struct ReviewId(String);
 impl ReviewId {
     /// The one for a task's answer.
     pub fn of(task: &LocalId) -> Self {
-        Self(format!("wr_{}", hex::encode(&Sha256::digest(&task.0)[..8])))
+        Self(format!(
+            "wr_{}",
+            hex::encode(&Sha256::digest(task.as_str())[..8])
+        ))
     }
 
     /// The id as text.
@@ -104,7 +111,7 @@ impl Instance {
 
     /// The id under which this instance files a task.
     pub fn local_id(&self, id: &GatewayId) -> LocalId {
-        LocalId(format!("{}{id}", self.prefix()))
+        LocalId(format!("{}{id}", self.prefix()).into())
     }
 
     /// Reads a local id back from a file name or a record. `None` if it is not this instance's.
@@ -116,7 +123,7 @@ impl Instance {
     /// The same, or an id that is this instance's only if its records say that it asked a task again under it.
     #[doc(hidden)]
     pub fn parse_possible(&self, text: &str) -> Option<LocalId> {
-        let again = || Some(LocalId(text.to_owned())).filter(LocalId::may_be_asked_again);
+        let again = || Some(LocalId(text.into())).filter(LocalId::may_be_asked_again);
         self.parse_local(text).or_else(again)
     }
 
@@ -156,7 +163,7 @@ impl TryFrom<String> for LocalId {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let is_safe = Self::is_well_formed(&text) && !text.starts_with('.');
-        is_safe.then_some(Self(text)).ok_or("not a task's id")
+        is_safe.then(|| Self(text.into())).ok_or("not a task's id")
     }
 }
 
@@ -172,7 +179,7 @@ impl TryFrom<String> for ReviewId {
 
 impl From<ReviewId> for LocalId {
     fn from(id: ReviewId) -> Self {
-        Self(id.0)
+        Self(id.0.into())
     }
 }
 

@@ -73,7 +73,8 @@ async fn the_text_comes_on_stdin_with_its_lines_and_stdout_is_the_answer() {
 async fn the_command_has_the_hooks_environment_and_the_attachments() {
     let (sandbox, mut site) = sandbox().await;
     site.set("A_COPY", sandbox.secret());
-    let script = r#"sh -c 'echo $# $SPARROW_ACCESS_TIER $A_COPY $REMOTE_TASK_TOKEN_FILE $(head -1 $SPARROW_TASK_FILE) $(cat $SPARROW_ATTACHMENTS)'"#;
+    site.set("GATEWAY_CREDENTIALS_INJECTED", "1");
+    let script = r#"sh -c 'echo $# $SPARROW_ACCESS_TIER $A_COPY $REMOTE_TASK_TOKEN $REMOTE_TASK_TOKEN_FILE $(head -1 $SPARROW_TASK_FILE) $(cat $SPARROW_ATTACHMENTS)'"#;
     let _bridge = start(&site, script, &[]);
     let url = sandbox.add_media("its bytes");
     let id = sandbox.send(&format!("[ag2space-media: {url} name=a.txt]"));
