@@ -500,7 +500,9 @@ impl World {
         let written_at = |tag: &str| {
             let name = file_of(tag)?;
             let is_early = !self.process.can_watch && self.worker.written_in_place.contains(&name);
-            self.worker.written.get(&name).filter(|_| !is_early)
+            // Only its age can show that such a file is whole, and nothing is made to wait that long.
+            let is_doubted = !self.process.sees_writers && self.process.unwatched.contains(&name);
+            (self.worker.written.get(&name)).filter(|_| !is_early && !is_doubted)
         };
         let mut latest = BTreeMap::new();
         for (room, tag) in &self.checks.posts {

@@ -1,5 +1,6 @@
 //! The daemon's driver: it does what the real core asks, after the delays that real work takes.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -30,6 +31,8 @@ pub struct Process {
     pub sees_writers: bool,
     pub has_hook: bool,
     is_watching: bool,
+    /// The results that were written before a watch had begun.
+    pub unwatched: BTreeSet<String>,
     max_requests: usize,
 }
 
@@ -46,6 +49,7 @@ impl Process {
             sees_writers: random.u8(..4) > 0,
             has_hook: random.bool(),
             is_watching: false,
+            unwatched: BTreeSet::new(),
             max_requests: [2, 4, 32, 32][random.usize(..4)],
         }
     }
@@ -145,6 +149,8 @@ impl World {
                 Event::Noticed(name, activity)
             };
             self.while_alive(Duration::from_micros(100), |world| world.tell(event));
+        } else if self.process.can_watch {
+            self.process.unwatched.insert(name);
         }
     }
 

@@ -10,6 +10,7 @@ use crate::worker::{Job, Kind};
 use crate::world::World;
 
 const TASK: &str = "task-0";
+const ROOM: &str = "!one:example.org";
 
 /// Runs one guest's task with this script and no other fault, under all the usual checks.
 fn race(kind: Kind, answer: &str, script: fn(&mut World)) {
@@ -17,11 +18,11 @@ fn race(kind: Kind, answer: &str, script: fn(&mut World)) {
         let mut world = World::new(seed, Options::default());
         let faults = &mut world.faults;
         (faults.are_on, faults.is_calm, faults.may_lose_ledger) = (false, false, false);
-        let (room, answer) = ("!one:example.org", format!("<answer {TASK}> {answer} end"));
-        let job = Job::new(room.to_owned(), Tier::Guest, kind, answer);
+        let answer = format!("<answer {TASK}> {answer} end");
+        let job = Job::new(ROOM.to_owned(), Tier::Guest, kind, answer);
         world.worker.tasks.insert(TASK.to_owned(), job);
         world.queue_task(
-            json!({"id": TASK, "task": "question", "channel_id": room, "access_tier": "guest"}),
+            json!({"id": TASK, "task": "question", "channel_id": ROOM, "access_tier": "guest"}),
         );
         script(&mut world);
         world.play(Duration::from_secs(15));
@@ -75,6 +76,21 @@ fn an_answer_that_waits_for_the_questions_event_is_not_overtaken() {
         world.when(
             |world| world.question().is_some(),
             |world| (0..20).for_each(|count| world.answer_after(2 * count)),
+        );
+    });
+}
+
+#[test]
+fn an_answer_that_beats_the_word_of_its_tasks_publication_is_not_overtaken() {
+    race(Kind::Plain, "", |world| {
+        world.faults.is_calm = true;
+        world.when(
+            |world| !world.worker.written.is_empty(),
+            |world| {
+                let text = format!("[channel: {ROOM}]\n<message proactive-0.txt> end");
+                world.worker.to_do += 1;
+                world.write_result("proactive-0.txt".to_owned(), text);
+            },
         );
     });
 }

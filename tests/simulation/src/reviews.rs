@@ -111,24 +111,22 @@ impl World {
     fn decide_from_shell(&mut self, review: &str) {
         let id = self.reviews[review].task.clone();
         let task = self.ledger.tasks.get(id.as_str());
-        let (Some(task), Some(name)) = (
-            task.filter(|task| task.may_be_decided_from_a_shell()),
-            self.file_with(Dir::Undelivered, &format!("<answer {id}>")),
-        ) else {
+        let Some(task) = task.filter(|task| task.may_be_decided_from_a_shell()) else {
             return;
         };
-        let text = self
-            .disk
-            .file(Dir::Undelivered, name)
-            .expect("a file")
-            .text
-            .clone();
+        let text = (self.file_with(Dir::Undelivered, &format!("<answer {id}>")))
+            .and_then(|name| Some(self.disk.file(Dir::Undelivered, name)?.text.clone()));
         let has_failed = task.phase != UNDECIDED;
-        let releases = has_failed || self.random.bool();
-        let decision = match releases {
-            true => Decision::Release(Some(text)),
-            false => Decision::KeepPrivate,
+        let decision = match text {
+            Some(text) if has_failed || self.random.bool() => Decision::Release(Some(text)),
+            Some(_) => Decision::KeepPrivate,
+            // A file that a power cut has emptied can only be removed.
+            None if !has_failed && self.checks.lost_with_the_power.contains(&id) => {
+                Decision::KeepPrivate
+            }
+            None => return,
         };
+        let releases = matches!(decision, Decision::Release(_));
         let request = serde_json::to_string(&ShellRequest::new(task, decision)).expect("JSON");
         let case = self.reviews.get_mut(review).expect("a case");
         case.wishes.push((releases, None));

@@ -226,7 +226,7 @@ impl World {
     }
 
     /// Writes a file by rename, or in place and in two halves. Like most workers, it syncs nothing.
-    fn write_result(&mut self, name: String, text: String) {
+    pub fn write_result(&mut self, name: String, text: String) {
         let finish = |world: &mut Self, name: String| {
             world.trace(|| format!("== {name} is written"));
             world.worker.written.insert(name, world.awake);

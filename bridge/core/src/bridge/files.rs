@@ -187,9 +187,8 @@ impl Files {
             .map(|(at, _)| *at)
     }
 
-    /// The looks that are due, unless some are under way. Their end is reported to [`Self::end_looks`].
-    pub fn begin_looks(&mut self, now: Instant) -> Option<Vec<Look>> {
-        self.next_deadline().filter(|due| *due <= now)?;
+    /// The looks that are due. Their end is reported to [`Self::end_looks`].
+    pub fn begin_looks(&mut self, now: Instant) -> Vec<Look> {
         let due = self
             .looks
             .iter()
@@ -202,7 +201,7 @@ impl Files {
             looks.extend(self.by_id.get_mut(id).map(|file| file.begin_look(now)));
         }
         self.looking = Some(ids);
-        Some(looks)
+        looks
     }
 
     pub fn end_looks(&mut self) -> Vec<FileId> {

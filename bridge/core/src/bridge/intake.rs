@@ -488,6 +488,7 @@ impl Bridge {
                 first_fault.get_or_insert(fault);
             }
         }
+        self.notice_early_results(now);
         match first_fault {
             Some(fault) => self.fail_round(&fault, now),
             None => self.start_job(

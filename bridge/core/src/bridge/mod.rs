@@ -327,7 +327,7 @@ impl Bridge {
                 ];
                 let others = [
                     self.sends.next_deadline(now),
-                    self.files.next_deadline(),
+                    self.next_look(),
                     self.scans.next_deadline(),
                     self.next_health_check(),
                     self.upkeep.next_deadline(),

@@ -37,8 +37,9 @@ pub(super) struct Scans {
     watched_names: usize,
     /// Files that are not ours, or not yet, and when to ask again.
     passed_over: BTreeMap<String, Instant>,
-    /// Results that came before the word that their task was published.
-    early: BTreeMap<LocalId, Activity>,
+    /// Results that came before the word that their task was published. No look begins while there is one, or a
+    /// later file could overtake it.
+    early: BTreeMap<LocalId, Option<Activity>>,
 }
 
 impl Scans {
@@ -94,12 +95,9 @@ impl Bridge {
         {
             Some((id, Phase::Queued { .. } | Phase::Sending(_))) => Kind::Answer(id, None),
             Some((id, Phase::Publishing(_))) => {
+                let known = self.scans.early.entry(id).or_default();
                 if let Some(activity) = activity {
-                    self.scans
-                        .early
-                        .entry(id)
-                        .or_insert(activity)
-                        .advance(activity);
+                    known.get_or_insert(activity).advance(activity);
                 }
                 return;
             }
@@ -155,9 +153,20 @@ impl Bridge {
     pub(super) fn expect_result(&mut self, id: &LocalId, now: Moment) {
         self.scans.quicken(self.settings.scan_every, now.steady);
         self.scans.passed_over.remove(&id.file_name());
-        if let Some(activity) = self.scans.early.remove(id) {
-            self.notice(id.file_name(), Some(activity), now);
+    }
+
+    /// Takes up the early results, now that it is known which tasks were published.
+    pub(super) fn notice_early_results(&mut self, now: Moment) {
+        for (id, activity) in std::mem::take(&mut self.scans.early) {
+            self.notice(id.file_name(), activity, now);
+            if let Some(file) = self.files.find(&id.file_name()) {
+                self.files.hold(file, Some(0));
+            }
         }
+    }
+
+    pub(super) fn next_look(&self) -> Option<Instant> {
+        (self.files.next_deadline()).filter(|_| self.scans.early.is_empty())
     }
 
     pub(super) fn start_scan(&mut self, now: Moment) {
@@ -266,8 +275,10 @@ impl Bridge {
     }
 
     pub(super) fn start_looks(&mut self, now: Moment) {
-        self.actions
-            .extend(self.files.begin_looks(now.steady).map(Action::Look));
+        if self.next_look().is_some_and(|due| due <= now.steady) {
+            let looks = self.files.begin_looks(now.steady);
+            self.actions.push_back(Action::Look(looks));
+        }
     }
 
     pub(super) fn handle_sights(&mut self, sights: Vec<Sight>, now: Moment) {
