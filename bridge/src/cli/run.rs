@@ -55,6 +55,7 @@ pub struct Args {
 
 pub fn run(args: Args, mut env: Env) -> ExitCode {
     abort_on_panic();
+    crate::os::memory::keep_heap_small();
     args.exec.apply(&mut env);
     let unread = env.clone();
     let has_restarter = env.peek("SUTANDO_BRIDGE_RESTART_OWNER").is_some();
