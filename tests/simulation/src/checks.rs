@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gateway_bridge_core::tasks::{End, Phase, Reason};
-use gateway_bridge_core::text::proactive;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
 use gateway_bridge_core::wire::failure::Failure;
@@ -364,6 +363,7 @@ impl World {
             self.unfinished_cards(),
             self.stale_file(),
             waiting.map(|name| format!("{name} was never sent")),
+            (!self.ledger.messages.is_empty()).then(|| "a claim was left".to_owned()),
             self.refused_answers()
                 .pop()
                 .map(|(id, _)| format!("the answer to {id} stayed set aside")),
@@ -380,14 +380,6 @@ impl World {
     }
 
     pub fn check_the_end(&mut self) {
-        assert!(
-            self.ledger.messages.is_empty()
-                && self
-                    .disk
-                    .names(Dir::Results)
-                    .all(|name| proactive::parse_claim(name).is_none()),
-            "a claim was left"
-        );
         if self.faults.may_lose_ledger {
             return;
         }

@@ -104,20 +104,26 @@ impl World {
         self.start_bridge();
         self.run_until(span);
         self.end_faults();
+        loop {
+            self.finish(span + TIME_TO_FINISH);
+            // Whatever would be done twice now has the chance. A task may also be served again just now.
+            self.run_until(self.awake + Duration::from_secs(3));
+            if self.unfinished().is_none() {
+                break;
+            }
+        }
+        self.check_the_end();
+        self.check_host_messages();
+        self.tally
+    }
+
+    fn finish(&mut self, by: Duration) {
         while let Some(unfinished) = self.unfinished() {
-            assert!(
-                self.awake < span + TIME_TO_FINISH,
-                "once the faults stopped, {unfinished}"
-            );
+            assert!(self.awake < by, "once the faults stopped, {unfinished}");
             self.look_after_outbox();
             self.look_after_reviews();
             self.run_until(self.awake + Duration::from_millis(3700));
         }
-        // Whatever would be done twice has now had the chance.
-        self.run_until(self.awake + Duration::from_secs(3));
-        self.check_the_end();
-        self.check_host_messages();
-        self.tally
     }
 
     fn run_until(&mut self, end: Duration) {

@@ -33,6 +33,8 @@ mod reviews;
 mod room_checks;
 mod sharing;
 mod strays;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod voice_results;
 mod watch;
