@@ -28,7 +28,8 @@ pub struct Checks {
     pub sent: Vec<String>,
     /// The file that the agent was given for each task, and the tier in it.
     pub published: BTreeMap<String, (Inode, Tier)>,
-    publications: Vec<String>,
+    /// Each task that it was given, in order, even if a power cut has undone that.
+    publications: Vec<(String, Tier)>,
     /// Answers that the worker had not synced, and that a power cut took before the bridge could.
     pub lost_with_the_power: BTreeSet<String>,
     /// Each tag that has appeared in a room, in order.
@@ -199,7 +200,7 @@ impl World {
             is_first || self.faults.may_lose_ledger,
             "{id} was given to the agent twice"
         );
-        self.checks.publications.push(id.to_owned());
+        self.checks.publications.push((id.to_owned(), tier));
     }
 
     pub fn post_in_room(&mut self, room: String, text: &str) {
@@ -227,9 +228,8 @@ impl World {
             let is_private = match self.worker.tasks[id].kind {
                 Kind::Mention => !is_dm(&room),
                 Kind::Leaking => {
-                    self.checks
-                        .published
-                        .get(id)
+                    (self.checks.publications.iter().rev())
+                        .find(|(given, _)| given == id)
                         .is_none_or(|(_, tier)| *tier < Tier::Owner)
                         && !self.faults.may_lose_ledger
                         || self.worker.tasks[id].tier < Tier::Owner
@@ -461,6 +461,7 @@ impl World {
 
     fn check_order(&self) {
         let room_of = |id: &String| &self.worker.tasks[id].room;
+        let given = Vec::from_iter(self.checks.publications.iter().map(|(id, _)| id.clone()));
         for room in self.checks.sent.iter().map(room_of) {
             let in_room = |ids: &[String]| {
                 ids.iter()
@@ -473,7 +474,7 @@ impl World {
                     .collect::<Vec<_>>()
             };
             assert_eq!(
-                in_room(&self.checks.publications),
+                in_room(&given),
                 in_room(&self.checks.sent),
                 "tasks reached the agent out of order"
             );

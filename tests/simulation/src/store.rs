@@ -426,7 +426,7 @@ impl World {
             stem,
             stamp,
             ending,
-            ..
+            sent,
         }) = file
         else {
             return Ok(());
@@ -437,6 +437,13 @@ impl World {
             .is_some_and(|found| stamp.is_none_or(|read| read.describes(found)));
         let new_name = format!("{stem}-{}.txt", self.unix_time().as_nanos());
         match ending {
+            Ending::Closed(_) if !is_as_read => {
+                if let Some(sent) = sent {
+                    let now = self.unix_time();
+                    self.disk.create(Dir::ResultArchive, &new_name, sent, now);
+                    self.disk.sync_file(Dir::ResultArchive, &new_name);
+                }
+            }
             _ if !is_as_read => {}
             Ending::Closed(_) => {
                 _ = self

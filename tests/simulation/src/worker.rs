@@ -205,7 +205,7 @@ impl World {
                     .rename((Dir::Tasks, &name), (Dir::TaskArchive, &name))
             }
             2 => self.disk.remove(Dir::Tasks, &name),
-            3 => {
+            3 if !was_taken => {
                 _ = self
                     .disk
                     .write(Dir::Tasks, &name, "notes on this task", now)
