@@ -17,6 +17,8 @@ use crate::rig::Program;
 
 /// No repeat starts after this long, so a slow side is measured once.
 const REPEAT_BUDGET: Duration = Duration::from_secs(10);
+/// The Python bridge's time for a burst varies by half, so one sample would say little.
+const BURST_BUDGET: Duration = Duration::from_secs(120);
 
 /// The programs that are measured.
 pub struct Subjects {
@@ -69,20 +71,18 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
             };
             let samples = match (measure, side) {
                 (Measure::Start, _) => {
-                    repeat(plan, plan.starts, async || {
+                    repeat(plan, Budget::of(plan.starts), async || {
                         start::first_request(bridge).await
                     })
                     .await
                 }
                 (Measure::OneTask, _) => tasks::one_task(bridge, plan).await,
                 (Measure::Burst, _) => {
-                    repeat(plan, plan.burst_repeats, async || {
-                        tasks::burst(bridge, plan).await
-                    })
-                    .await
+                    let budget = Budget::within(plan.burst_repeats, BURST_BUDGET);
+                    repeat(plan, budget, async || tasks::burst(bridge, plan).await).await
                 }
                 (Measure::Flood, _) => {
-                    repeat(plan, plan.burst_repeats, async || {
+                    repeat(plan, Budget::of(plan.burst_repeats), async || {
                         tasks::flood(bridge, plan).await
                     })
                     .await
@@ -91,7 +91,7 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
                 (Measure::InPlace, _) => tasks::in_place(bridge, plan).await,
                 (Measure::OneTaskTls, _) => tasks::one_task_over_tls(bridge, plan).await,
                 (Measure::BurstTls, _) => {
-                    repeat(plan, plan.burst_repeats, async || {
+                    repeat(plan, Budget::of(plan.burst_repeats), async || {
                         tasks::burst_over_tls(bridge, plan).await
                     })
                     .await
@@ -106,7 +106,10 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
                 }
                 (Measure::InputWatch, Side::Python) => command::bare_interpreter(bridge, plan),
                 (Measure::Alive, Side::Ours) => {
-                    repeat(plan, plan.starts, async || start::alive(bridge).await).await
+                    repeat(plan, Budget::of(plan.starts), async || {
+                        start::alive(bridge).await
+                    })
+                    .await
                 }
                 (Measure::Alive | Measure::Idle | Measure::Token | Measure::Approval, _) => {
                     waits.push((measure, side, bridge));
@@ -124,17 +127,21 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
 /// How often a trial may still be repeated.
 struct Budget {
     times: usize,
-    began: Instant,
+    until: Instant,
 }
 
 impl Budget {
     fn of(times: usize) -> Self {
-        let began = Instant::now();
-        Self { times, began }
+        Self::within(times, REPEAT_BUDGET)
+    }
+
+    fn within(times: usize, time: Duration) -> Self {
+        let until = Instant::now() + time;
+        Self { times, until }
     }
 
     fn allows_another(&mut self) -> bool {
-        let is_allowed = self.times > 0 && self.began.elapsed() < REPEAT_BUDGET;
+        let is_allowed = self.times > 0 && Instant::now() < self.until;
         self.times = self.times.saturating_sub(1);
         is_allowed
     }
@@ -142,10 +149,10 @@ impl Budget {
 
 async fn repeat(
     plan: &Plan,
-    times: usize,
+    mut budget: Budget,
     trial: impl AsyncFn() -> anyhow::Result<Samples>,
 ) -> anyhow::Result<Samples> {
-    let (mut budget, mut samples) = (Budget::of(times), Vec::new());
+    let mut samples = Vec::new();
     while budget.allows_another() {
         flush_disk(plan);
         samples.extend(trial().await?);
