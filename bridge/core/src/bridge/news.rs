@@ -190,3 +190,15 @@ impl fmt::Display for News {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_finding_is_an_error_only_if_it_stops_the_polling() {
+        let level = |code| News::Found(code, String::new()).level();
+        assert_eq!(level(Code::DiskHung), Level::Error);
+        assert_eq!(level(Code::LowDisk), Level::Warn);
+    }
+}

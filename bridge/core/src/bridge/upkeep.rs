@@ -79,4 +79,16 @@ mod tests {
         upkeep.handle_end(true, at(2, 2));
         assert!(!upkeep.take_turn(at(3, 25)) && upkeep.take_turn(at(4, 26)));
     }
+
+    #[test]
+    fn the_wall_clock_is_read_each_hour_until_a_whole_day_has_passed() {
+        let hour = |count: u64| Instant::ORIGIN + Duration::from_secs(3600 * count);
+        let at = |steady, wall| Moment { steady, wall };
+        let mut upkeep = Upkeep::default();
+        upkeep.handle_end(true, at(hour(1), 0.0));
+        assert_eq!(upkeep.next_deadline(), Some(hour(2)));
+        assert!(!upkeep.take_turn(at(hour(2), 86_399.0)));
+        assert_eq!(upkeep.next_deadline(), Some(hour(3)));
+        assert!(upkeep.take_turn(at(hour(3), 86_400.0)));
+    }
 }

@@ -3,6 +3,13 @@
 mod rig;
 
 // group 1
+mod asks;
+mod heartbeat;
+mod holds;
+mod intake;
+mod leases;
+mod machine;
+mod sharing;
 
 // group 2
 

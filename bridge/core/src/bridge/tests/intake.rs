@@ -1,0 +1,200 @@
+//! From a poll reply to a task file.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::rig::{Rig, id, is_work_request, seconds, task};
+use crate::bridge::{Action, Event, News};
+use crate::disk::{Fault, Lookup, Place, Step, Survey};
+use crate::link::{self, Call};
+use crate::sends::Subject;
+use crate::text::tier::Tier;
+use crate::text::tier_map::Reading;
+use crate::wire::ids::GatewayId;
+use crate::wire::request::{Batch, Request, Response};
+use crate::wire::served::Served;
+
+fn is_lookup(action: &Action) -> bool {
+    matches!(action, Action::LookUp(_))
+}
+
+/// A poll that brings this many tasks.
+fn poll_of(count: usize) -> Event {
+    let model = Served::parse(r#"{"id": "task"}"#).unwrap();
+    let numbered = |number| {
+        let mut served = model.clone();
+        served.id = GatewayId::parse(&format!("task-{number}")).unwrap();
+        served
+    };
+    Event::Polled(Ok(Batch {
+        tasks: (0..count).map(numbered).collect(),
+        ..Batch::default()
+    }))
+}
+
+/// The ids of the round whose lookup is held.
+fn round(rig: &mut Rig) -> Vec<String> {
+    let Action::LookUp(Lookup(ids, _)) = rig.take(is_lookup) else {
+        unreachable!()
+    };
+    ids.iter().map(ToString::to_string).collect()
+}
+
+/// A bridge with a broken tier map, whose first task waits for the gateway to name the owner.
+fn waiting_for_the_owner() -> Rig {
+    let mut rig = Rig::with(|_| {});
+    rig.caps.reading = Reading::parse("{");
+    rig.holds = |action| matches!(action, Action::Send(Subject::Owner, _));
+    let mut rig = rig.start(Survey::default());
+    rig.serve([task("task-1", json!({}))]);
+    rig
+}
+
+#[test]
+fn polling_waits_while_two_batches_are_not_stored() {
+    let is_poll = |action: &Action| matches!(action, Action::Link(link::Action::Poll { .. }));
+    let mut rig = Rig::running();
+    rig.holds = |action| matches!(action, Action::LookUp(_) | Action::Link(_));
+    rig.serve([task("task-1", json!({}))]);
+    rig.take(is_poll);
+    rig.serve([task("task-2", json!({}))]);
+    rig.release(is_lookup);
+    assert!(!rig.held.iter().any(is_poll));
+    rig.release(is_lookup);
+    rig.take(is_poll);
+}
+
+#[test]
+fn a_batch_that_comes_again_slows_the_polling_unless_it_is_too_large_to_remember() {
+    for (count, polls_at_once) in [(1, false), (1024, false), (1025, true)] {
+        let mut rig = Rig::running();
+        rig.holds = is_lookup;
+        rig.tell(poll_of(count));
+        rig.tell(poll_of(count));
+        assert_eq!(
+            rig.bridge.link().awaits(Call::Poll),
+            polls_at_once,
+            "{count}"
+        );
+    }
+}
+
+#[test]
+fn a_round_takes_128_tasks_or_a_thirty_second_of_those_that_wait() {
+    for (count, size) in [(5, 5), (200, 128), (4160, 130)] {
+        let mut rig = Rig::running();
+        rig.holds = is_lookup;
+        rig.tell(poll_of(count));
+        assert_eq!(round(&mut rig).len(), size);
+    }
+}
+
+#[test]
+fn only_an_ask_with_no_room_goes_ahead_of_its_batch() {
+    let mut rig = Rig::running();
+    rig.holds = is_lookup;
+    rig.serve([
+        task("task-1", json!({})),
+        task("task-2", json!({"channel_id": null})),
+        task("task-3", json!({"ack_first": true})),
+        task("task-4", json!({"ack_first": true, "channel_id": null})),
+    ]);
+    assert_eq!(round(&mut rig), ["task-4", "task-1", "task-2", "task-3"]);
+}
+
+#[test]
+fn entries_with_no_id_are_mentioned_ever_less_often() {
+    let mut rig = Rig::running();
+    for skipped in [0, 1, 0, 5, 6, 7] {
+        rig.tell(Event::Polled(Ok(Batch {
+            skipped,
+            ..Batch::default()
+        })));
+    }
+    rig.news.retain(|news| matches!(news, News::Skipped(..)));
+    let wanted = [(1, 1), (5, 2), (7, 4)];
+    assert_eq!(
+        rig.news,
+        wanted.map(|(entries, time)| News::Skipped(entries, time))
+    );
+}
+
+#[test]
+fn each_task_is_announced_once_whether_or_not_it_was_held() {
+    for is_ask in [false, true] {
+        let mut rig = Rig::running();
+        rig.queue(task("task-1", json!({"ack_first": is_ask})));
+        let came = News::Came(id("task-1"), Tier::Owner);
+        assert_eq!(rig.news, [came, News::Published(id("task-1"))]);
+    }
+}
+
+#[test]
+fn a_round_that_is_done_again_is_not_taken_for_a_second_serve() {
+    let mut rig = Rig::running();
+    rig.fails = |step| {
+        matches!(step, Step::Sync(places) if places.contains(&Place::State))
+            .then(|| Fault::Io("full".to_owned()))
+    };
+    rig.serve([task("task-1", json!({}))]);
+    assert!(rig.out().is_empty());
+    rig.fails = |_| None;
+    rig.pass(seconds(1));
+    assert!(matches!(rig.out()[..], [Request::Ack { .. }]));
+    assert!(!rig.news.contains(&News::Repeated(id("task-1"))));
+}
+
+#[test]
+fn an_answer_that_a_round_fails_to_sync_is_synced_later() {
+    let is_preserve = |step: &Step| matches!(step, Step::Preserve(_));
+    let mut rig = Rig::running();
+    rig.queue(task("task-1", json!({})));
+    rig.write("task-1.txt", "answer");
+    rig.holds = is_lookup;
+    rig.serve([task("task-2", json!({}))]);
+    rig.pass(seconds(1));
+    rig.holds = is_work_request;
+    rig.fails = |step| matches!(step, Step::Preserve(_)).then(|| Fault::Io("busy".to_owned()));
+    rig.release(is_lookup);
+    assert!(!rig.steps.iter().any(is_preserve));
+    rig.fails = |_| None;
+    rig.pass(seconds(1));
+    assert!(rig.steps.iter().any(is_preserve));
+}
+
+#[test]
+fn a_task_that_waits_for_the_owners_name_is_stored_as_soon_as_that_comes() {
+    let mut rig = waiting_for_the_owner();
+    rig.pass(seconds(1));
+    assert!(rig.ledger.is_empty());
+    rig.release(|_| true);
+    assert!(rig.news.contains(&News::Came(id("task-1"), Tier::Owner)));
+}
+
+#[test]
+fn a_task_waits_three_seconds_for_the_owners_name_however_many_polls_end() {
+    let mut rig = waiting_for_the_owner();
+    rig.pass(seconds(2));
+    rig.serve([]);
+    rig.pass(Duration::from_millis(999));
+    assert!(rig.ledger.is_empty());
+    rig.pass(Duration::from_millis(1));
+    assert!(rig.news.contains(&News::Came(id("task-1"), Tier::Guest)));
+}
+
+#[test]
+fn no_more_than_256_messages_wait_to_learn_whom_they_are_for() {
+    let is_message = |request: &Request| matches!(request, Request::Message(_));
+    let posted = |event: &str| Ok(Response::Posted(event.to_owned()));
+    let mut rig = Rig::knowing_the_owners_dm();
+    rig.queue(task("task-guest", json!({"access_tier": "guest"})));
+    rig.write("task-guest.txt", "see /home/me/notes");
+    rig.reply(is_message, posted("$answer"));
+    // While the question is out, any of these could be a reply to it.
+    let yes = json!({"task": "Yes", "reply_to_event": "$other"});
+    rig.serve((1..=257).map(|number| task(&format!("task-{number}"), yes.clone())));
+    assert!(!rig.ledger.contains_key("task-1"));
+    rig.reply(is_message, posted("$question"));
+    assert!(rig.ledger.contains_key("task-256") && !rig.ledger.contains_key("task-257"));
+}

@@ -1,0 +1,50 @@
+//! When an ack is left out.
+
+use serde_json::json;
+
+use super::rig::{Rig, seconds, task};
+use crate::bridge::News;
+use crate::wire::failure::Failure;
+use crate::wire::request::{Request, Response};
+
+fn is_ack(request: &Request) -> bool {
+    matches!(request, Request::Ack { .. })
+}
+
+fn answer(rig: &mut Rig) {
+    rig.write("task-1.txt", "answer");
+    rig.reply(|request| !is_ack(request), Ok(Response::Accepted));
+}
+
+#[test]
+fn acks_pause_for_the_cooldown_when_the_gateway_has_no_route_for_them() {
+    let mut rig = Rig::running();
+    rig.serve([task("task-1", json!({}))]);
+    rig.reply(is_ack, Ok(Response::NoRoute));
+    rig.pass(seconds(299));
+    rig.serve([task("task-2", json!({}))]);
+    assert!(rig.out().is_empty());
+    rig.pass(seconds(1));
+    rig.serve([task("task-3", json!({}))]);
+    assert!(matches!(rig.out()[..], [Request::Ack { .. }]));
+}
+
+#[test]
+fn an_ack_that_failed_is_not_tried_again_once_its_task_is_answered() {
+    let mut rig = Rig::running();
+    rig.serve([task("task-1", json!({}))]);
+    rig.reply(is_ack, Err(Failure::Timeout));
+    answer(&mut rig);
+    rig.pass(seconds(5));
+    assert!(rig.out().is_empty() && rig.ledger["task-1"].is_settled());
+}
+
+#[test]
+fn an_ack_that_fails_after_its_task_is_answered_is_no_trouble() {
+    let mut rig = Rig::running();
+    rig.serve([task("task-1", json!({}))]);
+    answer(&mut rig);
+    rig.reply(is_ack, Err(Failure::Timeout));
+    assert!(!rig.news.contains(&News::Retrying));
+    assert_eq!(rig.bridge.conditions().iter().count(), 0);
+}
