@@ -5,6 +5,13 @@ mod rig;
 // group 1
 
 // group 2
+mod again;
+mod deliver;
+mod noticing;
+mod proactive_files;
+mod read_back;
+mod result_helpers;
+mod strays;
 
 // group 3
 
