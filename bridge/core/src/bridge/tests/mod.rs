@@ -12,6 +12,13 @@ mod machine;
 mod sharing;
 
 // group 2
+mod again;
+mod deliver;
+mod noticing;
+mod proactive_files;
+mod read_back;
+mod result_helpers;
+mod strays;
 
 // group 3
 
