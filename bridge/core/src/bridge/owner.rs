@@ -455,4 +455,20 @@ mod tests {
         assert_eq!(owner_in(&agents("x"), None), Some("x"));
         assert_eq!(owner_in(&agents("x"), Some("c")), None);
     }
+
+    #[test]
+    fn a_dm_counts_only_if_it_and_the_owner_are_on_the_agents_server() {
+        for (owner, room, counts) in [
+            ("@o:x", "!r:x", true),
+            ("@o:y", "!r:x", false),
+            ("@o:x", "!r:y", false),
+        ] {
+            let agents = json!({"agents": [{"id": "@a:x", "owner": owner, "owner_dm_room": room}]});
+            assert_eq!(
+                named_dm(&agents, "@a:x").is_some(),
+                counts,
+                "{owner} {room}"
+            );
+        }
+    }
 }

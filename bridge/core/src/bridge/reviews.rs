@@ -491,3 +491,18 @@ pub(super) fn failure_in(outcome: Result<Response, Failure>) -> Failure {
         Ok(_) => Failure::BadReply,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_wait_in_memory_until_they_come_to_eight_mebibytes() {
+        let mut reviews = Reviews::default();
+        for (id, bytes, has_room) in [("task-1", (8 << 20) - 1, true), ("task-2", 1, false)] {
+            let id = LocalId::try_from(id.to_owned()).unwrap();
+            reviews.texts.insert(id, "x".repeat(bytes));
+            assert_eq!(reviews.has_room_for_text(), has_room);
+        }
+    }
+}

@@ -7,6 +7,10 @@ mod rig;
 // group 2
 
 // group 3
+mod cards;
+mod owner;
+mod reviews;
+mod room_checks;
 
 // group 4
 
