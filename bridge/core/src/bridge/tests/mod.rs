@@ -21,6 +21,10 @@ mod result_helpers;
 mod strays;
 
 // group 3
+mod cards;
+mod owner;
+mod reviews;
+mod room_checks;
 
 // group 4
 
