@@ -137,3 +137,20 @@ impl Link {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_reader_would_take_for_a_rejection_is_disguised() {
+        for (error, shown) in [
+            ("/home/Author/oauth", "/home/A*thor/oa*th"),
+            ("HTTP 403 from a CDN", "HTTP_403 from a CDN"),
+            ("/srv/401/tasks", "/srv/_401/tasks"),
+            ("8401 4031 a_401 403_b", "8401 4031 a_401 403_b"),
+        ] {
+            assert_eq!(unlike_a_rejection(error), shown);
+        }
+    }
+}

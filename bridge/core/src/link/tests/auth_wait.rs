@@ -245,3 +245,10 @@ fn answers_that_nobody_awaits_change_nothing_and_a_stop_keeps_the_rejection() {
     );
     assert!(!rig.link.awaits(Call::Probe));
 }
+
+#[test]
+fn an_auth_wait_reports_the_rejection_and_the_code_to_approve() {
+    let report = with_code_pending(relinking()).link.report();
+    assert_eq!(report.rejected_status, Some(401));
+    assert!(report.reenroll.unwrap().approval_code.is_some());
+}

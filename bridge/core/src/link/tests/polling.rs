@@ -208,3 +208,39 @@ fn nothing_is_leased_while_nothing_can_be_stored() {
         (Published::Starting, vec![Action::Reconnect, poll(0, 35)])
     );
 }
+
+#[test]
+fn connected_stands_for_87_seconds_without_a_poll() {
+    let mut rig = Rig::serving(policy());
+    rig.idle(86);
+    assert_eq!(rig.state(), Published::Serving);
+    rig.idle(1);
+    assert_eq!(rig.state(), Published::Stalled);
+    assert_eq!(rig.error(), "stalled: no completed poll for 87 s");
+}
+
+#[test]
+fn the_end_of_a_storage_stall_restores_connected_only_while_that_would_have_stood() {
+    for (seconds, state) in [(86, Published::Serving), (87, Published::Starting)] {
+        let mut rig = Rig::serving(policy());
+        rig.handle(Event::Storage(Some("the disk is full".to_owned())));
+        rig.idle(seconds);
+        rig.handle(Event::Storage(None));
+        assert_eq!(rig.state(), state);
+    }
+}
+
+#[test]
+fn backing_off_reports_its_delay_its_finer_cause_and_whether_it_is_overdue() {
+    for (seconds, is_overdue) in [(599, false), (600, true)] {
+        let mut rig = Rig::serving(policy());
+        rig.idle(seconds);
+        rig.fail(Failure::Tls("no shared cipher".to_owned()));
+        let report = rig.link.report();
+        assert_eq!((report.backoff_s, report.is_overdue), (1, is_overdue));
+        assert_eq!(
+            report.cause_detail,
+            Some(gateway_status::cause_detail::HANDSHAKE)
+        );
+    }
+}
