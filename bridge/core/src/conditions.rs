@@ -351,3 +351,20 @@ impl Conditions {
         news
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_failing_sends_call_for_waiting() {
+        for code in Code::ALL {
+            let action = if code == Code::SendsFailing {
+                "wait"
+            } else {
+                "human"
+            };
+            assert_eq!(code.kind().action, action, "{code:?}");
+        }
+    }
+}

@@ -312,3 +312,133 @@ fn link_trouble(link: &Report) -> Option<(&'static str, Trouble)> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gateway_status::Reenroll;
+
+    use super::*;
+    use crate::time::Moment;
+
+    fn link(state: State) -> Report {
+        Report {
+            state,
+            since: 0,
+            last_ok_ts: None,
+            backoff_s: 0,
+            cause: None,
+            cause_detail: None,
+            error: None,
+            rejected_status: None,
+            reenroll: None,
+            is_overdue: false,
+        }
+    }
+
+    /// Shows it this link, and conditions that have held since second 0. Gives the notice that is due.
+    fn observe(
+        episodes: &mut Episodes,
+        link: &Report,
+        codes: &[Code],
+        second: u64,
+    ) -> Option<Notice> {
+        let mut conditions = Conditions::default();
+        let start = Moment {
+            steady: Instant::ORIGIN,
+            wall: 0.0,
+        };
+        for code in codes {
+            conditions.raise(*code, "it fails".to_owned(), start);
+        }
+        let now = Duration::from_secs(second);
+        episodes.observe(link, &conditions, start.steady + now, now);
+        episodes.next_notice(now)
+    }
+
+    fn told_of(reason: &str) -> Episodes {
+        Episodes::resume(
+            &[gateway_status::Episode::new(reason, 0, true)],
+            Duration::ZERO,
+        )
+    }
+
+    #[test]
+    fn a_recovery_says_what_is_true_again() {
+        for (reason, words) in [
+            ("disk_low", "the disk has room again."),
+            (cause::STORAGE, "it is serving again."),
+            ("outage", "it is serving again."),
+        ] {
+            let (mut episodes, serving) = (told_of(reason), link(State::Serving));
+            assert_eq!(observe(&mut episodes, &serving, &[], 0), None);
+            let notice = observe(&mut episodes, &serving, &[], 5).unwrap();
+            assert_eq!((notice.event, &*notice.words), (Turn::Recovered, words));
+        }
+    }
+
+    #[test]
+    fn nothing_has_recovered_until_the_link_serves_and_the_condition_is_gone() {
+        for (reason, state, codes) in [
+            ("outage", State::Starting, &[][..]),
+            // It is too young to be news.
+            ("archive_failing", State::Serving, &[Code::PutAway]),
+        ] {
+            let mut episodes = told_of(reason);
+            for second in [0, 10] {
+                assert_eq!(observe(&mut episodes, &link(state), codes, second), None);
+            }
+        }
+    }
+
+    #[test]
+    fn a_trouble_that_ends_while_it_is_being_told_gets_its_recovery() {
+        let (mut episodes, serving) = (Episodes::default(), link(State::Serving));
+        observe(&mut episodes, &serving, &[Code::LowDisk], 0);
+        assert!(observe(&mut episodes, &serving, &[Code::LowDisk], 5).is_some());
+        observe(&mut episodes, &serving, &[], 6);
+        assert!(episodes.is_notifying());
+        episodes.handle_end(true, Duration::from_secs(7));
+        assert!(!episodes.is_notifying());
+        observe(&mut episodes, &serving, &[], 7);
+        let notice = observe(&mut episodes, &serving, &[], 12).unwrap();
+        assert_eq!(
+            (notice.event, &*notice.reason),
+            (Turn::Recovered, "disk_low")
+        );
+    }
+
+    #[test]
+    fn failing_sends_are_an_episode_of_their_own_only_while_the_link_serves() {
+        for (state, reason) in [
+            (State::Serving, "sends_failing"),
+            (State::BackingOff, "outage"),
+        ] {
+            let mut episodes = Episodes::default();
+            observe(&mut episodes, &link(state), &[Code::SendsFailing], 600);
+            let reasons = episodes.records().into_iter().map(|episode| episode.reason);
+            assert_eq!(reasons.collect::<Vec<_>>(), [reason]);
+        }
+    }
+
+    #[test]
+    fn an_outage_is_told_after_ten_minutes() {
+        for state in [State::BackingOff, State::Stalled] {
+            let mut episodes = Episodes::default();
+            let mut reason_at =
+                |second| Some(observe(&mut episodes, &link(state), &[], second)?.reason);
+            assert_eq!([reason_at(0), reason_at(599)], [None, None]);
+            assert_eq!(reason_at(600).as_deref(), Some("outage"));
+        }
+    }
+
+    #[test]
+    fn an_approval_code_is_told_at_once_in_a_field_of_its_own() {
+        let rejected = Report {
+            reenroll: Some(Reenroll::pending("ABCD".to_owned(), 0)),
+            ..link(State::AuthWait)
+        };
+        let notice = observe(&mut Episodes::default(), &rejected, &[], 0).unwrap();
+        assert_eq!(notice.reason, "relink_pending");
+        assert_eq!(notice.approval_code.as_deref(), Some("ABCD"));
+    }
+}
