@@ -490,3 +490,43 @@ fn places_changed_by(step: &Step) -> Vec<Place> {
         _ => Vec::new(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::FileMove;
+    use crate::tasks::End;
+    use crate::wire::ids::LocalId;
+
+    #[test]
+    fn errands_hold_at_most_8_mib_of_sent_text() {
+        let mut backlog = Backlog::default();
+        backlog.extend([(8 << 20) - 1, 1, 1].map(|length| {
+            let file = FileMove {
+                name: "task-1.txt".to_owned(),
+                stem: "task-1".to_owned(),
+                stamp: None,
+                ending: Ending::Closed(End::Answered),
+                sent: Some("x".repeat(length)),
+            };
+            Step::PutAway(PutAway {
+                task: None,
+                file: Some(file),
+            })
+        }));
+        let has_text = backlog.errands.iter().map(|step| {
+            matches!(step, Step::PutAway(PutAway { file: Some(file), .. }) if file.sent.is_some())
+        });
+        assert_eq!(has_text.collect::<Vec<_>>(), [true, true, false]);
+    }
+
+    #[test]
+    fn a_removal_that_is_asked_for_again_waits_only_once() {
+        for removal in [Step::RemoveStaged, Step::ClearResend] {
+            let mut backlog = Backlog::default();
+            let ids = ["task-1", "task-2", "task-1"];
+            backlog.extend(ids.map(|id| removal(LocalId::try_from(id.to_owned()).unwrap())));
+            assert_eq!(backlog.errands.len(), 2);
+        }
+    }
+}

@@ -9,5 +9,8 @@ mod rig;
 // group 3
 
 // group 4
+mod record;
+mod recover;
+mod watch;
 
 // group 5
