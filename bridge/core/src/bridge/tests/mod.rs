@@ -27,5 +27,8 @@ mod reviews;
 mod room_checks;
 
 // group 4
+mod record;
+mod recover;
+mod watch;
 
 // group 5
