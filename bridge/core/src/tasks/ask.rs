@@ -141,3 +141,61 @@ impl Task {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id() -> LocalId {
+        "task-1".to_owned().try_into().unwrap()
+    }
+
+    #[test]
+    fn a_held_file_is_published_without_its_stamp_and_only_if_it_is_unchanged() {
+        let bare = "id: task-1\ntask: question\n";
+        let stamped = "id: task-1\nenvelope_hmac: 00\ntask: question\n";
+        for held in [bare, stamped] {
+            let file = HeldFile::new(&id(), held);
+            assert_eq!(file.verified(stamped).as_deref(), Some(bare));
+            assert_eq!(file.verified(&stamped.replace("question", "order")), None);
+        }
+    }
+
+    #[test]
+    fn an_entry_may_name_only_its_own_tasks_files() {
+        for (dest, staged, expected) in [
+            ("task-1.txt", ".task-1.txt.7.ab.tmp", true),
+            ("task-2.txt", ".task-2.txt.7.ab.tmp", false),
+            ("task-1.txt", ".task-2.txt.7.ab.tmp", false),
+            ("task-1.txt", ".task-1.txt.7.ab", false),
+            ("task-1.txt", ".task-1.txt./../other.tmp", false),
+        ] {
+            let entry = ManifestEntry {
+                dest: dest.to_owned(),
+                staged: staged.to_owned(),
+                ..ManifestEntry::default()
+            };
+            assert_eq!(entry.is_for(&id()), expected, "{dest} {staged}");
+        }
+    }
+
+    #[test]
+    fn the_manifest_hands_over_an_asks_lease_and_whether_it_was_accepted() {
+        for awaits_consent in [true, false] {
+            let hold = Hold {
+                awaits_consent,
+                file: Some(Box::new(HeldFile::new(&id(), "text"))),
+                ..Hold::default()
+            };
+            let mut task = Task::served_as("task-1", Phase::Fetching(hold));
+            task.lease.id = Some("lease".to_owned());
+            let entry = task.manifest_entry().unwrap();
+            assert_eq!(
+                (&*entry.broker_id, entry.lease_id.as_deref(), entry.accepted),
+                ("task-1", Some("lease"), !awaits_consent)
+            );
+            assert!(entry.is_for(&id()));
+            assert_eq!(entry.into_hold().awaits_consent, awaits_consent);
+        }
+    }
+}

@@ -302,3 +302,134 @@ impl Listed {
         task
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ANSWERED: Phase = Phase::Closed(End::Answered);
+    const UNKNOWN: Phase = Phase::Closed(End::Unknown);
+    const SET_ASIDE: Phase = Phase::SetAside(Reason::Imported);
+    const RESULT: Stamp = Stamp {
+        inode: 1,
+        size: 1,
+        modified: 1,
+    };
+
+    fn id() -> LocalId {
+        "task-1".to_owned().try_into().unwrap()
+    }
+
+    /// Gives the files of these names.
+    fn files(names: &[&str]) -> TaskFiles {
+        let has = |name| names.contains(&name);
+        TaskFiles {
+            is_queued: has("task"),
+            is_archived: has("archived task"),
+            archived_result: has("archived result").then_some(End::Answered),
+            set_aside: has("undelivered").then_some(Reason::Imported),
+            result: has("result").then_some((RESULT, Duration::ZERO)),
+            ..TaskFiles::default()
+        }
+    }
+
+    fn import(listed: Listed) -> Task {
+        listed.into_task(Predecessor::Other, &Instance::default(), 200.0)
+    }
+
+    #[test]
+    fn any_file_but_a_waiting_result_shows_that_a_task_was_published() {
+        for name in ["task", "archived task", "archived result", "undelivered"] {
+            assert!(files(&[name]).show_publication(), "{name}");
+        }
+        assert!(!files(&["result"]).show_publication());
+    }
+
+    #[test]
+    fn a_result_in_undelivered_ends_a_task_unless_the_task_or_a_result_is_back() {
+        for (names, expected) in [
+            (["undelivered", "archived task"], SET_ASIDE),
+            (["undelivered", "task"], Phase::QUEUED),
+            (["undelivered", "result"], Phase::QUEUED),
+        ] {
+            let task = import(Listed::new(id(), None, files(&names)));
+            assert_eq!(task.phase, expected, "{names:?}");
+        }
+    }
+
+    #[test]
+    fn files_correct_only_a_settled_record_that_was_imported_or_has_no_known_end() {
+        let (instance, files) = (Instance::default(), files(&["archived result"]));
+        for (first, phase, is_corrected) in [
+            (Happening::Imported, SET_ASIDE, true),
+            (Happening::Served, UNKNOWN, true),
+            (Happening::Served, SET_ASIDE, false),
+            (Happening::Imported, Phase::QUEUED, false),
+            (Happening::Pruned, UNKNOWN, false),
+        ] {
+            let recorded = Task::new(
+                id(),
+                instance.gateway_id(&id()),
+                phase.clone(),
+                first.clone(),
+                100.0,
+            );
+            let task = Task::from_files(&id(), Some(recorded), &files, &instance, None, 200.0);
+            let expected = if is_corrected { ANSWERED } else { phase };
+            assert_eq!(task.unwrap().phase, expected, "{first:?}");
+        }
+    }
+
+    #[test]
+    fn a_listed_task_that_the_ledger_has_ended_stays_as_it_is() {
+        let recorded = Task::served_as("task-1", Phase::Closed(End::Failed));
+        let listed = Listed::new(id(), Some(recorded.clone()), files(&["archived result"]));
+        assert_eq!(import(listed), recorded);
+    }
+
+    #[test]
+    fn an_answered_task_leaves_its_files_to_be_put_away_but_never_a_second_result() {
+        let left = |result| Some(Leftovers { result });
+        for (names, expected) in [
+            (["archived task", "result"], left(Some(RESULT))),
+            (["task", "archived result"], left(None)),
+            (["archived result", "result"], None),
+        ] {
+            let task = import(Listed {
+                was_sent: true,
+                ..Listed::new(id(), None, files(&names))
+            });
+            assert_eq!(
+                (task.phase, task.chores.leftovers),
+                (ANSWERED, expected),
+                "{names:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn without_headers_a_task_is_a_guests_in_its_listed_room_only_if_the_lists_are_enough() {
+        for (predecessor, owner_mentioned, are_enough) in [
+            (Predecessor::FirstRelease, false, true),
+            (Predecessor::Other, true, true),
+            (Predecessor::Other, false, false),
+        ] {
+            let room = Some("!room".to_owned());
+            let listed = Listed {
+                room: room.clone(),
+                owner_mentioned,
+                ..Listed::new(id(), None, files(&[]))
+            };
+            let task = listed.into_task(predecessor, &Instance::default(), 200.0);
+            let guest = Trust {
+                room,
+                owner_mentioned,
+                ..Trust::default()
+            };
+            assert_eq!(
+                task.origin.map(|origin| origin.trust),
+                are_enough.then_some(guest)
+            );
+        }
+    }
+}

@@ -176,3 +176,71 @@ impl Tasks {
         saved
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One task in memory, just as the ledger has it.
+    fn loaded() -> (Tasks, LocalId) {
+        let (mut tasks, task) = (Tasks::default(), Task::served_as("task-1", Phase::QUEUED));
+        let id = task.id.clone();
+        tasks.load(task);
+        (tasks, id)
+    }
+
+    #[test]
+    fn the_latest_task_for_an_id_is_the_one_that_asks_it_again() {
+        let (mut tasks, id) = loaded();
+        assert_eq!(tasks.latest("task-1").unwrap().id, id);
+        tasks.load(Task::served_as(id.asked_again().as_str(), Phase::QUEUED));
+        assert_eq!(tasks.latest("task-1").unwrap().id, id.asked_again());
+    }
+
+    #[test]
+    fn a_step_in_a_story_goes_with_the_next_commit_and_nothing_waits_for_it() {
+        let (mut tasks, id) = loaded();
+        tasks.note(&id, Happening::Published, 200.0);
+        assert!(!tasks.is_urgent() && tasks.is_saved(&id));
+        assert!(tasks.take_has_changed());
+        assert!(!tasks.take_has_changed());
+        let changes = tasks.begin_commit();
+        assert_eq!(changes.tasks[0].story.steps()[1].what, Happening::Published);
+    }
+
+    #[test]
+    fn an_urgent_change_is_unsaved_until_a_commit_of_it_succeeds() {
+        let (mut tasks, id) = loaded();
+        tasks.change(&id, Save::Now);
+        tasks.change(&id, Save::Soon);
+        for succeeds in [false, true] {
+            assert!(tasks.is_urgent() && !tasks.is_saved(&id));
+            tasks.begin_commit();
+            assert!(!tasks.is_urgent() && !tasks.is_saved(&id));
+            tasks.handle_commit(succeeds);
+        }
+        assert!(!tasks.is_urgent() && tasks.is_saved(&id));
+    }
+
+    #[test]
+    fn a_withdrawn_tasks_record_is_ignored_until_a_commit_removes_it() {
+        let (mut tasks, id) = loaded();
+        assert!(!tasks.is_empty());
+        tasks.withdraw(&id);
+        assert!(tasks.is_empty());
+        for succeeds in [false, true] {
+            assert!(tasks.is_withdrawn(&id));
+            assert_eq!(tasks.begin_commit().withdrawn, std::slice::from_ref(&id));
+            tasks.handle_commit(succeeds);
+        }
+        assert!(!tasks.is_withdrawn(&id));
+    }
+
+    #[test]
+    fn a_ledger_that_was_lost_is_given_every_task_at_once() {
+        let (mut tasks, id) = loaded();
+        tasks.mark_all_unsaved();
+        assert!(tasks.is_urgent() && !tasks.is_saved(&id));
+        assert_eq!(tasks.begin_commit().tasks[0].id, id);
+    }
+}

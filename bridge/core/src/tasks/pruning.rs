@@ -50,3 +50,40 @@ impl Task {
         left
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn answered() -> Task {
+        Task::served_as("task-1", Phase::Closed(End::Answered))
+    }
+
+    #[test]
+    fn a_task_without_an_origin_is_ours_only_if_more_than_its_files_is_known() {
+        let Task {
+            id, wire_id, phase, ..
+        } = answered();
+        let mut task = Task::new(id, wire_id, phase, Happening::Imported, 100.0);
+        assert!(!task.is_ours());
+        task.story.add(Happening::ServedAgain, 200.0);
+        assert!(task.is_ours());
+    }
+
+    #[test]
+    fn a_task_is_over_from_its_last_step_if_it_is_settled() {
+        let mut task = answered();
+        task.story.add(Happening::Closed(End::Answered), 200.0);
+        assert!(task.was_over_by(200.0) && !task.was_over_by(199.0));
+        task.lease.owes_close = true;
+        assert!(!task.was_over_by(200.0));
+    }
+
+    #[test]
+    fn pruning_does_not_make_a_task_recent_and_a_second_pruning_changes_nothing() {
+        let pruned = answered().pruned(500.0);
+        assert!(pruned.was_pruned() && !answered().was_pruned());
+        assert!(pruned.was_over_by(200.0));
+        assert_eq!(pruned.pruned(900.0), pruned);
+    }
+}

@@ -293,3 +293,91 @@ impl FoundReview {
 
 /// Why a release is given up that a bridge may have made.
 pub(crate) const INTERRUPTED: &str = "it may have been posted (the bridge ended while posting it)";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The review whose record has this status, and these keys besides or instead.
+    fn found(status: &str, more: Value) -> FoundReview {
+        let mut record = json!({
+            "task_id": "task-1", "status": status, "withheld_body": "answer",
+            "owner": "@owner", "dm_room_id": "!dm", "dm_event_id": "$question", "dm_sent_at": 1,
+        });
+        for (key, value) in more.as_object().unwrap() {
+            record[key] = value.clone();
+        }
+        let id = "wr_0123456789abcdef".to_owned().try_into().unwrap();
+        FoundReview::parse(id, &record).unwrap()
+    }
+
+    #[test]
+    fn a_release_that_was_under_way_counts_as_posted_only_if_it_names_its_event() {
+        let interrupted = Phase::SetAside(Reason::NotReleased(INTERRUPTED.to_owned()));
+        assert_eq!(found("publish_pending", json!({})).phase, interrupted);
+        for key in ["published_event_id", "release_event_id"] {
+            let posted = found("publish_pending", json!({key: "$answer"}));
+            assert_eq!(posted.phase, Phase::Closed(End::Released));
+        }
+    }
+
+    #[test]
+    fn a_decided_question_is_owed_an_edit_if_its_record_says_so_or_its_release_was_cut_short() {
+        for (status, is_pending, expected) in [
+            ("kept_private", true, true),
+            ("kept_private", false, false),
+            ("publish_pending", false, true),
+            ("awaiting_owner", true, false),
+        ] {
+            let found = found(status, json!({"card_resolution_pending": is_pending}));
+            assert_eq!(found.owes_edit, expected, "{status} {is_pending}");
+        }
+    }
+
+    #[test]
+    fn a_record_gives_its_question_its_decision_and_its_post() {
+        let keys = json!({"resolved_at": 2, "published_event_id": "$answer", "published_at": 3});
+        let review = found("published", keys).review;
+        let question = Question {
+            owner: "@owner".to_owned(),
+            room: "!dm".to_owned(),
+            event_id: "$question".to_owned(),
+            sent_at: 1.0,
+        };
+        assert_eq!(review.question, Some(question));
+        assert_eq!((review.decided_at, review.decisions), (Some(2.0), 1));
+        assert_eq!(review.published, Some(("$answer".to_owned(), 3.0)));
+    }
+
+    #[test]
+    fn a_record_is_ahead_of_the_ledger_only_if_it_has_got_further() {
+        let records = [
+            found("pending_dm", json!({"dm_event_id": null})),
+            found("awaiting_owner", json!({})),
+            found("kept_private", json!({})),
+            found("published", json!({})),
+        ];
+        let [unasked, asked, kept, _] = &records;
+        let task = |found: &FoundReview, phase| Task {
+            review: Some(Box::new(found.review.clone())),
+            ..Task::served_as("task-1", phase)
+        };
+        let undecided = || Phase::HeldForOwner(Held::Undecided);
+        let releasing = Phase::HeldForOwner(Held::Releasing {
+            dedupe_key: "key".to_owned(),
+            is_started: true,
+        });
+        let unreviewed = Task::served_as("task-1", Phase::QUEUED);
+        for (task, expected) in [
+            (unreviewed.pruned(200.0), [false; 4]),
+            (unreviewed, [true; 4]),
+            (task(unasked, undecided()), [false, true, true, true]),
+            (task(asked, undecided()), [false, false, true, true]),
+            (task(asked, releasing), [false, false, false, true]),
+            (task(kept, Phase::Closed(End::KeptPrivate)), [false; 4]),
+        ] {
+            let are_ahead = records.each_ref().map(|found| found.is_ahead_of(&task));
+            assert_eq!(are_ahead, expected, "{task:?}");
+        }
+    }
+}

@@ -238,4 +238,29 @@ mod tests {
             (1.0, LONGEST, 999.0, 1)
         );
     }
+
+    #[test]
+    fn a_story_is_saved_with_its_times_and_its_repeats() {
+        let mut story = Story::default();
+        story.add(Happening::Served, 5.0);
+        story.add(Happening::ServedAgain, 6.0);
+        story.add(Happening::ServedAgain, 7.0);
+        let read: Story = serde_json::from_value(serde_json::json!(story)).unwrap();
+        assert_eq!((read.began(), read.steps()[1].repeats), (5.0, 1));
+    }
+
+    #[test]
+    fn a_failed_commands_notice_stands_for_the_answer_until_the_task_is_closed() {
+        let mut story = Story::default();
+        for (what, expected) in [
+            (Happening::Served, false),
+            (Happening::CommandFailed("timed out".to_owned()), true),
+            (Happening::AnswerFound, true),
+            (Happening::Closed(End::Failed), false),
+            (Happening::AnswerFound, false),
+        ] {
+            story.add(what, 1.0);
+            assert_eq!(story.has_notice_for_answer(), expected, "{story:?}");
+        }
+    }
 }

@@ -424,3 +424,69 @@ impl Task {
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Task {
+        /// One that was served at Unix time 100.
+        pub(crate) fn served_as(id: &str, phase: Phase) -> Self {
+            let wire_id = GatewayId::parse(id).unwrap();
+            let id = id.to_owned().try_into().unwrap();
+            Self::new(id, wire_id, phase, Happening::Served, 100.0)
+        }
+    }
+
+    #[test]
+    fn the_phase_says_whether_a_task_is_in_flight_and_whether_the_ledger_keeps_a_text() {
+        for (phase, is_in_flight, needs_text) in [
+            (Phase::Fetching(Hold::default()), true, true),
+            (Phase::Publishing(Some(Hold::default())), true, true),
+            (Phase::Publishing(None), true, false),
+            (Phase::QUEUED, true, false),
+            (
+                Phase::Queued {
+                    missing_since: Some(1),
+                },
+                false,
+                false,
+            ),
+            (Phase::Sending(Occasion::Answer), true, false),
+            (Phase::HeldForOwner(Held::Undecided), false, true),
+            (Phase::SetAside(Reason::Stale), false, false),
+            (Phase::Closed(End::Answered), false, false),
+        ] {
+            let task = Task::served_as("task-1", phase);
+            let found = (task.is_in_flight(), task.phase.needs_text());
+            assert_eq!(found, (is_in_flight, needs_text), "{:?}", task.phase);
+        }
+    }
+
+    #[test]
+    fn forgetting_the_text_keeps_what_became_of_the_files() {
+        let sent = |path: &str| (path.to_owned(), Upload::Sent);
+        let mut attempts = Attempts {
+            uploads: [sent("a.png"), sent(Attempts::OWN_TEXT)].into(),
+            message_started: true,
+            form: Form::FileAlone,
+        };
+        attempts.forget_text();
+        let expected = Attempts {
+            uploads: [sent("a.png")].into(),
+            ..Attempts::default()
+        };
+        assert_eq!(attempts, expected);
+    }
+
+    #[test]
+    fn a_record_leaves_out_its_defaults_and_reads_back_the_same() {
+        let task = Task::served_as("task-1", Phase::Closed(End::Answered));
+        let record = serde_json::json!({
+            "id": "task-1", "wire_id": "task-1", "origin": null, "phase": {"closed": "answered"},
+            "story": [{"at": 100.0, "what": "served"}],
+        });
+        assert_eq!(serde_json::to_value(&task).unwrap(), record);
+        assert_eq!(serde_json::from_value::<Task>(record).unwrap(), task);
+    }
+}
