@@ -94,3 +94,58 @@ fn by_id<'a, V: Serialize>(tasks: &[&'a Task], value: impl Fn(&'a Task) -> Optio
 fn json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("ids, text and numbers are all JSON")
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::tasks::Hold;
+
+    fn list(name: &str, tasks: &[Task]) -> Value {
+        let is_named = |(start, end): &(&str, &str)| format!("{start}{end}") == name;
+        let at = Lists::NAMES.iter().position(is_named).unwrap();
+        serde_json::from_slice(&Lists::of(tasks.iter()).0[at]).unwrap()
+    }
+
+    #[test]
+    fn only_a_task_that_the_agent_has_is_in_flight_and_one_without_a_file_is_dormant() {
+        let tasks = [
+            Task::served_as("held", Phase::Fetching(Hold::default())),
+            Task::served_as("queued", Phase::QUEUED),
+            Task::served_as(
+                "missing",
+                Phase::Queued {
+                    missing_since: Some(7),
+                },
+            ),
+        ];
+        assert_eq!(list("remote-task-inflight.json", &tasks), json!(["queued"]));
+        assert_eq!(
+            list("remote-task-dormant.json", &tasks),
+            json!({"missing": 7})
+        );
+    }
+
+    #[test]
+    fn only_an_ack_that_failed_is_listed_as_owed() {
+        let acks = [
+            ("settled", Ack::Settled),
+            ("due", Ack::Due),
+            ("failed", Ack::Failed),
+        ];
+        let tasks = acks.map(|(id, ack)| {
+            let mut task = Task::served_as(id, Phase::QUEUED);
+            (task.lease.id, task.lease.ack) = (Some("lease".to_owned()), ack);
+            task
+        });
+        assert_eq!(
+            list("remote-task-acks.json", &tasks),
+            json!({"failed": true})
+        );
+        assert_eq!(
+            list("remote-task-acks-leases.json", &tasks),
+            json!({"failed": "lease"})
+        );
+    }
+}

@@ -206,4 +206,50 @@ mod tests {
         }
         assert!(activity.advance(Activity::Writing) && activity == Activity::Writing);
     }
+
+    #[test]
+    fn a_stamp_describes_its_own_file_as_it_was_or_emptied() {
+        for (inode, size, modified, expected) in [
+            (1, 1, 1, true),
+            (1, 0, 2, true),
+            (1, 1, 2, false),
+            (1, 2, 1, false),
+            (2, 0, 1, false),
+        ] {
+            let found = Stamp {
+                inode,
+                size,
+                modified,
+            };
+            assert_eq!(STAMP.describes(found), expected, "{found:?}");
+        }
+    }
+
+    #[test]
+    fn a_file_is_known_whole_if_it_was_renamed_or_is_as_it_was_when_finished() {
+        assert!(look(Activity::Renamed).is_known_whole(STAMP));
+        let again = Look {
+            finished: Some(STAMP),
+            ..look(Activity::Closed)
+        };
+        assert!(again.is_known_whole(STAMP));
+        assert!(!again.is_known_whole(Stamp { size: 2, ..STAMP }));
+    }
+
+    #[test]
+    fn a_look_at_an_answer_is_not_at_a_message() {
+        for (name, expected) in [("proactive-1.txt", true), ("task-1.txt", false)] {
+            let look = Look {
+                name: name.to_owned(),
+                ..look(Activity::Renamed)
+            };
+            assert_eq!(look.is_at_message(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_result_that_is_too_large_is_said_to_be_over_8_mib() {
+        let words = crate::tasks::Reason::TooLarge.to_string();
+        assert_eq!(words, "it is larger than the limit of 8 MiB");
+    }
 }

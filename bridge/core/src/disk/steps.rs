@@ -185,3 +185,21 @@ pub fn perform(
     };
     steps.into_iter().map(perform_one).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_stops_the_later_steps_only_if_they_rely_on_it() {
+        let steps = vec![
+            Step::Preserve(Vec::new()),
+            Step::Commit(Changes::default()),
+            Step::ReplaceLists,
+        ];
+        let done = perform(steps, |_| Err(Fault::Changed));
+        let results: Vec<_> = done.into_iter().map(|(_, result)| result).collect();
+        let failed = StepResult::Failed(Fault::Changed);
+        assert_eq!(results, [failed.clone(), failed, StepResult::Skipped]);
+    }
+}
