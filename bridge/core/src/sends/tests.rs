@@ -188,3 +188,135 @@ fn after_an_auth_wait_an_answer_stays_behind_a_message_until_the_first_poll() {
     sends.handle_link(LinkState::Serving, at(62));
     assert_eq!(starts(&mut sends, 62), [file(1)]);
 }
+
+fn answer_in(room: &str, written: u64) -> Send {
+    Send {
+        lane: Lane::Result,
+        bytes: 0,
+        room: Some(room.to_owned()),
+        written,
+    }
+}
+
+#[test]
+fn a_send_that_moves_to_another_room_frees_the_first() {
+    let mut sends = serving(&[(1, Lane::Result, "a"), (2, Lane::Result, "a")]);
+    sends.queue(&file(1), answer_in("b", 1));
+    let is_in = |room: &str| sends.is_in_room(&file(1), &Some(room.to_owned()));
+    assert_eq!(["a", "b"].map(is_in), [false, true]);
+    assert_eq!(starts(&mut sends, 0), [file(1), file(2)]);
+}
+
+#[test]
+fn requests_of_one_tick_go_in_the_order_added() {
+    let mut sends = serving(&[]);
+    let subjects = ["b", "a"].map(|room| Subject::Members(room.to_owned()));
+    let now = Moment {
+        steady: at(0),
+        wall: 1.0,
+    };
+    for subject in &subjects {
+        sends.queue(subject, Send::unordered(Lane::Other, now));
+    }
+    assert_eq!(starts(&mut sends, 0), subjects);
+}
+
+#[test]
+fn the_link_serves_only_while_polls_complete() {
+    let mut sends = Sends::new(31, at(0));
+    for (link, expected) in [
+        (LinkState::Unproven, false),
+        (LinkState::Serving, true),
+        (LinkState::Rejected, false),
+    ] {
+        sends.handle_link(link, at(0));
+        assert_eq!(sends.is_serving(), expected, "{link:?}");
+    }
+}
+
+#[test]
+fn a_retry_after_is_kept_to_although_the_room_is_tried_again_sooner() {
+    let mut sends = serving(&[(1, Lane::Result, "a"), (2, Lane::Result, "a")]);
+    sends.handle_link(LinkState::Unproven, at(0));
+    let busy = Failure::Http {
+        status: 503,
+        retry_after: Some(Duration::from_secs(20)),
+    };
+    for (number, failure) in [(1, Failure::Timeout), (2, busy)] {
+        assert_eq!(starts(&mut sends, 0), [file(number)]);
+        sends.retry(&file(number), Ladder::RESULT, &failure, at(0));
+    }
+    assert_eq!(starts(&mut sends, 2), [file(1)]);
+    sends.remove(&file(1));
+    assert_eq!(
+        (starts(&mut sends, 19), starts(&mut sends, 20)),
+        (vec![], vec![file(2)])
+    );
+}
+
+#[test]
+fn a_download_that_could_not_be_stored_waits_before_it_goes_again() {
+    let mut sends = serving(&[(1, Lane::Download, "a")]);
+    assert_eq!(starts(&mut sends, 10), [file(1)]);
+    sends.retry_later(&file(1), Ladder::DOWNLOAD, at(10));
+    assert_eq!(
+        (starts(&mut sends, 10), starts(&mut sends, 11)),
+        (vec![], vec![file(1)])
+    );
+}
+
+#[test]
+fn only_a_429_halves_the_requests_that_go_at_once() {
+    for (status, at_once) in [(503, 20), (429, 15)] {
+        let mut sends = serving(&[]);
+        for number in 0..20 {
+            sends.queue(&file(number), answer_in(&number.to_string(), number));
+        }
+        sends.observe(
+            Some(&Failure::Http {
+                status,
+                retry_after: None,
+            }),
+            at(0),
+        );
+        assert_eq!(starts(&mut sends, 0).len(), at_once, "{status}");
+    }
+}
+
+#[test]
+fn a_known_outcome_starts_the_back_off_of_messages_afresh() {
+    let mut sends = serving(&[]);
+    sends.handle_unknown_outcome(at(0));
+    sends.handle_known_outcome();
+    sends.handle_unknown_outcome(at(10));
+    assert_eq!(sends.next_deadline(at(10)), Some(at(12)));
+}
+
+#[test]
+fn a_message_holds_its_turn_from_the_instant_that_the_back_off_ends() {
+    for (second, expected) in [(1, Some(file(2))), (2, None)] {
+        let mut sends = serving(&[(1, Lane::Message, "a"), (2, Lane::Result, "a")]);
+        sends.handle_unknown_outcome(at(0));
+        assert_eq!(
+            sends.next_start(&[Lane::Result], None, at(second)),
+            expected
+        );
+    }
+}
+
+#[test]
+fn an_outage_does_not_excuse_the_rejection_of_a_request_that_was_out() {
+    let mut sends = serving(&[(1, Lane::Result, "a")]);
+    assert_eq!(starts(&mut sends, 0), [file(1)]);
+    sends.handle_link(LinkState::Unproven, at(1));
+    assert_eq!(sends.on_auth_error(&file(1)), OnAuthError::EnterAuthWait);
+}
+
+#[test]
+fn on_a_working_link_a_retry_does_not_wait_for_the_send_that_overtook_it() {
+    let mut sends = serving(&[(1, Lane::Result, "a"), (2, Lane::Result, "a")]);
+    assert_eq!(starts(&mut sends, 0), [file(1)]);
+    sends.retry(&file(1), Ladder::RESULT, &Failure::Timeout, at(0));
+    assert_eq!(starts(&mut sends, 1), [file(2)]);
+    assert_eq!(starts(&mut sends, 2), [file(1)]);
+}
