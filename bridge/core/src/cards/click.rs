@@ -180,4 +180,90 @@ mod tests {
         }
         assert_eq!(note_after("", ": it"), None);
     }
+
+    const NOW: f64 = 1000.0;
+
+    /// A pending card at revision 1, with these keys besides or instead.
+    fn card(more: Value) -> Card {
+        let mut file = json!({"requirement": {
+            "id": "hitl_1", "kind": "permission", "message": "", "actions": [{"id": "allow"}, {"id": "deny"}],
+        }});
+        for (key, value) in more.as_object().unwrap() {
+            file["requirement"][key] = value.clone();
+        }
+        Card::parse(CardId::parse("hitl_1").unwrap(), file).unwrap()
+    }
+
+    fn allow() -> Click {
+        Click {
+            card: CardId::parse("hitl_1"),
+            message: "task-1".to_owned(),
+            revision: Some(1),
+            guard: String::new(),
+            action: "allow".to_owned(),
+            answer: Value::Null,
+            room: None,
+        }
+    }
+
+    /// A click whose note takes this many bytes as JSON.
+    fn with_note(bytes: usize) -> Click {
+        Click {
+            answer: json!("n".repeat(bytes - 2)),
+            ..allow()
+        }
+    }
+
+    #[test]
+    fn a_click_that_the_python_bridge_recorded_still_reaches_the_agent() {
+        for (status, chosen, revision, expected) in [
+            ("in_progress", "allow", 2, Pressed::ForAgent),
+            ("resolved", "allow", 2, Pressed::Stale),
+            ("in_progress", "deny", 2, Pressed::Stale),
+            ("in_progress", "allow", 3, Pressed::Stale),
+        ] {
+            let mut card = card(json!({
+                "turn_on_action": true, "status": status, "chosen_action": chosen, "revision": revision,
+            }));
+            let before = card.clone();
+            let pressed = card.press(&allow(), NOW).pressed;
+            assert_eq!(pressed, Some(expected), "{status} {chosen} {revision}");
+            assert_eq!(card, before);
+        }
+    }
+
+    #[test]
+    fn a_card_takes_clicks_until_it_expires_and_an_expiry_of_zero_is_none() {
+        for (at, expected) in [
+            (NOW + 1.0, Pressed::Recorded),
+            (NOW - 1.0, Pressed::Stale),
+            (0.0, Pressed::Recorded),
+        ] {
+            let effect = card(json!({"expires_at": at})).press(&allow(), NOW);
+            assert_eq!(effect.pressed, Some(expected), "{at}");
+        }
+    }
+
+    #[test]
+    fn a_note_may_take_8_kib() {
+        for (bytes, expected) in [(8192, Pressed::Recorded), (8193, Pressed::Stale)] {
+            let effect = card(json!({})).press(&with_note(bytes), NOW);
+            assert_eq!(effect.pressed, Some(expected), "{bytes}");
+        }
+    }
+
+    #[test]
+    fn a_card_and_its_note_must_leave_1_kib_of_the_64_for_the_click() {
+        let bare = card(json!({})).file.to_string().len();
+        let large = card(json!({"message": "m".repeat(62 * 1024 - bare)}));
+        for (bytes, expected) in [(1024, Pressed::Recorded), (1025, Pressed::Stale)] {
+            let mut card = large.clone();
+            assert_eq!(
+                card.press(&with_note(bytes), NOW).pressed,
+                Some(expected),
+                "{bytes}"
+            );
+            assert!(card.file.to_string().len() <= 65_536);
+        }
+    }
 }

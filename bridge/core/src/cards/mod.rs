@@ -220,3 +220,50 @@ impl Card {
         self.is_final() && (is_old_news || !self.owes_showing() && !self.owes_recovery())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file() -> Value {
+        json!({"requirement": {"id": "hitl_1", "kind": "permission", "message": "rm -r secret"}})
+    }
+
+    fn parse(file: Value) -> Option<Card> {
+        Card::parse(CardId::parse("hitl_1").unwrap(), file)
+    }
+
+    #[test]
+    fn a_file_with_any_one_flaw_is_no_card() {
+        assert!(parse(file()).is_some());
+        for (part, key, value) in [
+            ("requirement", "id", json!("hitl_2")),
+            ("requirement", "kind", json!(null)),
+            ("requirement", "message", json!(1)),
+            ("requirement", "revision", json!(-1)),
+            ("projection", "revision", json!("1")),
+        ] {
+            let mut file = file();
+            file[part][key] = value;
+            assert_eq!(parse(file), None, "{part}.{key}");
+        }
+        let mut file = file();
+        file["projection"] = json!([]);
+        assert_eq!(parse(file), None);
+    }
+
+    #[test]
+    fn a_log_names_a_card_without_its_content() {
+        assert_eq!(format!("{:?}", parse(file()).unwrap()), "Card(hitl_1 at 1)");
+    }
+
+    #[test]
+    fn a_card_that_ended_unseen_is_kept_for_a_day() {
+        let mut file = file();
+        file["requirement"]["status"] = json!("expired");
+        file["requirement"]["updated_at"] = json!(1000);
+        let mut card = parse(file).unwrap();
+        let archives = |age| card.apply(&Change::Archive, 1000.0 + age).archives;
+        assert_eq!([86_399.0, 86_401.0].map(archives), [false, true]);
+    }
+}

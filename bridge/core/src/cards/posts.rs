@@ -258,4 +258,68 @@ mod tests {
             (Some("$1".into()), None)
         );
     }
+
+    /// An urgent card that was shown, and whose author has since set these keys.
+    fn changed(id: &str, keys: Value) -> Card {
+        let mut card = shown(id, "auth", json!({}));
+        for (key, value) in keys.as_object().unwrap() {
+            card.file["requirement"][key] = value.clone();
+        }
+        card
+    }
+
+    fn post(keys: Value) -> RoomMessage {
+        changed("hitl_1", keys).show("!dm".to_owned()).1
+    }
+
+    #[test]
+    fn the_plain_text_says_how_a_card_stands() {
+        let actions = json!([{"id": "y", "label": "Allow"}, {"id": "n", "label": "Deny"}]);
+        for (status, chosen, words) in [
+            ("pending", None, "Reply with one of: Allow, Deny"),
+            (
+                "in_progress",
+                Some("n"),
+                "You chose: Deny.\n\nThis is in progress.",
+            ),
+            ("resolved", None, "This is resolved."),
+            ("cancelled", None, "This was cancelled."),
+            ("expired", None, "This has expired."),
+        ] {
+            let keys = json!({"status": status, "chosen_action": chosen, "actions": actions});
+            assert_eq!(post(keys).body, format!("m\n\n{words}"));
+        }
+        assert_eq!(post(json!({"title": "No buttons"})).body, "No buttons\n\nm");
+    }
+
+    #[test]
+    fn a_posted_card_leaves_out_its_empty_keys() {
+        for (key, empty, set) in [
+            ("title", json!(""), json!("Sign in")),
+            ("actions", json!([]), json!([{"id": "y"}])),
+            ("device", json!({}), json!({"id": "core"})),
+            ("turn_on_action", json!(false), json!(true)),
+        ] {
+            let posted = |value: &Value| {
+                let content = post(json!({key: value})).extra_content.unwrap();
+                content["space.ag2.hitl"].get(key).cloned()
+            };
+            assert_eq!((posted(&empty), posted(&set)), (None, Some(set)));
+        }
+    }
+
+    #[test]
+    fn a_reminder_names_the_terminal_and_only_the_cards_that_are_open_and_shown() {
+        let cards = [
+            changed("hitl_1", json!({"device": {"name": "Laptop"}})),
+            changed("hitl_2", json!({"status": "cancelled"})),
+            changed("hitl_3", json!({"revision": 2})),
+        ];
+        let Notice { message, changes } = next_notice(&cards, 1e9).unwrap();
+        assert_eq!(
+            message.body,
+            "Laptop still cannot work until you see to its card above."
+        );
+        assert_eq!(changes, [(cards[0].id.clone(), Change::Reminded(1, 1e9))]);
+    }
 }
