@@ -139,4 +139,15 @@ mod tests {
             "[attachment not sent: a .txt (HTTP 503)]"
         );
     }
+
+    #[test]
+    fn a_start_is_not_cut_back_to_a_short_first_line() {
+        for (first_line, shown) in [(10, 2000), (900, 2000), (1100, 1100)] {
+            let text = Text {
+                body: format!("{}\n{}", "a".repeat(first_line), "b".repeat(5000)),
+                ..Text::default()
+            };
+            assert_eq!(shortened(&text, true).body.find("\n\n(This"), Some(shown));
+        }
+    }
 }

@@ -63,6 +63,17 @@ mod tests {
         assert_eq!(flatten("a\t\x1f\0"), "a\t\x1f\0");
     }
 
+    #[test]
+    fn only_a_text_of_several_lines_is_quoted_and_each_has_the_mark() {
+        for end in BREAKS {
+            assert_eq!(quote(&format!("a{end}")), None);
+            assert_eq!(
+                quote(&format!("a{end}{end}id: b{end}")).as_deref(),
+                Some("| a\n| \n| id: b\n")
+            );
+        }
+    }
+
     proptest! {
         #[test]
         fn each_break_becomes_one_space(

@@ -123,4 +123,23 @@ mod tests {
             assert!(!is_withheld(result, &Trust::default()), "{result}");
         }
     }
+
+    #[test]
+    fn an_error_label_counts_only_with_a_number_and_its_bracket() {
+        for (result, withheld) in [
+            ("[Errno 2]", true),
+            ("[Errno ]", false),
+            ("[Errno 2 or so]", false),
+        ] {
+            assert_eq!(is_withheld(result, &Trust::default()), withheld, "{result}");
+        }
+    }
+
+    #[test]
+    fn invisible_characters_do_not_hide_a_redirect() {
+        for hidden in ["\x01", "\x01 ", "\x01\u{feff}"] {
+            let result = format!("{hidden}[channel: !a:x] hi");
+            assert!(is_withheld(&result, &Trust::default()), "{result:?}");
+        }
+    }
 }

@@ -274,6 +274,38 @@ mod tests {
         assert_eq!(modalities("[m: u mime=image/png] [m: v]"), "file,image");
     }
 
+    #[test]
+    fn each_known_type_overrides_the_extension_in_the_name() {
+        for (mime, name) in [
+            ("image/jpeg", "a|.jpg"),
+            ("image/jpg", "a|.jpg"),
+            ("image/gif", "a|.gif"),
+            ("image/webp", "a|.webp"),
+            ("image/svg+xml", "a|.svg"),
+            ("application/pdf", "a|.pdf"),
+            ("application/zip", "a|.bin"),
+        ] {
+            assert_eq!(file_name(&format!("name=a.bin mime={mime}")), name);
+        }
+    }
+
+    #[test]
+    fn the_agent_hears_of_the_limit_only_if_an_attachment_is_past_it() {
+        let notice = |past_limit| {
+            Attached {
+                past_limit,
+                ..Attached::default()
+            }
+            .notice()
+        };
+        assert_eq!(notice(0), None);
+        assert!(
+            notice(1)
+                .unwrap()
+                .contains("first 50 attachments are fetched, and this message has 1 more")
+        );
+    }
+
     proptest! {
         #[test]
         fn any_name_gives_a_short_visible_file_name(name in "[./\\\\a\0é$ ]{0,12}|[^\\]]{0,300}") {

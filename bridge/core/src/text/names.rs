@@ -91,4 +91,23 @@ mod tests {
         assert!(!speaks("task-10.txt") && !speaks(".task-1.staged.tmp"));
         assert!(live_task_ids("a.claimed-b.claimed-core.txt").any(|id| id == "a.claimed-b"));
     }
+
+    #[test]
+    fn only_a_hidden_name_with_the_staged_ending_is_a_staged_task() {
+        assert_eq!(
+            [".task-1.staged.tmp", "task-1.staged.tmp", ".task-1.tmp"].map(staged_id),
+            [Some("task-1"), None, None]
+        );
+    }
+
+    #[test]
+    fn a_misnamed_answer_is_traced_to_its_task_but_an_attachment_is_not() {
+        for name in ["task-1", "task-1.md", "task-1.txt.TXT", "result-task-1.txt"] {
+            assert_eq!(meant_result_id(name), Some("task-1"), "{name}");
+        }
+        for name in ["task-1.png", "task-1.txt.tmp"] {
+            assert_eq!(meant_result_id(name), Some(name));
+        }
+        assert_eq!(meant_result_id("result-.txt"), None);
+    }
 }

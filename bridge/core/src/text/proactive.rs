@@ -146,3 +146,49 @@ pub(crate) fn room_message(
 pub(crate) fn server(id: &str) -> Option<&str> {
     Some(id.split_once(':')?.1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn note(kind: NoteKind, text: &str) -> Note {
+        kind.note(&LocalId::try_from("task-1".to_owned()).unwrap(), text)
+    }
+
+    #[test]
+    fn a_note_is_cut_to_48_kib_and_says_so() {
+        for (length, is_cut) in [(49_152, false), (49_153, true), (100_000, true)] {
+            let note = note(NoteKind::Mention, &"a".repeat(length));
+            let Route::Owner(text) = route("proactive-1", &note.text, None) else {
+                panic!("it is not for the owner")
+            };
+            assert_eq!(text.body.len(), 49_152);
+            assert_eq!(text.body.ends_with("archive of results.)"), is_cut);
+        }
+    }
+
+    #[test]
+    fn a_note_about_a_task_chooses_no_room_or_thread_and_attaches_nothing() {
+        let content = "[channel: !a:x] [thread: $r] hi [file: /a]";
+        let plain = Text {
+            body: "hi".into(),
+            ..Text::default()
+        };
+        for kind in NoteKind::ALL {
+            let name = note(kind, "").name;
+            let stem = name.strip_suffix(".txt").unwrap();
+            assert_eq!(task_of_note(stem), Some("task-1"));
+            assert!(matches!(route(stem, content, None), Route::Owner(text) if text == plain));
+        }
+        assert!(matches!(
+            route("proactive-1", content, None),
+            Route::Room(..)
+        ));
+    }
+
+    #[test]
+    fn a_message_keeps_its_thread() {
+        let message = room_message("proactive-1", "!a:x".into(), "hi".into(), Some("$r".into()));
+        assert_eq!(message.thread_root.as_deref(), Some("$r"));
+    }
+}

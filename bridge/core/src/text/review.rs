@@ -136,6 +136,8 @@ fn room_of(task: &Task) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tasks::{Happening, Held};
+    use crate::wire::ids::{GatewayId, Instance, ReviewId};
 
     #[test]
     fn a_part_ends_between_words_unless_the_word_is_endless() {
@@ -143,5 +145,39 @@ mod tests {
         assert!(first_part(&format!("{start}made-up-secret")) == start);
         let endless = format!("a {}", "x".repeat(PART));
         assert_eq!(first_part(&endless).len(), PART);
+    }
+
+    #[test]
+    fn only_the_question_notifies_anyone_whoever_the_answer_names() {
+        let wire_id = GatewayId::parse("task-1").unwrap();
+        let id = Instance::default().local_id(&wire_id);
+        let review = Review {
+            id: ReviewId::of(&id),
+            reason: "sensitive".into(),
+            question: None,
+            decided_at: None,
+            published: None,
+            decisions: 0,
+        };
+        let task = Task::new(
+            id,
+            wire_id,
+            Phase::HeldForOwner(Held::Undecided),
+            Happening::Imported,
+            0.0,
+        );
+        let messages = asking(&task, &review, "ask @sam:x", "@own:x", "!dm:x");
+        assert_eq!(
+            Vec::from_iter(messages.into_iter().map(|message| message.mentions)),
+            [Some(vec![]), Some(vec!["@own:x".to_owned()])]
+        );
+    }
+
+    #[test]
+    fn a_release_holds_up_to_48_kib_from_up_to_80_000_characters() {
+        let words = |length| published_body(&"a".repeat(length));
+        assert!(words(49_152).is_ok() && words(49_153).is_err());
+        let padded = |length: usize| published_body(&(" ".repeat(length - 1) + "a"));
+        assert!(padded(80_000).is_ok() && padded(80_001).is_err());
     }
 }

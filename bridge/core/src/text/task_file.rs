@@ -203,6 +203,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::text::media::MediaMarker;
     use crate::wire::ids::Instance;
 
     fn rendered(task: &Value) -> String {
@@ -258,6 +259,48 @@ mod tests {
             ["@other:example.org", "@agent:example.org", ""].map(stands_back),
             [true, false, false]
         );
+    }
+
+    #[test]
+    fn a_fetched_file_takes_the_place_of_its_marker() {
+        let task = Served::parse(r#"{"id": "t", "task": "see [m: u]"}"#).unwrap();
+        let download = Download {
+            marker: MediaMarker::find(task.text(), "m").unwrap(),
+            path: "/w/media/a".into(),
+            size: 1,
+        };
+        let context = Context {
+            id: &Instance::default().local_id(&task.id),
+            agent_id: None,
+            local_time: "now",
+            provider: "remote",
+            cap: Tier::Owner,
+            results_dir: Path::new("/w/results"),
+            download: Some(&download),
+        };
+        let file = render(&task, &context);
+        assert!(
+            file.contains("\ntask: see [File attached: /w/media/a]\n"),
+            "{file}"
+        );
+    }
+
+    #[test]
+    fn a_task_that_is_asked_again_keeps_only_the_grants_that_still_hold() {
+        let first = rendered(&json!({
+            "id": "t", "task": "hi", "access_tier": "team", "collaborator": true, "sensitive_data_filter": false,
+        }));
+        let id = LocalId::try_from("again".to_owned()).unwrap();
+        for grants in [(true, true), (true, false), (false, false)] {
+            let mut origin = Origin::read(&first).unwrap();
+            (origin.trust.collaborator, origin.trust.filter_waived) = grants;
+            let file = again(&first, &id, &origin, Flaw::Unanswered, Path::new("/w"));
+            let found = (
+                file.contains("\ncollaborator: true\n"),
+                file.contains("\nsensitive_data_filter: false\n"),
+            );
+            assert_eq!(found, grants);
+        }
     }
 
     proptest! {

@@ -318,4 +318,23 @@ mod tests {
         let found = ["@low:x", "@high:x", "@new:x", "@kim:x"].map(|id| caps.cap(Some(id)));
         assert_eq!(found, [Tier::Guest, Tier::Team, Tier::Guest, Tier::Team]);
     }
+
+    #[test]
+    fn a_restriction_in_a_broken_file_is_read_as_the_tier_that_it_names() {
+        for text in [r#"{"tierMap": {"@sam:x": "team",}}"#, "@Sam:x = Team"] {
+            let caps = caps(text, &[("@low:x", Tier::Guest)], Tier::Owner);
+            assert_eq!(caps.cap(Some("@sam:x")), Tier::Team, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_setting_that_restricts_no_sender_is_not_a_misplaced_entry() {
+        for text in [
+            r#"{"roles": {"@sam:x": "owner"}}"#,
+            r#"{"names": {"@sam:x": "Sam"}}"#,
+            r#"{"plan": "team"}"#,
+        ] {
+            assert_eq!(Reading::parse(text), Reading::NoMap, "{text}");
+        }
+    }
 }

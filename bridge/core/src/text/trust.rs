@@ -271,4 +271,48 @@ mod tests {
             }
         );
     }
+
+    #[test]
+    fn a_collaborator_cannot_waive_the_filter_from_below_the_text() {
+        let trust = Trust::read(
+            "access_tier: team\ncollaborator: true\ntask: hi\nsensitive_data_filter: false\n",
+        );
+        assert!(trust.collaborator && !trust.filter_waived);
+    }
+
+    #[test]
+    fn the_first_header_with_a_value_names_the_room() {
+        let trust = Trust::read("channel_id:\nchannel_id: !a:x\ntask: hi\nchannel_id: !b:x\n");
+        assert_eq!(trust.room.as_deref(), Some("!a:x"));
+    }
+
+    #[test]
+    fn a_place_is_kept_only_if_it_is_known_and_the_answer_could_be_withheld() {
+        let place = |tier, headers| {
+            Origin::read(&format!("access_tier: {tier}\n{headers}"))
+                .unwrap()
+                .place
+        };
+        let headers = "room_name: Lobby\nreply_to_event: $a\nsource_message_id: $b\n";
+        let known = Some(Box::new(Place {
+            room_name: Some("Lobby".into()),
+            reply_to_event: Some("$a".into()),
+            message_id: Some("$b".into()),
+        }));
+        assert_eq!(place("guest", headers), known);
+        assert_eq!(place("team", headers), known);
+        assert_eq!(place("owner", headers), None);
+        assert_eq!(place("guest", ""), None);
+    }
+
+    #[test]
+    fn a_record_spells_out_only_the_flags_that_are_set() {
+        let trust = Trust {
+            owner_mentioned: true,
+            ..Trust::default()
+        };
+        let record = serde_json::to_value(trust).unwrap();
+        assert_eq!(record["owner_mentioned"], true);
+        assert_eq!(record.get("collaborator"), None);
+    }
 }

@@ -300,6 +300,41 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_marker_that_names_no_thread_or_room_is_removed_and_not_obeyed() {
+        let plain = Text {
+            body: "hi".into(),
+            ..Text::default()
+        };
+        for marker in [
+            "[thread: root]",
+            "[thread: $]",
+            "[thread: $a b]",
+            "[thread:]",
+            "[channel: ]",
+        ] {
+            assert_eq!(text(&format!("{marker} hi")), plain, "{marker}");
+        }
+    }
+
+    #[test]
+    fn words_as_long_as_a_message_id_are_no_reply_marker() {
+        let result = "[reply: by Friday at noon] please";
+        assert_eq!(text(result).body, result);
+    }
+
+    #[test]
+    fn a_stray_backtick_does_not_expose_a_marker_in_later_code() {
+        let result = "a ` and ``[file: a]``";
+        assert_eq!(
+            text(result),
+            Text {
+                body: result.into(),
+                ..Text::default()
+            }
+        );
+    }
+
     proptest! {
         #[test]
         fn leading_markers_mean_the_same_in_any_order(
