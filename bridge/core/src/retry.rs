@@ -128,4 +128,13 @@ mod tests {
             [1, 2, 4, 8, 16, 32, 64]
         );
     }
+
+    #[test]
+    fn a_streak_counts_the_faults_that_are_not_mentioned_too() {
+        let mut streak = Streak::default();
+        for count in 0..8 {
+            assert_eq!(streak.count(), count);
+            streak.extend();
+        }
+    }
 }

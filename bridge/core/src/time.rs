@@ -63,3 +63,18 @@ impl From<Moment> for f64 {
         moment.wall
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_moment_keeps_its_fraction_when_compared_with_a_files_time() {
+        let moment = Moment {
+            steady: Instant::ORIGIN,
+            wall: 1_800_000_000.5,
+        };
+        assert_eq!(moment.seconds(), 1_800_000_000);
+        assert_eq!(moment.nanoseconds(), 1_800_000_000_500_000_000);
+    }
+}

@@ -143,3 +143,19 @@ impl Failure {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_that_makes_no_tunnel_is_told_from_a_failure_to_connect() {
+        for (failure, detail) in [
+            (Failure::Connect(String::new()), None),
+            (Failure::Tunnel(String::new()), Some("proxy_tunnel")),
+        ] {
+            assert_eq!(failure.cause(), "connect");
+            assert_eq!(failure.cause_detail(), detail);
+        }
+    }
+}

@@ -206,3 +206,30 @@ impl fmt::Display for LocalId {
         formatter.write_str(&self.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_18_hex_digits_look_like_a_task_that_is_asked_again() {
+        let id = |text: &str| LocalId::try_from(text.to_owned()).unwrap();
+        assert!(id("task-1").asked_again().may_be_asked_again());
+        for text in [
+            "task-1",
+            "task-0123456789abcdef012",
+            "task-0123456789abcdefgh",
+        ] {
+            assert!(!id(text).may_be_asked_again(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_stored_id_is_refused_unless_it_names_one_visible_file() {
+        let is_read = |text: &str| LocalId::try_from(text.to_owned()).is_ok();
+        assert!(is_read("task-dev~a_1.2") && is_read(&"a".repeat(128)));
+        for text in ["", "a/b", "a b", ".a", &"a".repeat(129)] {
+            assert!(!is_read(text), "{text}");
+        }
+    }
+}

@@ -105,4 +105,10 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn siblings_add_no_depth() {
+        let json = format!("[{}0]", "[],{},".repeat(200));
+        assert_eq!(compact(&json), Some(json));
+    }
 }

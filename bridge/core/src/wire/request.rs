@@ -277,3 +277,14 @@ pub enum Claim {
     /// The agent's id is not known, so none was made.
     NoIdentity,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_413_invites_a_shorter_answer() {
+        let is_for_size = |status| Refusal { status, name: None }.is_for_size();
+        assert_eq!([400, 413, 422].map(is_for_size), [false, true, false]);
+    }
+}

@@ -300,6 +300,37 @@ mod tests {
         assert_eq!(task.text(), "cut \u{fffd}");
     }
 
+    #[test]
+    fn a_lease_that_is_empty_or_too_long_to_send_back_counts_as_absent() {
+        for (length, is_kept) in [(0, false), (256, true), (257, false)] {
+            let entry = json!({"id": "a", "lease_id": "l".repeat(length)});
+            let task = Served::parse(&entry.to_string()).unwrap();
+            assert_eq!(task.lease_id.is_some(), is_kept, "{length}");
+        }
+    }
+
+    #[test]
+    fn an_empty_or_null_user_id_names_no_sender() {
+        for (served, sender) in [
+            (json!("@sam:x"), Some("@sam:x")),
+            (json!(""), None),
+            (json!(null), None),
+        ] {
+            let task = Served::parse(&json!({"id": "a", "user_id": served}).to_string()).unwrap();
+            assert_eq!(task.user_id(), sender);
+        }
+    }
+
+    #[test]
+    fn debug_output_names_the_task_and_leaves_out_its_text() {
+        let task = Served::parse(r#"{"id": "task-1", "task": "made-up-secret"}"#).unwrap();
+        let shown = format!("{task:?}");
+        assert!(
+            shown.contains("task-1") && !shown.contains("made-up-secret"),
+            "{shown}"
+        );
+    }
+
     proptest! {
         #[test]
         fn an_accepted_id_names_one_visible_file_of_one_instance(

@@ -207,4 +207,35 @@ mod tests {
             assert_eq!(base.media(refused), None, "{refused}");
         }
     }
+
+    #[test]
+    fn what_is_left_of_pasting_is_refused_on_either_side_of_a_secret() {
+        assert!(secret("made-up").is_ok());
+        for text in ["<made-up", "`made-up", "made-up\\"] {
+            assert!(secret(text).unwrap_err().contains("bracket"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_stray_character_in_an_address_is_refused_and_not_escaped() {
+        for stray in [">", "\"", "`", " x", "”", "\u{200b}"] {
+            let parsed = BaseUrl::parse(&format!("https://gateway.example/relay{stray}"));
+            assert!(parsed.unwrap_err().contains("no URL has"), "{stray:?}");
+        }
+    }
+
+    #[test]
+    fn only_localhost_and_loopback_addresses_are_on_this_machine() {
+        for (host, is_local) in [
+            ("localhost", true),
+            ("127.0.0.1", true),
+            ("[::1]", true),
+            ("localhost.example", false),
+            ("192.0.2.1", false),
+            ("[2001:db8::1]", false),
+        ] {
+            let base = BaseUrl::parse(&format!("http://{host}/relay")).unwrap();
+            assert_eq!(base.is_loopback(), is_local, "{host}");
+        }
+    }
 }
