@@ -1,34 +1,24 @@
 //! The machine's decisions, one case at a time. The simulation has the promises that span many of them.
 
-mod rig;
-
-// group 1
+mod again;
 mod asks;
+mod cards;
+mod deliver;
 mod heartbeat;
 mod holds;
 mod intake;
 mod leases;
 mod machine;
-mod sharing;
-
-// group 2
-mod again;
-mod deliver;
 mod noticing;
+mod owner;
 mod proactive_files;
 mod read_back;
-mod result_helpers;
-mod strays;
-
-// group 3
-mod cards;
-mod owner;
-mod reviews;
-mod room_checks;
-
-// group 4
 mod record;
 mod recover;
+mod result_helpers;
+mod reviews;
+mod rig;
+mod room_checks;
+mod sharing;
+mod strays;
 mod watch;
-
-// group 5
