@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::owner::{INSTANT, is_agents, is_lookup, naming, pass_without_dm, survey};
+use super::owner::{INSTANT, is_agents, is_lookup, is_message, naming, pass_without_dm, survey};
 use super::rig::{DM, Rig, is_work_request, seconds, task};
 use crate::bridge::{Action, Event, Settings};
 use crate::cards::{Card, CardId, CardReport, Change};
@@ -12,6 +12,7 @@ use crate::conditions::Code;
 use crate::tasks::Notice;
 use crate::wire::failure::Failure;
 use crate::wire::ids::Instance;
+use crate::wire::request::Response;
 
 fn is_reading(action: &Action) -> bool {
     matches!(action, Action::Cards(_))
@@ -160,4 +161,47 @@ fn a_card_waits_for_a_dm_without_a_lookup_at_each_reading_and_only_while_it_is_t
     read(&mut rig, &mut []);
     pass_without_dm(&mut rig, 30, |_| {});
     assert_eq!(rig.condition(Code::NoOwnerRoom), None);
+}
+
+/// A bridge that knows the DM, and whose first reading of the cards is under way.
+fn reading_with_dm() -> Rig {
+    let mut rig = Rig::with(|_| {});
+    rig.holds = |action| is_work_request(action) || is_reading(action);
+    rig.start(survey())
+}
+
+#[test]
+fn a_stop_waits_for_work_on_the_cards() {
+    let mut rig = reading_with_dm();
+    rig.tell(Event::Stop);
+    assert!(!rig.bridge.has_stopped());
+    read(&mut rig, &mut []);
+    assert!(rig.bridge.has_stopped());
+}
+
+#[test]
+fn cards_go_to_the_dm_one_at_a_time() {
+    let mut rig = reading_with_dm();
+    read(&mut rig, &mut [new_card("hitl_a"), new_card("hitl_b")]);
+    for _ in 0..2 {
+        assert_eq!(rig.out().len(), 1);
+        rig.reply(is_message, Ok(Response::Posted("$card".to_owned())));
+    }
+}
+
+#[test]
+fn every_change_that_comes_during_a_reading_is_written_by_the_next() {
+    let mut rig = reading_with_dm();
+    let mut cards = [new_card("hitl_a"), new_card("hitl_b")];
+    read(&mut rig, &mut cards);
+    rig.tell(Event::CardsTouched);
+    rig.pass(Duration::from_millis(100));
+    rig.serve([click("task-1", "hitl_a")]);
+    for _ in 0..2 {
+        rig.reply(is_message, Ok(Response::Posted("$card".to_owned())));
+    }
+    read(&mut rig, &mut cards);
+    assert_eq!(read(&mut rig, &mut cards), ["hitl_a"]);
+    assert!(!cards[1].owes_showing_in(Some(DM)));
+    assert!(!rig.out().into_iter().any(is_message));
 }

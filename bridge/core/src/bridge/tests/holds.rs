@@ -1,12 +1,15 @@
 //! Tasks that wait for their attachments, or for their turn.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::rig::{Rig, URL, id, is_work_request, seconds, task};
 use crate::bridge::{Action, Event, News};
+use crate::conditions::Code;
 use crate::disk::{Fault, Place, Step, Survey};
+use crate::wire::failure::Failure;
 use crate::wire::request::{Request, Response};
 
 fn with_files(id: &str, count: usize) -> Value {
@@ -128,4 +131,50 @@ fn a_task_that_is_stored_during_a_stop_is_published_without_its_files() {
     rig.release(|_| true);
     assert!(is_published(&rig, "task-1") && rig.bridge.has_stopped());
     assert!(!rig.requests.iter().any(is_download));
+}
+
+fn saved() -> Response {
+    Response::Saved {
+        path: "/media/file".into(),
+        size: 1,
+    }
+}
+
+fn is_any_lost(rig: &Rig) -> bool {
+    (rig.news.iter()).any(|news| matches!(news, News::AttachmentLost(..)))
+}
+
+#[test]
+fn a_task_is_published_with_its_file_once_that_is_saved() {
+    let mut rig = Rig::running();
+    rig.queue(with_files("task-1", 1));
+    rig.reply(is_download, Ok(saved()));
+    assert!(is_published(&rig, "task-1") && !is_any_lost(&rig));
+    assert_eq!(rig.task("task-1").downloads, [Path::new("/media/file")]);
+}
+
+#[test]
+fn a_file_that_is_too_large_is_given_up_at_once_and_the_limit_is_named() {
+    let mut rig = Rig::running();
+    rig.queue(with_files("task-1", 1));
+    rig.reply(is_download, Err(Failure::TooLarge(1000)));
+    let why = "it is larger than the limit of 1000 bytes".to_owned();
+    assert!(rig.news.contains(&News::AttachmentLost(id("task-1"), why)));
+    assert!(is_published(&rig, "task-1"));
+}
+
+#[test]
+fn a_file_is_not_given_up_however_long_the_disk_is_full() {
+    let mut rig = Rig::running();
+    rig.queue(with_files("task-1", 1));
+    for _ in 0..10 {
+        rig.reply(is_download, Ok(Response::DiskFull));
+        assert_eq!(
+            rig.condition(Code::SendsFailing),
+            Some("cannot fetch an attachment of task-1: the disk is full")
+        );
+        rig.pass(seconds(30));
+    }
+    rig.reply(is_download, Ok(saved()));
+    assert!(is_published(&rig, "task-1") && !is_any_lost(&rig));
 }

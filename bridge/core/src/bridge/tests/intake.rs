@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::result_helpers::end_lookup;
 use super::rig::{Rig, id, is_work_request, seconds, task};
 use crate::bridge::{Action, Event, News};
 use crate::disk::{Fault, Lookup, Place, Step, Survey};
 use crate::link::{self, Call};
 use crate::sends::Subject;
+use crate::tasks::{End, Phase, Task};
 use crate::text::tier::Tier;
 use crate::text::tier_map::Reading;
 use crate::wire::ids::GatewayId;
@@ -197,4 +199,29 @@ fn no_more_than_256_messages_wait_to_learn_whom_they_are_for() {
     assert!(!rig.ledger.contains_key("task-1"));
     rig.reply(is_message, posted("$question"));
     assert!(rig.ledger.contains_key("task-256") && !rig.ledger.contains_key("task-257"));
+}
+
+#[test]
+fn a_task_that_is_served_again_under_the_same_lease_is_acknowledged_again() {
+    let mut rig = Rig::running();
+    rig.queue(task("task-1", json!({})));
+    rig.serve([task("task-1", json!({}))]);
+    assert!(matches!(rig.out()[..], [Request::Ack { .. }]));
+}
+
+#[test]
+fn an_old_task_that_is_served_again_waits_only_if_its_end_is_unknown_and_its_file_is_queued() {
+    for (end, is_queued, waits) in [
+        (End::Unknown, true, true),
+        (End::Unknown, false, false),
+        (End::Answered, true, false),
+    ] {
+        let mut rig = Rig::running();
+        rig.ledger
+            .insert(id("task-1"), Task::served_as("task-1", Phase::Closed(end)));
+        rig.holds = |action| is_work_request(action) || is_lookup(action);
+        rig.serve([task("task-1", json!({}))]);
+        end_lookup(&mut rig, |known| known.files.is_queued = is_queued);
+        assert_eq!(rig.task("task-1").phase == Phase::QUEUED, waits, "{end:?}");
+    }
 }

@@ -1,11 +1,12 @@
-//! When an ack is left out.
+//! When an ack or a rejection is sent, and when it is left out.
 
 use serde_json::json;
 
+use super::result_helpers::{is_result, refusal, refuse_result};
 use super::rig::{Rig, seconds, task};
-use crate::bridge::News;
+use crate::bridge::{Event, News};
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::{Batch, Request, Response};
 
 fn is_ack(request: &Request) -> bool {
     matches!(request, Request::Ack { .. })
@@ -47,4 +48,33 @@ fn an_ack_that_fails_after_its_task_is_answered_is_no_trouble() {
     rig.reply(is_ack, Err(Failure::Timeout));
     assert!(!rig.news.contains(&News::Retrying));
     assert_eq!(rig.bridge.conditions().iter().count(), 0);
+}
+
+#[test]
+fn the_ack_of_an_earlier_lease_does_not_count_for_a_later_one() {
+    let mut rig = Rig::running();
+    for lease in ["first", "second"] {
+        rig.serve([task("task-1", json!({"lease_id": lease}))]);
+    }
+    rig.reply(is_ack, Ok(Response::Accepted));
+    let ack = rig.reply(is_ack, Ok(Response::Accepted));
+    assert!(matches!(ack, Request::Ack { lease: Some(lease), .. } if lease == "second"));
+}
+
+#[test]
+fn the_rejection_of_an_unusable_id_is_tried_until_the_gateway_answers() {
+    let mut rig = Rig::running();
+    rig.tell(Event::Polled(Ok(Batch {
+        unusable: vec![".a".to_owned()],
+        ..Batch::default()
+    })));
+    rig.reply(is_result, Err(Failure::Timeout));
+    rig.pass(seconds(5));
+    refuse_result(&mut rig);
+    rig.pass(seconds(60));
+    assert!(rig.out().is_empty());
+    assert!(
+        rig.news
+            .contains(&News::CloseRefused(".a".to_owned(), refusal()))
+    );
 }

@@ -247,3 +247,27 @@ fn a_request_to_resend_is_cleared_if_its_task_is_still_open() {
     })));
     assert!((rig.steps.iter()).any(|step| matches!(step, Step::ClearResend(_))));
 }
+
+#[test]
+fn a_look_is_told_how_long_an_unfinished_result_has_been_as_it_is() {
+    for (growth, unchanged_ms) in [(0, 100), (1, 50)] {
+        let mut rig = with_unfinished(millis(50));
+        let (mut stamp, _) = rig.results["task-1.txt"];
+        stamp.size += growth;
+        rig.pass(millis(50));
+        see(&mut rig, Sight::Unfinished(stamp, millis(50)));
+        rig.pass(millis(50));
+        let Action::Look(looks) = rig.take(is_look) else {
+            unreachable!()
+        };
+        assert_eq!(looks[0].unchanged, Some((stamp, millis(unchanged_ms))));
+    }
+}
+
+#[test]
+fn an_ack_does_not_wait_for_a_result_that_is_settling() {
+    let mut rig = with_unfinished(millis(50));
+    rig.pass(millis(10));
+    rig.serve([task("task-3", json!({}))]);
+    assert!(matches!(rig.out()[..], [Request::Ack { .. }]));
+}

@@ -158,3 +158,15 @@ fn a_note_goes_only_once_the_ledger_knows_that_it_was_left() {
     rig.pass(seconds(3));
     assert!(messages_out(&rig, DM).is_empty());
 }
+
+#[test]
+fn a_message_that_is_left_to_the_primary_lane_is_read_again_only_after_an_hour() {
+    let mut rig = Rig::running();
+    rig.inspection.host.primary_lane = Instance::named("dev").unwrap();
+    rig.write(NAME, "news");
+    rig.holds = is_look;
+    rig.pass(seconds(3599));
+    assert!(rig.held.is_empty());
+    rig.pass(seconds(31));
+    rig.take(is_look);
+}

@@ -1,7 +1,7 @@
 //! Results and steps that come for a task that is not in flight.
 
 use super::result_helpers::{
-    call_roll, fail_to_put_away, is_lookup, is_result, moves, refuse_result, results_out,
+    call_roll, fail_to_put_away, is_look, is_lookup, is_result, moves, refuse_result, results_out,
     with_tasks,
 };
 use super::rig::{Rig, id, is_work_request, seconds};
@@ -98,4 +98,30 @@ fn a_hook_that_fails_after_its_task_is_over_is_in_the_tasks_story() {
     rig.pass(seconds(1));
     let last = rig.ledger["task-1"].story.steps().last().unwrap();
     assert_eq!(last.what, Happening::HookFailed(Exit::Code(3)));
+}
+
+#[test]
+fn another_programs_result_is_looked_up_only_every_ten_minutes() {
+    let mut rig = Rig::running();
+    rig.write("task-9.txt", "answer");
+    rig.holds = is_lookup;
+    rig.pass(seconds(599));
+    assert!(rig.held.is_empty());
+    rig.pass(seconds(31));
+    rig.take(is_lookup);
+}
+
+#[test]
+fn a_second_result_that_is_noticed_twice_is_read_and_set_aside_once() {
+    let mut rig = answered();
+    rig.holds = |action| is_lookup(action) || is_look(action);
+    rig.write("task-1.txt", "second");
+    rig.tell(Event::Noticed("task-1.txt".to_owned(), Activity::Closed));
+    rig.release(is_lookup);
+    rig.release(is_look);
+    rig.holds = is_look;
+    rig.release(is_lookup);
+    rig.pass(seconds(1));
+    assert!(rig.held.is_empty() && is_last_set_aside_as_second(&rig));
+    assert_eq!(moves(&rig).len(), 2);
 }

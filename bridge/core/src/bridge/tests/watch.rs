@@ -216,3 +216,40 @@ fn a_disk_is_low_from_below_the_limit_until_it_has_a_quarter_more() {
         assert_eq!(rig.condition(Code::LowDisk), words.as_deref());
     }
 }
+
+#[test]
+fn a_hung_disk_is_found_whichever_work_it_holds_up() {
+    let kinds: [fn(&Action) -> bool; 5] = [
+        |action| matches!(action, Action::LookUp(_)),
+        |action| matches!(action, Action::Write(_)),
+        |action| matches!(action, Action::Scan(_)),
+        |action| matches!(action, Action::Cards(_)),
+        |action| matches!(action, Action::Inspect),
+    ];
+    for holds in kinds {
+        let mut rig = Rig::running();
+        rig.holds = holds;
+        rig.serve([task("task-1", json!({}))]);
+        rig.pass(seconds(60));
+        assert!(rig.condition(Code::DiskHung).is_some(), "{:?}", rig.held);
+    }
+}
+
+#[test]
+fn a_blank_result_from_before_a_restart_stands_until_there_has_been_time_to_look() {
+    let word = Code::BlankResult.kind().word;
+    let past = Outlook {
+        conditions: vec![gateway_status::Condition::new(
+            word, 1, "human", "blank", "",
+        )],
+        ..Outlook::default()
+    };
+    let mut rig = Rig::with(|_| {});
+    rig.bridge.inherit(&past, rig.now);
+    let mut rig = rig.start(Survey::default());
+    rig.pass(seconds(4));
+    rig.tell(Event::Tick);
+    assert_eq!(rig.condition(Code::BlankResult), Some("blank"));
+    rig.pass(seconds(10));
+    assert_eq!(rig.condition(Code::BlankResult), None);
+}
