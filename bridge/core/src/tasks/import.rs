@@ -309,6 +309,7 @@ mod tests {
 
     const ANSWERED: Phase = Phase::Closed(End::Answered);
     const UNKNOWN: Phase = Phase::Closed(End::Unknown);
+    const WITHDRAWN: Phase = Phase::Closed(End::Withdrawn);
     const SET_ASIDE: Phase = Phase::SetAside(Reason::Imported);
     const RESULT: Stamp = Stamp {
         inode: 1,
@@ -430,6 +431,54 @@ mod tests {
                 task.origin.map(|origin| origin.trust),
                 are_enough.then_some(guest)
             );
+        }
+    }
+
+    #[test]
+    fn a_listed_task_that_the_ledger_has_open_ends_as_its_files_show() {
+        let recorded = Task::served_as("task-1", Phase::QUEUED);
+        let listed = Listed::new(id(), Some(recorded), files(&["archived result"]));
+        assert_eq!(import(listed).phase, ANSWERED);
+    }
+
+    #[test]
+    fn a_withdrawn_ask_is_open_again_if_the_other_bridge_has_marked_held_or_published_it() {
+        let listed = |names| {
+            let withdrawn = Task::served_as("task-1", WITHDRAWN);
+            Listed::new(id(), Some(withdrawn), files(names))
+        };
+        assert_eq!(import(listed(&[])).phase, WITHDRAWN);
+        assert_eq!(import(listed(&["task"])).phase, Phase::QUEUED);
+        let marked = import(Listed {
+            is_ask: true,
+            ..listed(&[])
+        });
+        assert!(marked.phase == Phase::QUEUED && marked.ask.is_some());
+        let held = import(Listed {
+            held: Some(Default::default()),
+            ..listed(&[])
+        });
+        assert!(matches!(held.phase, Phase::Fetching(_)) && held.ask.is_some());
+    }
+
+    #[test]
+    fn the_manifest_speaks_only_for_an_ask_that_the_agent_was_never_given() {
+        let queued = Task::served_as("task-1", Phase::QUEUED);
+        for (names, recorded, expected) in [
+            (&[][..], None, WITHDRAWN),
+            (&["task"], None, Phase::QUEUED),
+            (&["result"], None, Phase::QUEUED),
+            (&[], Some(queued), Phase::QUEUED),
+        ] {
+            let refused = ManifestEntry {
+                refused: true,
+                ..ManifestEntry::default()
+            };
+            let task = import(Listed {
+                held: Some((refused, None)),
+                ..Listed::new(id(), recorded, files(names))
+            });
+            assert_eq!(task.phase, expected, "{names:?}");
         }
     }
 }

@@ -380,4 +380,20 @@ mod tests {
             assert_eq!(are_ahead, expected, "{task:?}");
         }
     }
+
+    #[test]
+    fn a_record_says_who_sent_its_task_and_where() {
+        let context = json!({"source": "chat", "channel_id": "!room", "user_id": "@guest", "room_name": "Lobby"});
+        let Origin { trust, place, .. } =
+            found("awaiting_owner", json!({"context": context})).origin;
+        assert_eq!(
+            [
+                trust.source,
+                trust.room,
+                trust.sender,
+                place.unwrap().room_name
+            ],
+            ["chat", "!room", "@guest", "Lobby"].map(|text| Some(text.to_owned()))
+        );
+    }
 }

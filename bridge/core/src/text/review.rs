@@ -180,4 +180,20 @@ mod tests {
         let padded = |length: usize| published_body(&(" ".repeat(length - 1) + "a"));
         assert!(padded(80_000).is_ok() && padded(80_001).is_err());
     }
+
+    #[test]
+    fn a_room_is_shown_by_its_name_or_else_its_id_in_a_code_span_that_it_cannot_leave() {
+        for (room, name, shown) in [
+            (Some("!room:x"), Some("a`b"), "`ab`"),
+            (Some("!room:x"), None, "`!room:x`"),
+            (None, None, "its room"),
+        ] {
+            let fields = serde_json::json!({"room": room, "place": {"room_name": name}});
+            let task = Task {
+                origin: Some(serde_json::from_value(fields).unwrap()),
+                ..Task::served_as("task-1", Phase::QUEUED)
+            };
+            assert_eq!(room_of(&task), shown);
+        }
+    }
 }

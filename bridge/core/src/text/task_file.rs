@@ -303,6 +303,42 @@ mod tests {
         }
     }
 
+    #[test]
+    fn only_a_collaborator_is_introduced_as_one() {
+        for (collaborator, words) in [(true, "A collaborator sent"), (false, "A team member sent")]
+        {
+            let task = json!({"id": "t", "task": "hi", "access_tier": "team", "collaborator": collaborator});
+            assert!(rendered(&task).contains(words), "{words}");
+        }
+    }
+
+    #[test]
+    fn a_plain_task_names_its_agent_and_no_attachments() {
+        let file = rendered(&json!({"id": "t", "task": "hi"}));
+        assert!(file.contains("\nreceiving_instance: @agent:example.org\n"));
+        assert!(!file.contains("\nattachments: "), "{file}");
+    }
+
+    #[test]
+    fn the_only_session_scope_that_is_passed_on_is_the_room() {
+        let is_passed_on = |scope| {
+            rendered(&json!({"id": "t", "session_scope": scope})).contains("\nsession_scope: ")
+        };
+        assert_eq!(["room", "global"].map(is_passed_on), [true, false]);
+    }
+
+    #[test]
+    fn a_platform_card_is_passed_on_as_its_five_parts_or_not_at_all() {
+        let mut task = json!({"id": "t", "platform_card": {
+            "card_url": "u", "card_sha256": "h", "sig": "s", "key_id": "k", "alg": "a", "other": "x",
+        }});
+        let line =
+            r#"platform_card: {"card_url":"u","card_sha256":"h","sig":"s","key_id":"k","alg":"a"}"#;
+        assert!(rendered(&task).lines().any(|found| found == line));
+        task["platform_card"]["sig"] = Value::Null;
+        assert!(!rendered(&task).contains("platform_card"));
+    }
+
     proptest! {
         #[test]
         fn no_field_can_add_a_line(

@@ -315,4 +315,67 @@ mod tests {
         assert_eq!(record["owner_mentioned"], true);
         assert_eq!(record.get("collaborator"), None);
     }
+
+    #[test]
+    fn a_collaborator_needs_the_flag_the_team_tier_and_a_text_and_nobody_else_can_waive_the_filter()
+    {
+        for (tier, flag, cap, text, filter, expected) in [
+            (
+                "team",
+                true,
+                Tier::Owner,
+                "hi",
+                false,
+                (Tier::Team, true, true),
+            ),
+            (
+                "team",
+                true,
+                Tier::Owner,
+                "hi",
+                true,
+                (Tier::Team, true, false),
+            ),
+            (
+                "team",
+                false,
+                Tier::Owner,
+                "hi",
+                false,
+                (Tier::Team, false, false),
+            ),
+            (
+                "guest",
+                true,
+                Tier::Owner,
+                "hi",
+                false,
+                (Tier::Guest, false, false),
+            ),
+            (
+                "team",
+                true,
+                Tier::Guest,
+                "hi",
+                false,
+                (Tier::Guest, false, false),
+            ),
+            (
+                "team",
+                true,
+                Tier::Owner,
+                "",
+                false,
+                (Tier::Team, false, false),
+            ),
+        ] {
+            let task = serde_json::json!({
+                "id": "t", "task": text, "access_tier": tier, "collaborator": flag, "sensitive_data_filter": filter,
+            });
+            let served = Served::parse(&task.to_string()).unwrap();
+            let trust = Origin::of(&served, cap, "remote", None).trust;
+            let found = (trust.tier, trust.collaborator, trust.filter_waived);
+            assert_eq!(found, expected, "{task} under {cap:?}");
+        }
+    }
 }
