@@ -76,10 +76,13 @@ impl BaseUrl {
         let is_stray = |letter: char| {
             "<>\"`".contains(letter) || !(letter.is_ascii_graphic() || letter.is_alphanumeric())
         };
-        if text.contains(is_stray) {
+        let url = Url::parse(text);
+        // A host is decoded, so it may gain one.
+        let host = url.as_ref().ok().and_then(Url::host_str);
+        if text.contains(is_stray) || host.is_some_and(|host| host.contains(is_stray)) {
             return Err("holds a space, a quote or another character that no URL has");
         }
-        let mut url = Url::parse(text).map_err(|_| "is not a valid URL")?;
+        let mut url = url.map_err(|_| "is not a valid URL")?;
         url.set_username("")
             .and(url.set_password(None))
             .map_err(|()| "has no host")?;
@@ -237,5 +240,13 @@ mod tests {
             let base = BaseUrl::parse(&format!("http://{host}/relay")).unwrap();
             assert_eq!(base.is_loopback(), is_local, "{host}");
         }
+    }
+
+    #[test]
+    fn a_host_may_not_hide_a_quote_behind_an_escape() {
+        for host in ["a%60b", "a%22b"] {
+            assert!(BaseUrl::parse(&format!("https://{host}/relay")).is_err());
+        }
+        assert!(BaseUrl::parse("https://a%2Db/re%22lay").is_ok());
     }
 }
