@@ -87,6 +87,10 @@ impl Disk {
         file
     }
 
+    pub fn close(&mut self, inode: Inode) {
+        self.files[inode].is_open = false;
+    }
+
     /// Puts a new file at a name, as by a rename from a temporary one.
     pub fn create(&mut self, dir: Dir, name: &str, text: &str, now: Duration) -> Inode {
         self.files.push(File {

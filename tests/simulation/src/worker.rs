@@ -254,8 +254,11 @@ impl World {
             }
             world
                 .disk
-                .write(Dir::Results, &name, &text, world.unix_time())
-                .is_open = false;
+                .write(Dir::Results, &name, &text, world.unix_time());
+            let inode = world.disk.inode(Dir::Results, &name).expect("just written");
+            // Linux reports a close before it has finished it.
+            let closing = world.between(0, 1);
+            world.after(closing, move |world| world.disk.close(inode));
             world.notify(&name, Activity::Closed);
             finish(world, name);
         });

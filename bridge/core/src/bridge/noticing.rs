@@ -140,6 +140,7 @@ impl Bridge {
         };
         let is_news = file.activity.advance(activity);
         file.is_touched |= is_news;
+        file.unchanged.take_if(|_| activity == Activity::Closed);
         // One that waits for its turn is read afresh then.
         if is_news
             && matches!(file.stage, Stage::Waiting)

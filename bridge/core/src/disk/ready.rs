@@ -88,17 +88,21 @@ impl Look {
     ///
     /// `is_open` is whether any process has it open for writing, where the system can say.
     pub fn time_to_wait(&self, stamp: Stamp, age: Duration, is_open: Option<bool>) -> Duration {
+        let watched = self
+            .unchanged
+            .filter(|(old, _)| *old == stamp)
+            .map_or(Duration::ZERO, |(_, time)| time);
         let needed = match (is_open, self.activity) {
             _ if self.finished == Some(stamp) => Duration::ZERO,
+            // Linux reports a close a moment before it counts the file as closed.
+            (Some(true), Activity::Closed | Activity::Renamed) if watched < SETTLE => {
+                return SETTLE - watched;
+            }
             (Some(true), _) | (None, Activity::Writing) => ABANDONED,
             (_, Activity::Renamed) => Duration::ZERO,
             (None, Activity::Present) => QUIET,
             _ => SETTLE,
         };
-        let watched = self
-            .unchanged
-            .filter(|(old, _)| *old == stamp)
-            .map_or(Duration::ZERO, |(_, time)| time);
         // A writer that is known to be at work may only have slept with the machine, which ages its file.
         let waited = if needed == ABANDONED {
             watched
@@ -153,9 +157,22 @@ mod tests {
 
     #[test]
     fn an_open_file_is_unfinished_however_it_came_and_however_old() {
-        assert_eq!(wait_for(Some(true), Activity::Renamed, 86_400), ABANDONED);
-        assert_eq!(wait_for(Some(true), Activity::Closed, 86_400), ABANDONED);
+        assert_eq!(wait_for(Some(true), Activity::Present, 86_400), ABANDONED);
         assert_eq!(wait_for(None, Activity::Writing, 86_400), ABANDONED);
+        let moment = Duration::from_millis(1);
+        for activity in [Activity::Closed, Activity::Renamed] {
+            let wait_after = |watched| {
+                let unchanged = Some((STAMP, watched));
+                let look = Look {
+                    unchanged,
+                    ..look(activity)
+                };
+                look.time_to_wait(STAMP, Duration::from_secs(86_400), Some(true))
+            };
+            // Its writer may be in the midst of closing it.
+            assert_eq!(wait_after(SETTLE - moment), moment);
+            assert_eq!(wait_after(SETTLE), ABANDONED - SETTLE);
+        }
     }
 
     #[test]

@@ -73,6 +73,19 @@ fn the_close_of_a_result_brings_a_look_at_once_and_more_writing_does_not() {
 }
 
 #[test]
+fn a_result_that_still_seems_open_just_after_its_close_is_only_settling() {
+    let mut rig = with_unfinished(seconds(3600));
+    rig.pass(millis(900));
+    touch(&mut rig, Activity::Closed);
+    let Action::Look(looks) = rig.take(is_look) else {
+        unreachable!()
+    };
+    let (stamp, _) = rig.results["task-1.txt"];
+    let wait = looks[0].time_to_wait(stamp, millis(900), Some(true));
+    assert_eq!(wait, millis(50));
+}
+
+#[test]
 fn later_answers_wait_for_a_result_that_is_settling_but_not_for_one_that_is_being_written() {
     for (wait, is_waited_for) in [(millis(50), true), (seconds(5), false)] {
         let mut rig = with_unfinished(wait);
