@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use gateway_bridge_core::bridge::{Action, Bridge, Event, Settings};
-use gateway_bridge_core::disk::{Findings, Known, Listing, Step, Survey, perform};
+use gateway_bridge_core::disk::{Findings, Known, Step, Survey, perform};
 use gateway_bridge_core::link::{Memory, Policy};
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::tier_map::{Caps, Reading};
@@ -100,39 +100,5 @@ fn three_flushes_lie_between_a_poll_reply_and_its_first_ack() {
     for count in [1, 1000] {
         let mut bridge = with_tasks(count);
         assert_eq!(work(&mut bridge), (3, true));
-    }
-}
-
-#[test]
-fn a_crowded_results_directory_is_listed_less_often_while_it_is_watched() {
-    for (names, is_watched, seconds) in [
-        (10, true, 1),
-        (5000, true, 10),
-        (50_000, true, 30),
-        (5000, false, 1),
-    ] {
-        let mut bridge = with_tasks(1);
-        work(&mut bridge);
-        let listed = || {
-            Event::Scanned(Ok(Listing {
-                names: (0..names).map(|n| format!("photo-{n}.png")).collect(),
-                is_watched,
-                ..Listing::default()
-            }))
-        };
-        // This ends the scan that began at start.
-        bridge.handle(listed(), NOW);
-        let mut scans = (0..60).filter(|&passed| {
-            let steady = NOW.steady + Duration::from_secs(passed);
-            let now = Moment { steady, ..NOW };
-            let has_begun = std::iter::from_fn(|| bridge.next_action(now))
-                .any(|action| matches!(action, Action::Scan(_)));
-            if has_begun {
-                bridge.handle(listed(), now);
-            }
-            has_begun
-        });
-        let first = scans.next().unwrap();
-        assert_eq!(scans.next(), Some(first + seconds), "{names} names");
     }
 }

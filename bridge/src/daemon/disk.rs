@@ -22,6 +22,9 @@ use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
 use crate::workspace::{Workspace, asks, downloads, lists, owner, reviews, undelivered};
 
+/// How many replaced lists may stay open.
+const MOST_REPLACED: usize = 16;
+
 pub struct Disk {
     settings: Arc<Settings>,
     desk: Arc<Desk>,
@@ -29,7 +32,7 @@ pub struct Disk {
     lists: Option<lists::Writer>,
     tier_file: Option<TierFile>,
     stamper: Stamper,
-    /// Kept open until the next job ends, when nothing waits for their blocks to be freed.
+    /// Kept open until a job that no ack waits for, since freeing their blocks takes time.
     replaced: Vec<File>,
 }
 
@@ -85,8 +88,9 @@ impl Disk {
     }
 
     pub fn write(&mut self, steps: Vec<Step>, now: u64) -> Vec<(Step, StepResult)> {
-        let (workspace, _replaced_before) =
-            (&self.settings.workspace, std::mem::take(&mut self.replaced));
+        let workspace = &self.settings.workspace;
+        let is_unhurried = (steps.iter())
+            .any(|step| matches!(step, Step::Commit(changes) if !changes.holds_up_acks));
         let lists = self
             .lists
             .get_or_insert_with(|| lists::Writer::new(workspace));
@@ -116,7 +120,7 @@ impl Disk {
                 }
                 Step::ReplaceLists => lists
                     .replace(workspace)
-                    .map(|replaced| self.replaced = replaced),
+                    .map(|replaced| self.replaced.extend(replaced)),
                 Step::Publish(id) => {
                     fs::rename(workspace.staged_task_file(id), workspace.task_file(id))
                         .map_err(files::at(&workspace.task_file(id)))
@@ -137,6 +141,9 @@ impl Disk {
             outcome.map_err(|error| Fault::Io(error.to_string()))
         });
         lists.discard_staged();
+        if is_unhurried || self.replaced.len() > MOST_REPLACED {
+            self.replaced.clear();
+        }
         results
     }
 }
@@ -183,19 +190,19 @@ fn stage(workspace: &Workspace, id: &LocalId, text: &str) -> io::Result<()> {
 }
 
 fn sync(workspace: &Workspace, places: &[Place], lists: &lists::Writer) -> io::Result<()> {
-    let mut paths = Vec::<PathBuf>::new();
+    let (mut staged, mut directories) = (Vec::new(), Vec::new());
     for place in places {
         match place {
-            Place::Staged(id) => paths.push(workspace.staged_task_file(id)),
-            Place::StagedLists => paths.extend(lists.staged().map(PathBuf::from)),
+            Place::Staged(id) => staged.push(workspace.staged_task_file(id)),
+            Place::StagedLists => staged.extend(lists.staged().map(PathBuf::from)),
             Place::Result(name) => files::sync_content(&workspace.results.join(name)),
-            Place::Tasks => paths.push(workspace.tasks.clone()),
-            Place::TaskArchive => paths.push(workspace.task_archive()),
-            Place::Results => paths.push(workspace.results.clone()),
-            Place::ResultArchive => paths.push(workspace.result_archive()),
-            Place::Undelivered => paths.push(workspace.undelivered()),
-            Place::State => paths.push(workspace.state.clone()),
+            Place::Tasks => directories.push(workspace.tasks.clone()),
+            Place::TaskArchive => directories.push(workspace.task_archive()),
+            Place::Results => directories.push(workspace.results.clone()),
+            Place::ResultArchive => directories.push(workspace.result_archive()),
+            Place::Undelivered => directories.push(workspace.undelivered()),
+            Place::State => directories.push(workspace.state.clone()),
         }
     }
-    files::sync_together(&paths)
+    files::sync_together(&staged, &directories)
 }

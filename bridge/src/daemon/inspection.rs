@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
+use std::time::Instant;
 
 use gateway_bridge_core::disk::Inspection;
 use rustix::fs::Access;
@@ -12,12 +13,12 @@ use crate::os::files;
 use crate::workspace::tier_file::TierFile;
 use crate::workspace::{host, room_checks, undelivered};
 
-pub fn inspect(settings: &Settings, desk: &Desk) -> Inspection {
+pub fn inspect(settings: &Settings, desk: &Desk, tally: &mut undelivered::Tally) -> Inspection {
     let workspace = &settings.workspace;
     let (tasks, results, state) = (&workspace.tasks, &workspace.results, &workspace.state);
     let tier_file = TierFile::open(settings.tier_map.clone(), workspace, settings.tier);
     desk.identify(settings);
-    let (set_aside, under_review) = undelivered::count(workspace).ok().unzip();
+    let (set_aside, under_review) = tally.count(workspace, Instant::now()).ok().unzip();
     let may_write = |path| Ok(rustix::fs::access(path, Access::WRITE_OK)?);
     let trials = [
         (

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::path::Path;
 
 use gateway_bridge_core::disk::{Fault, Listing, Presence, Scan};
 use gateway_bridge_core::retry::Streak;
@@ -32,16 +33,26 @@ impl Scanner {
     pub fn scan(
         &mut self,
         settings: &Settings,
-        Scan { roll_call }: Scan,
+        Scan { roll_call, only }: Scan,
     ) -> Result<Listing, Fault> {
         let (workspace, directory) = (&settings.workspace, &settings.workspace.results);
-        let listed = files::make_directory(directory).and_then(|()| {
-            self.keep_watching(settings);
-            files::names_in(directory)
-        });
+        let fault = |error| Fault::Io(files::at(directory)(error).to_string());
+        files::make_directory(directory).map_err(fault)?;
+        let is_unbroken =
+            (self.watcher.as_ref()).is_some_and(|watcher| watcher.is_watching(directory));
+        if settings.watch_results && !is_unbroken {
+            self.start_watching(directory);
+        }
+        let resends = undelivered::requested_resends(workspace).unwrap_or_default();
+        let only = only.filter(|_| is_unbroken && resends.is_empty());
         Ok(Listing {
-            names: listed.map_err(|error| Fault::Io(files::at(directory)(error).to_string()))?,
-            resends: undelivered::requested_resends(workspace).unwrap_or_default(),
+            is_partial: only.is_some(),
+            names: match only {
+                Some(names) => those_in(directory, names),
+                None => files::names_in(directory),
+            }
+            .map_err(fault)?,
+            resends,
             decisions: undelivered::requested_decisions(workspace).unwrap_or_default(),
             is_watched: self.watcher.is_some(),
             // A queue that cannot be listed says nothing of any task.
@@ -49,16 +60,7 @@ impl Scanner {
         })
     }
 
-    fn keep_watching(&mut self, settings: &Settings) {
-        let directory = &settings.workspace.results;
-        if !settings.watch_results
-            || self
-                .watcher
-                .as_ref()
-                .is_some_and(|watcher| watcher.is_watching(directory))
-        {
-            return;
-        }
+    fn start_watching(&mut self, directory: &Path) {
         let started = Watcher::start(directory, self.events.clone());
         if let Err(error) = &started
             && self.watch_failures.extend().is_some()
@@ -75,9 +77,16 @@ impl Scanner {
     }
 }
 
+fn those_in(directory: &Path, mut names: Vec<String>) -> io::Result<Vec<String>> {
+    files::check_directory(directory)?;
+    names.retain(|name| directory.join(name).symlink_metadata().is_ok());
+    Ok(names)
+}
+
 fn call_roll(workspace: &Workspace, ids: Vec<LocalId>) -> io::Result<Vec<(LocalId, Presence)>> {
-    if ids.is_empty() {
-        return Ok(Vec::new());
+    // Only a task that a worker has renamed or moved costs a listing.
+    if ids.iter().all(|id| workspace.task_file(id).exists()) {
+        return Ok(ids.into_iter().map(|id| (id, Presence::Queued)).collect());
     }
     let queue = files::names_in(&workspace.tasks)?;
     let queued: HashSet<_> = queue

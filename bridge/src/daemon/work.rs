@@ -27,7 +27,7 @@ use crate::ledger::History;
 use crate::os::threads::{Shared, apart, blocking, or_panic};
 use crate::prune;
 use crate::workspace::watch::WatchEvent;
-use crate::workspace::{cards, host, results, room_checks};
+use crate::workspace::{cards, host, results, room_checks, undelivered};
 
 /// How many files of the history are imported between two lines in the log.
 const PROGRESS_EVERY: usize = 50_000;
@@ -45,6 +45,7 @@ pub struct Work {
     cards_touched: mpsc::Receiver<()>,
     room_checks: Arc<Shared<room_checks::Store>>,
     room_checks_touched: mpsc::Receiver<()>,
+    set_aside: Arc<Shared<undelivered::Tally>>,
     desk: Arc<Desk>,
     watched: UnboundedReceiver<WatchEvent>,
     jobs: JoinSet<Done>,
@@ -87,6 +88,7 @@ impl Work {
                 records,
             ))),
             scanner: Arc::new(Shared::new(Scanner::new(events))),
+            set_aside: Arc::default(),
             desk,
             watched,
             jobs: JoinSet::new(),
@@ -175,8 +177,10 @@ impl Work {
                 });
             }
             Action::Inspect => {
-                let desk = self.desk.clone();
-                self.on_disk(move || Event::Inspected(inspect(&settings, &desk)));
+                let (desk, tally) = (self.desk.clone(), self.set_aside.clone());
+                self.on_disk(move || {
+                    Event::Inspected(inspect(&settings, &desk, &mut tally.lock()))
+                });
             }
             Action::Notify(notice) => {
                 let (secrets, out_of_time) =

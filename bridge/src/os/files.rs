@@ -333,7 +333,9 @@ fn hand_over(path: &Path) -> io::Result<()> {
 }
 
 /// Syncs those of the paths that exist. Each is opened in its turn, since a large batch would run out of descriptors.
-pub(crate) fn sync_together(paths: &[PathBuf]) -> io::Result<()> {
+///
+/// The directories get no thread of their own: one sync leaves the next little to write.
+pub(crate) fn sync_together(files: &[PathBuf], directories: &[PathBuf]) -> io::Result<()> {
     /// The file system commits syncs that wait together in one go.
     const THREADS: usize = 8;
     let sync_each = |share: &[PathBuf]| {
@@ -343,19 +345,19 @@ pub(crate) fn sync_together(paths: &[PathBuf]) -> io::Result<()> {
         })
     };
     std::thread::scope(|scope| {
-        let mut shares = paths.chunks(paths.len().div_ceil(THREADS).max(1));
+        let mut shares = files.chunks(files.len().div_ceil(THREADS).max(1));
         let own = shares.next().unwrap_or_default();
         let spawn =
             |share| std::thread::Builder::new().spawn_scoped(scope, move || sync_each(share));
         let others: Vec<_> = shares.map(spawn).collect();
-        sync_each(own)?;
+        sync_each(own).and_then(|()| sync_each(directories))?;
         others.into_iter().try_for_each(|thread| {
             thread?
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     })?;
-    syncs::flush_devices(paths)
+    syncs::flush_devices(&[files, directories].concat())
 }
 
 /// Syncs a file that a worker wrote, if that can be done. It is no less worth sending or keeping if not.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use gateway_bridge_core::disk::Stamp;
 use gateway_bridge_core::tasks::{Decision, Reason, ShellRequest, Task, WITHHELD_RESULT};
@@ -62,6 +62,38 @@ pub(crate) fn count(workspace: &Workspace) -> io::Result<(usize, usize)> {
     Ok((names.len(), reviewed.len()))
 }
 
+/// Keeps that [`count`] while neither of its directories changes.
+#[derive(Default)]
+pub(crate) struct Tally {
+    /// The directories as they were last found, and since when.
+    unchanged: Option<([Option<Stamp>; 2], Instant)>,
+    kept: Option<(usize, usize)>,
+}
+
+impl Tally {
+    /// The coarsest that a file system keeps times. Two changes closer than this can leave the same stamp.
+    const TIME_STEP: Duration = Duration::from_secs(2);
+    /// Some mounts never update a directory's time, so fewer files than this are always counted, and more in the end.
+    const WORTH_KEEPING: usize = 100;
+    const LONGEST_KEPT: Duration = Duration::from_secs(10 * 60);
+
+    pub fn count(&mut self, workspace: &Workspace, now: Instant) -> io::Result<(usize, usize)> {
+        let [reviews, _] = reviews::directories(workspace);
+        let stamps = [workspace.undelivered(), reviews]
+            .map(|directory| directory.metadata().ok().as_ref().map(results::stamp));
+        if (self.unchanged)
+            .is_some_and(|(old, since)| old != stamps || now >= since + Self::LONGEST_KEPT)
+        {
+            *self = Self::default();
+        }
+        let (_, since) = *self.unchanged.get_or_insert((stamps, now));
+        let counted = self.kept.map_or_else(|| count(workspace), Ok)?;
+        self.kept =
+            (now >= since + Self::TIME_STEP && counted.0 >= Self::WORTH_KEEPING).then_some(counted);
+        Ok(counted)
+    }
+}
+
 /// Moves a task's withheld answer to the archive, once the owner has dealt with it.
 pub(crate) fn archive_withheld(workspace: &Workspace, id: &LocalId, now: u64) -> io::Result<()> {
     // The first to be set aside is the one that was withheld. Any other is a second result.
@@ -74,7 +106,7 @@ pub(crate) fn archive_withheld(workspace: &Workspace, id: &LocalId, now: u64) ->
             files::move_new(&path, archived)
         })?;
         forget(&path);
-        files::sync_together(&[workspace.result_archive(), workspace.undelivered()])?;
+        files::sync_together(&[], &[workspace.result_archive(), workspace.undelivered()])?;
     }
     Ok(())
 }
@@ -183,7 +215,7 @@ pub(crate) fn is_resend_asked(workspace: &Workspace, id: &LocalId) -> bool {
 pub fn clear_resend(workspace: &Workspace, id: &LocalId) -> io::Result<()> {
     let directory = resend_requests(workspace);
     files::remove_if_present(&directory.join(id.as_str()))?;
-    files::sync_together(&[directory])
+    files::sync_together(&[], &[directory])
 }
 
 /// The reason for a file of which the ledger knows nothing. Words are all that the first release kept of it.
@@ -226,4 +258,58 @@ pub(crate) fn parse_name(name: &str) -> (&str, Option<u64>, Option<&'static str>
         .into_iter()
         .find_map(parse)
         .unwrap_or((stem, None, None))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+
+    /// Counts so many files twice, `apart_ms` apart. Then one goes, and `change` decides whether that shows.
+    fn is_count_kept(files: usize, [apart_ms, last_ms]: [u64; 2], change: fn(&Workspace)) -> bool {
+        let root = tempfile::tempdir().unwrap();
+        let workspace = Workspace {
+            tasks: root.path().join("tasks"),
+            results: root.path().join("results"),
+            state: root.path().join("state"),
+            instance: Instance::default(),
+        };
+        let file = |number| (workspace.undelivered()).join(format!("task-{number}-1700000000.txt"));
+        fs::create_dir_all(workspace.undelivered()).unwrap();
+        (0..files).for_each(|number| fs::write(file(number), "").unwrap());
+        hide(&workspace);
+        let (mut tally, start) = (Tally::default(), Instant::now());
+        let mut count = |ms| {
+            let now = start + Duration::from_millis(ms);
+            tally.count(&workspace, now).unwrap().0
+        };
+        assert_eq!([count(0), count(apart_ms)], [files; 2]);
+        // A rename leaves the directory's size as it is.
+        fs::rename(file(0), file(0).with_extension("old")).unwrap();
+        change(&workspace);
+        count(last_ms) == files
+    }
+
+    fn hide(workspace: &Workspace) {
+        let directory = File::open(workspace.undelivered()).unwrap();
+        directory.set_modified(UNIX_EPOCH).unwrap();
+    }
+
+    #[test]
+    fn a_large_count_is_kept_for_ten_minutes_once_a_change_would_show() {
+        assert!(is_count_kept(100, [2000, 599_999], hide));
+        assert!(!is_count_kept(100, [2000, 600_000], hide));
+        assert!(!is_count_kept(100, [1999, 5000], hide));
+        assert!(!is_count_kept(99, [2000, 5000], hide));
+    }
+
+    #[test]
+    fn a_change_to_the_files_or_the_reviews_has_them_counted_again() {
+        assert!(!is_count_kept(100, [2000, 5000], |_| {}));
+        assert!(!is_count_kept(100, [2000, 5000], |workspace| {
+            hide(workspace);
+            fs::create_dir_all(&reviews::directories(workspace)[0]).unwrap();
+        }));
+    }
 }

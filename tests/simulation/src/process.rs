@@ -226,8 +226,9 @@ impl World {
                 Event::Wrote(disk::perform(steps, act))
             }),
             Action::Scan(scan) => self.on_disk(|world| {
-                world.process.is_watching = world.process.can_watch;
-                Event::Scanned(Ok(world.scan(scan)))
+                let process = &mut world.process;
+                let was_watching = std::mem::replace(&mut process.is_watching, process.can_watch);
+                Event::Scanned(Ok(world.scan(scan, was_watching)))
             }),
             Action::Look(looks) => self.on_disk(move |world| Event::Looked {
                 sights: looks.iter().map(|look| world.look(look)).collect(),

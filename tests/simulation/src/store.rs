@@ -205,7 +205,7 @@ impl World {
         }
     }
 
-    pub fn scan(&self, Scan { roll_call }: Scan) -> Listing {
+    pub fn scan(&self, Scan { roll_call, only }: Scan, is_unbroken: bool) -> Listing {
         let presence = |id: &LocalId| match (
             self.queued_name(id.as_str()),
             self.disk.file(Dir::TaskArchive, &id.file_name()),
@@ -215,14 +215,19 @@ impl World {
             (None, None) => Presence::Gone,
         };
         let is_in_place = |id: &LocalId| self.disk.inode(Dir::Results, &id.file_name()).is_some();
+        let resends: Vec<_> = (self.disk.names(Dir::Resends).filter_map(local_id))
+            .filter(|id| is_in_place(id) && self.is_resend_asked(id))
+            .collect();
+        let only = only.filter(|_| is_unbroken && resends.is_empty());
+        let mut names: Vec<_> = self.disk.names(Dir::Results).map(str::to_owned).collect();
+        match &only {
+            Some(wanted) => names.retain(|name| wanted.contains(name)),
+            None => names.extend((0..self.crowd).map(|number| number.to_string())),
+        }
         Listing {
-            names: self.disk.names(Dir::Results).map(str::to_owned).collect(),
-            resends: self
-                .disk
-                .names(Dir::Resends)
-                .filter_map(local_id)
-                .filter(|id| is_in_place(id) && self.is_resend_asked(id))
-                .collect(),
+            names,
+            is_partial: only.is_some(),
+            resends,
             decisions: self
                 .disk
                 .names(Dir::Resends)

@@ -54,6 +54,8 @@ pub struct World {
     pub process: Process,
     pub faults: Faults,
     pub checks: Checks,
+    /// How many files of other programs lie among the results. Only a listing meets them.
+    pub crowd: usize,
     agenda: BTreeMap<(Duration, u64), Deed>,
     scheduled: u64,
     tally: Tally,
@@ -82,6 +84,7 @@ impl World {
             faults: Faults::new(&mut random),
             read_back: ReadBack::new(&mut random),
             checks: Checks::default(),
+            crowd: if seed.is_multiple_of(8) { 600 } else { 0 },
             agenda: BTreeMap::new(),
             scheduled: 0,
             tally: Tally::new(),

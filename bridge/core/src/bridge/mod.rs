@@ -31,6 +31,7 @@ mod record;
 mod recover;
 mod reviews;
 mod room_checks;
+mod scans;
 mod sharing;
 mod strays;
 #[cfg(test)]
@@ -57,11 +58,11 @@ use self::intake::Intake;
 use self::leases::LeaseRequest;
 use self::leaving::Leaving;
 pub use self::news::{Level, News};
-use self::noticing::Scans;
 use self::owner::Owner;
 use self::record::Backlog;
 use self::reviews::Reviews;
 use self::room_checks::RoomChecks;
+use self::scans::Scans;
 use self::sharing::Sharing;
 use self::strays::Questions;
 use self::upkeep::Upkeep;
@@ -267,7 +268,7 @@ impl Bridge {
             Event::Pruned(outcome) => self.handle_pruned(outcome, now),
             Event::EventsLost => self.scans.hasten(now.steady),
             // Whoever removed the directory may be about to make it again.
-            Event::WatchEnded => self.scans.hasten(now.steady + noticing::SCAN),
+            Event::WatchEnded => self.scans.hasten(now.steady + scans::SCAN),
             Event::Scanned(outcome) => self.handle_listing(outcome, now),
             Event::Looked {
                 sights,

@@ -2,65 +2,20 @@
 //!
 //! An event from the watch is only a cue to look. A periodic scan stands behind it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::files::{Kind, Stage};
+use super::scans::ROLL_CALL_EVERY;
 use super::{Action, Bridge, DISK_RETRY, Life};
 use crate::conditions::Code;
-use crate::disk::{Activity, Fault, Listing, Presence, SETTLE, Scan, Sight, Stamp, Step};
+use crate::disk::{Activity, SETTLE, Sight, Stamp};
 use crate::sends::{FileId, Subject};
-use crate::tasks::{Ending, Happening, Occasion, Phase, Reason, Save, Task};
+use crate::tasks::{Ending, Happening, Occasion, Phase, Reason, Save};
 use crate::text::proactive;
 use crate::time::{Instant, Moment};
 use crate::wire::ids::LocalId;
 
-/// A watch misses what is written from another host or through some mounts, so the scan is quick while an answer is
-/// expected. Otherwise an idle bridge can sleep.
-pub(super) const SCAN: Duration = Duration::from_secs(1);
-const SCAN_WHILE_IDLE: Duration = Duration::from_secs(30);
-/// While the watch works, the quick scan slows down so as to list no more names than this in a second.
-const NAMES_A_SECOND: usize = 500;
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
-pub(super) const ROLL_CALL_EVERY: Duration = Duration::from_secs(60);
-/// An agent may archive a task and answer it minutes later.
-const ARCHIVED_GRACE: Duration = Duration::from_secs(30 * 60);
-/// How long a task that has lost its file can still be answered.
-const MISSING_FOR_S: u64 = 7 * 24 * 3600;
-
-#[derive(Debug, Default)]
-pub(super) struct Scans {
-    next: Instant,
-    next_roll_call: Instant,
-    is_under_way: bool,
-    /// How many names the last scan listed, if the directory was being watched.
-    watched_names: usize,
-    /// Files that are not ours, or not yet, and when to ask again.
-    passed_over: BTreeMap<String, Instant>,
-    /// Results that came before the word that their task was published. No look begins while there is one, or a
-    /// later file could overtake it.
-    early: BTreeMap<LocalId, Option<Activity>>,
-}
-
-impl Scans {
-    pub fn hasten(&mut self, at: Instant) {
-        self.next = self.next.min(at);
-    }
-
-    /// Has the next scan come soon, since an answer is expected. `every` is what the user has set.
-    fn quicken(&mut self, every: Option<Duration>, now: Instant) {
-        let seconds = (self.watched_names / NAMES_A_SECOND) as u64;
-        self.hasten(now + every.unwrap_or(SCAN.max(Duration::from_secs(seconds))));
-    }
-
-    pub fn pass_over(&mut self, name: String, until: Instant) {
-        self.passed_over.insert(name, until);
-    }
-
-    pub fn next_deadline(&self) -> Option<Instant> {
-        (!self.is_under_way).then_some(self.next.min(self.next_roll_call))
-    }
-}
 
 impl Bridge {
     /// Takes note of a name in the results directory. `activity` is `None` for one that a scan found.
@@ -74,16 +29,10 @@ impl Bridge {
                 None => self.files.look_again_if_unfinished(id, now.steady),
             };
         }
-        if activity.is_none()
-            && self
-                .scans
-                .passed_over
-                .get(&name)
-                .is_some_and(|until| now.steady < *until)
-        {
+        if activity.is_none() && self.scans.is_passed_over(&name, now.steady) {
             return;
         }
-        self.scans.passed_over.remove(&name);
+        self.scans.take_up(&name);
         // Other bridges and local jobs share the directory, so most names are nobody's business here.
         let Some(stem) = name.strip_suffix(".txt") else {
             return;
@@ -153,7 +102,7 @@ impl Bridge {
     /// Takes note that a task is published, so that its result is to come.
     pub(super) fn expect_result(&mut self, id: &LocalId, now: Moment) {
         self.scans.quicken(self.settings.scan_every, now.steady);
-        self.scans.passed_over.remove(&id.file_name());
+        self.scans.take_up(&id.file_name());
     }
 
     /// Takes up the early results, now that it is known which tasks were published.
@@ -168,111 +117,6 @@ impl Bridge {
 
     pub(super) fn next_look(&self) -> Option<Instant> {
         (self.files.next_deadline()).filter(|_| self.scans.early.is_empty())
-    }
-
-    pub(super) fn start_scan(&mut self, now: Moment) {
-        if self
-            .scans
-            .next_deadline()
-            .is_none_or(|due| now.steady < due)
-        {
-            return;
-        }
-        let mut roll_call = Vec::new();
-        if self.scans.next_roll_call <= now.steady {
-            self.scans.next_roll_call = now.steady + ROLL_CALL_EVERY;
-            let queued = self
-                .tasks
-                .iter()
-                .filter(|task| matches!(task.phase, Phase::Queued { .. }));
-            roll_call = queued.map(|task| task.id.clone()).collect();
-            // A clean-up may have removed the lists.
-            if !self.tasks.is_empty() {
-                self.backlog.hasten(now.steady);
-            }
-        }
-        self.scans.next = now.steady + self.settings.scan_every.unwrap_or(SCAN_WHILE_IDLE);
-        self.scans.is_under_way = true;
-        self.actions.push_back(Action::Scan(Scan { roll_call }));
-    }
-
-    pub(super) fn handle_listing(&mut self, outcome: Result<Listing, Fault>, now: Moment) {
-        self.scans.is_under_way = false;
-        let mut listing = match outcome {
-            Ok(listing) => listing,
-            Err(fault) => {
-                let again =
-                    self.retry_disk_work(Code::ResultsDirectory, "look for results", &fault, now);
-                return self.scans.hasten(again);
-            }
-        };
-        self.clear(Code::ResultsDirectory, now);
-        self.watch_listing(&listing.names, now);
-        self.scans.watched_names = if listing.is_watched {
-            listing.names.len()
-        } else {
-            0
-        };
-        for id in listing.resends {
-            self.scans.passed_over.remove(&id.file_name());
-            if self
-                .tasks
-                .get(id.as_str())
-                .is_some_and(|task| !task.phase.has_ended())
-            {
-                self.backlog.add(Step::ClearResend(id));
-            }
-        }
-        for id in listing.decisions {
-            self.questions.ask_about_decision(id);
-        }
-        // Files written within one tick of the clock are most likely numbered.
-        listing
-            .names
-            .sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
-        let names: BTreeSet<_> = listing.names.iter().collect();
-        self.look_for_removed_messages(&names, now);
-        self.look_for_removed_voice_results(&names, now);
-        self.leaving.forget_unless_listed(&names);
-        self.scans
-            .passed_over
-            .retain(|name, _| names.contains(name));
-        listing
-            .names
-            .into_iter()
-            .for_each(|name| self.notice(name, None, now));
-        listing
-            .presence
-            .into_iter()
-            .for_each(|(id, presence)| self.handle_presence(&id, presence, now));
-        if !listing.is_watched || self.tasks.iter().any(Task::is_in_flight) {
-            self.scans.quicken(self.settings.scan_every, now.steady);
-        }
-    }
-
-    fn handle_presence(&mut self, id: &LocalId, presence: Presence, now: Moment) {
-        let Some(&Phase::Queued { missing_since }) =
-            self.tasks.get(id.as_str()).map(|task| &task.phase)
-        else {
-            return;
-        };
-        let is_present = match presence {
-            _ if self.files.find(&id.file_name()).is_some() => true,
-            Presence::Queued => true,
-            Presence::Archived(age) => age < ARCHIVED_GRACE,
-            Presence::Gone => false,
-        };
-        let missing_since = match (missing_since, is_present) {
-            (None, false) => Some(now.seconds()),
-            (Some(_), true) => None,
-            (Some(since), false) if now.seconds().saturating_sub(since) > MISSING_FOR_S => {
-                return self.give_up(id, "its file has been gone for a week", now);
-            }
-            _ => return,
-        };
-        if let Some(task) = self.tasks.change(id, Save::Soon) {
-            task.phase = Phase::Queued { missing_since };
-        }
     }
 
     pub(super) fn start_looks(&mut self, now: Moment) {

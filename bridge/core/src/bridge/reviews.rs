@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use super::noticing::SCAN;
 use super::owner::Dm;
+use super::scans::SCAN;
 use super::{Bridge, Life, News};
 use crate::disk::{RESULT_LIMIT, Step};
 use crate::retry::Ladder;

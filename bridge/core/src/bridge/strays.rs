@@ -174,7 +174,7 @@ impl Bridge {
             .is_some_and(|task| task.chores.leftovers.is_some())
         {
             // Were it taken back now, the step that puts its files away would still come. A later scan finds it.
-            return self.scans.hasten(now.steady + super::noticing::SCAN);
+            return self.scans.hasten(now.steady + super::scans::SCAN);
         }
         if known.is_resend_asked {
             self.backlog.add(Step::ClearResend(id.clone()));
@@ -184,7 +184,9 @@ impl Bridge {
         }
         // Other bridges and local jobs use the same directories, and their answers must not go to this gateway.
         let Some(mut task) = task.filter(|task| task.origin.is_some()) else {
-            return self.scans.pass_over(name, now.steady + STRAY_AFTER);
+            // Were an old one to prove ours after all, it would only be set aside.
+            let pause = if age > TOO_OLD { TOO_OLD } else { STRAY_AFTER };
+            return self.scans.pass_over(name, now.steady + pause);
         };
         if task.phase != Phase::Closed(End::Unknown) {
             self.follow(name, Kind::Second(id), activity, now);

@@ -69,6 +69,9 @@ pub struct Known {
 pub struct Scan {
     /// The tasks whose files are to be looked for too.
     pub roll_call: Vec<LocalId>,
+    /// The names to look for in place of a listing. It is listed anyway if the watch has had a gap, or a person has
+    /// put a result back.
+    pub only: Option<Vec<String>>,
 }
 
 /// The answer to a [`Scan`].
@@ -76,6 +79,8 @@ pub struct Scan {
 pub struct Listing {
     /// The names in the results directory.
     pub names: Vec<String>,
+    /// Whether only the names of [`Scan::only`] were looked for.
+    pub is_partial: bool,
     /// The tasks whose result a person has put back, to be sent again.
     pub resends: Vec<LocalId>,
     /// Those about whose withheld answer a person has decided.

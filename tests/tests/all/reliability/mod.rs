@@ -10,6 +10,7 @@ mod archives;
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 mod crash;
+mod crowds;
 mod disk;
 mod first_release;
 mod ledger;

@@ -19,6 +19,7 @@ mod result_helpers;
 mod reviews;
 mod rig;
 mod room_checks;
+mod scans;
 mod sharing;
 mod strays;
 mod watch;

@@ -311,7 +311,11 @@ impl Rig {
             Action::LookUp(lookup) => Event::LookedUp(Ok(self.look_up(&lookup))),
             Action::Write(steps) => Event::Wrote(disk::perform(steps, |step| self.change(step))),
             Action::Scan(scan) => Event::Scanned(Ok(Listing {
-                names: self.results.keys().cloned().collect(),
+                names: (self.results.keys())
+                    .filter(|name| scan.only.as_ref().is_none_or(|only| only.contains(name)))
+                    .cloned()
+                    .collect(),
+                is_partial: scan.only.is_some(),
                 is_watched: true,
                 presence: (scan.roll_call.into_iter())
                     .map(|id| (id, Presence::Queued))

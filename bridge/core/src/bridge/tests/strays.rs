@@ -112,6 +112,21 @@ fn another_programs_result_is_looked_up_only_every_ten_minutes() {
 }
 
 #[test]
+fn another_programs_result_is_looked_up_only_daily_once_it_is_a_day_old() {
+    for (age_s, pause_s) in [(86_400, 600), (86_401, 86_400)] {
+        let mut rig = Rig::running();
+        rig.put("task-9.txt", "answer");
+        rig.results.get_mut("task-9.txt").unwrap().0.modified -= age_s * 1_000_000_000;
+        rig.tell(Event::EventsLost);
+        rig.holds = is_lookup;
+        rig.pass(seconds(pause_s - 1));
+        assert!(rig.held.is_empty());
+        rig.pass(seconds(31));
+        rig.take(is_lookup);
+    }
+}
+
+#[test]
 fn a_second_result_that_is_noticed_twice_is_read_and_set_aside_once() {
     let mut rig = answered();
     rig.holds = |action| is_lookup(action) || is_look(action);

@@ -1,0 +1,106 @@
+//! How much a scan looks at, when other programs' files crowd the results directory.
+
+use serde_json::json;
+
+use super::result_helpers::{is_lookup, is_scan, millis, results_out, with_tasks};
+use super::rig::{Rig, seconds, task};
+use crate::bridge::{Action, Event};
+use crate::disk::Listing;
+
+fn crowd(rig: &mut Rig, count: usize) {
+    (0..count).for_each(|number| rig.put(&format!("photo-{number}.png"), ""));
+    rig.tell(Event::EventsLost);
+}
+
+/// What the first scan after this many seconds looks for. `None` for a listing.
+fn scan_after(rig: &mut Rig, passed: u64) -> Option<Vec<String>> {
+    rig.pass(seconds(passed) - millis(1));
+    rig.holds = is_scan;
+    rig.pass(seconds(30));
+    let Action::Scan(scan) = rig.take(is_scan) else {
+        unreachable!()
+    };
+    scan.only
+}
+
+#[test]
+fn a_crowded_directory_is_listed_again_after_a_second_for_each_fifty_names_or_ten_minutes() {
+    for (names, passed, is_listed) in [
+        (499, 1, true),
+        (500, 9, false),
+        (500, 10, true),
+        (5000, 99, false),
+        (5000, 100, true),
+        (40_000, 599, false),
+        (40_000, 600, true),
+    ] {
+        let mut rig = with_tasks(&["task-1"]);
+        crowd(&mut rig, names);
+        let only = scan_after(&mut rig, passed);
+        assert_eq!(only.is_none(), is_listed, "{names} names, {passed} s");
+    }
+}
+
+#[test]
+fn the_scans_between_look_once_for_each_answer_that_is_awaited_or_being_sent() {
+    let mut rig = with_tasks(&["task-1", "task-2"]);
+    crowd(&mut rig, 5000);
+    rig.put("task-1.txt", "unseen");
+    rig.pass(seconds(1));
+    assert_eq!(results_out(&rig), ["unseen"]);
+    assert_eq!(
+        scan_after(&mut rig, 1).unwrap(),
+        ["task-1.txt", "task-2.txt"]
+    );
+}
+
+#[test]
+fn they_slow_down_by_a_second_for_each_500_answers_only_in_a_crowd() {
+    for (names, every_s) in [(0, 1), (5000, 2)] {
+        let mut rig = Rig::running();
+        rig.serve((0..1000).map(|number| task(&format!("task-{number}"), json!({}))));
+        crowd(&mut rig, names);
+        rig.held.clear();
+        rig.holds = is_scan;
+        rig.pass(seconds(every_s) - millis(1));
+        assert!(rig.held.is_empty());
+        rig.pass(millis(1));
+        rig.take(is_scan);
+    }
+}
+
+#[test]
+fn a_crowded_directory_is_listed_at_once_when_events_are_lost() {
+    let mut rig = Rig::running();
+    crowd(&mut rig, 5000);
+    rig.put("task-9.txt", "another program's");
+    rig.holds = is_lookup;
+    rig.tell(Event::EventsLost);
+    rig.take(is_lookup);
+}
+
+#[test]
+fn it_is_listed_at_each_scan_if_it_has_no_watch_or_the_user_has_set_the_pace() {
+    for (is_watched, scan_every) in [(false, None), (true, Some(seconds(1)))] {
+        let mut rig = Rig::with(|settings| settings.scan_every = scan_every).start(<_>::default());
+        rig.holds = is_scan;
+        rig.tell(Event::EventsLost);
+        rig.take(is_scan);
+        rig.tell(Event::Scanned(Ok(Listing {
+            names: (0..5000).map(|number| number.to_string()).collect(),
+            is_watched,
+            ..Listing::default()
+        })));
+        assert_eq!(scan_after(&mut rig, 1), None);
+    }
+}
+
+#[test]
+fn a_scan_that_lists_nothing_forgets_nothing_of_other_programs_results() {
+    let mut rig = Rig::running();
+    rig.put("task-9.txt", "another program's");
+    crowd(&mut rig, 5000);
+    rig.holds = is_lookup;
+    rig.pass(seconds(300));
+    assert!(rig.held.is_empty());
+}
