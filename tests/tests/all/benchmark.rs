@@ -53,10 +53,10 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
     );
 
     let rows = rows(out.path(), &run);
-    assert_eq!(rows.len(), if cfg!(target_os = "linux") { 28 } else { 22 });
+    assert_eq!(rows.len(), if cfg!(target_os = "linux") { 31 } else { 23 });
     for row in &rows {
         let metric = row["metric"].as_str().unwrap();
-        let may_be_zero = metric == "idle_wake_ups" || metric == "idle_cpu";
+        let may_be_zero = metric == "idle_wake_ups" || metric.ends_with("idle_cpu");
         assert!(
             row["ours"]["value"]
                 .as_f64()
@@ -64,7 +64,9 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
             "{row}"
         );
         assert_eq!(row["ours"]["lower_bound"], false, "{row}");
-        let is_ours_alone = metric == "input_watch" || metric.starts_with("old_");
+        let is_ours_alone = ["input_watch", "old_", "crowd_"]
+            .iter()
+            .any(|start| metric.starts_with(start));
         assert_eq!(row["python"].is_object(), !is_ours_alone, "{row}");
         let has_floor = ["first_request", "one_task", "burst", "flood"]
             .iter()
@@ -112,7 +114,16 @@ fn one_measure_brings_the_one_that_its_target_refers_to() {
         .iter()
         .map(|row| row["metric"].as_str().unwrap())
         .collect();
-    assert_eq!(metrics, ["one_task_p50", "one_task_p95", "one_task_tls"]);
+    let expected = [
+        "one_task_p50",
+        "one_task_p95",
+        "one_task_tls",
+        "used_memory",
+    ];
+    assert_eq!(
+        metrics,
+        expected[..if cfg!(target_os = "linux") { 4 } else { 3 }]
+    );
     assert_eq!(rows[0]["targets"][0]["outcome"], "not_judged");
     assert_ne!(rows[2]["targets"][0]["outcome"], "not_judged");
 }

@@ -19,6 +19,7 @@ pub enum Measure {
     Restart,
     Archive,
     Million,
+    Crowd,
     InputWatch,
     Idle,
     Token,
@@ -32,7 +33,7 @@ impl Measure {
             asked.is_empty()
                 || asked
                     .iter()
-                    .any(|asked| asked == measure || asked.baseline() == Some(*measure))
+                    .any(|asked| asked == measure || asked.baselines().contains(measure))
         };
         Self::value_variants()
             .iter()
@@ -41,12 +42,13 @@ impl Measure {
             .collect()
     }
 
-    fn baseline(self) -> Option<Self> {
+    fn baselines(self) -> &'static [Self] {
         match self {
-            Self::Archive | Self::Million => Some(Self::Restart),
-            Self::OneTaskTls => Some(Self::OneTask),
-            Self::Flood | Self::BurstTls => Some(Self::Burst),
-            _ => None,
+            Self::Archive | Self::Million => &[Self::Restart],
+            Self::OneTaskTls => &[Self::OneTask],
+            Self::Flood | Self::BurstTls => &[Self::Burst],
+            Self::Crowd => &[Self::OneTask, Self::Idle],
+            _ => &[],
         }
     }
 }
@@ -61,6 +63,8 @@ pub struct Plan {
     pub tasks_in_import: usize,
     pub archived: usize,
     pub most_archived: usize,
+    /// Other programs' files in each directory.
+    pub crowd: usize,
     pub small_burst: usize,
     pub burst: usize,
     pub flood: usize,
@@ -75,11 +79,12 @@ impl Plan {
     pub const FULL: Self = Self {
         tiny: false,
         starts: 15,
-        single_tasks: 100,
+        single_tasks: 200,
         variant_tasks: 30,
         tasks_in_import: 5,
         archived: 300_000,
         most_archived: 1_000_000,
+        crowd: 20_000,
         small_burst: 200,
         burst: 500,
         flood: 5_000,
@@ -99,6 +104,7 @@ impl Plan {
         tasks_in_import: 1,
         archived: 20,
         most_archived: 30,
+        crowd: 20,
         small_burst: 2,
         burst: 4,
         flood: 40,

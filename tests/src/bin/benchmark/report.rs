@@ -163,6 +163,12 @@ fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
         Metric::IdleWakeUps => ("Idle wake-ups".into(), Unit::PerSecond),
         Metric::OneTaskP50 => ("One task, p50".into(), Unit::Seconds),
         Metric::OneTaskP95 => ("One task, p95".into(), Unit::Seconds),
+        Metric::CrowdTask => time("One task, in a crowded workspace".into()),
+        Metric::CrowdIdleCpu => (
+            "Idle CPU, in a crowded workspace".into(),
+            Unit::SecondsPerSecond,
+        ),
+        Metric::UsedMemory => ("Memory, after those tasks over TLS".into(), Unit::Bytes),
         Metric::InPlace => ("One task, written in place".into(), Unit::Seconds),
         Metric::OneTaskTls => time("One task, over TLS".into()),
         Metric::BurstTls => time(format!("{burst} tasks, over TLS")),

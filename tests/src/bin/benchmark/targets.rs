@@ -43,6 +43,8 @@ pub fn of(metric: Metric) -> &'static [Target] {
         Metric::AgedBurst | Metric::OldBurst => {
             &[NearOwn(1.5, Metric::SmallBurst, "a new workspace")]
         }
+        Metric::CrowdTask => &[NearOwn(1.5, Metric::OneTaskP50, "a new workspace")],
+        Metric::CrowdIdleCpu => &[NearOwn(1.5, Metric::IdleCpu, "a new workspace")],
         Metric::BurstCpu => &[TimesBetter(10.0), NearFloor(2.0)],
         Metric::BurstRequests => &[AtMost(32.0)],
         Metric::FloodTime => &[NearOwn(12.0, Metric::BurstTime, "the smaller burst")],
@@ -50,6 +52,7 @@ pub fn of(metric: Metric) -> &'static [Target] {
         Metric::Token | Metric::FirstAgedStart => &[Under(1.0)],
         Metric::Approval => &[Under(6.0)],
         Metric::InPlace
+        | Metric::UsedMemory
         | Metric::BurstMemory
         | Metric::OneRoom
         | Metric::Restart

@@ -40,14 +40,10 @@ pub async fn all(age: Age, bridge: &Program, plan: &Plan) -> anyhow::Result<Samp
     rig.until_polling().await?;
     if let Age::Year = age {
         samples.push((Metric::FirstAgedStart, start::to_first_request(&rig)?));
-        let times = tasks::one_by_one(&mut rig, plan.tasks_in_import).await?;
-        samples.extend(tasks::samples(Metric::Archive, &times));
+        tasks::one_by_one(&mut rig, plan.tasks_in_import).await?;
+        samples.extend(tasks::samples(Metric::Archive, &tasks::times(&rig)?));
     }
-    let mut is_quiet = plan.tiny;
-    while !is_quiet {
-        tokio::time::sleep(QUIET).await;
-        is_quiet = last_change(&rig.site)?.elapsed().unwrap_or_default() >= QUIET;
-    }
+    until_quiet(&rig.site, plan).await?;
 
     let mut budget = super::Budget::of(plan.starts);
     while budget.allows_another() {
@@ -67,6 +63,15 @@ pub async fn all(age: Age, bridge: &Program, plan: &Plan) -> anyhow::Result<Samp
         samples.push((burst, took.time));
     }
     Ok(samples)
+}
+
+pub async fn until_quiet(site: &Site, plan: &Plan) -> anyhow::Result<()> {
+    let mut is_quiet = plan.tiny;
+    while !is_quiet {
+        tokio::time::sleep(QUIET).await;
+        is_quiet = last_change(site)?.elapsed().unwrap_or_default() >= QUIET;
+    }
+    Ok(())
 }
 
 /// From the start of the process.

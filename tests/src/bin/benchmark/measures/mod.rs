@@ -1,7 +1,8 @@
-//! Runs the measures: those that work, one at a time, and then those that wait, all at once.
+//! Runs the measures: most one at a time, then those of single tasks in turns, and last those that wait, all at once.
 
 mod aged;
 mod command;
+mod singles;
 mod start;
 mod tasks;
 mod waiting;
@@ -63,7 +64,7 @@ impl Subjects {
 /// Takes each chosen measure on each side.
 pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyhow::Result<Figures> {
     let mut figures = Figures::default();
-    let mut waits = Vec::new();
+    let (mut turns, mut waits) = (Vec::new(), Vec::new());
     for &measure in chosen {
         for side in [Side::Ours, Side::Floor, Side::Python] {
             let Some(bridge) = subjects.program(side) else {
@@ -76,7 +77,12 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
                     })
                     .await
                 }
-                (Measure::OneTask, _) => tasks::one_task(bridge, plan).await,
+                (Measure::OneTask, _)
+                | (Measure::OneTaskTls | Measure::InPlace, Side::Ours | Side::Python)
+                | (Measure::Crowd, Side::Ours) => {
+                    turns.push((measure, side, bridge));
+                    continue;
+                }
                 (Measure::Burst, _) => {
                     let budget = Budget::within(plan.burst_repeats, BURST_BUDGET);
                     repeat(plan, budget, async || tasks::burst(bridge, plan).await).await
@@ -88,8 +94,6 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
                     .await
                 }
                 (_, Side::Floor) => continue,
-                (Measure::InPlace, _) => tasks::in_place(bridge, plan).await,
-                (Measure::OneTaskTls, _) => tasks::one_task_over_tls(bridge, plan).await,
                 (Measure::BurstTls, _) => {
                     repeat(plan, Budget::of(plan.burst_repeats), async || {
                         tasks::burst_over_tls(bridge, plan).await
@@ -100,7 +104,7 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
                 (Measure::Restart, _) => aged::all(Age::New, bridge, plan).await,
                 (Measure::Archive, _) => aged::all(Age::Year, bridge, plan).await,
                 (Measure::Million, Side::Ours) => aged::all(Age::Years, bridge, plan).await,
-                (Measure::Million, Side::Python) => continue,
+                (Measure::Million | Measure::Crowd, Side::Python) => continue,
                 (Measure::InputWatch, Side::Ours) => {
                     command::input_watch(&subjects.input_watch, bridge, plan).await
                 }
@@ -120,6 +124,7 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
             eprintln!("{}: done", label(measure, side));
         }
     }
+    singles::in_turns(&turns, plan, &mut figures).await?;
     waiting::together(&waits, plan, &mut figures).await?;
     Ok(figures)
 }

@@ -6,7 +6,6 @@ use anyhow::{Context, ensure};
 use remote_gateway_bridge::sandbox::{self, Sandbox, TaskRecord};
 use serde_json::Value;
 
-use super::flush_disk;
 use crate::figures::{Figure, Metric, Samples};
 use crate::plan::Plan;
 use crate::rig::{Program, Rig, Stage};
@@ -21,28 +20,6 @@ const BURST_LIMIT: Duration = Duration::from_secs(60);
 const WIND_DOWN: Duration = Duration::from_millis(250);
 /// Between single tasks. It varies, so that tasks do not fall in step with a bridge's timers.
 const PAUSE_MS: std::ops::Range<u64> = 20..60;
-
-pub async fn one_task(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let stage = Stage::new().await?;
-    let times = afresh(stage, bridge, Publishing::ByRename, plan.single_tasks, plan).await?;
-    Ok([
-        samples(Metric::OneTaskP50, &times),
-        samples(Metric::OneTaskP95, &times),
-    ]
-    .concat())
-}
-
-pub async fn one_task_over_tls(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let stage = Stage::over_tls().await?;
-    let times = afresh(stage, bridge, Publishing::ByRename, plan.single_tasks, plan).await?;
-    Ok(samples(Metric::OneTaskTls, &times))
-}
-
-pub async fn in_place(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
-    let stage = Stage::new().await?;
-    let times = afresh(stage, bridge, Publishing::InPlace, plan.variant_tasks, plan).await?;
-    Ok(samples(Metric::InPlace, &times))
-}
 
 pub async fn burst(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
     let Burst {
@@ -76,27 +53,21 @@ pub async fn flood(bridge: &Program, plan: &Plan) -> anyhow::Result<Samples> {
         .collect())
 }
 
-async fn afresh(
-    stage: Stage,
-    bridge: &Program,
-    publishing: Publishing,
-    count: usize,
-    plan: &Plan,
-) -> anyhow::Result<Vec<Duration>> {
-    let _worker = worker::start(stage.site.root(), publishing)?;
-    flush_disk(plan);
-    one_by_one(&mut stage.launch(bridge), count).await
-}
-
-/// The first tasks of a rig.
-pub async fn one_by_one(rig: &mut Rig, count: usize) -> anyhow::Result<Vec<Duration>> {
-    for sent in 1..=count {
+/// Sends more tasks, each after the last answer.
+pub async fn one_by_one(rig: &mut Rig, count: usize) -> anyhow::Result<()> {
+    let before = rig.sandbox.counts().answered;
+    for sent in before + 1..=before + count {
         rig.until_polling().await?;
         tokio::time::sleep(Duration::from_millis(fastrand::u64(PAUSE_MS))).await;
         rig.sandbox.send_batch([new_task()]);
         rig.until("an answer", |sandbox| sandbox.counts().answered == sent)
             .await?;
     }
+    Ok(())
+}
+
+/// How long each of a rig's tasks took.
+pub fn times(rig: &Rig) -> anyhow::Result<Vec<Duration>> {
     rig.sandbox.records().iter().map(time_to_answer).collect()
 }
 

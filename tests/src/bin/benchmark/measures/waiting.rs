@@ -71,7 +71,7 @@ async fn prepare(measure: Measure, bridge: &Program, plan: &Plan) -> anyhow::Res
     Ok(trials)
 }
 
-async fn idle(rig: Rig, settle: Duration, window: Duration) -> anyhow::Result<Samples> {
+pub async fn idle(rig: Rig, settle: Duration, window: Duration) -> anyhow::Result<Samples> {
     sleep(settle).await;
     let Some(before) = rig.usage()? else {
         return Ok(Vec::new());
