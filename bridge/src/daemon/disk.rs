@@ -32,7 +32,7 @@ pub struct Disk {
     lists: Option<lists::Writer>,
     tier_file: Option<TierFile>,
     stamper: Stamper,
-    /// Kept open until a job that no ack waits for, since freeing their blocks takes time.
+    /// Freeing their blocks takes time, so they stay open until a job that no ack waits for, or there are too many.
     replaced: Vec<File>,
 }
 

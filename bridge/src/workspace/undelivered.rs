@@ -53,13 +53,16 @@ pub(crate) fn names(workspace: &Workspace) -> io::Result<Vec<String>> {
 
 /// How many are this instance's, and how many of those are under review.
 pub(crate) fn count(workspace: &Workspace) -> io::Result<(usize, usize)> {
-    let mut names = names(workspace)?;
+    Ok(count_among(workspace, names(workspace)?))
+}
+
+fn count_among(workspace: &Workspace, mut names: Vec<String>) -> (usize, usize) {
     names.retain(|name| is_ours(workspace, name));
     let tasks = names
         .iter()
         .filter_map(|name| LocalId::try_from(parse_name(name).0.to_owned()).ok());
     let reviewed: BTreeSet<_> = tasks.filter(|id| reviews::is_open(workspace, id)).collect();
-    Ok((names.len(), reviewed.len()))
+    (names.len(), reviewed.len())
 }
 
 /// Keeps that [`count`] while neither of its directories changes.
@@ -87,9 +90,13 @@ impl Tally {
             *self = Self::default();
         }
         let (_, since) = *self.unchanged.get_or_insert((stamps, now));
-        let counted = self.kept.map_or_else(|| count(workspace), Ok)?;
-        self.kept =
-            (now >= since + Self::TIME_STEP && counted.0 >= Self::WORTH_KEEPING).then_some(counted);
+        if let Some(kept) = self.kept {
+            return Ok(kept);
+        }
+        let names = names(workspace)?;
+        let is_kept = now >= since + Self::TIME_STEP && names.len() >= Self::WORTH_KEEPING;
+        let counted = count_among(workspace, names);
+        self.kept = is_kept.then_some(counted);
         Ok(counted)
     }
 }

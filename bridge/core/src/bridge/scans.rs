@@ -108,12 +108,18 @@ impl Bridge {
             .push_back(Action::Scan(Scan { roll_call, only }));
     }
 
-    /// The files that are being followed, and the results that are still to come.
+    /// The files that are being followed or reported as faulty, and the results that are still to come.
     fn expected_names(&self) -> impl Iterator<Item = String> {
-        let to_come = (self.tasks.iter().filter(|task| task.is_in_flight()))
-            .map(|task| task.id.file_name())
-            .filter(|name| self.files.find(name).is_none());
-        (self.files.iter().map(|(_, file)| file.name.clone())).chain(to_come)
+        let open = self.tasks.iter().filter(|task| !task.phase.has_ended());
+        let to_come =
+            (open.map(|task| task.id.file_name())).filter(|name| !self.is_known_name(name));
+        let followed = self.files.iter().map(|(_, file)| &file.name);
+        let suspects = (self.watch.suspect_names()).filter(|name| self.files.find(name).is_none());
+        followed.chain(suspects).cloned().chain(to_come)
+    }
+
+    fn is_known_name(&self, name: &str) -> bool {
+        self.files.find(name).is_some() || self.watch.is_suspect(name)
     }
 
     pub(super) fn handle_listing(&mut self, outcome: Result<Listing, Fault>, now: Moment) {
@@ -140,6 +146,12 @@ impl Bridge {
         for id in listing.decisions {
             self.questions.ask_about_decision(id);
         }
+        // The watch has missed an answer, and so perhaps a message that must go before it.
+        if listing.is_partial && !listing.names.iter().all(|name| self.is_known_name(name)) {
+            listing.names.retain(|name| self.is_known_name(name));
+            self.scans.hasten(now.steady);
+        }
+        self.watch_listing(&listing.names, now);
         // Files written within one tick of the clock are most likely numbered.
         listing
             .names
@@ -148,7 +160,6 @@ impl Bridge {
         self.look_for_removed_messages(&names, now);
         self.look_for_removed_voice_results(&names, now);
         if !listing.is_partial {
-            self.watch_listing(&listing.names, now);
             self.leaving.forget_unless_listed(&names);
             self.scans
                 .passed_over

@@ -149,6 +149,15 @@ impl Watch {
         }
     }
 
+    /// The files that are blank or misnamed.
+    pub fn suspect_names(&self) -> impl Iterator<Item = &String> {
+        self.suspects.keys()
+    }
+
+    pub fn is_suspect(&self, name: &str) -> bool {
+        self.suspects.contains_key(name)
+    }
+
     fn suspect(&mut self, name: String, code: Code, task: &LocalId, since: Instant) {
         self.suspects.entry(name).or_insert_with(|| Suspect {
             code,

@@ -165,7 +165,7 @@ fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
         Metric::OneTaskP95 => ("One task, p95".into(), Unit::Seconds),
         Metric::CrowdTask => time("One task, in a crowded workspace".into()),
         Metric::CrowdIdleCpu => (
-            "Idle CPU, in a crowded workspace".into(),
+            "Idle CPU there, between listings".into(),
             Unit::SecondsPerSecond,
         ),
         Metric::UsedMemory => ("Memory, after those tasks over TLS".into(), Unit::Bytes),

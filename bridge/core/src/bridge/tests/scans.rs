@@ -2,10 +2,13 @@
 
 use serde_json::json;
 
-use super::result_helpers::{is_lookup, is_scan, millis, results_out, with_tasks};
-use super::rig::{Rig, seconds, task};
+use super::result_helpers::{
+    call_roll, is_lookup, is_scan, messages_out, millis, results_out, with_tasks,
+};
+use super::rig::{ROOM, Rig, seconds, task};
 use crate::bridge::{Action, Event};
-use crate::disk::Listing;
+use crate::conditions::Code;
+use crate::disk::{Listing, Presence};
 
 fn crowd(rig: &mut Rig, count: usize) {
     (0..count).for_each(|number| rig.put(&format!("photo-{number}.png"), ""));
@@ -103,4 +106,48 @@ fn a_scan_that_lists_nothing_forgets_nothing_of_other_programs_results() {
     rig.holds = is_lookup;
     rig.pass(seconds(300));
     assert!(rig.held.is_empty());
+}
+
+#[test]
+fn an_answer_that_the_watch_missed_does_not_overtake_a_message_that_it_missed() {
+    let mut rig = with_tasks(&["task-1"]);
+    crowd(&mut rig, 5000);
+    rig.put("proactive-1.txt", &format!("[channel: {ROOM}]\nfirst"));
+    rig.pass(millis(10));
+    rig.put("task-1.txt", "second");
+    rig.pass(seconds(1));
+    assert_eq!(messages_out(&rig, ROOM), ["first"]);
+    assert!(results_out(&rig).is_empty());
+}
+
+#[test]
+fn the_answer_to_a_task_that_has_lost_its_file_is_looked_for_too() {
+    let mut rig = with_tasks(&["task-1"]);
+    call_roll(&mut rig, 60, Presence::Gone);
+    crowd(&mut rig, 5000);
+    assert_eq!(scan_after(&mut rig, 1).unwrap(), ["task-1.txt"]);
+}
+
+#[test]
+fn a_faulty_result_is_reported_only_while_it_is_there_and_costs_no_listing() {
+    for (name, code) in [
+        ("task-1.txt", Code::BlankResult),
+        ("task-1.md", Code::MisnamedResult),
+    ] {
+        let mut rig = with_tasks(&["task-1"]);
+        rig.put(name, "");
+        crowd(&mut rig, 10_000);
+        rig.put(
+            "proactive-1.txt",
+            &format!("[channel: {ROOM}]\nonly a listing finds this"),
+        );
+        rig.pass(seconds(70));
+        assert!(
+            rig.condition(code).is_some() && rig.out().is_empty(),
+            "{name}"
+        );
+        rig.results.remove(name);
+        rig.pass(seconds(11));
+        assert_eq!(rig.condition(code), None, "{name}");
+    }
 }
