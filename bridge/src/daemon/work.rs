@@ -1,5 +1,6 @@
 //! Does what the core asks on a message's way, and gives back what happened. Dropping it ends all of that.
 
+use std::pin::Pin;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -110,7 +111,7 @@ impl Work {
                 self.on_disk(move || Event::LookedUp(disk.lock().look_up(&lookup, now.wall)))
             }
             Action::Write(steps) => {
-                self.jobs.spawn_blocking(move || {
+                self.spawn_blocking(move || {
                     let mut disk = disk.lock();
                     Done::Wrote(
                         Event::Wrote(disk.write(steps, now.seconds())),
@@ -148,7 +149,7 @@ impl Work {
                     on_progress: Box::new(move || _ = progress.try_send(same.clone())),
                     stop: self.stop.clone(),
                 };
-                self.jobs.spawn(async move {
+                self.spawn(async move {
                     let made = watcher.watch(requests::make(&subject, request, &gateway, settings));
                     let outcome = out_of_time.run_until_cancelled(made).await;
                     Done::Event(Event::Replied(
@@ -161,14 +162,14 @@ impl Work {
                 let Some(hooks) = self.hooks.clone() else {
                     return;
                 };
-                self.jobs.spawn(async move {
+                self.spawn(async move {
                     let (start, running) = hooks.start(&id).await;
                     Done::Woke(id, start, running)
                 });
             }
             Action::CheckHealth(patience) => {
                 let (secrets, hold) = (self.gateway.secrets_used(), self.clock.hold("health"));
-                self.jobs.spawn(async move {
+                self.spawn(async move {
                     let _hold = hold;
                     Done::Event(Event::HealthChecked(match &settings.health_command {
                         Some(hook) => crate::hook::check_health(hook, &secrets, patience).await,
@@ -196,7 +197,7 @@ impl Work {
                         Stdio::null(),
                     )
                 });
-                self.jobs.spawn(async move {
+                self.spawn(async move {
                     let (outcome, _hold) = (out_of_time.run_until_cancelled(run).await, hold);
                     Done::Event(Event::Notified(
                         outcome.unwrap_or_else(|| Err("interrupted by a stop".to_owned())),
@@ -247,13 +248,24 @@ impl Work {
     }
 
     fn on_disk(&mut self, job: impl FnOnce() -> Event + Send + 'static) {
-        self.jobs.spawn_blocking(move || Done::Event(job()));
+        self.spawn_blocking(move || Done::Event(job()));
+    }
+
+    // Jobs are boxed, because tokio's task code is compiled again for each type that it is given.
+    fn spawn_blocking(&mut self, job: impl FnOnce() -> Done + Send + 'static) {
+        let job: Box<dyn FnOnce() -> Done + Send> = Box::new(job);
+        self.jobs.spawn_blocking(job);
+    }
+
+    fn spawn(&mut self, job: impl Future<Output = Done> + Send + 'static) {
+        let job: Pin<Box<dyn Future<Output = Done> + Send>> = Box::pin(job);
+        self.jobs.spawn(job);
     }
 
     fn take_in(&mut self, done: Done) -> Option<Event> {
         match done {
             Done::Wrote(event, Some(number)) if self.history_of.replace(number) != Some(number) => {
-                self.jobs.spawn(import_history(
+                self.spawn(import_history(
                     number,
                     self.disk.clone(),
                     self.settings.clone(),
@@ -265,7 +277,7 @@ impl Work {
             Done::Woke(id, start, running) => {
                 if let Some(running) = running {
                     let id = id.clone();
-                    self.jobs.spawn(async move {
+                    self.spawn(async move {
                         let exit = or_panic(running.await).await;
                         Done::Event(Event::HookEnded(id, exit))
                     });

@@ -1,5 +1,6 @@
 //! The HTTP client: one method a route, with replies turned into typed outcomes.
 
+mod certificate;
 mod client;
 mod dns;
 mod failure;

@@ -5,14 +5,10 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_name;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
-use x509_cert::der::Decode;
-use x509_cert::der::oid::db::{rfc4519::CN, rfc5280::ID_KP_SERVER_AUTH};
-use x509_cert::ext::pkix::{ExtendedKeyUsage, SubjectAltName};
-use x509_cert::{Certificate, TbsCertificate};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+
+use super::certificate;
 
 /// Left to itself, the platform's verifier reads only that file on Linux and ignores it on macOS.
 pub fn config(file: &Path) -> anyhow::Result<ClientConfig> {
@@ -61,7 +57,7 @@ impl ServerCertVerifier for Verifier {
             .verify_server_cert(presented, intermediates, name, ocsp, now)
         {
             Err(_) if self.named.iter().any(|named| named == presented) => {
-                check_named(presented, name, now).map(|()| ServerCertVerified::assertion())
+                certificate::check(presented, name, now).map(|()| ServerCertVerified::assertion())
             }
             verdict => verdict,
         }
@@ -90,37 +86,4 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.usual.supported_verify_schemes()
     }
-}
-
-/// Everything but the issuer: the dates, the purpose and the name.
-fn check_named(der: &CertificateDer, name: &ServerName, now: UnixTime) -> Result<(), Error> {
-    let malformed = |_| CertificateError::BadEncoding;
-    let fields = Certificate::from_der(der)
-        .map_err(malformed)?
-        .tbs_certificate;
-    if now.as_secs() < fields.validity.not_before.to_unix_duration().as_secs() {
-        return Err(CertificateError::NotValidYet.into());
-    }
-    if now.as_secs() > fields.validity.not_after.to_unix_duration().as_secs() {
-        return Err(CertificateError::Expired.into());
-    }
-    let purposes = fields.get::<ExtendedKeyUsage>().map_err(malformed)?;
-    if purposes.is_some_and(|(_, purposes)| !purposes.0.contains(&ID_KP_SERVER_AUTH)) {
-        return Err(CertificateError::InvalidPurpose.into());
-    }
-    if fields.get::<SubjectAltName>().map_err(malformed)?.is_some() {
-        verify_server_name(&ParsedCertificate::try_from(der)?, name)
-    } else if has_common_name(&fields, &name.to_str()) {
-        Ok(())
-    } else {
-        Err(CertificateError::NotValidForName.into())
-    }
-}
-
-/// Without `-addext`, that is the only name that `openssl req` writes.
-fn has_common_name(fields: &TbsCertificate, host: &str) -> bool {
-    let attributes = fields.subject.0.iter().flat_map(|part| part.0.iter());
-    attributes
-        .filter(|attribute| attribute.oid == CN)
-        .any(|name| name.value.value().eq_ignore_ascii_case(host.as_bytes()))
 }

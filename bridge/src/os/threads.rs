@@ -4,6 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::task::JoinError;
 
+type Job = Box<dyn FnOnce() + Send>;
+
 /// A mutex without poisoning: a panic ends the process, so nobody sees what it left.
 #[derive(Debug, Default)]
 pub struct Shared<T>(Mutex<T>);
@@ -22,12 +24,16 @@ impl<T> Shared<T> {
 
 /// Does disk work on another thread.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    or_panic(tokio::task::spawn_blocking(work).await).await
+    // One type of job for every caller, so that tokio's task code is compiled once.
+    let (answer, answered) = tokio::sync::oneshot::channel();
+    let job: Job = Box::new(move || drop(answer.send(work())));
+    or_panic(tokio::task::spawn_blocking(job).await).await;
+    answered.await.expect("the job has ended without a panic")
 }
 
 /// Does work on a thread of its own, for what must go on while a hung disk has all the shared ones.
 pub async fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let (give, given) = std::sync::mpsc::channel::<Box<dyn FnOnce() + Send>>();
+    let (give, given) = std::sync::mpsc::channel::<Job>();
     let (answer, answered) = tokio::sync::oneshot::channel();
     if std::thread::Builder::new()
         .spawn(move || given.recv().map(|job| job()))

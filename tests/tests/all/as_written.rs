@@ -154,7 +154,7 @@ async fn a_proxys_password_needs_no_escaping_and_the_lower_case_name_wins() {
 #[tokio::test]
 async fn a_self_signed_certificate_is_trusted_if_it_is_the_one_named_and_fits() {
     type Change = fn(&mut CertificateParams);
-    let cases: [(Change, bool, Option<&str>); 7] = [
+    let cases: [(Change, bool, Option<&str>); 11] = [
         (|_| {}, true, None),
         (|made| made.subject_alt_names.clear(), true, None),
         (|_| {}, false, Some("certificate")),
@@ -179,6 +179,34 @@ async fn a_self_signed_certificate_is_trusted_if_it_is_the_one_named_and_fits() 
             |made| made.not_after = rcgen::date_time_ymd(2001, 1, 1),
             true,
             Some("Expired"),
+        ),
+        (
+            |made| made.not_after = rcgen::date_time_ymd(2049, 12, 31),
+            true,
+            None,
+        ),
+        (
+            |made| made.not_before = rcgen::date_time_ymd(2999, 1, 1),
+            true,
+            Some("NotValidYet"),
+        ),
+        (
+            |made| {
+                made.subject_alt_names.clear();
+                made.distinguished_name.push(DnType::CommonName, "other");
+                made.distinguished_name
+                    .push(DnType::OrganizationName, "localhost");
+            },
+            true,
+            Some("NotValidForName"),
+        ),
+        (
+            |made| {
+                use ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+                made.extended_key_usages = vec![ClientAuth, ServerAuth];
+            },
+            true,
+            None,
         ),
         (
             |made| made.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth],
