@@ -5,7 +5,7 @@ use serde_json::json;
 use super::result_helpers::{
     call_roll, is_lookup, is_scan, messages_out, millis, results_out, with_tasks,
 };
-use super::rig::{ROOM, Rig, seconds, task};
+use super::rig::{ROOM, Rig, id, seconds, task};
 use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::disk::{Listing, Presence};
@@ -149,5 +149,22 @@ fn a_faulty_result_is_reported_only_while_it_is_there_and_costs_no_listing() {
         rig.results.remove(name);
         rig.pass(seconds(11));
         assert_eq!(rig.condition(code), None, "{name}");
+    }
+}
+
+#[test]
+fn a_result_that_was_passed_over_is_looked_up_at_once_if_a_person_asks_to_resend_it() {
+    for (resends, is_looked_up) in [(vec![], false), (vec![id("task-9")], true)] {
+        let mut rig = Rig::running();
+        rig.write("task-9.txt", "another program's");
+        rig.holds = |action| is_scan(action) || is_lookup(action);
+        rig.tell(Event::EventsLost);
+        rig.take(is_scan);
+        rig.tell(Event::Scanned(Ok(Listing {
+            names: vec!["task-9.txt".to_owned()],
+            resends,
+            ..Listing::default()
+        })));
+        assert_eq!(rig.held.iter().any(is_lookup), is_looked_up);
     }
 }
