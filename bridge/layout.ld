@@ -12,7 +12,7 @@ SECTIONS {
   }
   .text.tls : {
     *aws_lc_sys*:*(.text .text.*)
-    *(.text.*rustls* .text.*webpki*)
+    *(.text.*rustls* .text.*webpki* .text._ZN3der* .text.*$der..*)
   }
   .text.messages : {
     *(.text.*regex* .text.*bridge6worker*)

@@ -1,31 +1,31 @@
 //! The check of a certificate that is trusted as it stands, with no issuer. RFC 5280 section 4.1 has the layout.
 
+use der::asn1::{AnyRef, GeneralizedTime, UtcTime};
+use der::{Decode, ErrorKind, Reader, SliceReader, Tag, Tagged};
 use rustls::client::verify_server_name;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, Error};
-use yasna::tags::TAG_UTCTIME;
-use yasna::{ASN1Result, BERReader, Tag, parse_ber};
 
-const COMMON_NAME: &[u64] = &[2, 5, 4, 3];
-const OTHER_NAMES: &[u64] = &[2, 5, 29, 17];
-const PURPOSES: &[u64] = &[2, 5, 29, 37];
-const SERVER_PURPOSE: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 1];
+// Object identifiers, as they are encoded.
+const COMMON_NAME: &[u8] = &[85, 4, 3];
+const ALTERNATIVE_NAMES: &[u8] = &[85, 29, 17];
+const PURPOSES: &[u8] = &[85, 29, 37];
+const SERVER_PURPOSE: &[u8] = &[43, 6, 1, 5, 5, 7, 3, 1];
 
 /// Everything but the issuer: the dates, the purpose and the name.
 pub fn check(der: &CertificateDer, name: &ServerName, now: UnixTime) -> Result<(), Error> {
     let parsed = ParsedCertificate::try_from(der)?;
     let terms = Terms::read(der).map_err(|_| CertificateError::BadEncoding)?;
-    let now = i64::try_from(now.as_secs()).unwrap_or(i64::MAX);
     let host = name.to_str();
-    let is_host = |common: &Vec<u8>| common.eq_ignore_ascii_case(host.as_bytes());
-    if now < terms.not_before {
+    let is_host = |common: &&[u8]| common.eq_ignore_ascii_case(host.as_bytes());
+    if now.as_secs() < terms.not_before {
         Err(CertificateError::NotValidYet.into())
-    } else if now > terms.not_after {
+    } else if now.as_secs() > terms.not_after {
         Err(CertificateError::Expired.into())
     } else if terms.is_for_other_purposes {
         Err(CertificateError::InvalidPurpose.into())
-    } else if terms.has_other_names {
+    } else if terms.has_alternative_names {
         verify_server_name(&parsed, name)
     } else if terms.common_names.iter().any(is_host) {
         Ok(())
@@ -35,79 +35,75 @@ pub fn check(der: &CertificateDer, name: &ServerName, now: UnixTime) -> Result<(
 }
 
 /// What rustls reads but does not show.
-#[derive(Default)]
-struct Terms {
-    not_before: i64,
-    not_after: i64,
+struct Terms<'a> {
+    not_before: u64,
+    not_after: u64,
     /// Without `-addext`, these are the only names that `openssl req` writes.
-    common_names: Vec<Vec<u8>>,
-    has_other_names: bool,
+    common_names: Vec<&'a [u8]>,
+    has_alternative_names: bool,
     is_for_other_purposes: bool,
 }
 
-impl Terms {
-    fn read(der: &[u8]) -> ASN1Result<Self> {
-        let mut terms = Self::default();
-        parse_ber(der, |certificate| {
-            certificate.read_sequence(|parts| {
-                terms.read_signed_part(parts.next())?;
-                let _algorithm = parts.next().read_der()?;
-                parts.next().read_der().map(drop)
-            })
-        })?;
-        Ok(terms)
-    }
-
-    fn read_signed_part(&mut self, part: BERReader) -> ASN1Result<()> {
-        part.read_sequence(|fields| {
-            for _field in ["version", "serial number", "algorithm", "issuer"] {
-                fields.next().read_der()?;
-            }
-            (self.not_before, self.not_after) = (fields.next())
-                .read_sequence(|dates| Ok((seconds(dates.next())?, seconds(dates.next())?)))?;
-            (fields.next())
-                .read_sequence_of(|group| group.read_set_of(|name| self.read_name(name)))?;
-            let _key = fields.next().read_der()?;
-            fields.read_optional(|rest| {
-                rest.read_tagged(Tag::context(3), |all| {
-                    all.read_sequence_of(|one| self.read_extension(one))
-                })
-            })?;
-            Ok(())
-        })
-    }
-
-    fn read_name(&mut self, name: BERReader) -> ASN1Result<()> {
-        name.read_sequence(|fields| {
-            let (kind, text) = (fields.next().read_oid()?, fields.next().read_tagged_der()?);
-            if kind.components() == COMMON_NAME {
-                self.common_names.push(text.value().to_vec());
-            }
-            Ok(())
-        })
-    }
-
-    fn read_extension(&mut self, extension: BERReader) -> ASN1Result<()> {
-        extension.read_sequence(|fields| {
-            let kind = fields.next().read_oid()?;
-            let _is_critical = fields.read_optional(|flag| flag.read_bool())?;
-            let value = fields.next().read_bytes()?;
-            self.has_other_names |= kind.components() == OTHER_NAMES;
-            if kind.components() == PURPOSES {
-                let all = parse_ber(&value, |all| all.collect_sequence_of(|one| one.read_oid()))?;
-                self.is_for_other_purposes |=
-                    all.iter().all(|one| one.components() != SERVER_PURPOSE);
-            }
-            Ok(())
+impl<'a> Terms<'a> {
+    /// Takes only what rustls does: version 3, with no unique ids.
+    fn read(der: &'a [u8]) -> der::Result<Self> {
+        let [signed, _algorithm, _signature] = first(&parts(AnyRef::from_der(der)?)?)?;
+        let fields = parts(signed)?;
+        let [_version, _serial, _algorithm, _issuer, dates, subject] = first(&fields)?;
+        let [not_before, not_after] = first(&parts(dates)?)?;
+        let extensions = match fields.get(7) {
+            Some(wrapped) => parts(AnyRef::from_der(wrapped.value())?)?,
+            None => Vec::new(),
+        };
+        let mut common_names = Vec::new();
+        for group in parts(subject)? {
+            common_names.extend(values_of(COMMON_NAME, &parts(group)?)?);
+        }
+        let mut is_for_other_purposes = false;
+        for list in values_of(PURPOSES, &extensions)? {
+            let purposes = parts(AnyRef::from_der(list)?)?;
+            is_for_other_purposes |= purposes.iter().all(|one| one.value() != SERVER_PURPOSE);
+        }
+        Ok(Self {
+            not_before: seconds(not_before)?,
+            not_after: seconds(not_after)?,
+            common_names,
+            has_alternative_names: !values_of(ALTERNATIVE_NAMES, &extensions)?.is_empty(),
+            is_for_other_purposes,
         })
     }
 }
 
+/// The members of a sequence or a set.
+fn parts(whole: AnyRef<'_>) -> der::Result<Vec<AnyRef<'_>>> {
+    let (mut reader, mut parts) = (SliceReader::new(whole.value())?, Vec::new());
+    while !reader.is_finished() {
+        parts.push(reader.decode()?);
+    }
+    Ok(parts)
+}
+
+fn first<'a, const COUNT: usize>(parts: &[AnyRef<'a>]) -> der::Result<[AnyRef<'a>; COUNT]> {
+    Ok(*parts.first_chunk().ok_or(ErrorKind::Failed)?)
+}
+
+/// A name or an extension begins with its kind and ends with its value.
+fn values_of<'a>(wanted: &[u8], entries: &[AnyRef<'a>]) -> der::Result<Vec<&'a [u8]>> {
+    let mut values = Vec::new();
+    for entry in entries {
+        let [kind, .., value] = parts(*entry)?[..] else {
+            return Err(ErrorKind::Failed.into());
+        };
+        values.extend((kind.value() == wanted).then(|| value.value()));
+    }
+    Ok(values)
+}
+
 /// Dates from 2050 on have a form of their own.
-fn seconds(date: BERReader) -> ASN1Result<i64> {
-    Ok(if date.lookahead_tag()? == TAG_UTCTIME {
-        date.read_utctime()?.datetime().unix_timestamp()
-    } else {
-        date.read_generalized_time()?.datetime().unix_timestamp()
-    })
+fn seconds(date: AnyRef) -> der::Result<u64> {
+    let since_1970 = match date.tag() {
+        Tag::UtcTime => date.decode_as::<UtcTime>()?.to_unix_duration(),
+        _ => date.decode_as::<GeneralizedTime>()?.to_unix_duration(),
+    };
+    Ok(since_1970.as_secs())
 }

@@ -154,9 +154,18 @@ async fn a_proxys_password_needs_no_escaping_and_the_lower_case_name_wins() {
 #[tokio::test]
 async fn a_self_signed_certificate_is_trusted_if_it_is_the_one_named_and_fits() {
     type Change = fn(&mut CertificateParams);
-    let cases: [(Change, bool, Option<&str>); 11] = [
+    let cases: [(Change, bool, Option<&str>); 12] = [
         (|_| {}, true, None),
         (|made| made.subject_alt_names.clear(), true, None),
+        (
+            |made| {
+                // A number with the byte 0x80 inside, which some readers refuse.
+                let kind = DnType::CustomDnType(vec![1, 3, 6, 1, 4, 1, 32800, 1]);
+                made.distinguished_name.push(kind, "x");
+            },
+            true,
+            None,
+        ),
         (|_| {}, false, Some("certificate")),
         (
             |made| {
