@@ -32,7 +32,8 @@ pub struct Disk {
 pub struct File {
     pub text: String,
     pub modified: Duration,
-    pub is_open: bool,
+    /// How many have it open for writing. An agent that is woken twice may write its answer twice.
+    pub writers: usize,
     durable_text: String,
 }
 
@@ -88,7 +89,7 @@ impl Disk {
     }
 
     pub fn close(&mut self, inode: Inode) {
-        self.files[inode].is_open = false;
+        self.files[inode].writers -= 1;
     }
 
     /// Puts a new file at a name, as by a rename from a temporary one.
@@ -96,7 +97,7 @@ impl Disk {
         self.files.push(File {
             text: text.to_owned(),
             modified: now,
-            is_open: false,
+            writers: 0,
             durable_text: String::new(),
         });
         self.change(vec![((dir, name.to_owned()), Some(self.files.len() - 1))]);
@@ -163,7 +164,7 @@ impl Disk {
             if random.u8(..4) > 0 {
                 file.text = file.durable_text.clone();
             }
-            (file.durable_text, file.is_open) = (file.text.clone(), false);
+            (file.durable_text, file.writers) = (file.text.clone(), 0);
         }
     }
 

@@ -252,7 +252,7 @@ impl World {
         match look.time_to_wait(
             stamp,
             self.unix_time() - file.modified,
-            self.process.sees_writers.then_some(file.is_open),
+            self.process.sees_writers.then_some(file.writers > 0),
         ) {
             wait if wait.is_zero() => Sight::Text(stamp, file.text.clone()),
             wait => Sight::Unfinished(stamp, wait),

@@ -244,7 +244,8 @@ impl World {
                 &text[..text.len() / 2],
                 self.unix_time(),
             )
-            .is_open = true;
+            .writers += 1;
+        let inode = self.disk.inode(Dir::Results, &name).expect("just written");
         self.worker.written_in_place.insert(name.clone());
         self.notify(&name, Activity::Writing);
         let (pause, power_cuts) = (self.between(0, 2000), self.worker.power_cuts);
@@ -255,10 +256,13 @@ impl World {
             world
                 .disk
                 .write(Dir::Results, &name, &text, world.unix_time());
-            let inode = world.disk.inode(Dir::Results, &name).expect("just written");
             // Linux reports a close before it has finished it.
             let closing = world.between(0, 1);
-            world.after(closing, move |world| world.disk.close(inode));
+            world.after(closing, move |world| {
+                if world.worker.power_cuts == power_cuts {
+                    world.disk.close(inode);
+                }
+            });
             world.notify(&name, Activity::Closed);
             finish(world, name);
         });
