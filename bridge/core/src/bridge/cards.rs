@@ -29,8 +29,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub(super) struct Cards {
-    /// As last read, with the changes that wait. `None` before the first reading.
+    /// As last read, with the changes that wait. `None` until a reading succeeds.
     known: Option<Vec<Card>>,
+    was_tried: bool,
     unwritten: Vec<Entry>,
     /// Those in the job that is under way, if one is.
     writing: Option<Vec<Entry>>,
@@ -52,12 +53,13 @@ struct Entry {
 }
 
 impl Cards {
-    pub fn is_listed(&self) -> bool {
-        self.known.is_some()
+    /// Whether the first reading has ended, however it went. A directory that cannot be read must not hold up replies.
+    pub fn was_tried(&self) -> bool {
+        self.was_tried
     }
 
-    pub fn has(&self, id: &CardId) -> bool {
-        self.all().iter().any(|card| card.id() == id)
+    pub fn may_have(&self, id: &CardId) -> bool {
+        (self.known.as_ref()).is_none_or(|known| known.iter().any(|card| card.id() == id))
     }
 
     pub fn is_busy(&self) -> bool {
@@ -152,9 +154,10 @@ impl Bridge {
             }
         }
         waiting.append(&mut cards.unwritten);
+        cards.was_tried = true;
         match report.cards {
             Ok(listed) => cards.known = Some(listed),
-            Err(failed) => (fault, _) = (Some(failed), cards.known.get_or_insert_default()),
+            Err(failed) => fault = Some(failed),
         }
         for entry in waiting {
             match entry.message {

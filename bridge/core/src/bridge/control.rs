@@ -72,7 +72,7 @@ impl Bridge {
                 Pressed::Stale => Addressee::Bridge(Some(Notice::NotApplied)),
             };
         }
-        if !self.cards.is_listed() {
+        if !self.cards.was_tried() {
             return Addressee::NotKnownYet;
         }
         let is_button = button.is_some();
@@ -83,9 +83,9 @@ impl Bridge {
             return Addressee::NotKnownYet;
         }
         let approver = self.settings.approver.as_deref().or(self.owner.id());
-        // An outage is no reason to throw away a click on a card that is there.
-        let is_there = (click.card.as_ref()).is_some_and(|card| self.cards.has(card));
-        if approver.is_none() && is_there && !self.owner.has_answers() {
+        // An outage is no reason to throw away a click on a card that may be there.
+        let may_be_there = (click.card.as_ref()).is_some_and(|card| self.cards.may_have(card));
+        if approver.is_none() && may_be_there && !self.owner.has_answers() {
             return Addressee::NotKnownYet;
         }
         let is_owner = trust.tier == Tier::Owner && trust.sender.as_deref() == approver;

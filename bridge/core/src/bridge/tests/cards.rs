@@ -9,6 +9,7 @@ use super::rig::{DM, Rig, is_work_request, seconds, task};
 use crate::bridge::{Action, Event, Settings};
 use crate::cards::{Card, CardId, CardReport, Change};
 use crate::conditions::Code;
+use crate::disk::Fault;
 use crate::tasks::Notice;
 use crate::wire::failure::Failure;
 use crate::wire::ids::Instance;
@@ -141,6 +142,28 @@ fn while_the_owner_cannot_be_looked_up_a_click_is_kept_only_if_its_card_is_there
     rig.pass(seconds(30));
     read(&mut rig, &mut cards);
     rig.reply(is_agents, naming(None));
+    assert_eq!(read(&mut rig, &mut cards), ["hitl_a"]);
+}
+
+#[test]
+fn cards_that_were_never_read_keep_a_click_through_an_outage_and_hold_up_no_reply() {
+    let (mut rig, mut cards) = (reading(|_| {}), [shown_card("hitl_a")]);
+    rig.take(is_reading);
+    rig.tell(Event::Cards(CardReport {
+        outcomes: Vec::new(),
+        cards: Err(Fault::Changed),
+        is_watched: true,
+    }));
+    rig.reply(is_agents, Err(Failure::Timeout));
+    let reply = json!({"channel_id": DM, "reply_to_event": "$other"});
+    rig.serve([task("task-2", reply), click("task-1", "hitl_a")]);
+    assert!(rig.ledger.contains_key("task-2") && !rig.ledger.contains_key("task-1"));
+
+    rig.pass(seconds(30));
+    read(&mut rig, &mut cards);
+    rig.reply(is_agents, naming(None));
+    // News of the owner brings a reading of its own, before the click's.
+    read(&mut rig, &mut cards);
     assert_eq!(read(&mut rig, &mut cards), ["hitl_a"]);
 }
 
