@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use tokio::sync::oneshot;
 use tokio::task::JoinError;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -24,25 +25,31 @@ impl<T> Shared<T> {
 
 /// Does disk work on another thread.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    // One type of job for every caller, so that tokio's task code is compiled once.
-    let (answer, answered) = tokio::sync::oneshot::channel();
-    let job: Job = Box::new(move || drop(answer.send(work())));
+    let (job, answer) = job_for(work);
     or_panic(tokio::task::spawn_blocking(job).await).await;
-    answered.await.expect("the job has ended without a panic")
+    answer.await.expect("the job has ended without a panic")
 }
 
 /// Does work on a thread of its own, for what must go on while a hung disk has all the shared ones.
 pub async fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let (give, given) = std::sync::mpsc::channel::<Job>();
-    let (answer, answered) = tokio::sync::oneshot::channel();
     if std::thread::Builder::new()
         .spawn(move || given.recv().map(|job| job()))
         .is_err()
     {
         return blocking(work).await;
     }
-    let _ = give.send(Box::new(move || drop(answer.send(work()))));
-    answered.await.expect("a panic ends the process")
+    let (job, answer) = job_for(work);
+    let _ = give.send(job);
+    answer.await.expect("a panic ends the process")
+}
+
+/// One type of job for every caller, so that tokio's task code is compiled once.
+fn job_for<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> (Job, oneshot::Receiver<T>) {
+    let (sender, answer) = oneshot::channel();
+    (Box::new(move || drop(sender.send(work()))), answer)
 }
 
 /// What a job gave, or its panic.
