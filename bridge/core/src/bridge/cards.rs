@@ -29,9 +29,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub(super) struct Cards {
-    /// As last read, with the changes that wait. `None` until a reading succeeds.
-    known: Option<Vec<Card>>,
-    was_tried: bool,
+    known: Known,
     unwritten: Vec<Entry>,
     /// Those in the job that is under way, if one is.
     writing: Option<Vec<Entry>>,
@@ -42,6 +40,16 @@ pub(super) struct Cards {
     showing: BTreeMap<CardId, Showing>,
     /// What to note once the notice that is out is posted.
     noticing: Vec<(CardId, Change)>,
+}
+
+#[derive(Debug, Default)]
+enum Known {
+    #[default]
+    NotTried,
+    /// Every reading so far has failed.
+    Unreadable,
+    /// As last read, with the changes that wait.
+    Read(Vec<Card>),
 }
 
 #[derive(Debug)]
@@ -55,11 +63,14 @@ struct Entry {
 impl Cards {
     /// Whether the first reading has ended, however it went. A directory that cannot be read must not hold up replies.
     pub fn was_tried(&self) -> bool {
-        self.was_tried
+        !matches!(self.known, Known::NotTried)
     }
 
     pub fn may_have(&self, id: &CardId) -> bool {
-        (self.known.as_ref()).is_none_or(|known| known.iter().any(|card| card.id() == id))
+        match &self.known {
+            Known::NotTried | Known::Unreadable => true,
+            Known::Read(cards) => cards.iter().any(|card| card.id() == id),
+        }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -92,15 +103,18 @@ impl Cards {
     }
 
     fn all(&self) -> &[Card] {
-        self.known.as_deref().unwrap_or_default()
+        match &self.known {
+            Known::NotTried | Known::Unreadable => &[],
+            Known::Read(cards) => cards,
+        }
     }
 
     /// Makes a change in memory now, and has it written. It replaces one of its kind that still waits.
     fn note(&mut self, card: CardId, change: Change, now: Moment) {
-        let known = self.known.iter_mut().flatten();
-        known
-            .filter(|known| *known.id() == card)
-            .for_each(|known| _ = known.apply(&change, now.wall));
+        if let Known::Read(cards) = &mut self.known {
+            (cards.iter_mut().filter(|known| *known.id() == card))
+                .for_each(|known| _ = known.apply(&change, now.wall));
+        }
         self.unwritten.retain(|entry| {
             entry.card != card || discriminant(&entry.change) != discriminant(&change)
         });
@@ -154,9 +168,11 @@ impl Bridge {
             }
         }
         waiting.append(&mut cards.unwritten);
-        cards.was_tried = true;
+        if !cards.was_tried() {
+            cards.known = Known::Unreadable;
+        }
         match report.cards {
-            Ok(listed) => cards.known = Some(listed),
+            Ok(listed) => cards.known = Known::Read(listed),
             Err(failed) => fault = Some(failed),
         }
         for entry in waiting {
