@@ -23,9 +23,11 @@ use crate::wire::ids::LocalId;
 use crate::wire::request::Batch;
 use crate::wire::served::Served;
 
-/// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written. Each
-/// round rewrites the lists, so each takes a share of what is left, which keeps the rounds few.
-const SMALLEST_ROUND: usize = 128;
+/// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written. The first
+/// is just enough to keep the link busy. Each costs syncs, so they double up to the usual size.
+const FIRST_ROUND: usize = 32;
+const USUAL_ROUND: usize = 128;
+/// Each round also rewrites the lists, so it takes at least this share of what is left.
 const SHARES: usize = 32;
 /// Past this many, polling waits for the disk.
 const WAITING_BATCHES: usize = 2;
@@ -40,6 +42,8 @@ pub(super) struct Intake {
     batches: usize,
     /// Those that the job under way is about.
     round: Vec<Arrival>,
+    /// The size of the last round, if it left any waiting.
+    last_round: usize,
     /// Messages that may be for the bridge, which will be known in a moment.
     parked: Vec<(LocalId, Served)>,
     /// That moment has come. They go first in the next round.
@@ -176,10 +180,13 @@ impl Bridge {
                     intake.waiting.push_front(Arrival::Served(id, served));
                 }
             }
-            let size = intake
-                .waiting
-                .len()
-                .min(SMALLEST_ROUND.max(intake.waiting.len() / SHARES));
+            let (waiting, doubled) = (intake.waiting.len(), intake.last_round * 2);
+            let size = waiting.min(
+                doubled
+                    .clamp(FIRST_ROUND, USUAL_ROUND)
+                    .max(waiting / SHARES),
+            );
+            intake.last_round = if size < waiting { size } else { 0 };
             intake.round = intake.waiting.drain(..size).collect();
             intake.waiting.shrink_to_fit();
             let ids = intake
@@ -542,11 +549,15 @@ impl Bridge {
             return self.fail_round(fault, now);
         }
         self.intake.is_queue_unsynced = false;
-        self.intake.round = Vec::new();
+        // In the order served, which is also the order in which answers are likely to come.
+        let mut unsynced = std::mem::take(&mut self.intake.unsynced);
+        let served: Vec<_> = (std::mem::take(&mut self.intake.round).iter())
+            .filter_map(|arrival| unsynced.take(arrival.id()))
+            .collect();
         if self.intake.waiting.is_empty() {
             (self.intake.waiting, self.intake.batches) = (VecDeque::new(), 0);
         }
-        for id in std::mem::take(&mut self.intake.unsynced) {
+        for id in served.into_iter().chain(unsynced) {
             self.queue_lease_request(&id, now);
             self.pursue_hold(&id, now);
         }

@@ -38,15 +38,9 @@ impl Sends {
         if self.places.has_room(lane, 0) {
             return None;
         }
-        let progress = self
-            .under_way
-            .iter()
-            .map(|subject| &self.entries[subject])
-            .filter_map(|entry| match entry.state {
-                State::Out { progress_at, .. } if entry.send.lane == lane => Some(progress_at),
-                _ => None,
-            });
-        Some(progress.max()? + PATIENCE)
+        let (last_progress, _) =
+            (self.under_way.iter()).rfind(|(_, subject)| self.place_of(subject) == Some(lane))?;
+        Some(*last_progress + PATIENCE)
     }
 
     pub(super) fn is_first(&self, subject: &Subject) -> bool {

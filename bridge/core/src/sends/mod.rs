@@ -118,8 +118,8 @@ pub(crate) struct Sends {
     ready: [BTreeSet<Turn>; Lane::ALL.len()],
     /// For each lane, those of `ready` that are first in a line.
     ready_firsts: [BTreeSet<Subject>; Lane::ALL.len()],
-    /// Those that are out, or paused between two requests.
-    under_way: BTreeSet<Subject>,
+    /// Those that are out, or paused between two requests, by when they last made progress.
+    under_way: BTreeSet<(Instant, Subject)>,
     resting: BTreeSet<(Instant, Subject)>,
     /// For each lane, those that left their line because the lane was blocked. They return when it opens.
     overtaken: [Vec<Subject>; Lane::ALL.len()],
@@ -370,7 +370,9 @@ impl Sends {
         if let Some(State::Out { progress_at, .. }) =
             self.entries.get_mut(subject).map(|entry| &mut entry.state)
         {
-            *progress_at = now;
+            let before = std::mem::replace(progress_at, now);
+            self.under_way.remove(&(before, subject.clone()));
+            self.under_way.insert((now, subject.clone()));
         }
     }
 
@@ -455,7 +457,8 @@ impl Sends {
         link_allows && (lane.is_safe_to_repeat() || now >= self.in_doubt_until)
     }
 
-    /// Gives a place to the next send that may go in one of `lanes`.
+    /// Gives a place to the next send that may go in one of `lanes`. The lane that holds the fewest gets it, so that a
+    /// flood in one starves no other.
     ///
     /// Nothing goes to a room if it was written at `hold_from` or later, since an earlier file may be on its way.
     pub fn next_start(
@@ -471,14 +474,15 @@ impl Sends {
             }
             self.recall_overtaken(lane);
         }
-        let subject = lanes.iter().find_map(|&lane| {
+        let next_in_each = lanes.iter().filter_map(|&lane| {
             let (written, _, subject) = self.ready[lane as usize].first()?;
             let is_held = lane.reaches_rooms() && hold_from.is_some_and(|from| *written >= from);
             let may_go = !is_held
                 && self.is_open(lane, now)
                 && self.places.has_room(lane, self.entries[subject].send.bytes);
-            may_go.then(|| subject.clone())
-        })?;
+            may_go.then(|| (self.places.share_of(lane), subject))
+        });
+        let subject = next_in_each.min_by_key(|(share, _)| *share)?.1.clone();
         self.detach(&subject);
         self.attach(
             &subject,
@@ -492,16 +496,15 @@ impl Sends {
 
     /// When [`Self::next_start`] may give something although nothing has happened.
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let stalls = self
-            .under_way
-            .iter()
-            .filter_map(|subject| self.stalls_at(subject));
+        let stall = (self.under_way.iter())
+            .find(|(_, subject)| self.is_first(subject))
+            .map(|(since, _)| *since + PATIENCE);
         let blocks = Lane::ALL
             .into_iter()
             .filter_map(|lane| self.overtaken_at(lane, now));
         let doubt = Some(self.in_doubt_until).filter(|until| *until > now);
-        stalls
-            .chain(blocks)
+        blocks
+            .chain(stall)
             .chain(doubt)
             .chain(self.resting.first().map(|(until, _)| *until))
             .min()
@@ -517,14 +520,10 @@ impl Sends {
                 _ => self.join_line(&subject),
             }
         }
-        let is_stalled = |subject: &&Subject| self.stalls_at(subject).is_some_and(|at| at <= now);
-        for subject in self
-            .under_way
-            .iter()
-            .filter(is_stalled)
-            .cloned()
-            .collect::<Vec<_>>()
-        {
+        let stalled = (self.under_way.iter())
+            .take_while(|(since, _)| *since + PATIENCE <= now)
+            .filter(|(_, subject)| self.is_first(subject));
+        for (_, subject) in stalled.cloned().collect::<Vec<_>>() {
             self.leave_line(&subject);
         }
         while let Some(lane) = Lane::ALL
@@ -535,21 +534,6 @@ impl Sends {
             self.detach(&subject);
             self.leave_line(&subject);
             self.attach(&subject, State::Overtaken);
-        }
-    }
-
-    /// When a send that is under way stops holding up its line.
-    fn stalls_at(&self, subject: &Subject) -> Option<Instant> {
-        match self.entries[subject].state {
-            State::Out {
-                progress_at: since, ..
-            }
-            | State::Paused { since }
-                if self.is_first(subject) =>
-            {
-                Some(since + PATIENCE)
-            }
-            _ => None,
         }
     }
 
@@ -574,11 +558,11 @@ impl Sends {
                 }
             }
             State::Overtaken => self.overtaken[lane as usize].push(subject.clone()),
-            State::Out { .. } => {
+            State::Out { progress_at, .. } => {
                 self.places.take(lane, bytes);
-                self.under_way.insert(subject.clone());
+                self.under_way.insert((progress_at, subject.clone()));
             }
-            State::Paused { .. } => _ = self.under_way.insert(subject.clone()),
+            State::Paused { since } => _ = self.under_way.insert((since, subject.clone())),
             State::Resting(until, _) => _ = self.resting.insert((until, subject.clone())),
         }
     }
@@ -601,11 +585,11 @@ impl Sends {
                 self.ready[lane as usize].remove(&turn);
                 self.ready_firsts[lane as usize].remove(subject);
             }
-            State::Out { .. } => {
+            State::Out { progress_at, .. } => {
                 self.places.give_back(lane, bytes);
-                self.under_way.remove(subject);
+                self.under_way.remove(&(progress_at, subject.clone()));
             }
-            State::Paused { .. } => _ = self.under_way.remove(subject),
+            State::Paused { since } => _ = self.under_way.remove(&(since, subject.clone())),
             State::Resting(until, _) => _ = self.resting.remove(&(until, subject.clone())),
         }
     }

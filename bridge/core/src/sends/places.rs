@@ -32,7 +32,7 @@ pub enum Lane {
 }
 
 impl Lane {
-    /// In the order in which they are offered a place.
+    /// In the order in which those with equal shares are offered a place.
     pub const ALL: [Self; 8] = [
         Self::Ack,
         Self::Other,
@@ -99,12 +99,20 @@ impl Places {
 
     pub fn has_room(&self, lane: Lane, bytes: u64) -> bool {
         let acks = self.taken[Lane::Ack as usize];
-        let shared = self.taken.iter().sum::<usize>() - acks.min(self.kept_for_acks);
+        let shared: usize = Lane::ALL.map(|lane| self.share_of(lane)).iter().sum();
         let has_place = shared < self.limit || (lane == Lane::Ack && acks < self.kept_for_acks);
         let fits = lane != Lane::LargeResult
             || self.large_bytes == 0
             || self.large_bytes + bytes <= LARGE_BYTES_AT_ONCE;
         has_place && fits && self.taken[lane as usize] < self.width(lane)
+    }
+
+    /// How many of the shared places a lane holds.
+    pub fn share_of(&self, lane: Lane) -> usize {
+        match lane {
+            Lane::Ack => self.taken[lane as usize].saturating_sub(self.kept_for_acks),
+            _ => self.taken[lane as usize],
+        }
     }
 
     pub fn take(&mut self, lane: Lane, bytes: u64) {

@@ -266,6 +266,28 @@ fn a_download_that_could_not_be_stored_waits_before_it_goes_again() {
 }
 
 #[test]
+fn busy_lanes_share_the_places_so_that_a_flood_of_acks_starves_none() {
+    for (waiting, out) in [
+        ([50, 50, 0], [16, 15, 0]),
+        ([50, 50, 50], [12, 11, 8]),
+        ([50, 1, 2], [27, 1, 2]),
+    ] {
+        let (mut sends, lanes) = (serving(&[]), [Lane::Ack, Lane::Result, Lane::Message]);
+        let queued = (lanes.into_iter().zip(waiting)).flat_map(|(lane, count)| vec![lane; count]);
+        for (number, lane) in (0..).zip(queued) {
+            let send = answer_in(&number.to_string(), number);
+            sends.queue(&file(number), Send { lane, ..send });
+        }
+        let started = starts(&mut sends, 0);
+        let count = |lane| {
+            let is_its = |subject: &&Subject| sends.place_of(subject) == Some(lane);
+            started.iter().filter(is_its).count()
+        };
+        assert_eq!(lanes.map(count), out);
+    }
+}
+
+#[test]
 fn only_a_429_halves_the_requests_that_go_at_once() {
     for (status, at_once) in [(503, 20), (429, 15)] {
         let mut sends = serving(&[]);

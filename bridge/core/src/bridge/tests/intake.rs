@@ -83,13 +83,26 @@ fn a_batch_that_comes_again_slows_the_polling_unless_it_is_too_large_to_remember
 }
 
 #[test]
-fn a_round_takes_128_tasks_or_a_thirty_second_of_those_that_wait() {
-    for (count, size) in [(5, 5), (200, 128), (4160, 130)] {
-        let mut rig = Rig::running();
-        rig.holds = is_lookup;
+fn rounds_double_from_32_tasks_to_128_and_start_small_again_with_the_next_batch() {
+    let mut rig = Rig::running();
+    rig.holds = is_lookup;
+    for (count, sizes) in [(400, &[32, 64, 128, 128, 48][..]), (40, &[32, 8])] {
         rig.tell(poll_of(count));
-        assert_eq!(round(&mut rig).len(), size);
+        for size in sizes {
+            let lookup = rig.take(is_lookup);
+            assert!(matches!(&lookup, Action::LookUp(Lookup(ids, _)) if ids.len() == *size));
+            let found = rig.perform(lookup).unwrap();
+            rig.tell(found);
+        }
     }
+}
+
+#[test]
+fn a_round_takes_at_least_a_thirty_second_of_those_that_wait() {
+    let mut rig = Rig::running();
+    rig.holds = is_lookup;
+    rig.tell(poll_of(4160));
+    assert_eq!(round(&mut rig).len(), 130);
 }
 
 #[test]

@@ -18,6 +18,17 @@ fn answer(rig: &mut Rig) {
 }
 
 #[test]
+fn acks_go_in_the_order_served() {
+    let (mut rig, ids) = (Rig::running(), ["task-c", "task-a", "task-b"]);
+    rig.serve(ids.map(|id| task(id, json!({}))));
+    let acked = rig.out().into_iter().filter_map(|request| match request {
+        Request::Ack { id, .. } => Some(id.to_string()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(acked), ids);
+}
+
+#[test]
 fn acks_pause_for_the_cooldown_when_the_gateway_has_no_route_for_them() {
     let mut rig = Rig::running();
     rig.serve([task("task-1", json!({}))]);
