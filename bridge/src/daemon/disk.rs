@@ -17,6 +17,7 @@ use super::records::Records;
 use crate::clock;
 use crate::config::Settings;
 use crate::os::files;
+use crate::workspace::claims::Claims;
 use crate::workspace::envelope::Stamper;
 use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
@@ -32,6 +33,7 @@ pub struct Disk {
     lists: Option<lists::Writer>,
     tier_file: Option<TierFile>,
     stamper: Stamper,
+    claims: Claims,
     /// Freeing their blocks takes time, so they stay open until a job that no ack waits for, or there are too many.
     replaced: Vec<File>,
 }
@@ -45,6 +47,7 @@ impl Disk {
             lists: None,
             tier_file: None,
             stamper: Stamper::default(),
+            claims: Claims::default(),
             replaced: Vec::new(),
         }
     }
@@ -94,7 +97,7 @@ impl Disk {
         let lists = self
             .lists
             .get_or_insert_with(|| lists::Writer::new(workspace));
-        let mut mover = Mover::new(workspace);
+        let mut mover = Mover::new(workspace, &mut self.claims);
         let results = perform(steps, |step| {
             let outcome = match step {
                 Step::Commit(changes) => return self.records.commit(changes),

@@ -5,6 +5,7 @@ pub(crate) mod asks;
 pub(crate) mod attachment;
 pub(crate) mod binding;
 pub(crate) mod cards;
+pub(crate) mod claims;
 pub(crate) mod downloads;
 pub(crate) mod envelope;
 pub mod history;
@@ -110,7 +111,7 @@ impl Workspace {
 
     /// Moves a task, under whichever name a consumer gave it, to the archive. It may be there already, or deleted.
     pub fn archive_task(&self, id: &LocalId) -> io::Result<()> {
-        moves::Mover::new(self).archive_task(id)
+        moves::Mover::new(self, &mut claims::Claims::default()).archive_task(id)
     }
 
     /// Removes what processes that were killed left half written.

@@ -7,22 +7,20 @@ use gateway_bridge_core::disk::{FileMove, PutAway, Stamp};
 use gateway_bridge_core::tasks::{Ending, Reason};
 use gateway_bridge_core::wire::ids::LocalId;
 
+use super::claims::Claims;
 use super::results::stamp_at;
-use super::{Workspace, task_files, undelivered};
+use super::{Workspace, undelivered};
 use crate::os::files;
 
 /// Does a batch of moves, with at most one listing of the queue among them.
 pub struct Mover<'a> {
     workspace: &'a Workspace,
-    queue: Option<Vec<String>>,
+    claims: &'a mut Claims,
 }
 
 impl<'a> Mover<'a> {
-    pub fn new(workspace: &'a Workspace) -> Self {
-        Self {
-            workspace,
-            queue: None,
-        }
+    pub fn new(workspace: &'a Workspace, claims: &'a mut Claims) -> Self {
+        Self { workspace, claims }
     }
 
     pub fn put_away(&mut self, PutAway { task, file }: &PutAway, now: u64) -> io::Result<()> {
@@ -62,18 +60,7 @@ impl<'a> Mover<'a> {
         if files::move_if_present(&workspace.task_file(id), &archived)? || archived.exists() {
             return Ok(());
         }
-        let queue = match self.queue.take() {
-            Some(queue) => queue,
-            None => files::names_in(&workspace.tasks).or_else(|error| {
-                if workspace.tasks.is_file() {
-                    Ok(Vec::new())
-                } else {
-                    Err(error)
-                }
-            })?,
-        };
-        let is_its = |name: &&String| task_files::is_queued_as(workspace, id, name);
-        for name in self.queue.insert(queue).iter().filter(is_its) {
+        for name in self.claims.names_of(workspace, id)? {
             files::move_if_present(&workspace.tasks.join(name), &archived)?;
         }
         Ok(())
@@ -138,6 +125,12 @@ impl<'a> Mover<'a> {
             files::move_new(&results.join(claimed), path)
         }))
         .map(drop)
+    }
+}
+
+impl Drop for Mover<'_> {
+    fn drop(&mut self) {
+        self.claims.forget_listing();
     }
 }
 
