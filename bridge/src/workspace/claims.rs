@@ -17,12 +17,16 @@ const MOST_ENDINGS: usize = 32;
 pub struct Claims {
     /// The latest first.
     endings: VecDeque<String>,
-    listing: Option<Vec<String>>,
 }
 
 impl Claims {
-    /// The names in the queue that are this task's. One listing serves every call until [`Self::forget_listing`].
-    pub fn names_of(&mut self, workspace: &Workspace, id: &LocalId) -> io::Result<Vec<String>> {
+    /// The task's files that have a known ending, or else those in `listing`, which is made if there is none yet.
+    pub fn names_of(
+        &mut self,
+        workspace: &Workspace,
+        id: &LocalId,
+        listing: &mut Option<Vec<String>>,
+    ) -> io::Result<Vec<String>> {
         let is_its = |name: &String| is_queued_as(workspace, id, name);
         let likely: Vec<_> = (self.endings.iter())
             .map(|ending| format!("{id}{ending}"))
@@ -31,12 +35,11 @@ impl Claims {
         if !likely.is_empty() || workspace.tasks.is_file() {
             return Ok(likely);
         }
-        let listing = match self.listing.take() {
-            Some(listing) => listing,
-            None => files::names_in(&workspace.tasks)?,
+        let listed = match listing {
+            Some(listed) => listed,
+            None => listing.insert(files::names_in(&workspace.tasks)?),
         };
-        let listed = self.listing.insert(listing).iter();
-        let names: Vec<_> = listed.filter(|name| is_its(name)).cloned().collect();
+        let names: Vec<_> = listed.iter().filter(|name| is_its(name)).cloned().collect();
         for name in &names {
             let ending = &name[id.as_str().len()..];
             self.endings.retain(|known| known != ending);
@@ -44,9 +47,5 @@ impl Claims {
         }
         self.endings.truncate(MOST_ENDINGS);
         Ok(names)
-    }
-
-    pub fn forget_listing(&mut self) {
-        self.listing = None;
     }
 }

@@ -16,11 +16,16 @@ use crate::os::files;
 pub struct Mover<'a> {
     workspace: &'a Workspace,
     claims: &'a mut Claims,
+    queue: Option<Vec<String>>,
 }
 
 impl<'a> Mover<'a> {
     pub fn new(workspace: &'a Workspace, claims: &'a mut Claims) -> Self {
-        Self { workspace, claims }
+        Self {
+            workspace,
+            claims,
+            queue: None,
+        }
     }
 
     pub fn put_away(&mut self, PutAway { task, file }: &PutAway, now: u64) -> io::Result<()> {
@@ -60,7 +65,7 @@ impl<'a> Mover<'a> {
         if files::move_if_present(&workspace.task_file(id), &archived)? || archived.exists() {
             return Ok(());
         }
-        for name in self.claims.names_of(workspace, id)? {
+        for name in self.claims.names_of(workspace, id, &mut self.queue)? {
             files::move_if_present(&workspace.tasks.join(name), &archived)?;
         }
         Ok(())
@@ -125,12 +130,6 @@ impl<'a> Mover<'a> {
             files::move_new(&results.join(claimed), path)
         }))
         .map(drop)
-    }
-}
-
-impl Drop for Mover<'_> {
-    fn drop(&mut self) {
-        self.claims.forget_listing();
     }
 }
 
