@@ -119,10 +119,12 @@ impl Bridge {
                     is_unleased,
                 },
             );
-            self.sends.queue(
-                &Subject::AskState(id.clone()),
-                Send::unordered(Lane::Ack, now),
-            );
+            // Like the ask's own ack, it goes ahead of the others.
+            let send = Send {
+                written: 0,
+                ..Send::unordered(Lane::Ack, now)
+            };
+            self.sends.queue(&Subject::AskState(id.clone()), send);
         }
     }
 

@@ -136,7 +136,19 @@ impl Intake {
             .drain(..)
             .rev()
             .for_each(|arrival| self.waiting.push_front(arrival));
-        self.not_before = not_before;
+        (self.not_before, self.last_round) = (not_before, 0);
+    }
+}
+
+/// A few that would be left over are not worth a round of their own.
+fn round_size(waiting: usize, last_round: usize) -> usize {
+    let size = (last_round * 2)
+        .clamp(FIRST_ROUND, USUAL_ROUND)
+        .max(waiting / SHARES);
+    if waiting < size + FIRST_ROUND {
+        waiting
+    } else {
+        size
     }
 }
 
@@ -180,13 +192,8 @@ impl Bridge {
                     intake.waiting.push_front(Arrival::Served(id, served));
                 }
             }
-            let (waiting, doubled) = (intake.waiting.len(), intake.last_round * 2);
-            let size = waiting.min(
-                doubled
-                    .clamp(FIRST_ROUND, USUAL_ROUND)
-                    .max(waiting / SHARES),
-            );
-            intake.last_round = if size < waiting { size } else { 0 };
+            let size = round_size(intake.waiting.len(), intake.last_round);
+            intake.last_round = if size < intake.waiting.len() { size } else { 0 };
             intake.round = intake.waiting.drain(..size).collect();
             intake.waiting.shrink_to_fit();
             let ids = intake

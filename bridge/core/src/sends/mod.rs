@@ -24,6 +24,9 @@ use crate::wire::ids::LocalId;
 /// How long a send that makes no progress keeps the next in its room waiting.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 
+/// How long acks queue for places before they take first claim on them. Each is due within ten seconds.
+const ACK_PATIENCE: Duration = Duration::from_secs(2);
+
 /// What a send is for. Each has at most one request out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
@@ -126,6 +129,8 @@ pub(crate) struct Sends {
     /// While the link is down, when each room's failed sends go again: together, so that they keep their order.
     next_rounds: BTreeMap<String, Instant>,
     places: Places,
+    /// Since when there has always been an ack that lacks only a place.
+    acks_queued_since: Option<Instant>,
     link: LinkState,
     link_since: Instant,
     link_record: LinkRecord,
@@ -182,6 +187,7 @@ impl Sends {
             overtaken: Default::default(),
             next_rounds: BTreeMap::new(),
             places: Places::new(places),
+            acks_queued_since: None,
             link: LinkState::Unproven,
             link_since: now,
             link_record: LinkRecord::default(),
@@ -457,8 +463,8 @@ impl Sends {
         link_allows && (lane.is_safe_to_repeat() || now >= self.in_doubt_until)
     }
 
-    /// Gives a place to the next send that may go in one of `lanes`. The lane that holds the fewest gets it, so that a
-    /// flood in one starves no other.
+    /// Gives a place to the next send that may go in one of `lanes`. The lane that holds the fewest gets it, unless
+    /// acks have queued for too long.
     ///
     /// Nothing goes to a room if it was written at `hold_from` or later, since an earlier file may be on its way.
     pub fn next_start(
@@ -474,15 +480,23 @@ impl Sends {
             }
             self.recall_overtaken(lane);
         }
+        self.acks_queued_since =
+            (self.ready[Lane::Ack as usize].first()).map(|_| self.acks_queued_since.unwrap_or(now));
+        let are_acks_late =
+            (self.acks_queued_since).is_some_and(|since| now - since >= ACK_PATIENCE);
+        let rank = |lane| match lane {
+            Lane::Ack if are_acks_late => 0,
+            _ => self.places.share_of(lane),
+        };
         let next_in_each = lanes.iter().filter_map(|&lane| {
             let (written, _, subject) = self.ready[lane as usize].first()?;
             let is_held = lane.reaches_rooms() && hold_from.is_some_and(|from| *written >= from);
             let may_go = !is_held
                 && self.is_open(lane, now)
                 && self.places.has_room(lane, self.entries[subject].send.bytes);
-            may_go.then(|| (self.places.share_of(lane), subject))
+            may_go.then(|| (rank(lane), subject))
         });
-        let subject = next_in_each.min_by_key(|(share, _)| *share)?.1.clone();
+        let subject = next_in_each.min_by_key(|(rank, _)| *rank)?.1.clone();
         self.detach(&subject);
         self.attach(
             &subject,

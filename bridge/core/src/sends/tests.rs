@@ -288,6 +288,31 @@ fn busy_lanes_share_the_places_so_that_a_flood_of_acks_starves_none() {
 }
 
 #[test]
+fn acks_that_have_queued_for_two_seconds_go_first_until_they_have_caught_up() {
+    let mut sends = serving(&[]);
+    let queue = |sends: &mut Sends, lane, numbers: std::ops::Range<u64>| {
+        for number in numbers {
+            let send = answer_in(&number.to_string(), number);
+            sends.queue(&file(number), Send { lane, ..send });
+        }
+    };
+    queue(&mut sends, Lane::Result, 100..300);
+    for (second, new_acks, acks_out) in [
+        (0, 0..70, 16),
+        (1, 0..0, 16),
+        (2, 0..0, 27),
+        (3, 0..0, 11),
+        (4, 70..99, 16),
+    ] {
+        queue(&mut sends, Lane::Ack, new_acks);
+        let started = starts(&mut sends, second);
+        let is_ack = |subject: &&Subject| sends.place_of(subject) == Some(Lane::Ack);
+        assert_eq!(started.iter().filter(is_ack).count(), acks_out, "{second}");
+        started.iter().for_each(|subject| sends.remove(subject));
+    }
+}
+
+#[test]
 fn only_a_429_halves_the_requests_that_go_at_once() {
     for (status, at_once) in [(503, 20), (429, 15)] {
         let mut sends = serving(&[]);

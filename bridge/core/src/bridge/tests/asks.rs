@@ -39,6 +39,15 @@ fn an_ask_is_not_acknowledged_again_until_the_gateway_has_said_how_it_stands() {
 }
 
 #[test]
+fn the_question_how_an_ask_stands_does_not_wait_behind_a_flood_of_acks() {
+    let mut rig = with_ask();
+    rig.serve((2..60).map(|number| task(&format!("task-{number}"), json!({}))));
+    let is_its_ack = |request: &Request| matches!(request, Request::Ack { id, .. } if id.to_string() == "task-1");
+    rig.reply(is_its_ack, Err(Failure::Timeout));
+    assert!(matches!(rig.out().last(), Some(Request::AskState(_))));
+}
+
+#[test]
 fn an_ask_is_published_within_two_seconds_of_regaining_its_trust() {
     let mut rig = with_distrusted_ask();
     rig.caps.default = Tier::Owner;

@@ -83,10 +83,15 @@ fn a_batch_that_comes_again_slows_the_polling_unless_it_is_too_large_to_remember
 }
 
 #[test]
-fn rounds_double_from_32_tasks_to_128_and_start_small_again_with_the_next_batch() {
+fn each_batchs_rounds_double_from_32_tasks_to_128_and_leave_no_small_rest() {
     let mut rig = Rig::running();
     rig.holds = is_lookup;
-    for (count, sizes) in [(400, &[32, 64, 128, 128, 48][..]), (40, &[32, 8])] {
+    for (count, sizes) in [
+        (400, &[32, 64, 128, 128, 48][..]),
+        (64, &[32, 32]),
+        (63, &[63]),
+        (100, &[32, 68]),
+    ] {
         rig.tell(poll_of(count));
         for size in sizes {
             let lookup = rig.take(is_lookup);
