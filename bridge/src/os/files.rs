@@ -22,6 +22,7 @@ pub const SETTINGS_LIMIT: u64 = gateway_status::MAX_FILE_BYTES;
 const STAGED_BY: &str = ".gateway-bridge-";
 /// The directory in an archive for its temporary files, so that finding those costs no listing of the archive.
 const STAGING: &str = ".staging";
+const STAGING_TRIES: usize = 32;
 const LONGEST_WRITE: Duration = Duration::from_secs(3600);
 
 /// Opens a regular file. A pipe in its place is refused, not waited for.
@@ -198,7 +199,15 @@ fn stage_apart(
     finish: impl FnOnce(NamedTempFile) -> io::Result<()>,
 ) -> io::Result<()> {
     let staging = parent(path).join(STAGING);
-    let outcome = stage(&staging.join("file"), b"").and_then(finish);
+    let begin = || stage(&staging.join("file"), b"");
+    // Another writer removes the directory if it is empty, which it is for a moment while this one makes it.
+    let is_lost_race =
+        |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists);
+    let staged = (1..STAGING_TRIES)
+        .map(|_| begin())
+        .find(|staged| !staged.as_ref().is_err_and(is_lost_race))
+        .unwrap_or_else(begin);
+    let outcome = staged.and_then(finish);
     let _ = fs::remove_dir(staging);
     outcome
 }
@@ -421,6 +430,21 @@ pub(crate) fn parent(path: &Path) -> &Path {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn writers_that_share_a_directory_do_not_trip_each_other() {
+        let directory = tempfile::tempdir().unwrap();
+        std::thread::scope(|scope| {
+            for writer in 0..3 {
+                let path = |number: u32| directory.path().join(number.to_string());
+                scope.spawn(move || {
+                    (0..300)
+                        .for_each(|number| create(&path(writer * 300 + number), b"text").unwrap())
+                });
+            }
+        });
+        assert_eq!(names_in(directory.path()).unwrap().len(), 900);
+    }
 
     #[test]
     fn only_our_own_temporary_files_go_and_only_once_their_writer_has() {
