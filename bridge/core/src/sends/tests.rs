@@ -367,3 +367,19 @@ fn on_a_working_link_a_retry_does_not_wait_for_the_send_that_overtook_it() {
     assert_eq!(starts(&mut sends, 1), [file(2)]);
     assert_eq!(starts(&mut sends, 2), [file(1)]);
 }
+
+#[test]
+fn a_send_that_waits_for_a_full_lane_is_overtaken_once_that_lane_makes_no_progress() {
+    let mut sends = serving(&[
+        (1, Lane::Upload, "a"),
+        (2, Lane::Upload, "b"),
+        (3, Lane::Upload, "c"),
+        (4, Lane::Result, "c"),
+        (5, Lane::Result, "d"),
+    ]);
+    assert_eq!(starts(&mut sends, 0), [file(5), file(1), file(2)]);
+    sends.handle_progress(&file(1), at(1));
+    sends.handle_progress(&file(5), at(2));
+    assert_eq!(starts(&mut sends, 2), []);
+    assert_eq!(starts(&mut sends, 3), [file(4)]);
+}
