@@ -265,6 +265,19 @@ fn a_download_that_could_not_be_stored_waits_before_it_goes_again() {
     );
 }
 
+/// Queues a send for each number, each for a room of its own.
+fn queue_apart(sends: &mut Sends, lane: Lane, numbers: std::ops::Range<u64>) {
+    for number in numbers {
+        let send = answer_in(&number.to_string(), number);
+        sends.queue(&file(number), Send { lane, ..send });
+    }
+}
+
+fn count_in(lane: Lane, started: &[Subject], sends: &Sends) -> usize {
+    let is_its = |subject: &&Subject| sends.place_of(subject) == Some(lane);
+    started.iter().filter(is_its).count()
+}
+
 #[test]
 fn busy_lanes_share_the_places_so_that_a_flood_of_acks_starves_none() {
     for (waiting, out) in [
@@ -273,30 +286,18 @@ fn busy_lanes_share_the_places_so_that_a_flood_of_acks_starves_none() {
         ([50, 1, 2], [27, 1, 2]),
     ] {
         let (mut sends, lanes) = (serving(&[]), [Lane::Ack, Lane::Result, Lane::Message]);
-        let queued = (lanes.into_iter().zip(waiting)).flat_map(|(lane, count)| vec![lane; count]);
-        for (number, lane) in (0..).zip(queued) {
-            let send = answer_in(&number.to_string(), number);
-            sends.queue(&file(number), Send { lane, ..send });
+        for ((lane, count), first) in lanes.into_iter().zip(waiting).zip([0, 100, 200]) {
+            queue_apart(&mut sends, lane, first..first + count);
         }
         let started = starts(&mut sends, 0);
-        let count = |lane| {
-            let is_its = |subject: &&Subject| sends.place_of(subject) == Some(lane);
-            started.iter().filter(is_its).count()
-        };
-        assert_eq!(lanes.map(count), out);
+        assert_eq!(lanes.map(|lane| count_in(lane, &started, &sends)), out);
     }
 }
 
 #[test]
 fn acks_that_have_queued_for_two_seconds_go_first_until_they_have_caught_up() {
     let mut sends = serving(&[]);
-    let queue = |sends: &mut Sends, lane, numbers: std::ops::Range<u64>| {
-        for number in numbers {
-            let send = answer_in(&number.to_string(), number);
-            sends.queue(&file(number), Send { lane, ..send });
-        }
-    };
-    queue(&mut sends, Lane::Result, 100..300);
+    queue_apart(&mut sends, Lane::Result, 100..300);
     for (second, new_acks, acks_out) in [
         (0, 0..70, 16),
         (1, 0..0, 16),
@@ -304,10 +305,9 @@ fn acks_that_have_queued_for_two_seconds_go_first_until_they_have_caught_up() {
         (3, 0..0, 11),
         (4, 70..99, 16),
     ] {
-        queue(&mut sends, Lane::Ack, new_acks);
+        queue_apart(&mut sends, Lane::Ack, new_acks);
         let started = starts(&mut sends, second);
-        let is_ack = |subject: &&Subject| sends.place_of(subject) == Some(Lane::Ack);
-        assert_eq!(started.iter().filter(is_ack).count(), acks_out, "{second}");
+        assert_eq!(count_in(Lane::Ack, &started, &sends), acks_out, "{second}");
         started.iter().for_each(|subject| sends.remove(subject));
     }
 }
@@ -316,9 +316,7 @@ fn acks_that_have_queued_for_two_seconds_go_first_until_they_have_caught_up() {
 fn only_a_429_halves_the_requests_that_go_at_once() {
     for (status, at_once) in [(503, 20), (429, 15)] {
         let mut sends = serving(&[]);
-        for number in 0..20 {
-            sends.queue(&file(number), answer_in(&number.to_string(), number));
-        }
+        queue_apart(&mut sends, Lane::Result, 0..20);
         sends.observe(
             Some(&Failure::Http {
                 status,

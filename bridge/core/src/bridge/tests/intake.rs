@@ -90,6 +90,7 @@ fn each_batchs_rounds_double_from_32_tasks_to_128_and_leave_no_small_rest() {
         (400, &[32, 64, 128, 128, 48][..]),
         (64, &[32, 32]),
         (63, &[63]),
+        (5, &[5]),
         (100, &[32, 68]),
     ] {
         rig.tell(poll_of(count));
