@@ -46,6 +46,19 @@ from_conda_forge() {
     micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:2}"
 }
 
+from_npm() {
+    need_command npm npm
+    npm install --silent --no-audit --no-fund --prefix "$1" "${@:2}"
+    ln -s node_modules/.bin "$1/bin"
+}
+
+# The real Claude Code and Codex, as `claude` and `codex`, and their ACP adapters, as `claude-agent-acp` and `codex-acp`.
+# Claude's adapter needs Node 22. Run them only with loopback alone, an emptied environment and a made-up key.
+need_agents() {
+    need_environment from_npm agents node@22 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
+        @agentclientprotocol/claude-agent-acp@0.117.1 @agentclientprotocol/codex-acp@2.14.1
+}
+
 # Zig compiles and links C for the other platforms, and for an older glibc.
 need_zig() {
     need_environment from_pypi zig ziglang==0.17.1 cargo-zigbuild==0.24.1
