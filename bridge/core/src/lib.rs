@@ -16,4 +16,5 @@ pub mod sends;
 pub mod tasks;
 pub mod text;
 pub mod time;
+pub mod turns;
 pub mod wire;

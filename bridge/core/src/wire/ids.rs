@@ -87,6 +87,23 @@ impl ReviewId {
     }
 }
 
+/// The name of a conversation with the built-in worker's agent. It is a digest, so it shows no room or sender.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ConversationId(String);
+
+impl ConversationId {
+    /// The one that these parts set apart.
+    pub fn of(parts: &[Option<&str>]) -> Self {
+        let parts = serde_json::json!(parts).to_string();
+        Self(hex::encode(&Sha256::digest(parts)[..16]))
+    }
+
+    /// The name as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 /// One of the bridges in a workspace. The default has no name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instance(Option<String>);
