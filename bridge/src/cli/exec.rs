@@ -19,7 +19,7 @@ pub struct Flags {
     /// How many commands may run at once [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_JOBS.into()))]
     exec_jobs: Option<u32>,
-    /// How long a command may run before its process group is killed, such as 90s or 2h [default: 30m]
+    /// How long a command may run before it is killed with all that it started, such as 90s or 2h [default: 30m]
     #[arg(long, value_name = "SPAN", value_parser = seconds)]
     exec_timeout: Option<u32>,
 }

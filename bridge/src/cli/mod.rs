@@ -78,6 +78,9 @@ pub fn command() -> clap::Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    if crate::os::child::serve_sentry() {
+        return ExitCode::SUCCESS;
+    }
     // A write past the file size limit should fail as on a full disk, not end the process. Unlike ignoring the
     // signal, a handler is not passed on to the hook.
     let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());

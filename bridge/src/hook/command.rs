@@ -10,6 +10,7 @@ use tokio::process::Command;
 
 use crate::config::Hook;
 use crate::gateway::Secrets;
+use crate::os::child;
 use gateway_bridge_core::text::flatten::printable;
 use gateway_bridge_core::text::trust::headers;
 use gateway_bridge_core::wire::ids::LocalId;
@@ -40,14 +41,13 @@ pub(super) struct Wake<'a> {
 impl Hook {
     /// With no secret in its environment, in a session of its own.
     pub(super) fn bare_command(&self, secrets: &Secrets) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = child::command(&self.program);
         command.args(&self.arguments);
         for (name, value) in env::vars_os() {
             if is_secret(&name, &value, secrets) || is_for_the_service(&name) {
                 command.env_remove(name);
             }
         }
-        start_own_session(&mut command);
         command
     }
 
@@ -78,13 +78,6 @@ fn is_secret(name: &OsStr, value: &OsStr, secrets: &Secrets) -> bool {
 /// With these, a hook could tell systemd that the bridge is ready, alive or stopping.
 fn is_for_the_service(name: &OsStr) -> bool {
     name == "NOTIFY_SOCKET" || name.as_bytes().starts_with(b"WATCHDOG_")
-}
-
-/// Keeps a signal to the bridge's group or terminal from ending the agent's work.
-#[allow(unsafe_code)]
-pub(crate) fn start_own_session(command: &mut Command) {
-    // SAFETY: the closure makes one async-signal-safe system call, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
 }
 
 #[cfg(test)]

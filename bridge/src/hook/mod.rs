@@ -20,7 +20,6 @@ use tokio::task::JoinHandle;
 use tracing::warn;
 
 use self::command::Wake;
-pub(crate) use self::command::start_own_session;
 pub(crate) use self::health::check_health;
 pub use self::notify::notify;
 use self::places::Places;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::process::{Child, Command};
 
-use super::command::start_own_session;
+use crate::os::child;
 use crate::workspace::stderr::{self, Stderr};
 
 /// `tail` ends with the last process that has the pipe, which may be one that the hook left in the background.
@@ -39,7 +39,7 @@ impl Keeper {
         if let Some(more) = env::var_os("PATH") {
             path.extend([":".as_ref(), more.as_os_str()]);
         }
-        let mut command = Command::new("tail");
+        let mut command = child::command("tail");
         command
             .args(["-c", &Stderr::LIMIT.to_string()])
             .env_clear()
@@ -47,7 +47,6 @@ impl Keeper {
             .stdin(reader)
             .stdout(stderr::create(file)?)
             .stderr(Stdio::null());
-        start_own_session(&mut command);
         Ok((Self(command.spawn()?), writer))
     }
 

@@ -1,5 +1,6 @@
 //! The operating system: files, syncs, processes and threads. It knows nothing of tasks.
 
+pub mod child;
 pub mod files;
 pub(crate) mod memory;
 pub mod modes;

@@ -31,15 +31,15 @@ pub fn start_mark(pid: u32) -> Option<String> {
     Some(format!("{}:{}", boot.trim(), stat_field(pid, 22)?))
 }
 
-/// Fields are numbered from 1. The second is the name in brackets, which may hold anything.
+/// Fields are numbered from 1, as in `man proc_pid_stat`.
 fn stat_field(pid: u32, number: usize) -> Option<String> {
+    stat_fields(pid)?.into_iter().nth(number - 3)
+}
+
+/// The fields of `/proc/PID/stat` from the third on. The second is the name in brackets, which may hold anything.
+pub(super) fn stat_fields(pid: u32) -> Option<Vec<String>> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    Some(
-        String::from_utf8_lossy(&stat)
-            .rsplit_once(')')?
-            .1
-            .split_whitespace()
-            .nth(number - 3)?
-            .to_owned(),
-    )
+    let stat = String::from_utf8_lossy(&stat);
+    let fields = stat.rsplit_once(')')?.1.split_whitespace();
+    Some(fields.map(str::to_owned).collect())
 }

@@ -1,5 +1,6 @@
 //! Concurrency helpers that cannot fail, so that their callers need not pretend that they can.
 
+use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
@@ -42,6 +43,18 @@ pub async fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static)
     let (job, answer) = job_for(work);
     let _ = give.send(job);
     answer.await.expect("a panic ends the process")
+}
+
+/// Runs async work for code that blocks, whether or not the caller's thread belongs to a runtime.
+pub fn block_on_apart<T: Send>(work: impl Future<Output = T> + Send) -> io::Result<T> {
+    let run = || {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        Ok(runtime.enable_all().build()?.block_on(work))
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, run)?;
+        thread.join().expect("a panic ends the process")
+    })
 }
 
 /// One type of job for every caller, so that tokio's task code is compiled once.

@@ -269,6 +269,37 @@ async fn a_stop_or_a_kill_in_mid_run_leaves_no_orphan_and_no_second_run() {
 }
 
 #[tokio::test]
+async fn what_a_command_detached_outlives_only_its_normal_end() {
+    const DETACH: &str = "perl -MPOSIX -e 'fork and exit; setsid; fork and exit; \
+                          system qq(echo $$ > child); sleep 1 while -e q(child)' >/dev/null 2>&1";
+    for end in ["exit", "timeout", "stop", "kill"] {
+        let (sandbox, site) = sandbox().await;
+        let limit = if end == "timeout" { "3s" } else { "30m" };
+        let mut bridge = start(&site, SHELL, &["--exec-timeout", limit]);
+        let then = if end == "exit" {
+            "echo done"
+        } else {
+            "sleep 600"
+        };
+        let id = sandbox.send(&format!("{DETACH}; {then}"));
+        let child = child(&site).await;
+        match end {
+            "exit" => {
+                assert_eq!(answer(&sandbox, &id).await, "done");
+                bridge.kill();
+                tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+                assert!(is_running(child));
+                continue;
+            }
+            "stop" => assert_eq!(bridge.stop().await, Some(0)),
+            "kill" => bridge.kill(),
+            _ => {}
+        }
+        until(end, || !is_running(child)).await;
+    }
+}
+
+#[tokio::test]
 async fn tasks_run_one_at_a_time_in_order_unless_more_are_allowed() {
     let (sandbox, site) = sandbox().await;
     let mut bridge = start(&site, SHELL, &[]);
