@@ -18,13 +18,14 @@ pub(crate) fn label(env: &mut Env) -> Option<String> {
 }
 
 /// Whether the bridge is the host's launchd job, which takes no arguments. An older job names no restart owner, but
-/// launchd gives each job its label.
+/// launchd gives each job its label. A wrapper's child has the same variables, and that wrapper wants the usual codes.
 pub(crate) fn is_launchd_job(env: &mut Env) -> bool {
     let (owner, label) = (
         env.peek("SUTANDO_BRIDGE_RESTART_OWNER"),
         env.peek("XPC_SERVICE_NAME"),
     );
     entrypoint(env).is_some()
+        && rustix::process::getppid() == Some(rustix::process::Pid::INIT)
         && (owner.as_deref() == Some("launchd")
             || label.is_some_and(|label| label.starts_with("com.sutando.")))
 }

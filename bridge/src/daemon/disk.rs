@@ -41,12 +41,12 @@ pub struct Disk {
 impl Disk {
     pub fn new(settings: Arc<Settings>, desk: Arc<Desk>, records: Records) -> Self {
         Self {
+            stamper: Stamper::new(settings.entrypoint.is_some()),
             desk,
             settings,
             records,
             lists: None,
             tier_file: None,
-            stamper: Stamper::default(),
             claims: Claims::default(),
             replaced: Vec::new(),
         }

@@ -11,7 +11,7 @@ use super::publisher::Desk;
 use crate::config::Settings;
 use crate::os::files;
 use crate::workspace::tier_file::TierFile;
-use crate::workspace::{host, room_checks, undelivered};
+use crate::workspace::{host, undelivered};
 
 pub fn inspect(settings: &Settings, desk: &Desk, tally: &mut undelivered::Tally) -> Inspection {
     let workspace = &settings.workspace;
@@ -46,8 +46,7 @@ pub fn inspect(settings: &Settings, desk: &Desk, tally: &mut undelivered::Tally)
         set_aside,
         under_review: under_review.unwrap_or(0),
         host: host::read(workspace, settings.channels.as_deref()),
-        has_room_checks: settings.entrypoint.is_some()
-            && room_checks::directory(workspace).is_dir(),
+        has_room_checks: settings.entrypoint.is_some(),
     }
 }
 

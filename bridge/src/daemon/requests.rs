@@ -16,7 +16,7 @@ use crate::os::files;
 use crate::os::threads::blocking;
 use crate::workspace::attachment::{self, Unfit};
 use crate::workspace::downloads::{self, Partial};
-use crate::workspace::envelope;
+use crate::workspace::{envelope, host};
 
 /// How much of a download is gathered for one write.
 const WRITE_SIZE: usize = 128 << 10;
@@ -149,6 +149,9 @@ fn heartbeat(settings: &Settings, in_flight: usize, health: Option<HealthRow>) -
         in_flight,
         health,
         core: read("core-status.json").unwrap_or_default(),
+        signs: (settings.entrypoint.as_ref())
+            .and(settings.host_label.as_ref())
+            .map(|label| host::core_signs(&settings.workspace, label)),
         report: read("agent-health.json"),
     };
     heartbeat.body(SystemClock.unix_now())

@@ -1,6 +1,7 @@
 //! The operating system: files, syncs, processes and threads. It knows nothing of tasks.
 
 pub mod child;
+mod darwin;
 pub mod files;
 pub(crate) mod memory;
 pub mod modes;

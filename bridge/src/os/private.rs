@@ -54,6 +54,17 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write().map_err(files::at(path))
 }
 
+/// Makes a file of mode 0600 that survives a power cut. One that is already there stays as it is.
+pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    make_directory(files::parent(path))?;
+    let file = files::stage_with_mode(path, bytes, 0o600)?;
+    syncs::flush(file.as_file())?;
+    match file.persist_noclobber(path) {
+        Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error),
+        _ => files::sync(files::parent(path)),
+    }
+}
+
 /// Takes the `flock` on a file, until what it gives is dropped.
 pub fn lock(path: &Path) -> io::Result<File> {
     let take = || {

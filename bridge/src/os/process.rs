@@ -3,6 +3,8 @@
 use rustix::io::Errno;
 use rustix::process::Pid;
 
+use super::darwin;
+
 /// The host's name up to its first dot.
 pub fn host() -> String {
     rustix::system::uname()
@@ -21,14 +23,25 @@ pub fn is_running(pid: u32) -> bool {
     };
     rustix::process::test_kill_process(id) != Err(Errno::SRCH)
         && stat_field(pid, 3).as_deref() != Some("Z")
+        && !darwin::is_zombie(pid)
 }
 
-/// What tells a process from a later one with the same id. Only Linux has the files.
+/// What tells a process from a later one with the same id.
 ///
-/// It is left out elsewhere: with a value that is not exact, the Python bridge takes a live lock.
+/// It must be exactly what the Python bridge would write, or that bridge takes a live lock.
 pub fn start_mark(pid: u32) -> Option<String> {
+    if cfg!(target_os = "macos") {
+        return darwin::start_mark(pid);
+    }
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     Some(format!("{}:{}", boot.trim(), stat_field(pid, 22)?))
+}
+
+/// Whether two marks for one id are of one process. macOS moves its boot time when its clock is set, so there only the
+/// process's own start is compared.
+pub(crate) fn is_same_start(one: &str, other: &str) -> bool {
+    let on_macos = |mark| Some(str::strip_prefix(mark, "darwin-")?.split_once(':')?.1);
+    one == other || on_macos(one).is_some_and(|start| Some(start) == on_macos(other))
 }
 
 /// Fields are numbered from 1, as in `man proc_pid_stat`.

@@ -6,27 +6,38 @@ use std::path::PathBuf;
 use aws_lc_rs::hmac;
 
 use super::Workspace;
-use crate::os::files;
+use crate::os::{files, private};
 
 /// A key's 64 digits, and room for blanks around them.
 const KEY_FILE_LIMIT: u64 = 4096;
 
-/// Where the host keeps its key. The bridge never makes one.
+/// Where the host keeps its key.
 pub fn key_file(workspace: &Workspace) -> PathBuf {
     workspace.state.join("auth/task-hmac.key")
 }
 
 /// Stamps task files while the workspace has a key.
-#[derive(Default)]
 pub struct Stamper {
+    makes_key: bool,
     has_warned: bool,
 }
 
 impl Stamper {
+    /// Inside sutando, whichever program first stamps a task makes the key.
+    pub fn new(is_in_sutando: bool) -> Self {
+        Self {
+            makes_key: is_in_sutando,
+            has_warned: false,
+        }
+    }
+
     /// The text to publish. The key is read each time, since the host may make or change it. Blocks.
     pub fn apply<'a>(&mut self, workspace: &Workspace, text: &'a str) -> Cow<'a, str> {
         let path = key_file(workspace);
-        let key = read_key(workspace);
+        let key = match read_key(workspace) {
+            Ok(None) if self.makes_key => make_key(workspace).and_then(|()| read_key(workspace)),
+            found => found,
+        };
         if let Err(why) = &key
             && !self.has_warned
         {
@@ -48,6 +59,14 @@ pub fn read_key(workspace: &Workspace) -> Result<Option<hmac::Key>, String> {
     let digits = files::read_text(&key_file(workspace), KEY_FILE_LIMIT);
     let digits = digits.map_err(|error| error.to_string())?;
     digits.as_deref().map(parse_key).transpose()
+}
+
+/// If another lane makes one at the same moment, the first stays.
+fn make_key(workspace: &Workspace) -> Result<(), String> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
+    private::create(&key_file(workspace), hex::encode(bytes).as_bytes())
+        .map_err(|error| error.to_string())
 }
 
 fn parse_key(digits: &str) -> Result<hmac::Key, String> {

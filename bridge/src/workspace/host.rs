@@ -1,8 +1,10 @@
-//! The files by which a host says which of its bridges is to speak to the owner. All of it blocks.
+//! The files by which a host says how its core is, and which of its bridges is to speak to the owner. All of it blocks.
 
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use gateway_bridge_core::host::{self, CHANNELS, Host};
+use gateway_bridge_core::wire::heartbeat::CoreSigns;
 use serde_json::Value;
 
 use super::Workspace;
@@ -25,6 +27,19 @@ pub fn read(workspace: &Workspace, channels: Option<&Path>) -> Host {
             .as_str()
             .map(str::to_owned),
         installed: Vec::from_iter(installed.map(|name| (name, last_life(workspace, name)))),
+    }
+}
+
+/// `label` is this machine's name, since a workspace that is synced holds other machines' beats too.
+pub fn core_signs(workspace: &Workspace, label: &str) -> CoreSigns {
+    let changed = |name: &str| {
+        let time = workspace.state.join(name).metadata().ok()?.modified();
+        Some(time.ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())
+    };
+    CoreSigns {
+        status: changed("core-status.json"),
+        beat: changed(&format!("cores/{label}.alive")),
+        stop: changed(&format!("cores/{label}.stopped")),
     }
 }
 

@@ -128,8 +128,9 @@ impl Lease {
             "schema_version": 1,
             "writer_lock": self.me.writer_lock,
         });
-        if let Some(mark) = &self.me.proc_start {
-            record["proc_start"] = mark.as_str().into();
+        // Read afresh, since sutando compares the whole mark, and on macOS a part of it moves with the clock.
+        if let Some(mark) = process::start_mark(self.me.pid).or(self.me.proc_start.clone()) {
+            record["proc_start"] = mark.into();
         }
         Ok(files::replace(&self.path, record.to_string().as_bytes())
             .map_err(files::at(&self.path))?)
@@ -175,7 +176,11 @@ impl Holder {
     }
 
     fn is(&self, other: &Self) -> bool {
-        (self.pid, &self.host, &self.proc_start) == (other.pid, &other.host, &other.proc_start)
+        let is_same_start = match (&self.proc_start, &other.proc_start) {
+            (Some(one), Some(other)) => process::is_same_start(one, other),
+            (one, other) => one == other,
+        };
+        (self.pid, &self.host) == (other.pid, &other.host) && is_same_start
     }
 }
 
@@ -195,7 +200,8 @@ fn is_that_process(holder: &Holder) -> bool {
         .proc_start
         .as_ref()
         .zip(process::start_mark(holder.pid));
-    process::is_running(holder.pid) && marks.is_none_or(|(recorded, found)| *recorded == found)
+    process::is_running(holder.pid)
+        && marks.is_none_or(|(recorded, found)| process::is_same_start(recorded, &found))
 }
 
 fn read(path: &std::path::Path) -> Option<Holder> {
@@ -240,6 +246,25 @@ mod tests {
         lease.recorded.store(false, Ordering::Relaxed);
         lease.renew(1000.0).unwrap();
         assert_eq!(holder(&workspace).unwrap().pid, std::process::id());
+    }
+
+    #[test]
+    fn a_holder_on_a_mac_is_the_same_after_the_clock_was_set() {
+        let holder = |mark: &str| Holder {
+            proc_start: Some(mark.to_owned()),
+            ..Holder::default()
+        };
+        for (one, other, is_same) in [
+            ("darwin-1.000001:5.000005", "darwin-2.000002:5.000005", true),
+            (
+                "darwin-1.000001:5.000005",
+                "darwin-1.000001:5.000006",
+                false,
+            ),
+            ("one-boot:5", "another-boot:5", false),
+        ] {
+            assert_eq!(holder(one).is(&holder(other)), is_same, "{other}");
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The directory in which a host asks who is in a room. Only the host makes it. All of it blocks.
+//! The directory in which a host asks who is in a room. It is used only inside sutando. All of it blocks.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -38,9 +38,14 @@ impl Store {
     }
 
     pub fn answer_and_read(&mut self, verdicts: &[Verdict]) -> RoomCheckReport {
-        if !self.directory.is_dir() {
+        // It is made here, since the host's first request would be over before the next look found it.
+        if let Err(error) = files::make_directory(&self.directory) {
             self.watcher = None;
-            return RoomCheckReport::default();
+            let fault = files::at(&self.directory)(error).to_string();
+            return RoomCheckReport {
+                fault: Some(Fault::Io(fault)),
+                ..RoomCheckReport::default()
+            };
         }
         // The watch comes before the reading, so that nothing falls between the two.
         self.keep_watching();

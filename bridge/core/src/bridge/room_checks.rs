@@ -1,7 +1,7 @@
 //! Answers a host that asks whether the agent and the owner are both in a room.
 //!
-//! A request stays on disk until its verdict is written, so nothing here needs to outlast the process. Without the
-//! directory there is no timer: the inspection, which runs anyway, says when it has come.
+//! A request stays on disk until its verdict is written, so nothing here needs to outlast the process. Outside
+//! sutando there is no timer: the inspection, which runs anyway, starts the first reading.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

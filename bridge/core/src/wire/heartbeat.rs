@@ -23,6 +23,12 @@ const LONGEST_STATUS: usize = 500;
 const LONGEST_REASON: usize = 40;
 /// The host checks every 30 minutes. One that has stopped checking has no opinion.
 const REPORT_STANDS_S: f64 = 35.0 * 60.0;
+/// sutando's core beats every 30 s, and its own readers give it up at the third missed beat.
+const BEAT_STANDS_S: f64 = 90.0;
+/// A beat may be written just after its reader took the time. One that is further ahead proves nothing.
+const BEAT_AHEAD_S: f64 = 5.0;
+/// How long sutando believes a core's status while no beat vouches for it.
+const STATUS_STANDS_S: f64 = 60.0 * 60.0;
 
 /// How the agent is, in a form that the gateway takes. It refuses a whole heartbeat for any other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -32,6 +38,9 @@ pub struct HealthRow {
     condition: Condition,
     reason: Option<String>,
     since: Option<Number>,
+    /// sutando's own reading of its core. A task in flight does not show that such a core is at work.
+    #[serde(skip)]
+    is_hosts: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,12 +82,14 @@ impl HealthRow {
                 .filter(|reason: &Option<_>| reason.iter().all(is_reason))
                 .ok_or("`reason` must be null, or 1 to 40 of a-z, 0-9 and -")?,
             since: field(&row, "since").ok_or("`since` must be a number or null")?,
+            is_hosts: row["role"] == "core",
         }))
     }
 
     /// The row to send. Where the command cannot tell whether the agent is at work, the bridge can.
     pub(crate) fn with_motion(&self, is_busy: impl FnOnce() -> bool) -> Self {
         let motion = match self.motion {
+            Motion::Unknown if self.is_hosts => Motion::Unknown,
             Motion::Unknown if is_busy() => Motion::Moving,
             Motion::Unknown => Motion::Idle,
             known => known,
@@ -92,6 +103,45 @@ impl HealthRow {
 
 fn field<'a, T: Deserialize<'a>>(row: &'a Value, key: &str) -> Option<T> {
     T::deserialize(&row[key]).ok()
+}
+
+/// When each file that tells of sutando's core last changed, in Unix seconds. `None` if there is no such file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CoreSigns {
+    /// `core-status.json`, which a core leaves as it was when it stops or dies.
+    pub status: Option<f64>,
+    /// `cores/<host>.alive`, which a clean stop removes.
+    pub beat: Option<f64>,
+    /// `cores/<host>.stopped`.
+    pub stop: Option<f64>,
+}
+
+/// A status and its step.
+type Presence = (Option<String>, Option<String>);
+
+fn presence(status: &str, step: Option<&str>) -> Presence {
+    (Some(status.to_owned()), step.map(str::to_owned))
+}
+
+impl CoreSigns {
+    /// What to say in place of the core's own status, if that is not to be believed. Saying nothing would leave the
+    /// gateway with the last one.
+    fn overrule(self, has_status: bool, now: f64) -> Option<Presence> {
+        let written = self.status.filter(|_| has_status);
+        let is_fresh = |beat: f64| (-BEAT_AHEAD_S..=BEAT_STANDS_S).contains(&(now - beat));
+        if self.beat.is_some_and(is_fresh) {
+            return written.is_none().then(|| presence("idle", None));
+        }
+        // A status from after the end is a new core's, whose beat starts up to two minutes later.
+        let ends = [self.stop, self.beat.map(|beat| beat + BEAT_STANDS_S)];
+        let has_ended = (ends.iter().flatten()).any(|end| written.is_none_or(|at| at < *end));
+        let is_recent = written.is_some_and(|at| now - at <= STATUS_STANDS_S);
+        match (has_ended, is_recent, self.beat) {
+            (false, true, _) => None,
+            (false, false, None) => Some(presence("unknown", Some("The core shows no heartbeat"))),
+            _ => Some(presence("offline", None)),
+        }
+    }
 }
 
 /// All that one heartbeat is made from.
@@ -109,6 +159,8 @@ pub struct Heartbeat<'a> {
     pub health: Option<HealthRow>,
     /// `core-status.json`, or null.
     pub core: Value,
+    /// Given only inside sutando, since no other host's core keeps a beat.
+    pub signs: Option<CoreSigns>,
     /// `agent-health.json` if there is one, and null if it cannot be read.
     pub report: Option<Value>,
 }
@@ -138,23 +190,24 @@ impl Heartbeat<'_> {
         body
     }
 
-    fn status_and_step(&self, now: f64) -> (Option<String>, Option<String>) {
+    fn status_and_step(&self, now: f64) -> Presence {
         let text = |key: &str| {
             let text = self.core[key].as_str()?.trim();
             (!text.is_empty()).then(|| text.chars().take(LONGEST_STATUS).collect::<String>())
         };
         let status = text("status");
+        let step = text("step").filter(|_| status.as_deref() != Some("idle"));
+        let (status, step) = (self.signs)
+            .and_then(|signs| signs.overrule(status.is_some(), now))
+            .unwrap_or((status, step));
         let report = (self.report.as_ref())
             .filter(|_| !matches!(status.as_deref(), Some("offline" | "error")));
-        let instead = |status: &str, step: &str| (Some(status.to_owned()), Some(step.to_owned()));
+        let instead = |status: &str, step: &str| presence(status, Some(step));
         match report.map(|report| failures_in(report, now)) {
             Some(None) => instead("unknown", "The health check is unavailable"),
             // Which checks fail is the host's own business.
             Some(Some(count @ 1..)) => instead("error", &format!("Health checks failing: {count}")),
-            None | Some(Some(0)) => {
-                let step = text("step").filter(|_| status.as_deref() != Some("idle"));
-                (status, step)
-            }
+            None | Some(Some(0)) => (status, step),
         }
     }
 }
@@ -198,6 +251,50 @@ mod tests {
         }
         for output in ["[]", "{}{}", "ok", r#"{"since": NaN}"#] {
             assert!(HealthRow::parse(output).is_err(), "{output}");
+        }
+    }
+
+    #[test]
+    fn a_task_in_flight_gives_no_motion_to_the_hosts_own_row() {
+        for (role, motion) in [("core", "unknown"), ("other", "moving")] {
+            let row = json!({"role": role, "motion": "unknown", "condition": "abnormal"});
+            let row = HealthRow::parse(&row.to_string()).unwrap().unwrap();
+            assert_eq!(json!(row.with_motion(|| true))["motion"], motion);
+        }
+    }
+
+    #[test]
+    fn a_core_that_has_stopped_or_died_is_not_called_running() {
+        const NOW: f64 = 100_000.0;
+        // The ages of the status, the beat and the stop.
+        for (ages, expected) in [
+            ([Some(9000), Some(90), Some(5)], "running"),
+            ([None, Some(0), None], "idle"),
+            ([Some(20), None, Some(10)], "offline"),
+            ([None, None, Some(10)], "offline"),
+            ([Some(10), None, Some(20)], "running"),
+            ([Some(80), Some(91), None], "offline"),
+            ([Some(80), Some(-6), None], "offline"),
+            ([Some(10), Some(500), None], "running"),
+            ([Some(3601), Some(9000), None], "offline"),
+            ([Some(3600), None, None], "running"),
+            ([Some(3601), None, None], "unknown"),
+            ([None, None, None], "unknown"),
+        ] {
+            let [status, beat, stop] = ages.map(|age| age.map(|age| NOW - f64::from(age)));
+            let heartbeat = Heartbeat {
+                version: "1",
+                provider: "remote",
+                tier: Tier::Owner,
+                in_flight: 0,
+                health: None,
+                core: json!(status.map(|_| json!({"status": "running", "step": "a build"}))),
+                signs: Some(CoreSigns { status, beat, stop }),
+                report: None,
+            };
+            let body = heartbeat.body(NOW);
+            assert_eq!(body["status"], expected, "{ages:?}");
+            assert_eq!(body["step"] == "a build", expected == "running", "{ages:?}");
         }
     }
 

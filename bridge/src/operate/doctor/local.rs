@@ -90,7 +90,7 @@ pub fn stamp(workspace: &Workspace) -> Option<Check> {
                 "{} cannot be used ({why}), so sutando will not know its owner's tasks",
                 path.display()
             ),
-            "Restore that file. Or remove it, and have sutando's own bridge make another.",
+            "Restore that file. Or remove it: under the shim, the next task makes another.",
         ),
     })
 }

@@ -11,7 +11,7 @@ use crate::operate::shim::{self, Shim};
 use crate::os::files;
 use crate::workspace::Workspace;
 
-/// One for each shim that is found. Any other script in its place is the host's business.
+/// One for each shim that is found. Any other script is the host's business, unless `shim install` had replaced it.
 pub fn checks(env: &mut Env, workspace: Option<&Workspace>) -> Vec<Check> {
     // A shim whose program has gone cannot start `doctor`, so it is also sought from outside.
     let scripts = [host::entrypoint(env), workspace.and_then(last_entrypoint)];
@@ -24,7 +24,9 @@ pub fn checks(env: &mut Env, workspace: Option<&Workspace>) -> Vec<Check> {
         directories.iter().find_map(|directory| {
             let path = directory.join(shim.file_name());
             let text = files::read_text(&path, files::SETTINGS_LIMIT).ok()??;
-            (text.is_empty() || shim.is_source_of(&text)).then(|| check(name, shim, &path, &text))
+            let is_ours =
+                text.is_empty() || shim.is_source_of(&text) || shim::kept_original(&path).exists();
+            is_ours.then(|| check(name, shim, &path, &text))
         })
     };
     [("bridge_shim", Shim::Bridge), ("watch_shim", Shim::Watch)]
@@ -50,12 +52,20 @@ fn check(name: &'static str, shim: Shim, path: &Path, text: &str) -> Check {
             return Check::pass(name, format!("{shown} runs {}", binary.display()));
         }
         _ if text.is_empty() => "is empty, so it starts nothing".to_owned(),
+        _ if !shim.is_source_of(text) => {
+            "is sutando's own again, as after an update of sutando".to_owned()
+        }
         _ => "is out of date: this release prints another".to_owned(),
     };
-    let (command, quoted) = (shim.command(), shell_words::quote(&shown));
+    let whole = std::path::absolute(path).unwrap_or(path.to_owned());
+    let repository = files::parent(files::parent(&whole)).to_string_lossy();
     Check::fail(
         name,
         format!("{shown} {fault}"),
-        format!("Run `{command} > {quoted}`, and restart sutando."),
+        format!(
+            "Run `remote-gateway-bridge shim install {} --repository {}`, and restart sutando. Or switch back with `shim uninstall`.",
+            shim.word(),
+            shell_words::quote(&repository)
+        ),
     )
 }

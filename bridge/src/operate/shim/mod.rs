@@ -1,11 +1,15 @@
 //! The Python scripts that take the place of sutando's own.
 
+mod switch;
+
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+pub use self::switch::{install, kept_original, uninstall};
+
 /// Which script.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Shim {
     /// For src/remote-gateway-bridge.py
     Bridge,
@@ -14,6 +18,8 @@ pub enum Shim {
 }
 
 impl Shim {
+    pub const ALL: [Self; 2] = [Self::Bridge, Self::Watch];
+
     /// Its name in sutando's `src` directory.
     pub fn file_name(self) -> &'static str {
         match self {
@@ -22,20 +28,25 @@ impl Shim {
         }
     }
 
-    /// The command that prints it.
-    pub fn command(self) -> &'static str {
+    /// The name of the program that it runs.
+    pub fn program(self) -> &'static str {
         match self {
-            Self::Bridge => "remote-gateway-bridge shim bridge",
-            Self::Watch => "remote-gateway-bridge shim watch",
+            Self::Bridge => "remote-gateway-bridge",
+            Self::Watch => "input-watch",
+        }
+    }
+
+    /// Its name on the command line.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Bridge => "bridge",
+            Self::Watch => "watch",
         }
     }
 
     /// The script that runs `binary`.
     pub fn text(self, binary: &Path) -> String {
-        let template = match self {
-            Self::Bridge => include_str!("bridge.py"),
-            Self::Watch => include_str!("watch.py"),
-        };
+        let template = include_str!("shim.py").replace("@KIND@", self.word());
         // Each of these escapes means the same in a Python bytes literal.
         let escaped = binary.as_os_str().as_bytes().escape_ascii().to_string();
         template.replace("@BINARY@", &escaped)
@@ -43,7 +54,10 @@ impl Shim {
 
     /// Whether some release printed this script.
     pub fn is_source_of(self, text: &str) -> bool {
-        text.contains(&format!("Made by `{}`", self.command()))
+        text.contains(&format!(
+            "Made by `remote-gateway-bridge shim {}`",
+            self.word()
+        ))
     }
 }
 

@@ -11,6 +11,7 @@ mod prune;
 mod result_vectors;
 pub mod rig;
 mod sutando;
+mod sutando_switch;
 mod task_vectors;
 mod transfers;
 mod trust;

@@ -3,11 +3,11 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 use std::process::Command;
 
-use bridge_tests::site::{Process, Site, eventually, until};
+use bridge_tests::site::{PYTHON, Process, Site, eventually, until};
 use remote_gateway_bridge::clock::{Clock, SystemClock};
 use serde_json::json;
 
@@ -34,7 +34,7 @@ fn install(site: &Site, which: &str, binary: &str, at: &str) {
     site.write(at, printed.unwrap().stdout);
 }
 
-fn python(site: &Site, args: &[impl AsRef<OsStr>]) -> Command {
+pub(super) fn python(site: &Site, args: &[impl AsRef<OsStr>]) -> Command {
     // A version manager's launcher needs the real home, so ask for the interpreter itself.
     let asked = Command::new("python3")
         .args(["-c", "import sys; print(sys.executable, end='')"])
@@ -79,7 +79,11 @@ async fn the_bridge_shim_serves_the_hosts_workspace_under_the_hosts_name() {
     rig.queue(&task("task-1", &text)).await;
     let file = eventually("the task", || rig.read(&inside("tasks/task-1.txt"))).await;
     assert!(file.contains(&inside("data/remote-media/")), "{file}");
-    assert!(!file.contains("envelope_hmac") && !rig.path(&inside(KEY_FILE)).exists());
+    let key = rig.read(&inside(KEY_FILE)).unwrap();
+    let mut verify = python(&rig, &["-c", VERIFY, &inside("tasks/task-1.txt"), &key]);
+    assert!(key.len() == 64 && verify.status().unwrap().success());
+    let mode = rig.path(&inside(KEY_FILE)).metadata().unwrap().mode();
+    assert_eq!(mode & 0o777, 0o600);
 
     let script = rig.path(SHIM).canonicalize().unwrap();
     assert_eq!(Path::new(&command_line(&bridge)), script);
@@ -164,7 +168,7 @@ async fn the_bridge_shim_guesses_no_workspace() {
 async fn the_watch_shim_keeps_the_command_line_that_the_launcher_looks_for() {
     let site = Site::default();
     let line =
-        "src/core-input-watch.py --socket none.sock --tmux /bin/false --no-gateway --out out.json";
+        "src/core-input-watch.py --socket none.sock --tmux false --no-gateway --out out.json";
     let args: Vec<_> = line.split(' ').collect();
     let watcher = env!("CARGO_BIN_EXE_input-watch-under-test");
     install(&site, "watch", watcher, args[0]);
@@ -232,4 +236,102 @@ async fn a_dead_bridges_lock_under_the_host_label_is_taken_at_once() {
     rig.start();
     rig.until_state("serving").await;
     assert_eq!(rig.json(LOCK)["host"], "the-label");
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn run_by_another_script_the_shim_serves_that_scripts_lane_and_ignores_its_arguments() {
+    const CALLER: &str =
+        "import runpy; runpy.run_path('sutando/src/remote-gateway-bridge.py', run_name='__main__')";
+    // Directories that come with another state directory are left over from some other bridge.
+    for (state, tasks) in [("state", "ws/tasks"), ("ws/state", "tasks")] {
+        let mut rig = Rig::new().await;
+        let state = rig.path(state);
+        rig.set("AGENT_CONNECT_STATE_DIR", state);
+        rig.write("sutando/scripts/sutando-config.sh", "echo \"$HOME/ws\"");
+        install(&rig, "bridge", BRIDGE, SHIM);
+        rig.write("caller.py", CALLER);
+        let bridge = rig.spawn(python(&rig, &["caller.py", "agents/a.bridge/worker.json"]));
+        rig.queue(&task("task-1", "hello")).await;
+        assert_eq!(rig.list(tasks), ["task-1.txt"]);
+        assert!(command_line(&bridge).ends_with(SHIM));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn the_heartbeat_has_the_hosts_row_and_calls_a_stopped_core_offline() {
+    const SNAPSHOT: &str = "def snapshot(workspace):
+    reason = (workspace / 'reason').read_text()
+    core = dict(role='core', id='core', alive=False, motion='unknown', condition='abnormal', reason=reason, since=5)
+    return {'agents': [{'role': 'worker'}, core]}";
+    let mut rig = Rig::new().await;
+    rig.set("SUTANDO_HOST_LABEL", "this-mac");
+    rig.write("sutando/scripts/sutando-config.sh", "echo \"$HOME/it's\"");
+    rig.write("sutando/src/health_snapshot.py", SNAPSHOT);
+    rig.write("it's/reason", "Needs login!");
+    let status = "it's/state/core-status.json";
+    rig.write(status, r#"{"status": "running", "step": "a build"}"#);
+    let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(5);
+    let status = fs::File::open(rig.path(status)).unwrap();
+    status.set_modified(earlier).unwrap();
+    rig.write("it's/state/cores/this-mac.stopped", "");
+    rig.write("it's/state/cores/another-mac.alive", "");
+    install(&rig, "bridge", BRIDGE, SHIM);
+    let _bridge = rig.spawn(python(&rig, &[SHIM]));
+
+    let beats = || rig.gateway.bodies(Route::Heartbeat);
+    let row = || beats().iter().find_map(|beat| beat.get("health").cloned());
+    assert_eq!(
+        eventually("a row", row).await,
+        json!({"alive": false, "motion": "unknown", "condition": "abnormal", "reason": "needs-login", "since": 5})
+    );
+    for beat in beats() {
+        assert_eq!(
+            json!([beat["status"], beat["step"]]),
+            json!(["offline", null])
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs .ci/peers"]
+async fn the_python_bridges_lock_module_proves_who_holds_a_lane() {
+    const PROVE: &str = "import sys
+from ag2_sparrow import workspace_lock as lock
+print(lock.lease_process(lock.read_lease('gateway-bridge.dev', sys.argv[1])), end='')";
+    let mut rig = Rig::new().await;
+    rig.set("GATEWAY_INSTANCE", "dev");
+    let bridge = rig.spawn(rig.command(BRIDGE));
+    rig.queue(&task("task-1", "hello")).await;
+    let mut prove = rig.command(Path::new(PYTHON).with_file_name("python"));
+    let said = prove.args(["-c", PROVE]).arg(rig.root()).output().unwrap();
+    assert_eq!(said.stdout, bridge.pid().to_string().as_bytes(), "{said:?}");
+}
+
+/// A shell that is process 1 of a namespace stands in for launchd.
+#[tokio::test]
+#[ignore = "needs root or user namespaces"]
+async fn a_signal_has_launchds_own_child_restarted_and_a_second_bridge_does_not() {
+    const LAUNCHD: &str = r#""$0" & until grep -qs serving state/gateway-status.json; do sleep 0.1; done
+        "$0"; held=$?; kill $!; wait $!; echo "$held $?" >codes"#;
+    for (name, value, codes) in [
+        ("SUTANDO_BRIDGE_RESTART_OWNER", "launchd", "0 143\n"),
+        ("XPC_SERVICE_NAME", "com.sutando.gateway-bridge", "0 143\n"),
+        ("XPC_SERVICE_NAME", "0", "75 0\n"),
+    ] {
+        let mut rig = Rig::new().await;
+        rig.set(name, value).set("REMOTE_BRIDGE_ENTRYPOINT", SHIM);
+        let mut unshare = rig.command("unshare");
+        unshare
+            .args([
+                "--map-current-user",
+                "--pid",
+                "--kill-child",
+                "--mount-proc",
+            ])
+            .args(["sh", "-c", LAUNCHD, BRIDGE]);
+        rig.spawn(unshare).exit_code().await;
+        assert_eq!(rig.read("codes").unwrap(), codes, "{name}");
+    }
 }

@@ -222,19 +222,14 @@ async fn a_room_that_will_not_show_its_members_gets_no_text_or_file_and_costs_no
 }
 
 #[tokio::test]
-async fn a_signal_has_the_hosts_launchd_job_restarted_and_a_second_bridge_does_not() {
-    for (name, value, on_signal, when_held) in [
-        ("SUTANDO_BRIDGE_RESTART_OWNER", "launchd", 143, 0),
-        ("XPC_SERVICE_NAME", "com.sutando.gateway-bridge", 143, 0),
-        ("XPC_SERVICE_NAME", "0", 0, 75),
-    ] {
-        let mut rig = Rig::new().await;
-        rig.set(name, value);
-        let mut process = rig.run_as_shim();
-        rig.until_state("serving").await;
-        assert_eq!(rig.run_as_shim().exit_code().await, Some(when_held));
-        assert_eq!(process.stop().await, Some(on_signal));
-    }
+async fn a_wrapper_that_is_the_hosts_launchd_job_gets_the_usual_exit_codes() {
+    let mut rig = Rig::new().await;
+    rig.set("SUTANDO_BRIDGE_RESTART_OWNER", "launchd")
+        .set("XPC_SERVICE_NAME", "com.sutando.gateway-bridge");
+    let mut process = rig.run_as_shim();
+    rig.until_state("serving").await;
+    assert_eq!(rig.run_as_shim().exit_code().await, Some(75));
+    assert_eq!(process.stop().await, Some(0));
 }
 
 #[tokio::test]
@@ -275,7 +270,7 @@ async fn doctor_finds_a_shim_that_is_out_of_date_or_has_lost_its_program() {
     let check = rig.diagnosis("watch_shim").await;
     assert!(
         text(&check["detail"]).contains("out of date")
-            && text(&check["fix"]).contains("shim watch >")
+            && text(&check["fix"]).contains("shim install watch")
     );
 
     // The shell empties the file before a `shim` command that then fails.

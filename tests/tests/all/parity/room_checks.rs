@@ -204,7 +204,7 @@ async fn a_verdict_that_cannot_be_written_is_reported_and_tried_again() {
 }
 
 #[tokio::test]
-async fn the_directory_is_never_made_and_is_left_alone_outside_sutando() {
+async fn the_directory_is_made_inside_sutando_and_is_left_alone_outside() {
     let mut rig = Rig::new().await;
     // The first reading would remove it.
     rig.write_aged(&request("a"), &naming(SHARED), 61);
@@ -215,7 +215,6 @@ async fn the_directory_is_never_made_and_is_left_alone_outside_sutando() {
 
     fs::remove_dir_all(rig.path(CHECKS)).unwrap();
     let mut process = rig.run_as_shim();
-    rig.carry_a_guests_task("task-2").await;
+    until("the directory", || rig.path(CHECKS).is_dir()).await;
     rig.stop(&mut process).await;
-    assert!(!rig.path(CHECKS).exists());
 }
