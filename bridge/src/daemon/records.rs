@@ -135,7 +135,7 @@ impl Records {
 
     fn open(&mut self) -> Result<(), Error> {
         if self.ledger.is_none() {
-            self.ledger = Ledger::open(&self.settings.workspace)?;
+            self.ledger = Ledger::take_over(&self.settings.workspace)?;
         }
         Ok(())
     }

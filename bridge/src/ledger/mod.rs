@@ -2,6 +2,7 @@
 
 mod history;
 mod lookup;
+mod migrations;
 mod pruning;
 mod survey;
 
@@ -20,31 +21,12 @@ use serde::de::DeserializeOwned;
 
 pub use self::history::History;
 pub use self::lookup::look_up;
+pub use self::migrations::VERSION;
 pub use self::pruning::Remnant;
 pub use self::survey::{forget_imported, has_lost_tasks, survey};
 use crate::os::files;
 use crate::workspace::Workspace;
 
-/// The format that this release writes, as SQLite's `user_version`.
-pub const VERSION: u32 = 1;
-
-/// A record is the JSON of the core's own type. The columns beside it are only for finding it.
-const SCHEMA: &str = "
-    CREATE TABLE tasks (
-        id TEXT NOT NULL UNIQUE,
-        is_open INTEGER NOT NULL,
-        is_ours INTEGER NOT NULL,
-        began REAL NOT NULL,
-        record TEXT NOT NULL
-    );
-    CREATE INDEX open_tasks ON tasks (is_open) WHERE is_open;
-    CREATE INDEX our_tasks ON tasks (began) WHERE is_ours;
-    CREATE TABLE texts (id TEXT NOT NULL UNIQUE, text TEXT NOT NULL);
-    CREATE TABLE reviews (name TEXT PRIMARY KEY, id TEXT NOT NULL) WITHOUT ROWID;
-    CREATE TABLE messages (claimed TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
-    CREATE TABLE bookmark (writer TEXT NOT NULL, has_history INTEGER NOT NULL);
-    INSERT INTO bookmark VALUES ('', FALSE);
-";
 /// A commit survives a power cut, on macOS too, and text that is deleted is overwritten.
 const SETTINGS: &str = "
     PRAGMA synchronous = FULL;
@@ -102,7 +84,14 @@ impl Ledger {
         workspace.state_file("gateway-ledger", ".sqlite3")
     }
 
-    /// Opens it for the daemon. `None` if there is none.
+    /// Opens it for the daemon, and brings it to this release's format. `None` if there is none.
+    pub fn take_over(workspace: &Workspace) -> Result<Option<Self>, Error> {
+        let ledger = Self::open(workspace)?;
+        (ledger.iter()).try_for_each(|ledger| migrations::migrate(&ledger.connection))?;
+        Ok(ledger)
+    }
+
+    /// Opens it for a command that writes, in the format that it has. `None` if there is none.
     pub fn open(workspace: &Workspace) -> Result<Option<Self>, Error> {
         let ledger = Self::open_with(&Self::path(workspace), Sharing::Writer)?;
         ledger
@@ -135,9 +124,8 @@ impl Ledger {
                 .open(&path)
         })?;
         let ledger = Self::connect(&path, Sharing::Writer)?;
-        ledger.connection.execute_batch(&format!(
-            "{SETTINGS} PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;"
-        ))?;
+        (ledger.connection).execute_batch(&format!("{SETTINGS} PRAGMA journal_mode = WAL"))?;
+        migrations::migrate(&ledger.connection)?;
         files::sync(&workspace.state)?;
         Ok(ledger)
     }
@@ -160,15 +148,7 @@ impl Ledger {
             return Ok(None);
         }
         let ledger = Self::connect(path, sharing)?;
-        match ledger
-            .connection
-            .pragma_query_value(None, "user_version", |row| row.get(0))?
-        {
-            // Its making was cut short.
-            0 => Ok(None),
-            VERSION => Ok(Some(ledger)),
-            newer => Err(Error::Newer(newer)),
-        }
+        Ok((migrations::version(&ledger.connection)? > 0).then_some(ledger))
     }
 
     fn connect(path: &Path, sharing: Sharing) -> Result<Self, Error> {

@@ -107,13 +107,13 @@ impl Ledger {
 mod tests {
     use rusqlite::Connection;
 
-    use super::super::SCHEMA;
+    use super::super::migrations;
     use super::*;
 
     #[test]
     fn every_table_is_pruned_or_known_to_hold_nothing_of_a_finished_task() {
         let connection = Connection::open_in_memory().unwrap();
-        connection.execute_batch(SCHEMA).unwrap();
+        migrations::migrate(&connection).unwrap();
         let others = format!(
             "SELECT group_concat(name, ' ' ORDER BY name) FROM sqlite_schema WHERE type = 'table' AND name NOT IN ({TABLES_BY_TASK})"
         );

@@ -1,0 +1,52 @@
+//! The ledger's formats, and the steps from each to the next.
+
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use super::Error;
+
+/// Step N makes format N from the one before, and a new ledger takes them all. Add to the end, and never change a
+/// step that was released.
+///
+/// Only the daemon migrates, since an earlier release's may still be running when a command is. So commands must read
+/// every format, and `tests/workspaces/` has a ledger of each release.
+const STEPS: &[&str] = &[
+    // 1. A record is the JSON of the core's own type. The columns beside it are only for finding it.
+    "CREATE TABLE tasks (
+        id TEXT NOT NULL UNIQUE,
+        is_open INTEGER NOT NULL,
+        is_ours INTEGER NOT NULL,
+        began REAL NOT NULL,
+        record TEXT NOT NULL
+    );
+    CREATE INDEX open_tasks ON tasks (is_open) WHERE is_open;
+    CREATE INDEX our_tasks ON tasks (began) WHERE is_ours;
+    CREATE TABLE texts (id TEXT NOT NULL UNIQUE, text TEXT NOT NULL);
+    CREATE TABLE reviews (name TEXT PRIMARY KEY, id TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE messages (claimed TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE bookmark (writer TEXT NOT NULL, has_history INTEGER NOT NULL);
+    INSERT INTO bookmark VALUES ('', FALSE);",
+];
+
+/// The format that this release writes, as SQLite's `user_version`.
+pub const VERSION: u32 = STEPS.len() as u32;
+
+/// The format that a ledger has. It is 0 until its making is complete.
+pub fn version(connection: &Connection) -> Result<u32, Error> {
+    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+        known @ ..=VERSION => Ok(known),
+        newer => Err(Error::Newer(newer)),
+    }
+}
+
+/// Takes every step that is left, or none.
+pub fn migrate(connection: &Connection) -> Result<(), Error> {
+    if version(connection)? == VERSION {
+        return Ok(());
+    }
+    let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+    for step in &STEPS[version(connection)? as usize..] {
+        transaction.execute_batch(step)?;
+    }
+    transaction.pragma_update(None, "user_version", VERSION)?;
+    Ok(transaction.commit()?)
+}
