@@ -56,6 +56,9 @@ pub struct Status {
     /// What keeps messages from their answers, whatever the link does. The Python bridge leaves it out.
     #[serde(default)]
     pub conditions: Vec<Condition>,
+    /// What the built-in worker's agent is doing. Absent if the bridge runs none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Agent>,
     /// Up to 20 voice asks that have been kept from the agent for ten minutes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ack_first_unresolved: Vec<String>,
@@ -174,6 +177,82 @@ impl Condition {
             action: action.to_owned(),
             message: message.to_owned(),
             fix: fix.to_owned(),
+        }
+    }
+}
+
+/// The agent that the bridge runs itself, with `--acp` or `--exec`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Agent {
+    /// What it is doing.
+    pub state: AgentState,
+    /// How many jobs run.
+    pub running: u64,
+    /// How many tasks wait for their turn.
+    pub waiting: u64,
+    /// The name of its program, without a directory. Its arguments are left out, since they may hold a secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// The directory that it works in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
+}
+
+impl Agent {
+    /// One whose command and directory are not given.
+    pub fn new(state: AgentState, running: u64, waiting: u64) -> Self {
+        Self {
+            state,
+            running,
+            waiting,
+            command: None,
+            directory: None,
+        }
+    }
+}
+
+/// What an agent is doing. Each word but `unknown` is an `executor` state of `input-watch agents`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "json-schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AgentState {
+    /// No job runs.
+    Idle,
+    /// A job runs.
+    Working,
+    /// A job waits for the owner's approval.
+    Permission,
+    /// It cannot work. A condition says why.
+    Error,
+    /// The bridge has stopped, and the agent with it.
+    Terminated,
+    /// How a word from a later version is read. It is never written.
+    #[serde(other)]
+    Unknown,
+}
+
+impl AgentState {
+    /// The states that this version writes.
+    pub const WRITTEN: &[Self] = &[
+        Self::Idle,
+        Self::Working,
+        Self::Permission,
+        Self::Error,
+        Self::Terminated,
+    ];
+
+    /// The word that stands in the file.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::Working => "working",
+            Self::Permission => "permission",
+            Self::Error => "error",
+            Self::Terminated => "terminated",
+            Self::Unknown => "unknown",
         }
     }
 }
