@@ -1,5 +1,7 @@
 //! `sandbox`: runs a local gateway, or steers the one that is running.
 
+mod message;
+
 use std::fs;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -18,6 +20,8 @@ use crate::os::files;
 use gateway_bridge_proof::sandbox::{
     self, Command, Delivery, Options, Outcome, Overview, Rejection, Remote, RoomMessage, Sandbox,
 };
+
+use message::Message;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,6 +72,15 @@ enum Control {
     Status,
     /// Send a task and show its answer
     Send(Message),
+    /// Edit a message that was sent, and show the answer to the second task that comes of it
+    Edit {
+        /// Its task's id, as `send --no-wait` or `send --json` printed it
+        id: String,
+        /// Its new text
+        text: String,
+        #[command(flatten)]
+        wait: Wait,
+    },
     /// Send a voice ask from the owner and show its answer
     Ask {
         /// What the owner says
@@ -170,27 +183,6 @@ enum Control {
 }
 
 #[derive(clap::Args)]
-struct Message {
-    /// What the sender says, or - to read that from stdin
-    #[arg(required_unless_present = "files")]
-    text: Option<String>,
-    /// Attach a file. It can be given several times
-    #[arg(long = "file", value_name = "PATH")]
-    files: Vec<PathBuf>,
-    /// The room: a word such as `ops`, or a whole id [default: the owner's DM, or `shared` for other tiers]
-    #[arg(long, value_parser = room)]
-    room: Option<String>,
-    /// How far the gateway trusts the sender
-    #[arg(long, default_value = "owner", value_parser = ["owner", "team", "guest"])]
-    tier: String,
-    /// Reply to the message with this number in `messages`, in its room
-    #[arg(long, value_name = "N", conflicts_with = "room")]
-    reply_to: Option<NonZeroUsize>,
-    #[command(flatten)]
-    wait: Wait,
-}
-
-#[derive(clap::Args)]
 struct Wait {
     /// How long to wait for the answer
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
@@ -238,6 +230,13 @@ async fn dispatch(args: Args, printer: Printer) -> anyhow::Result<ExitCode> {
             .await;
         }
         Some(Control::Send(message)) => return send(&Remote::find(&dir)?, message, printer).await,
+        Some(Control::Edit { id, text, wait }) => {
+            let remote = Remote::find(&dir)?;
+            return match remote.edit(&id, &text).await? {
+                Some(id) => show_answer(&remote, id, wait, printer).await,
+                None => Ok(printer.fail(2, &format!("no task called {id} was sent"), json!({}))),
+            };
+        }
         Some(Control::Ask { text, wait }) => {
             let remote = Remote::find(&dir)?;
             return show_answer(&remote, remote.ask(&text).await?, wait, printer).await;
@@ -338,7 +337,7 @@ async fn send(remote: &Remote, message: Message, printer: Printer) -> anyhow::Re
         Some(_) => remote.messages().await?,
         None => Vec::new(),
     };
-    match compose(&message, &posted) {
+    match message.compose(&posted) {
         Ok(whole) => {
             let id = remote.send_message(whole).await?;
             show_answer(remote, id, message.wait, printer).await
@@ -401,30 +400,6 @@ async fn show_answer(
             json,
         ),
     })
-}
-
-fn compose(message: &Message, posted: &[RoomMessage]) -> anyhow::Result<sandbox::Message> {
-    let text = match message.text.as_deref().unwrap_or_default() {
-        "-" => io::read_to_string(io::stdin()).context("cannot read stdin as text")?,
-        text => text.to_owned(),
-    };
-    let mut whole = sandbox::Message::new(&text, &message.tier);
-    whole.room = message.room.clone();
-    whole.reply_to = message
-        .reply_to
-        .map(|number| numbered(posted, number))
-        .transpose()?;
-    for path in &message.files {
-        whole.files.push(sandbox::File {
-            name: path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into(),
-            content: fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
-        });
-    }
-    Ok(whole)
 }
 
 async fn show_messages(remote: &Remote, printer: Printer) -> anyhow::Result<ExitCode> {
@@ -540,11 +515,17 @@ fn describe(overview: &Overview) -> String {
         .last_poll_age_s
         .map(|age| format!(", the last {age:.0} s ago"))
         .unwrap_or_default();
+    let presence = [&overview.agent_status, &overview.agent_step];
+    let presence = match Vec::from_iter(presence.into_iter().flatten().map(|text| inert(text))) {
+        parts if parts.is_empty() => "not reported".to_owned(),
+        parts => parts.join(": "),
+    };
     format!(
         "gateway     {gateway} at {url}{limit}{delivery}\n\
          credential  {credential}, in {}\n\
          claim       {claim}\n\
          owner's DM  {dm}\n\
+         agent       {presence}\n\
          polls       {polls}{last}\n\
          tasks       {} queued, {} leased, {} answered, {} dead",
         overview.token_file.display(),

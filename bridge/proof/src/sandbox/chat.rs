@@ -2,9 +2,22 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
-use super::shared::Shared;
-use super::{RoomMessage, Traffic, ask, new_task_id, random_hex, task};
+use super::media::Kind;
+use super::shared::{Shared, State};
+use super::{OWNER_ID, RoomMessage, Traffic, ask, new_task_id, random_hex, task};
+
+const SHARED_ROOM: &str = "!shared:sandbox.invalid";
+/// What an edit has in common with the message that it replaces.
+const KEPT_BY_AN_EDIT: [&str; 6] = [
+    "user_id",
+    "sender_name",
+    "access_tier",
+    "channel_id",
+    "thread_root",
+    "source_message_id",
+];
 
 /// A message to the agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +34,15 @@ pub struct Message {
     /// The message that it replies to, whose room is then the default.
     #[serde(default)]
     pub reply_to: Option<RoomMessage>,
+    /// The sender's id. By default it is the name of their tier, such as `@guest:sandbox.invalid`.
+    #[serde(default)]
+    pub sender: Option<String>,
+    /// The name that the chat shows for them. By default it is the first part of their id.
+    #[serde(default)]
+    pub sender_name: Option<String>,
+    /// The event that began its thread. The message behind the task `ID` is the event `$ID`.
+    #[serde(default)]
+    pub thread: Option<String>,
 }
 
 /// A file that is attached, in either direction.
@@ -52,6 +74,9 @@ impl Message {
             room: None,
             files: Vec::new(),
             reply_to: None,
+            sender: None,
+            sender_name: None,
+            thread: None,
         }
     }
 }
@@ -64,6 +89,9 @@ pub(super) fn send(shared: &Shared, message: Message) -> String {
         room,
         files,
         reply_to,
+        sender,
+        sender_name,
+        thread,
     } = message;
     let markers = files.into_iter().map(|file| marker(shared, file));
     let parts: Vec<_> = [text]
@@ -77,19 +105,64 @@ pub(super) fn send(shared: &Shared, message: Message) -> String {
         Some(message) => message.reply(&id, &text),
         None => task(&id, &text),
     };
-    let room = room.or(reply_to.map(|message| message.room));
-    if tier != "owner" {
-        task["user_id"] = format!("@{tier}:sandbox.invalid").into();
-        task["channel_id"] = "!shared:sandbox.invalid".into();
-        task["access_tier"] = tier.into();
-    } else if let Some(dm) = shared.read(|state| state.rooms.owner_dm.clone()) {
-        task["channel_id"] = dm.into();
+    let sender = sender.unwrap_or_else(|| format!("@{tier}:sandbox.invalid"));
+    let usual_room = match sender == OWNER_ID {
+        true => shared.read(|state| state.rooms.owner_dm.clone()),
+        false => Some(SHARED_ROOM.to_owned()),
+    };
+    let name = sender_name.unwrap_or_else(|| first_part(&sender).to_owned());
+    for (key, value) in [
+        (
+            "channel_id",
+            room.or(reply_to.map(|message| message.room)).or(usual_room),
+        ),
+        ("thread_root", thread),
+        ("user_id", Some(sender)),
+        ("sender_name", Some(name)),
+        ("access_tier", Some(tier)),
+    ] {
+        if let Some(value) = value {
+            task[key] = value.into();
+        }
     }
-    if let Some(room) = room {
-        task["channel_id"] = room.into();
-    }
-    shared.change(|state, now| state.leases.handle_send(task, now));
+    queue(shared, task);
     id
+}
+
+/// Queues the new text of the message behind a task, as a second task, and gives its id. `None` if there is no such task.
+pub(super) fn edit(shared: &Shared, original: &str, text: &str) -> Option<String> {
+    let before = shared.read(|state| state.leases.sent(original).cloned())?;
+    let id = new_task_id();
+    let mut task = task(&id, text);
+    task["source_message_id"] = format!("${original}").into();
+    for key in KEPT_BY_AN_EDIT {
+        if let Some(value) = before.get(key) {
+            task[key] = value.clone();
+        }
+    }
+    task["replaces_event_id"] = task["source_message_id"].clone();
+    queue(shared, task);
+    Some(id)
+}
+
+/// Adds what the gateway knows of a message's event and room.
+fn queue(shared: &Shared, mut task: Value) {
+    let text = |key: &str| task[key].as_str().unwrap_or_default().to_owned();
+    let (id, room, sender) = (text("id"), text("channel_id"), text("user_id"));
+    if task.get("source_message_id").is_none() {
+        task["source_message_id"] = format!("${id}").into();
+    }
+    shared.change(|State { rooms, leases, .. }, now| {
+        let is_dm = rooms.owner_dm.as_ref() == Some(&room);
+        task["channel_kind"] = if is_dm { "dm" } else { "room" }.into();
+        task["room_member_count"] = rooms.count_with(&room, &sender).into();
+        leases.handle_send(task, now);
+    });
+}
+
+fn first_part(user: &str) -> &str {
+    let whole = user.trim_start_matches('@');
+    whole.split_once(':').map_or(whole, |(first, _)| first)
 }
 
 /// Queues a voice ask, and gives its id.
@@ -102,8 +175,7 @@ pub(super) fn speak(shared: &Shared, text: &str) -> String {
 /// Queues the owner's press of a button, and gives its task's id. `None` if there is no such button.
 pub(super) fn press(shared: &Shared, message: &RoomMessage, index: usize) -> Option<String> {
     let id = new_task_id();
-    let task = message.press(&id, index)?;
-    shared.change(|state, now| state.leases.handle_send(task, now));
+    queue(shared, message.press(&id, index)?);
     Some(id)
 }
 
@@ -119,18 +191,15 @@ pub(super) fn uploads(traffic: &Traffic) -> Vec<RoomFile> {
 }
 
 fn marker(shared: &Shared, File { name, content }: File) -> String {
-    let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
-    let (mime, kind) = match extension.as_str() {
-        "png" | "gif" | "webp" | "jpeg" => (format!("image/{extension}"), "m.image"),
-        "jpg" => ("image/jpeg".to_owned(), "m.image"),
-        "pdf" => ("application/pdf".to_owned(), "m.file"),
-        "txt" | "md" => ("text/plain".to_owned(), "m.file"),
-        _ => ("application/octet-stream".to_owned(), "m.file"),
-    };
+    let Kind {
+        media_type,
+        message_type,
+    } = Kind::of(&name);
     // A marker has no way to quote these.
     let name = name.replace(|c: char| c.is_whitespace() || "[]".contains(c), "_");
-    let url = shared.add_media(content);
-    format!("[ag2space-media: {url} mime={mime} name={name} kind={kind}]")
+    let size = content.len();
+    let url = shared.add_media(media_type, content);
+    format!("[ag2space-media: {url} mime={media_type} name={name} size={size} kind={message_type}]")
 }
 
 fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {

@@ -92,6 +92,12 @@ pub struct Overview {
     /// What becomes of answers, if read-back is offered.
     #[serde(default)]
     pub delivery: Option<Delivery>,
+    /// The `status` in the last heartbeat.
+    #[serde(default)]
+    pub agent_status: Option<String>,
+    /// The `step` in the last heartbeat.
+    #[serde(default)]
+    pub agent_step: Option<String>,
 }
 
 /// A sandbox in another process.
@@ -125,7 +131,13 @@ impl Remote {
 
     /// The same, with files or in another room.
     pub async fn send_message(&self, message: Message) -> anyhow::Result<String> {
-        self.call(Call::Send(message), Duration::ZERO).await
+        self.call(Call::Send(message.into()), Duration::ZERO).await
+    }
+
+    /// Has the sender of the task `id` edit their message, and returns the second task's id. `None` if there is no such task.
+    pub async fn edit(&self, id: &str, text: &str) -> anyhow::Result<Option<String>> {
+        let (id, text) = (id.to_owned(), text.to_owned());
+        self.call(Call::Edit { id, text }, Duration::ZERO).await
     }
 
     /// Queues a voice ask from the owner, and returns its id.
@@ -184,7 +196,8 @@ impl Remote {
 #[derive(Serialize, Deserialize)]
 enum Call {
     Apply(Command),
-    Send(Message),
+    Send(Box<Message>),
+    Edit { id: String, text: String },
     Ask(String),
     Press(RoomMessage, usize),
     Messages,
@@ -230,7 +243,8 @@ async fn answer(shared: &Shared, call: Call) -> Value {
                     .map_err(|error| format!("{error:#}"))
             )
         }
-        Call::Send(message) => chat::send(shared, message).into(),
+        Call::Send(message) => chat::send(shared, *message).into(),
+        Call::Edit { id, text } => chat::edit(shared, &id, &text).into(),
         Call::Ask(text) => chat::speak(shared, &text).into(),
         Call::Press(message, index) => chat::press(shared, &message, index).into(),
         Call::Messages => json!(shared.read(|state| state.rooms.messages())),
@@ -294,7 +308,11 @@ fn overview(shared: &Shared) -> Overview {
             .iter()
             .map(|poll| poll.ended.unwrap_or(now))
             .max();
+        let heartbeat = state.traffic.heartbeats.last();
+        let presence = |key: &str| Some(heartbeat?.json[key].as_str()?.to_owned());
         Overview {
+            agent_status: presence("status"),
+            agent_step: presence("step"),
             url: shared.url.clone(),
             token_file: shared.token_file.clone(),
             outage: state.outage,

@@ -97,6 +97,11 @@ impl Leases {
         self.queued.insert(index);
     }
 
+    /// A task as it was sent.
+    pub fn sent(&self, id: &str) -> Option<&Value> {
+        Some(&self.entries[*self.by_id.get(id)?].json)
+    }
+
     /// Queues every answered task again, and returns how many.
     pub fn handle_replay(&mut self) -> usize {
         for index in 0..self.entries.len() {

@@ -11,6 +11,7 @@ mod directory;
 #[expect(missing_docs, reason = "only the simulation uses it from outside")]
 pub(crate) mod leases;
 mod listener;
+mod media;
 mod observed;
 mod posts;
 mod rooms;
@@ -180,6 +181,22 @@ impl Sandbox {
         id
     }
 
+    /// Queues a message as a chat client sends it: from anyone, in any room or thread, with files. Returns the task's id.
+    pub fn say(&self, message: Message) -> String {
+        chat::send(&self.shared, message)
+    }
+
+    /// Has the sender of the task `id` edit their message, and returns the id of the second task that comes of it.
+    /// `None` if there is no such task.
+    pub fn edit(&self, id: &str, text: &str) -> Option<String> {
+        chat::edit(&self.shared, id, text)
+    }
+
+    /// Presses one of [`RoomMessage::buttons`] as the owner, and returns the task's id. `None` if it has no such button.
+    pub fn press(&self, message: &RoomMessage, index: usize) -> Option<String> {
+        chat::press(&self.shared, message, index)
+    }
+
     /// Queues any JSON values at once, so that they come in one reply. [`task`] makes a usual one.
     ///
     /// An object with a string `id` is leased, and gains `lease_id` and `attempt`. A known id is
@@ -296,7 +313,7 @@ impl Sandbox {
 
     /// Offers a file for download, and returns the URL for a media marker.
     pub fn add_media(&self, content: impl Into<Vec<u8>>) -> String {
-        self.shared.add_media(content.into())
+        self.shared.add_media(media::UNKNOWN_TYPE, content.into())
     }
 
     /// The moment from which all reported times count.

@@ -90,6 +90,9 @@ impl RoomMessage {
         task["channel_id"] = self.room.as_str().into();
         task["reply_to_event"] = self.event_id.as_str().into();
         task["reply_to_me"] = true.into();
+        if let Some(root) = &self.thread_root {
+            task["thread_root"] = root.as_str().into();
+        }
         task
     }
 }

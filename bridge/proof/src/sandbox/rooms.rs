@@ -48,9 +48,21 @@ impl Rooms {
 
     /// The reply to the operation `members`.
     pub fn members_of(&self, room: &str) -> Value {
-        let usual = vec![AGENT_ID.to_owned(), OWNER_ID.to_owned()];
-        let members = self.members.get(room).unwrap_or(&usual).iter();
+        let members = self.members_in(room).into_iter();
         json!({"members": Vec::from_iter(members.map(|member| json!({"user_id": member})))})
+    }
+
+    /// How many are in a room when this user writes there, the agent included.
+    pub fn count_with(&self, room: &str, sender: &str) -> usize {
+        let members = self.members_in(room);
+        members.len() + usize::from(!members.contains(&sender))
+    }
+
+    fn members_in(&self, room: &str) -> Vec<&str> {
+        match self.members.get(room) {
+            Some(members) => members.iter().map(String::as_str).collect(),
+            None => vec![AGENT_ID, OWNER_ID],
+        }
     }
 
     pub fn messages(&self) -> Vec<RoomMessage> {

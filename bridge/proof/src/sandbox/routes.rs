@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Bytes;
 use axum::extract::{self, DefaultBodyLimit, Path, Query, Request};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{self, Next};
@@ -318,14 +317,14 @@ async fn upload(shared: Gateway, Path(room): Path<String>, Json(file): Json<File
     ok()
 }
 
-async fn download(shared: Gateway, Path(name): Path<String>) -> Result<Bytes, Refusal> {
+async fn download(shared: Gateway, Path(name): Path<String>) -> Result<Response, Refusal> {
     shared.change(|state, now| {
-        let content = state
+        let (media_type, content) = state
             .media
             .get(&name)
             .ok_or(Refusal(502, "no such media"))?;
         state.traffic.downloads.push(now);
-        Ok(content.clone())
+        Ok(([(header::CONTENT_TYPE, *media_type)], content.clone()).into_response())
     })
 }
 

@@ -34,7 +34,8 @@ pub struct State {
     pub result_limit: Option<usize>,
     pub deliveries: Deliveries,
     pub rooms: Rooms,
-    pub media: HashMap<String, Bytes>,
+    /// Each file that is offered, with its media type.
+    pub media: HashMap<String, (&'static str, Bytes)>,
     pub traffic: Traffic,
 }
 
@@ -99,10 +100,10 @@ impl Shared {
     }
 
     /// Offers a file for download, and gives its URL.
-    pub fn add_media(&self, content: Vec<u8>) -> String {
+    pub fn add_media(&self, media_type: &'static str, content: Vec<u8>) -> String {
         let name = random_hex::<8>();
         let url = format!("{}/v1/media/{name}", self.url);
-        self.change(|state, _| state.media.insert(name, content.into()));
+        self.change(|state, _| state.media.insert(name, (media_type, content.into())));
         url
     }
 

@@ -4,7 +4,8 @@
 use std::fs::File;
 
 use bridge_tests::site::{Site, eventually, until};
-use serde_json::json;
+use remote_gateway_bridge::sandbox::{OWNER_ID, OWNER_ROOM};
+use serde_json::{Value, json};
 
 use super::command::SandboxProcess;
 use crate::BRIDGE;
@@ -95,4 +96,77 @@ async fn a_file_goes_in_and_a_large_answer_and_a_dm_come_out() {
         sandbox.steer(&["limit", "--end"]).1["result_limit"],
         json!(null)
     );
+}
+
+/// What a poll is served once `args` have been given to the sandbox.
+async fn served(sandbox: &SandboxProcess, args: &[&str]) -> Value {
+    assert_eq!(sandbox.steer(&[args, &["--no-wait"]].concat()).0, 0);
+    let url = sandbox.banner["url"].as_str().unwrap();
+    let reply = get(sandbox, &format!("{url}/v1/tasks")).await;
+    reply.json::<Value>().await.unwrap()["tasks"][0].take()
+}
+
+async fn get(sandbox: &SandboxProcess, url: &str) -> reqwest::Response {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    let request = client.build().unwrap().get(url);
+    request.bearer_auth(sandbox.secret()).send().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_task_says_who_wrote_it_where_and_which_message_it_edits() {
+    let sandbox = SandboxProcess::start();
+    let place = |task: &Value| {
+        let keys =
+            "user_id sender_name access_tier channel_id channel_kind room_member_count thread_root";
+        Value::from_iter(keys.split(' ').map(|key| task[key].clone()))
+    };
+    let first = served(&sandbox, &["send", "hi"]).await;
+    assert_eq!(
+        place(&first),
+        json!([OWNER_ID, "owner", "owner", OWNER_ROOM, "dm", 2, null])
+    );
+
+    let root = first["id"].as_str().unwrap();
+    let from_sam = ["send", "at 5", "--from", "sam", "--name", "Sam Lee"];
+    let sams = served(&sandbox, &[&from_sam[..], &["--thread", root]].concat()).await;
+    let (sam, shared) = ("@sam:sandbox.invalid", "!shared:sandbox.invalid");
+    let thread = &first["source_message_id"];
+    assert_eq!(
+        place(&sams),
+        json!([sam, "Sam Lee", "guest", shared, "room", 3, thread])
+    );
+
+    sandbox.steer(&["members", "shared", "owner", "sam", "kim"]);
+    let edited = served(&sandbox, &["edit", sams["id"].as_str().unwrap(), "at 6"]).await;
+    assert_eq!(
+        place(&edited),
+        json!([sam, "Sam Lee", "guest", shared, "room", 4, thread])
+    );
+    assert!(edited["id"] != sams["id"] && edited["task"] == "at 6");
+    for key in ["source_message_id", "replaces_event_id"] {
+        assert_eq!(edited[key], sams["source_message_id"]);
+    }
+    assert_eq!(sandbox.steer(&["edit", "task-none", "x"]).0, 2);
+}
+
+#[tokio::test]
+async fn a_file_has_its_media_type_in_the_marker_and_in_the_download() {
+    let (sandbox, site) = (SandboxProcess::start(), Site::default());
+    for (name, media_type, kind) in [
+        ("Shot.JPG", "image/jpeg", "m.image"),
+        ("memo.m4a", "audio/mp4", "m.audio"),
+        ("sales.csv", "text/csv", "m.file"),
+        ("png", "application/octet-stream", "m.file"),
+    ] {
+        site.write(name, "12345");
+        let path = site.path(name);
+        let task = served(&sandbox, &["send", "--file", path.to_str().unwrap()]).await;
+        let words: Vec<_> = task["task"].as_str().unwrap().splitn(3, ' ').collect();
+        assert_eq!(
+            words[2],
+            format!("mime={media_type} name={name} size=5 kind={kind}]")
+        );
+        let download = get(&sandbox, words[1]).await;
+        assert_eq!(download.headers()["content-type"], media_type);
+    }
 }
