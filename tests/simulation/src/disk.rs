@@ -88,6 +88,12 @@ impl Disk {
         file
     }
 
+    /// Like `write`, but the file stays open until `close`.
+    pub fn open(&mut self, dir: Dir, name: &str, text: &str, now: Duration) -> Inode {
+        self.write(dir, name, text, now).writers += 1;
+        self.inode(dir, name).expect("just written")
+    }
+
     pub fn close(&mut self, inode: Inode) {
         self.files[inode].writers -= 1;
     }
@@ -181,4 +187,18 @@ fn apply(names: &mut BTreeMap<Path, Inode>, change: &[(Path, Option<Inode>)]) {
             None => names.remove(path),
         };
     }
+}
+
+#[test]
+fn a_file_stays_open_if_a_second_writer_opens_it_before_the_first_has_closed_it() {
+    let mut disk = Disk::default();
+    let (first, second) = (
+        disk.open(Dir::Results, "a", "whole", Duration::ZERO),
+        disk.open(Dir::Results, "a", "ha", Duration::ZERO),
+    );
+    let is_open = |disk: &Disk| disk.file(Dir::Results, "a").unwrap().writers > 0;
+    disk.close(first);
+    assert!(is_open(&disk));
+    disk.close(second);
+    assert!(!is_open(&disk));
 }

@@ -183,7 +183,7 @@ impl World {
             .tasks
             .get(id)
             .is_none_or(|was| was.review.is_none() || has_failed(task) && !has_failed(was));
-        if is_news && self.one_in(3) {
+        if is_news && !self.is_scripted && self.one_in(3) {
             let name = name.clone();
             self.soon_or_late(move |world| world.decide_from_shell(&name));
         }

@@ -237,15 +237,8 @@ impl World {
             self.put_result(&name, &text);
             return finish(self, name);
         }
-        self.disk
-            .write(
-                Dir::Results,
-                &name,
-                &text[..text.len() / 2],
-                self.unix_time(),
-            )
-            .writers += 1;
-        let inode = self.disk.inode(Dir::Results, &name).expect("just written");
+        let half = &text[..text.len() / 2];
+        let inode = self.disk.open(Dir::Results, &name, half, self.unix_time());
         self.worker.written_in_place.insert(name.clone());
         self.notify(&name, Activity::Writing);
         let (pause, power_cuts) = (self.between(0, 2000), self.worker.power_cuts);

@@ -56,6 +56,8 @@ pub struct World {
     pub checks: Checks,
     /// How many files of other programs lie among the results. Only a listing meets them.
     pub crowd: usize,
+    /// In a scripted race, the owner decides no review before its question is asked.
+    pub is_scripted: bool,
     agenda: BTreeMap<(Duration, u64), Deed>,
     scheduled: u64,
     tally: Tally,
@@ -85,6 +87,7 @@ impl World {
             read_back: ReadBack::new(&mut random),
             checks: Checks::default(),
             crowd: if seed.is_multiple_of(8) { 600 } else { 0 },
+            is_scripted: false,
             agenda: BTreeMap::new(),
             scheduled: 0,
             tally: Tally::new(),

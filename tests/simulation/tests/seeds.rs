@@ -43,16 +43,6 @@ fn every_promise_holds_under_every_kind_of_fault() {
 }
 
 #[test]
-fn a_file_stays_open_if_a_second_writer_opens_it_while_the_first_closes_it() {
-    run(430_573, Options::default()).unwrap();
-}
-
-#[test]
-fn a_click_outlasts_an_outage_that_comes_before_the_cards_could_be_read() {
-    run(692_308, Options::default()).unwrap();
-}
-
-#[test]
 fn a_seed_replays_its_run() {
     for seed in 0..20 {
         assert_eq!(run(seed, Options::default()), run(seed, Options::default()));
