@@ -1,7 +1,7 @@
 //! The program behind the `remote-gateway-bridge` command.
 //!
-//! The command, its settings and its files are the product's interface. These modules are public
-//! for the project's own tests. To judge a status file, link `gateway-classifier`.
+//! The command, its settings, its files and [`sandbox`] are the product's interface. The other modules are public only
+//! for the project's own tests, and may change in any release. To judge a status file, link `gateway-classifier`.
 //!
 //! Every decision is made in `gateway-bridge-core`. This crate does what that asks, and holds the commands.
 
@@ -14,11 +14,10 @@ mod health;
 mod hook;
 mod ledger;
 mod logging;
-mod moved;
 mod operate;
 mod os;
 mod prune;
 mod worker;
 pub mod workspace;
 
-pub use moved::{context, ids, link, message, outbound, sandbox, witness};
+pub use gateway_bridge_proof::sandbox;

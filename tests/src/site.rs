@@ -10,12 +10,21 @@ use std::time::{Duration, Instant};
 use gateway_classifier::gateway::{self, Assessment};
 use remote_gateway_bridge::clock::{Clock, SystemClock};
 use remote_gateway_bridge::sandbox::Sandbox;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, test_kill_process, waitid,
+};
 use serde_json::Value;
 use tempfile::TempDir;
 
 /// How long a test waits for what should take a moment, on a machine that may be very busy.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Whether a process that is not the test's own child runs. Linux may keep a dead one until init reaps it.
+pub fn is_running(pid: u32) -> bool {
+    let is_zombie =
+        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    Pid::from_raw(pid.cast_signed()).is_some_and(|pid| test_kill_process(pid).is_ok()) && !is_zombie
+}
 
 /// The Python bridge, where `.ci/peers` installs it.
 pub const PYTHON: &str = concat!(

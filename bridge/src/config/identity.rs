@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use super::credential::ChannelFiles;
 use super::env_file::{EnvFile, plain};
 use super::{Env, seat};
-use crate::workspace::{Workspace, files};
+use crate::os::files;
+use crate::workspace::Workspace;
 
 /// Where the agent's id is to be found.
 #[derive(Clone, Debug)]

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 pub use credential::{Credential, TokenFile};
 pub use env::{ConfigError, Env, Reading};
-pub use gateway_bridge_core::wire::token;
+pub(crate) use gateway_bridge_core::wire::token;
 pub use hook::Hook;
 pub(crate) use hook::MOST_HOOKS;
 pub use identity::Identity;

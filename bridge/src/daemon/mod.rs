@@ -16,11 +16,10 @@ mod work;
 use std::sync::Arc;
 
 use anyhow::Context as _;
-pub use counters::{Counter, Counters};
+pub(crate) use counters::Counters;
 use gateway_bridge_core::bridge::{self, Bridge, Event, Outlook};
 use gateway_bridge_core::link::Memory;
 use gateway_status::Status;
-pub use refusal::report_refusal;
 pub(crate) use refusal::{Launch, refuse};
 use tokio::sync::{mpsc, watch};
 

@@ -36,7 +36,7 @@ impl PollerLocks {
         now: f64,
     ) -> Result<Self, LockError> {
         let status = StatusLock::acquire(workspace)?;
-        let lease = Lease::acquire_as(label, workspace, Some(status.name.clone()), now)?;
+        let lease = Lease::acquire(label, workspace, Some(status.name.clone()), now)?;
         Ok(Self {
             status: Shared::new(Some(status)),
             lease: Some(lease),

@@ -18,10 +18,11 @@ use super::poller_locks::PollerLocks;
 use crate::clock::{Clock, Moment};
 use crate::config::Settings;
 use crate::ledger;
+use crate::os::process;
 use crate::os::threads::{Shared, apart};
 use crate::workspace::binding::Binder;
 use crate::workspace::history::{self, Change};
-use crate::workspace::{Workspace, process, status_file};
+use crate::workspace::{Workspace, status_file};
 
 /// Just over an idle poll, which writes a record anyway. With the link's tick on top, none grows 30 s old.
 const REFRESH_S: f64 = 26.0;

@@ -33,11 +33,7 @@ pub(crate) struct Launch {
 }
 
 /// Records that the process refused its settings, unless another bridge owns the status file. Blocks.
-pub fn report_refusal(workspace: &Workspace, why: &str, now: Moment) {
-    refuse(workspace, &Launch::default(), why, None, now);
-}
-
-/// The same, and tells a person, unless an earlier start has.
+/// It also tells a person, unless an earlier start has.
 pub(crate) fn refuse(
     workspace: &Workspace,
     launch: &Launch,

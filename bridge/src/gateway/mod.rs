@@ -15,8 +15,7 @@ mod upload;
 use std::io::{self, Read};
 use std::time::Duration;
 
-pub use client::Gateway;
-pub(crate) use client::Incoming;
+pub(crate) use client::{Gateway, Incoming};
 pub use gateway_bridge_core::wire::failure::Failure;
 use gateway_bridge_core::wire::request::{self, AskState, Refusal, Response, RoomMessage, VOICE};
 pub use gateway_bridge_core::wire::request::{Batch, Claim, Outcome, POLL_LIMIT};
@@ -304,17 +303,7 @@ impl Gateway {
         }
     }
 
-    /// Fetches an attachment, if its URL is one that may be given the bearer.
-    pub async fn download(&self, url: &str, limit: u64) -> Result<Vec<u8>, Failure> {
-        Ok(self
-            .open_download(url, limit)
-            .await?
-            .into_reply()
-            .await?
-            .body)
-    }
-
-    /// The same, to be read as it comes.
+    /// Fetches an attachment, if its URL is one that may be given the bearer. It is read as it comes.
     pub(crate) async fn open_download(
         &self,
         url: &str,

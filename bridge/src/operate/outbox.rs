@@ -12,8 +12,9 @@ use serde::Serialize;
 
 use super::standing::Standing;
 use crate::ledger::{self, Ledger};
+use crate::os::files;
 use crate::workspace::undelivered::{is_ours, names};
-use crate::workspace::{Workspace, files, reviews, undelivered};
+use crate::workspace::{Workspace, reviews, undelivered};
 use gateway_bridge_core::disk::RESULT_LIMIT;
 use gateway_bridge_core::tasks::{Decision, End, Held, Phase, Reason, Task};
 use gateway_bridge_core::text::proactive::is_message;

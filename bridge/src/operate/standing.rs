@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::advice::{self, Particulars};
 use super::terminal::{Palette, Tone, inert, span};
-use crate::workspace::{Workspace, files, lists, undelivered};
+use crate::os::files;
+use crate::workspace::{Workspace, lists, undelivered};
 use gateway_bridge_core::wire::ids::Instance;
 
 /// A healthy link with a task this old in the queue points at the worker.

@@ -3,6 +3,7 @@
 pub mod child;
 mod darwin;
 pub mod files;
+pub mod lock;
 pub(crate) mod memory;
 pub mod modes;
 pub(crate) mod private;

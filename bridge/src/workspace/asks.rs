@@ -8,8 +8,8 @@ use gateway_bridge_core::tasks::ManifestEntry;
 use gateway_bridge_core::wire::ids::LocalId;
 use serde_json::Value;
 
+use super::Workspace;
 use super::task_files::TASK_FILE_LIMIT;
-use super::{Workspace, lists};
 use crate::os::files;
 
 fn directory(workspace: &Workspace) -> PathBuf {
@@ -44,10 +44,8 @@ pub fn entries(
 }
 
 /// Removes each file that the manifest does not name.
-pub fn sweep(workspace: &Workspace) -> io::Result<()> {
-    let (directory, [_, _, manifest, ..]) = (directory(workspace), lists::paths(workspace));
-    let held: BTreeMap<String, ManifestEntry> =
-        files::read_json(&manifest, lists::LIMIT)?.unwrap_or_default();
+pub fn sweep(workspace: &Workspace, held: &BTreeMap<String, ManifestEntry>) -> io::Result<()> {
+    let directory = directory(workspace);
     for name in files::names_in(&directory)? {
         if !held.values().any(|entry| entry.staged == name) {
             files::remove_if_present(&directory.join(name))?;

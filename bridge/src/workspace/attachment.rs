@@ -17,15 +17,6 @@ const SCRATCH_PREFIXES: [&str; 4] = [
     "/private/tmp/echo-",
 ];
 
-/// A file to upload.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Attachment {
-    /// Its name, without directories.
-    pub file_name: String,
-    /// Its content.
-    pub bytes: Vec<u8>,
-}
-
 /// A file to upload, as long as it was when it was opened. Reading it blocks.
 pub(crate) struct Opened {
     pub file_name: String,
@@ -54,30 +45,6 @@ impl Read for Opened {
         }
         Ok(count)
     }
-}
-
-/// Reads a file that a marker names, if it may be sent. Blocks. The error is a reason fit for the room.
-pub fn load(
-    written_path: &str,
-    results_dir: &Path,
-    home: Option<&Path>,
-    max_bytes: u64,
-) -> Result<Attachment, String> {
-    let read = |mut file: Opened| {
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(reason)?;
-        let file_name = file.file_name;
-        Ok(Attachment { file_name, bytes })
-    };
-    open(
-        written_path,
-        &[results_dir.to_owned()],
-        None,
-        home,
-        max_bytes,
-    )
-    .and_then(read)
-    .map_err(|(Unfit::ForGood(why) | Unfit::ForNow(why))| why)
 }
 
 /// Opens a file that a marker names, if it may be sent. The file `secret` may not, under any name. Blocks.
@@ -183,6 +150,19 @@ mod tests {
         home
     }
 
+    /// The name and content of the file, or why it may not be sent.
+    fn load(
+        path: &str,
+        root: &Path,
+        home: Option<&Path>,
+        limit: u64,
+    ) -> Result<(String, String), String> {
+        match open(path, &[root.to_owned()], None, home, limit) {
+            Ok(file) => Ok((file.file_name.clone(), io::read_to_string(file).unwrap())),
+            Err(Unfit::ForGood(why) | Unfit::ForNow(why)) => Err(why),
+        }
+    }
+
     #[test]
     fn only_a_small_regular_file_that_is_really_under_results_is_read() {
         let home = home();
@@ -197,10 +177,7 @@ mod tests {
         let load = |path, limit| load(path, &home.path().join("alias"), Some(home.path()), limit);
         assert_eq!(
             load("~/results/a.txt", 3),
-            Ok(Attachment {
-                file_name: "a.txt".into(),
-                bytes: b"AAA".into()
-            })
+            Ok(("a.txt".into(), "AAA".into()))
         );
         for (path, reason) in [
             ("~/results/a.txt", "larger than 2 bytes"),

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use gateway_status::{State, Status};
 use serde::{Deserialize, Serialize};
 
-use super::{Workspace, files};
+use super::Workspace;
+use crate::os::files;
 
 /// Weeks of ordinary use, in some 30 KiB.
 pub const KEPT: usize = 300;

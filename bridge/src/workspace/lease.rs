@@ -9,8 +9,9 @@ use gateway_status::WriterLock;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::locks::{self, LockError};
-use super::{Workspace, files, process};
+use super::Workspace;
+use crate::os::lock::{LockError, lock_file};
+use crate::os::{files, process};
 
 /// How often the holder must renew the record.
 pub const RENEW_EVERY: Duration = Duration::from_secs(30);
@@ -46,16 +47,8 @@ pub struct Holder {
 
 impl Lease {
     /// Takes the lease. `writer_lock` is the workspace's lock that dies with its process, already held.
+    /// `label` replaces the name of this machine.
     pub fn acquire(
-        workspace: &Workspace,
-        writer_lock: Option<WriterLock>,
-        now: f64,
-    ) -> Result<Self, LockError> {
-        Self::acquire_as(None, workspace, writer_lock, now)
-    }
-
-    /// The same, with `label` as this machine's name.
-    pub(crate) fn acquire_as(
         label: Option<String>,
         workspace: &Workspace,
         writer_lock: Option<WriterLock>,
@@ -138,7 +131,7 @@ impl Lease {
 
     fn guard(&self) -> io::Result<std::fs::File> {
         let path = self.path.with_added_extension("guard");
-        locks::lock_file(&path, GUARD_PATIENCE)?
+        lock_file(&path, GUARD_PATIENCE)?
             .ok_or_else(|| files::at(&path)(io::Error::other("it stays locked")))
     }
 }
@@ -236,7 +229,7 @@ mod tests {
             state,
             instance: Default::default(),
         };
-        let lease = Lease::acquire(&workspace, None, 1000.0).unwrap();
+        let lease = Lease::acquire(None, &workspace, None, 1000.0).unwrap();
         files::replace(
             &path(&workspace),
             br#"{"pid": 1, "host": "there", "heartbeat_at": 0}"#,

@@ -103,7 +103,10 @@ impl Writer {
         let [_, _, manifest, ..] = &self.written;
         if self.swept_for != *manifest {
             self.swept_for = manifest.clone();
-            if let Err(error) = asks::sweep(workspace) {
+            let [_, _, path, ..] = &self.paths;
+            let swept = files::read_json(path, LIMIT)
+                .and_then(|held| asks::sweep(workspace, &held.unwrap_or_default()));
+            if let Err(error) = swept {
                 tracing::warn!("cannot remove the files of finished voice asks: {error}");
             }
         }

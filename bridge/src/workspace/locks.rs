@@ -1,32 +1,24 @@
 //! The locks that die with the process: one for the status file, and one for the credential.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use gateway_status::WriterLock;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Workspace, files, lease};
+use super::{Workspace, lease};
+use crate::os::files;
+pub(crate) use crate::os::lock::LockError;
+use crate::os::lock::lock_file;
 use gateway_bridge_core::wire::token::BaseUrl;
 
 /// A reader holds a free lock for a moment, and a killed process takes a moment to let go.
 const PATIENCE: Duration = Duration::from_millis(400);
-
-/// Why a lock was not taken.
-#[derive(Debug, thiserror::Error)]
-pub enum LockError {
-    /// Another process has it. The text names that process.
-    #[error("{0}")]
-    Held(String),
-    /// Its file cannot be used.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 /// Tells readers of the status file that its writer lives. No bridge deletes or replaces the file.
 pub struct StatusLock {
@@ -174,27 +166,6 @@ pub fn credential_holder(url: &BaseUrl, secret: &SecretString) -> io::Result<Opt
         Ok(()) => Ok(None),
         Err(TryLockError::Error(error)) => Err(files::at(&path)(error)),
         Err(TryLockError::WouldBlock) => Poller::read(&path).map(Some),
-    }
-}
-
-/// Takes an exclusive `flock`. `None` if another process still has it after `patience`.
-pub(super) fn lock_file(path: &Path, patience: Duration) -> io::Result<Option<File>> {
-    let open = || {
-        OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(path)
-    };
-    let file = files::in_directory_of(path, open).map_err(files::at(path))?;
-    let start = Instant::now();
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return Ok(None),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
-            Err(TryLockError::Error(error)) => return Err(files::at(path)(error)),
-        }
     }
 }
 

@@ -8,9 +8,9 @@ pub(crate) mod cards;
 pub(crate) mod claims;
 pub(crate) mod downloads;
 pub(crate) mod envelope;
-pub mod history;
+pub(crate) mod history;
 pub(crate) mod host;
-pub mod lease;
+pub(crate) mod lease;
 pub(crate) mod lists;
 pub mod locks;
 pub(crate) mod moves;
@@ -18,26 +18,20 @@ pub(crate) mod owner;
 pub(crate) mod results;
 pub(crate) mod reviews;
 pub(crate) mod room_checks;
-pub mod status_file;
+pub(crate) mod status_file;
 pub(crate) mod stderr;
 pub(crate) mod task_files;
 pub(crate) mod tier_file;
-pub mod undelivered;
-pub mod watch;
+pub(crate) mod undelivered;
+pub(crate) mod watch;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use gateway_bridge_core::text::names;
 use gateway_bridge_core::wire::ids::{Instance, LocalId};
 
-pub use gateway_bridge_core::text::names;
-
-pub use crate::os::{files, process};
-
-/// The path under which the first release exported this.
-pub mod flight {
-    pub use super::lists::in_flight as recorded;
-}
+use crate::os::files;
 
 /// The three directories, and which of their bridges this is.
 #[derive(Clone, Debug)]

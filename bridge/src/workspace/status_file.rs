@@ -10,7 +10,7 @@ use gateway_status::{Awake, Status};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::files;
+use crate::os::files;
 use gateway_bridge_core::link::Memory;
 
 /// What the last writer, ours or the Python bridge, left at `path`.

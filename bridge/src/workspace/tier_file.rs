@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Workspace, files};
+use super::Workspace;
+use crate::os::files;
 use crate::os::syncs;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::tier_map::{Caps, Entries, Reading};

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use gateway_bridge_core::disk::Stamp;
 use gateway_bridge_core::tasks::{Decision, Reason, ShellRequest, Task, WITHHELD_RESULT};
 
-use super::{Workspace, files, results, reviews, watch};
+use super::{Workspace, results, reviews, watch};
+use crate::os::files;
 use crate::os::private;
 use gateway_bridge_core::wire::ids::{Instance, LocalId};
 

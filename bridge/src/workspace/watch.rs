@@ -11,13 +11,10 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::os::writers;
 
-pub use gateway_bridge_core::disk::Activity;
+use gateway_bridge_core::disk::Activity;
 
 /// A command makes and removes a file of this name, to have the daemon scan at once.
 pub(crate) const LOOK_AGAIN: &str = ".gateway-bridge-look-again";
-
-/// The name that [`WatchEvent`] first had.
-pub type Cue = WatchEvent;
 
 /// A reason to look at the directory.
 #[derive(Debug)]

@@ -1,11 +1,11 @@
 //! No entry of a poll reply costs its neighbours, leaves the queue's directory or forges a header.
 #![no_main]
 
+use gateway_bridge_core::text::task_file::{Context, render};
+use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
+use gateway_bridge_core::wire::ids::Instance;
 use remote_gateway_bridge::gateway::Reply;
-use remote_gateway_bridge::ids::Instance;
-use remote_gateway_bridge::message::task_file::{Context, render};
-use remote_gateway_bridge::message::tier::Tier;
 
 const OTHER_BREAKS: [char; 9] = [
     '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}',

@@ -1,7 +1,7 @@
 //! A token's URL is safe to print, and the bearer goes nowhere but below it. The second line is a media URL.
 #![no_main]
 
-use remote_gateway_bridge::config::token::{self, BaseUrl};
+use gateway_bridge_core::wire::token::{self, BaseUrl};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (whole, other) = text.split_once('\n').unwrap_or((text, ""));

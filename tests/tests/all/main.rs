@@ -10,7 +10,6 @@ mod imports;
 mod input_watch;
 mod links;
 mod messages;
-mod old_paths;
 mod operations;
 mod parity;
 mod patterns;

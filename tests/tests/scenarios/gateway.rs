@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use remote_gateway_bridge::gateway::POLL_LIMIT;
+use gateway_bridge_core::wire::request::POLL_LIMIT;
 use serde_json::{Value, json};
 use wiremock::{Request, Respond, ResponseTemplate};
 

@@ -4,7 +4,14 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Report;
 
-pub struct Markdown<'a>(pub &'a Report);
+impl Report {
+    /// The report as Markdown, to paste into a pull request.
+    pub fn to_markdown(&self) -> String {
+        Markdown(self).to_string()
+    }
+}
+
+struct Markdown<'a>(&'a Report);
 
 impl Display for Markdown<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {

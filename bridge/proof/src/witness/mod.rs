@@ -25,8 +25,6 @@ use std::time::{Duration, Instant};
 
 pub use owner::{Credential, Live};
 pub use probe::Reading;
-/// The name under which the first release exported it.
-pub use report::TaskOutcome as Fate;
 pub use report::{Check, Interruption, Outcome, Progress, Report, Step, Task, TaskOutcome};
 pub use subject::Subject;
 

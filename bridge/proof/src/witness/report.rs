@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Reading, Subject, markdown, svg};
+use super::{Reading, Subject};
 
 /// A whole run. It holds no credential.
 #[derive(Debug, Serialize)]
@@ -46,16 +46,6 @@ pub struct Report {
 }
 
 impl Report {
-    /// The report as Markdown, to paste into a pull request.
-    pub fn to_markdown(&self) -> String {
-        markdown::Markdown(self).to_string()
-    }
-
-    /// The timeline as a picture.
-    pub fn to_svg(&self) -> String {
-        svg::Timeline(self).to_string()
-    }
-
     /// What was witnessed and how, a line for each fact that is known.
     pub fn particulars(&self) -> Vec<String> {
         let Subject {

@@ -39,7 +39,14 @@ text{fill:#e6edf3}.ground{fill:#0d1117;stroke:#3d444d}.rule{stroke:#3d444d}.fain
 .fault{fill:#674a0c}.person{fill:#67261c}.line{stroke:#58a6ff}.area{fill:#58a6ff;opacity:.2}.wait{stroke:#9198a1}
 }";
 
-pub struct Timeline<'a>(pub &'a Report);
+struct Timeline<'a>(&'a Report);
+
+impl Report {
+    /// The timeline as a picture.
+    pub fn to_svg(&self) -> String {
+        Timeline(self).to_string()
+    }
+}
 
 impl Display for Timeline<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {

@@ -1,6 +1,5 @@
-use bridge_tests::site::{Process, Site, eventually, soon, until, until_hung_up};
+use bridge_tests::site::{Process, Site, eventually, is_running, soon, until, until_hung_up};
 use remote_gateway_bridge::sandbox::{self, Sandbox};
-use remote_gateway_bridge::workspace::process::is_running;
 use serde_json::{Value, json};
 
 use super::{ask, command, sandbox};
