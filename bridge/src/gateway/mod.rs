@@ -15,7 +15,8 @@ mod upload;
 use std::io::{self, Read};
 use std::time::Duration;
 
-pub(crate) use client::{Gateway, Incoming};
+pub use client::Gateway;
+pub(crate) use client::Incoming;
 pub use gateway_bridge_core::wire::failure::Failure;
 use gateway_bridge_core::wire::request::{self, AskState, Refusal, Response, RoomMessage, VOICE};
 pub use gateway_bridge_core::wire::request::{Batch, Claim, Outcome, POLL_LIMIT};
