@@ -153,6 +153,9 @@ impl Gateway {
             &self.without_secrets(result).await,
         );
         let reply = self.send(request).await?;
+        if let Some(conflict) = reply.conflict() {
+            return Ok(conflict);
+        }
         match self.json(&reply) {
             Ok(body) if Reply::declines(&body) => Ok(self.refusal(&reply)),
             Ok(body) if body["delivery_readable"] == true => Ok(Response::Readable {
@@ -365,7 +368,7 @@ impl Gateway {
     }
 
     fn refusal(&self, reply: &Reply) -> Response {
-        let name = ["error", "errcode", "reason"]
+        let name = ["error_code", "error", "errcode", "reason"]
             .iter()
             .find_map(|key| self.name_in(reply, key));
         Response::Refused(Refusal {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Batch, Failure};
+use gateway_bridge_core::wire::request::Response;
 use gateway_bridge_core::wire::served::{Served, Unusable};
 
 /// A whole reply.
@@ -84,6 +85,14 @@ impl Reply {
     pub(super) fn is_404_with(&self, words: &str) -> bool {
         let body = String::from_utf8_lossy(&self.body).to_lowercase();
         self.status == 404 && body.contains(words)
+    }
+
+    /// What it means for a result, if it is a 409 with a code that the bridge knows.
+    pub(super) fn conflict(&self) -> Option<Response> {
+        let body = (self.status == 409).then(|| self.json().ok())??;
+        ["error_code", "error"]
+            .iter()
+            .find_map(|key| Response::to_conflict(body[key].as_str()?))
     }
 
     /// Whether it comes from something on the way that did not pass the request on.

@@ -357,7 +357,9 @@ impl Bridge {
         let has_another =
             ending == Ending::Closed(End::Answered) && (is_resend || task.lease.spent);
         let response = match response {
-            Response::Readable { is_duplicate: true } if has_another => Response::Duplicate,
+            Response::Readable { is_duplicate: true } | Response::TaskOver if has_another => {
+                Response::Duplicate
+            }
             Response::Readable { .. }
                 if ending == Ending::Closed(End::Answered) && task.ask.is_none() =>
             {
@@ -373,7 +375,12 @@ impl Bridge {
                 return self.go_on(id, now);
             }
             Response::Duplicate if has_another => ending = Ending::SetAside(Reason::NowhereToPost),
-            Response::Refused(_) if matches!(ending, Ending::SetAside(_)) => {}
+            Response::Refused(_) | Response::TaskOver if matches!(ending, Ending::SetAside(_)) => {}
+            // An answer that the gateway accepted before a restart is what ended the task.
+            Response::TaskOver if task.phase != Phase::Sending(Occasion::Accepted) => {
+                task.lease.owes_close = serves != task.lease.serves;
+                ending = Ending::Closed(End::Cancelled);
+            }
             // Nothing was to be posted, so nobody misses it. A call waits for any outcome.
             Response::Refused(refusal)
                 if matches!(ending, Ending::Closed(End::Silenced | End::Replied))

@@ -129,7 +129,7 @@ impl Bridge {
                     now,
                 );
             }
-            (LeaseRequest::Close(_), Err(failure)) => {
+            (LeaseRequest::Close(_), Err(failure) | Ok(Response::Unsent(failure))) => {
                 return self.retry(
                     &subject,
                     Ladder::RESULT,
@@ -208,7 +208,7 @@ impl Bridge {
     ) {
         let subject = Subject::Unusable(id.to_owned());
         match outcome {
-            Err(failure) => {
+            Err(failure) | Ok(Response::Unsent(failure)) => {
                 return self.retry(
                     &subject,
                     Ladder::RESULT,

@@ -34,6 +34,8 @@ pub enum End {
     Failed,
     /// The gateway took it back before the agent saw it.
     Withdrawn,
+    /// The gateway ended it while the agent had it. Unlike a withdrawn one, it is not run if it is served again.
+    Cancelled,
     /// Its answer was withheld, and the owner had it posted.
     Released,
     /// Its answer was withheld, and the owner kept it so.
@@ -51,7 +53,7 @@ impl End {
             Self::Replied | Self::Silenced => "silenced",
             Self::AskedAgain => "asked_again",
             Self::Failed => "failed",
-            Self::Withdrawn => "withdrawn",
+            Self::Withdrawn | Self::Cancelled => "withdrawn",
             Self::Released => "released",
             Self::KeptPrivate => "kept_private",
             Self::Consumed => "consumed",

@@ -206,6 +206,9 @@ impl fmt::Display for Happening {
             Self::Closed(End::AskedAgain) => "it was passed on, to be asked again under a new id",
             Self::Closed(End::Failed) => "it was closed without an answer",
             Self::Closed(End::Withdrawn) => "the gateway withdrew it",
+            Self::Closed(End::Cancelled) => {
+                "the gateway ended it before its answer came, as when the sender presses Stop"
+            }
             Self::Closed(End::Released) => "its answer was posted in its room",
             Self::Closed(End::KeptPrivate) => "the owner kept its answer private",
             Self::Closed(End::Consumed) => "it was for the bridge, so the agent was not given it",

@@ -10,7 +10,7 @@ use super::media::{Attached, Download};
 use super::prose;
 use super::redact::redact;
 use super::tier::Tier;
-use super::trust::{Origin, Trust};
+use super::trust::Origin;
 use crate::tasks::Flaw;
 use crate::wire::ids::LocalId;
 use crate::wire::served::Served;
@@ -49,11 +49,10 @@ pub fn render(task: &Served, context: &Context) -> String {
 /// The same, with any number of attachments in place of the context's one.
 pub(crate) fn render_with(task: &Served, context: &Context, attached: &Attached) -> String {
     let origin = Origin::of(task, context.cap, context.provider, context.agent_id);
-    let trust = &origin.trust;
     let text = attached.substitute(task.text());
     let (text, secret_kinds) = redact(&text);
 
-    let mut file = headers(task, context, trust, &text, attached);
+    let mut file = headers(task, context, &origin, &text, attached);
     if !secret_kinds.is_empty() {
         file.extend([&prose::secret_notice(&secret_kinds), "\n"]);
     }
@@ -139,10 +138,11 @@ const INTERACTIONS: [&str; 5] = [
 fn headers(
     task: &Served,
     context: &Context,
-    trust: &Trust,
+    origin: &Origin,
     text: &str,
     attached: &Attached,
 ) -> String {
+    let trust = &origin.trust;
     let mut file = String::with_capacity(text.len() + 1024);
     let mut line = |key: &str, value: Option<&str>| {
         if let Some(value) = value {
@@ -168,6 +168,7 @@ fn headers(
     }
     line("source", task.value("source").or(Some(context.provider)));
     line("channel_id", task.value("channel_id"));
+    line("edit_of", origin.edit_of.as_deref());
     line("task_layout", Some("mid"));
     line("owner_mentioned", trust.owner_mentioned.then_some("true"));
     if !text.is_empty() {
@@ -204,6 +205,7 @@ mod tests {
 
     use super::*;
     use crate::text::media::MediaMarker;
+    use crate::text::trust::Trust;
     use crate::wire::ids::Instance;
 
     fn rendered(task: &Value) -> String {
@@ -317,6 +319,26 @@ mod tests {
         let file = rendered(&json!({"id": "t", "task": "hi"}));
         assert!(file.contains("\nreceiving_instance: @agent:example.org\n"));
         assert!(!file.contains("\nattachments: "), "{file}");
+    }
+
+    #[test]
+    fn an_edit_names_the_event_that_it_replaces_only_if_that_is_an_events_id() {
+        let longest = format!("${}", "é".repeat(254));
+        let too_long = format!("{longest}e");
+        for (event, is_kept) in [
+            ("$first", true),
+            (&*longest, true),
+            (&*too_long, false),
+            ("first", false),
+            ("$a b", false),
+            ("$a\n", false),
+        ] {
+            let file = rendered(&json!({"id": "t", "task": "hi", "replaces_event_id": event}));
+            let (above_text, _) = file.split_once("\ntask: ").unwrap();
+            assert_eq!(above_text.contains("\nedit_of: "), is_kept, "{event}");
+            let read = Origin::read(&file).unwrap().edit_of;
+            assert_eq!(read.as_deref(), is_kept.then_some(event));
+        }
     }
 
     #[test]

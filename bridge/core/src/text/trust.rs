@@ -24,6 +24,9 @@ pub struct Origin {
     /// The thread that it was sent in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread_root: Option<String>,
+    /// The event of the message that it is an edit of, which came as a task of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edit_of: Option<String>,
     /// It is addressed to someone other than the agent.
     #[serde(skip_serializing_if = "is_false")]
     pub is_for_someone_else: bool,
@@ -88,6 +91,7 @@ impl Origin {
             },
             sender_name: header("sender_name").map(|name| printable(&name, LONGEST_NAME)),
             thread_root: header("thread_root"),
+            edit_of: task.value("replaces_event_id").and_then(event_id),
             place: Place::of(tier, header),
             is_for_someone_else: task
                 .value("addressed_to")
@@ -113,6 +117,7 @@ impl Origin {
         Some(Self {
             sender_name: header("sender_name").map(|name| printable(name, LONGEST_NAME)),
             thread_root: header("thread_root").map(str::to_owned),
+            edit_of: header("edit_of").and_then(event_id),
             is_for_someone_else: header("addressed_to")
                 .is_some_and(|to| Some(to) != trust.receiving_instance.as_deref()),
             place: Place::of(trust.tier, |key| header(key).map(str::to_owned)),
@@ -205,6 +210,13 @@ impl Trust {
         trust.lower_to(trust.tier);
         trust
     }
+}
+
+fn event_id(text: &str) -> Option<String> {
+    let is_sound = text.starts_with('$')
+        && text.chars().count() <= LONGEST_ID
+        && !text.contains(|c: char| c.is_whitespace() || c.is_control());
+    is_sound.then(|| text.to_owned())
 }
 
 fn is_false(flag: &bool) -> bool {

@@ -138,6 +138,8 @@ pub enum Response {
         /// As for [`Self::Duplicate`].
         is_duplicate: bool,
     },
+    /// To a result: its task is over at the gateway, as when the sender pressed Stop.
+    TaskOver,
     /// To [`Request::Delivery`].
     Delivery(Delivery),
     /// The gateway will never take it.
@@ -152,7 +154,7 @@ pub enum Response {
     NoRoute,
     /// To an upload or a download: the file cannot be used on this machine, for a reason that is fit for the room.
     BadFile(String),
-    /// To an upload or a message: whatever the failure, the gateway surely does not have it.
+    /// To an upload, a message or a result: whatever the failure, the gateway surely does not have it.
     Unsent(Failure),
     /// To a download: there is no room for the file.
     DiskFull,
@@ -167,6 +169,21 @@ pub enum Response {
     Agents(Value),
     /// To [`Request::Members`].
     Members(Vec<String>),
+}
+
+impl Response {
+    /// What a 409 to a result means, if it has one of the gateway's codes for that.
+    pub fn to_conflict(code: &str) -> Option<Self> {
+        match code {
+            "task_cancelled" | "task_already_terminal" => Some(Self::TaskOver),
+            // The task has been served again. A poll brings that serve, and a try after its ack is accepted.
+            "stale_execution_generation" => Some(Self::Unsent(Failure::Http {
+                status: 409,
+                retry_after: None,
+            })),
+            _ => None,
+        }
+    }
 }
 
 /// How a voice ask stands at the gateway.

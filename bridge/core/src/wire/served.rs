@@ -153,13 +153,13 @@ impl fmt::Debug for Served {
 }
 
 #[rustfmt::skip]
-const LISTED: [&str; 36] = [
+const LISTED: [&str; 37] = [
     "id", "lease_id", "attempt", "ack_first", "asked_by",
     "access_tier", "requested_access_tier", "collaborator", "sensitive_data_filter", "owner_mentioned",
     "timestamp", "session_scope", "requested_worker", "priority", "hitl_click", "picker_command", "picker_args",
     "source", "channel_id", "task", "room_name", "sender_name", "reply_to_event", "reply_to_me", "reply_to_sender",
     "addressed_to", "thread_root", "source_room_id", "room_members", "room_member_count", "channel_kind",
-    "source_message_id", "user_id", "interaction_type", "platform_card", "hitl_action",
+    "source_message_id", "user_id", "interaction_type", "platform_card", "hitl_action", "replaces_event_id",
 ];
 
 #[derive(Clone, PartialEq)]

@@ -32,6 +32,7 @@ macro_rules! on_both {
 mod again;
 mod cards;
 mod changeover;
+mod conflicts;
 mod health;
 mod host;
 mod owner;
