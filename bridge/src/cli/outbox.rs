@@ -116,7 +116,7 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
             let items = found.collect::<Result<Vec<_>, _>>()?;
             items
                 .iter()
-                .try_for_each(|item| outbox::remove(&workspace, item))?;
+                .try_for_each(|item| outbox::remove(&workspace, item, SystemClock.unix_now()))?;
             let names: Vec<_> = items.iter().map(|item| &item.name).collect();
             let lines = names
                 .iter()

@@ -15,8 +15,9 @@ use clap::value_parser;
 use serde_json::{Map, Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::operate::terminal::inert;
+use crate::operate::terminal::{self, inert};
 use crate::os::files;
+use gateway_bridge_core::text::display::steers;
 use gateway_bridge_proof::sandbox::{
     self, Command, Delivery, Options, Outcome, Overview, Rejection, Remote, RoomMessage, Sandbox,
 };
@@ -544,15 +545,10 @@ struct Printer {
 
 impl Printer {
     fn show(self, text: &str, json: Value) -> ExitCode {
-        let _ = writeln!(
-            io::stdout(),
-            "{}",
-            if self.json {
-                json.to_string()
-            } else {
-                printable(text)
-            }
-        );
+        let _ = terminal::print(match self.json {
+            true => terminal::json_line(&json),
+            false => printable(text) + "\n",
+        });
         ExitCode::SUCCESS
     }
 
@@ -576,7 +572,7 @@ impl Printer {
 fn printable(text: &str) -> String {
     let mut shown = String::new();
     for character in text.replace("\r\n", "\n").chars() {
-        if character.is_control() && !matches!(character, '\n' | '\t') {
+        if steers(character) && !matches!(character, '\n' | '\t') {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);

@@ -71,9 +71,20 @@ impl Ledger {
         Ok(changed)
     }
 
+    /// Deletes a withheld answer, from the write-ahead log too.
+    pub fn delete_text(&self, id: &LocalId) -> Result<(), Error> {
+        self.connection
+            .execute("DELETE FROM texts WHERE id = ?", [id.as_str()])?;
+        self.empty_log()
+    }
+
     /// Leaves nothing on disk of what was deleted. SQLite overwrites a row, but not every copy that moving it has left.
     pub fn scrub(&self) -> Result<(), Error> {
         self.connection.execute_batch("VACUUM")?;
+        self.empty_log()
+    }
+
+    fn empty_log(&self) -> Result<(), Error> {
         // It reports a reader that outlasts the wait, and also a checkpoint of the daemon's, for which it does not wait.
         for _ in 0..3 {
             if !self

@@ -92,7 +92,7 @@ impl Write for &Log {
         // A line break in a path or an error must not forge a second event.
         let line = String::from_utf8_lossy(event)
             .trim_end()
-            .replace(char::is_control, " ")
+            .replace(gateway_bridge_core::text::display::steers, " ")
             + "\n";
         let count = if self.is_file_only.load(Ordering::Relaxed) {
             1

@@ -69,7 +69,9 @@ fn only_in_records(workspace: &Workspace, items: &[Item]) -> Vec<Item> {
             name: format!("{}.json", review.id),
             id,
             at: Some(task.story.began() as u64),
-            bytes: reviews::withheld_body(&path)?.len() as u64,
+            bytes: reviews::withheld_body(&path)
+                .filter(|text| !text.is_empty())?
+                .len() as u64,
             reason: Reason::Withheld(review.reason).to_string(),
             path,
             review: Some(review.id),
@@ -100,17 +102,41 @@ pub fn find(workspace: &Workspace, wanted: &str) -> anyhow::Result<Item> {
         .with_context(|| format!("nothing called {wanted} is set aside: `outbox` lists what is"))
 }
 
-/// Deletes an item for good. If the owner is being asked about it, that keeps it private.
-pub fn remove(workspace: &Workspace, item: &Item) -> anyhow::Result<()> {
+/// Deletes an item for good, with each copy that its review keeps. If that is still open, it ends as kept private.
+pub fn remove(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<()> {
     let workspace = &item.workspace(workspace);
-    let is_held = |task: &Task| task.phase == Phase::HeldForOwner(Held::Undecided);
-    if item.review.is_some()
-        && let Some(task) = task_of(workspace, &item.id)?.filter(is_held)
-    {
-        undelivered::request_decision(workspace, &task, Decision::KeepPrivate)?;
+    let task = match item.review {
+        Some(_) => task_of(workspace, &item.id)?,
+        None => None,
+    };
+    let phase = task.as_ref().map(|task| &task.phase);
+    ensure!(
+        !matches!(phase, Some(Phase::HeldForOwner(Held::Releasing { .. }))),
+        "{0} has been released, and is being posted: `tasks {0}` shows what comes of that",
+        item.id
+    );
+    // The file goes first. Once the daemon has the decision, it would move the file to the archive.
+    if !item.is_record {
+        files::remove_if_present(&item.path)?;
+        undelivered::forget(&item.path);
     }
-    files::remove_if_present(&item.path)?;
-    undelivered::forget(&item.path);
+    match &task {
+        Some(task) if task.phase == Phase::HeldForOwner(Held::Undecided) => {
+            undelivered::request_decision(workspace, task, Decision::KeepPrivate)?
+        }
+        // A release that the daemon has not taken up yet holds the text too.
+        Some(task) if undelivered::requested_decision(workspace, &task.id).is_some() => {
+            undelivered::clear_resend(workspace, &task.id)?
+        }
+        _ => {}
+    }
+    if let Some(review) = &item.review {
+        reviews::delete_text(workspace, review, now)?;
+    }
+    if let Some(task) = task.filter(|task| task.review.is_some()) {
+        let delete = || Ledger::open(workspace)?.map_or(Ok(()), |it| it.delete_text(&task.id));
+        delete().context("its file is deleted, but the ledger may still hold its text")?;
+    }
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! What became of each task, from the ledger. It only reads, so it is safe beside a running daemon.
 
 use gateway_bridge_core::tasks::{End, Happening, Held, Phase, Task};
+use gateway_bridge_core::text::display;
 use gateway_bridge_core::text::redact::redact;
 use serde::Serialize;
 
@@ -150,12 +151,13 @@ impl Entry {
         let name = self
             .sender_name
             .as_ref()
-            .map(|name| format!(" ({name})"))
+            .map(|name| format!(", self-named \"{}\"", display::name(name).replace('"', "'")))
             .unwrap_or_default();
-        let sender = self.sender.as_ref().map(|sender| format!("{sender}{name}"));
+        let sender = self.sender.as_deref().map(|id| display::id(id) + &name);
+        let room = self.room.as_deref().map(display::id);
         for (label, value) in [
             ("from", sender.as_deref()),
-            ("room", self.room.as_deref()),
+            ("room", room.as_deref()),
             ("tier", self.tier),
             ("review", self.review.as_deref()),
         ] {
@@ -197,7 +199,11 @@ impl Entry {
     fn cells(&self, now: f64) -> [String; 7] {
         /// A sender chooses some of these, and must not push the other columns off the screen.
         const WIDEST: usize = 48;
-        let cell = |value: Option<&str>| inert(value.unwrap_or("-")).chars().take(WIDEST).collect();
+        let cell = |value: Option<&str>| match display::id(value.unwrap_or("-")) {
+            // Unmarked, the start of a long id could pass for the whole of another.
+            id if id.len() > WIDEST => format!("{}…", &id[..WIDEST - 1]),
+            id => id,
+        };
         let took = |until: f64| span((until - self.received_at) as u64);
         let took = match self.ended_at {
             Some(at) => took(at),

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use gateway_bridge_core::text::display::steers;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
@@ -56,14 +57,21 @@ pub fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
         .and_then(|()| stdout.flush())
 }
 
-/// A value as one line of JSON.
+/// A value as one line of JSON. What would steer a terminal is escaped, so a program still reads the same value.
 pub fn json_line(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default() + "\n"
+    let mut line = String::new();
+    for character in serde_json::to_string(value).unwrap_or_default().chars() {
+        match steers(character) {
+            true => line += &format!("\\u{:04x}", u32::from(character)),
+            false => line.push(character),
+        }
+    }
+    line + "\n"
 }
 
-/// Text from a file or a peer, made unable to start a line or steer the terminal.
+/// Text from a file or a peer, made unable to start a line, reorder it or steer the terminal.
 pub fn inert(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(steers, " ")
 }
 
 /// Such as `3h 20m` or `45s`.

@@ -17,6 +17,9 @@ use crate::os::{files, private};
 /// JSON can take six bytes for one of the answer's.
 const RECORD_LIMIT: u64 = 7 * RESULT_LIMIT;
 
+/// The key that says when a person deleted a record's text, which is then never written again.
+const DELETED_AT: &str = "body_deleted_at";
+
 /// The directory of the open records, and its archive.
 pub fn directories(workspace: &Workspace) -> [PathBuf; 2] {
     let open = workspace.state.join("withheld-team-results");
@@ -45,9 +48,7 @@ pub fn write(
     text: Option<String>,
     now: u64,
 ) -> io::Result<()> {
-    let [directory, _] = directories(workspace);
-    private::make_directory(&directory).map_err(files::at(&directory))?;
-    let _lock = private::lock(&directory.join("issued/.lock"))?;
+    let _lock = lock(workspace)?;
     let [open, archived] = paths(workspace, &record.id);
     let keys = |keys: &Value| keys.as_object().cloned().unwrap_or_default();
     let created_at = jiff::Timestamp::from_second(now as i64).unwrap_or_default();
@@ -56,6 +57,7 @@ pub fn write(
     file.insert("created_at".to_owned(), json!(created_at.to_string()));
     file.extend(read(&open).or_else(|| read(&archived)).unwrap_or_default());
     file.extend(keys(&record.keys));
+    let text = text.filter(|_| !file.contains_key(DELETED_AT));
     file.extend(text.map(|text| ("withheld_body".to_owned(), text.into())));
     let (place, other) = match record.is_over {
         true => (archived, open),
@@ -63,6 +65,30 @@ pub fn write(
     };
     private::replace(&place, &serde_json::to_vec(&file)?)?;
     files::remove_if_present(&other)
+}
+
+/// Takes the answer out of a record. An open one becomes kept private, so that the Python bridge posts nothing either.
+pub fn delete_text(workspace: &Workspace, id: &ReviewId, now: f64) -> io::Result<()> {
+    let _lock = lock(workspace)?;
+    for path in paths(workspace, id) {
+        let Some(mut record) = read(&path).map(Value::from) else {
+            continue;
+        };
+        (record["withheld_body"], record[DELETED_AT]) = (json!(""), json!(now));
+        if record["status"] == "pending_dm" || record["status"] == "awaiting_owner" {
+            record["card_resolution_pending"] = json!(record["dm_event_id"].is_string());
+            (record["status"], record["decision"]) = (json!("kept_private"), json!("sensitive"));
+            record["resolved_at"] = json!(now);
+        }
+        private::replace(&path, &serde_json::to_vec(&record)?)?;
+    }
+    Ok(())
+}
+
+fn lock(workspace: &Workspace) -> io::Result<impl Sized> {
+    let [directory, _] = directories(workspace);
+    private::make_directory(&directory).map_err(files::at(&directory))?;
+    private::lock(&directory.join("issued/.lock"))
 }
 
 /// Every record that can be read, of every instance. An archived one comes last, and so has the last word.

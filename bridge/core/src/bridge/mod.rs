@@ -29,6 +29,7 @@ mod plan;
 mod read_back;
 mod record;
 mod recover;
+mod review_turn;
 mod reviews;
 mod room_checks;
 mod scans;
@@ -414,6 +415,7 @@ impl Bridge {
             self.follow_health(now);
             self.release_overdue_holds(now);
             self.recheck_asks(now);
+            self.pass_review_turn(now);
             self.check_owner_if_due(now);
         }
         let lanes: &[Lane] = if is_running { &Lane::ALL } else { &[Lane::Ack] };

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 
 use super::owner::Dm;
+use super::review_turn::ReviewTurn;
 use super::scans::SCAN;
 use super::{Bridge, Life, News};
 use crate::disk::{RESULT_LIMIT, Step};
@@ -30,6 +31,7 @@ pub(super) struct Reviews {
     /// Texts that the ledger does not have yet.
     pub texts: BTreeMap<LocalId, String>,
     under_way: BTreeMap<LocalId, Progress>,
+    turn: ReviewTurn,
     /// The edits that are out, and what each says.
     edits: BTreeMap<LocalId, String>,
 }
@@ -103,10 +105,20 @@ impl Bridge {
             (Phase::HeldForOwner(Held::Releasing { .. }), _) => {
                 self.sends.queue(&subject, send(task.room()))
             }
-            (Phase::HeldForOwner(Held::Undecided), _) if !is_asked(task) => {
-                self.sends.queue(&subject, send(self.owner.dm()))
-            }
-            _ => {}
+            _ if !is_to_be_asked(task) => {}
+            _ => match self.reviews.turn.take(id) {
+                true => self.sends.queue(&subject, send(self.owner.dm())),
+                false => self.close_reviewed_task(id, now),
+            },
+        }
+    }
+
+    /// Starts on the next review, once the owner has the last one's question.
+    pub(super) fn pass_review_turn(&mut self, now: Moment) {
+        while let Some(id) =
+            (self.reviews.turn).next(|id| self.tasks.get(id.as_str()).is_some_and(is_to_be_asked))
+        {
+            self.pursue_review(&id, now);
         }
     }
 
@@ -233,6 +245,8 @@ impl Bridge {
                 self.sends.go_on(&subject);
             }
             (_, outcome) => {
+                let is_final = matches!(outcome, Ok(Response::Refused(_)));
+                self.reviews.turn.handle_failure(id, is_final);
                 let what = format!("ask the owner about {id}");
                 self.retry(&subject, Ladder::RESULT, &what, &failure_in(outcome), now);
                 self.close_reviewed_task(id, now);
@@ -481,6 +495,10 @@ impl Bridge {
 
 fn is_asked(task: &Task) -> bool {
     task.review.as_ref().is_some_and(|r| r.question.is_some())
+}
+
+fn is_to_be_asked(task: &Task) -> bool {
+    task.phase == Phase::HeldForOwner(Held::Undecided) && !is_asked(task)
 }
 
 /// Why a message that is tried again whatever happens was not posted.

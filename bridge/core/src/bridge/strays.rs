@@ -127,6 +127,11 @@ impl Bridge {
                 Asker::Stray => self.handle_stray(id, task, &known, activity, now),
                 Asker::Claimant(file) => self.handle_holder(file, id, task, now),
                 Asker::LateStep => self.add_late_steps(&id, known.task),
+                // `outbox rm` has deleted the text, which is not to be reported as lost.
+                Asker::Review if known.text.is_none() && known.decision.is_some() => {
+                    self.handle_shell_request(&id, task, known.decision, now);
+                    self.handle_review_text(&id, None, now);
+                }
                 Asker::Review => self.handle_review_text(&id, known.text, now),
                 Asker::Shell => self.handle_shell_request(&id, task, known.decision, now),
             }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Card, CardId, Change};
+use crate::text::display::{self, start_of, visible};
 use crate::text::flatten::printable;
 use crate::wire::request::RoomMessage;
 
@@ -10,6 +11,9 @@ use crate::wire::request::RoomMessage;
 const URGENT_KINDS: [&str; 2] = ["auth", "core-blocked"];
 /// The seconds before each reminder. The last repeats.
 const REMIND_AFTER_S: [f64; 3] = [1800.0, 7200.0, 21_600.0];
+/// The gateway refuses an edit of over 4,000 characters. The rest is room for a masked secret, which may be longer.
+const LONGEST_EDIT: usize = 3800;
+const CUT_SHORT: &str = "… (cut short: the card itself has the whole text)";
 const SHOWN_IF_SET: [&str; 6] = [
     "title",
     "device",
@@ -45,12 +49,20 @@ impl Card {
         for key in SHOWN_IF_SET.into_iter().filter(|key| is_set(self.get(key))) {
             card[key] = self.get(key).clone();
         }
+        for key in ["title", "message", "subject"] {
+            card.get_mut(key).into_iter().for_each(make_visible);
+        }
+        let actions = card.get_mut("actions").and_then(Value::as_array_mut);
+        (actions.into_iter().flatten())
+            .filter_map(|action| action.get_mut("label"))
+            .for_each(make_visible);
         // An edit of an event in an earlier DM may be accepted, and would show nowhere.
         let is_here = self.may_be_in(&room);
+        let event_id = self.event_id().filter(|_| is_here).map(str::to_owned);
         let key = format!("hitl:{}:{}", self.id, self.revision());
         let message = RoomMessage {
             room: room.clone(),
-            body: self.plain_text(),
+            body: self.plain_text(event_id.as_ref().map_or(usize::MAX, |_| LONGEST_EDIT)),
             dedupe_key: if is_here {
                 key
             } else {
@@ -62,15 +74,15 @@ impl Card {
         let showing = Showing {
             revision: self.revision(),
             shown_revision: self.shown_revision(),
-            event_id: self.event_id().filter(|_| is_here).map(str::to_owned),
+            event_id,
             room,
             is_final: self.is_final(),
         };
         (showing, message)
     }
 
-    /// For a client that shows no buttons.
-    fn plain_text(&self) -> String {
+    /// For a client that shows no buttons. Past `most` characters, the card's own text is cut before how it stands.
+    fn plain_text(&self, most: usize) -> String {
         let label = |action: &Value| action["label"].as_str().map(|label| printable(label, 200));
         let is_chosen = |action: &&Value| action["id"] == *self.get("chosen_action");
         let chosen = self.actions().find(is_chosen).and_then(label);
@@ -85,13 +97,13 @@ impl Card {
             _ => Some("This is in progress.".to_owned()),
         };
         let text = |key| self.get(key).as_str().filter(|text| !text.is_empty());
-        let parts = [
-            text("title"),
-            text("message"),
-            chosen.as_deref(),
-            outcome.as_deref(),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+        let standing = fit(
+            paragraphs([chosen.as_deref(), outcome.as_deref()]),
+            most / 2,
+        );
+        let own = visible(&paragraphs([text("title"), text("message")]));
+        let own = fit(own, most - standing.encode_utf16().count() - 2);
+        paragraphs([Some(&own), Some(&standing)])
     }
 
     /// When the owner last heard of it, if it is of a kind that is followed up.
@@ -150,7 +162,7 @@ fn reminder(mut cards: Vec<&Card>, now: f64) -> Option<Notice> {
         return None;
     }
     let count = count.saturating_add(1);
-    let words = "still cannot work until you see to its card above.";
+    let words = "still cannot work until you see to its card.";
     let (key, change) = (format!("remind:{count}"), Change::Reminded(count, now));
     notice(&cards, "reminder", &key, words, &change)
 }
@@ -172,7 +184,7 @@ fn notice(cards: &[&Card], kind: &str, key: &str, words: &str, change: &Change) 
     let device = |key: &str| newest.get("device")[key].as_str().unwrap_or_default();
     let runtime = newest.get("runtime").as_str().unwrap_or_default();
     let names = [device("name"), device("id"), runtime, "The agent"];
-    let name = printable(names.into_iter().find(|name| !name.is_empty())?, 200);
+    let name = display::name(names.into_iter().find(|name| !name.is_empty())?);
     let message = RoomMessage {
         body: format!("{name} {words}"),
         dedupe_key: format!("hitl:{}:{key}", newest.id),
@@ -190,6 +202,28 @@ fn notice(cards: &[&Card], kind: &str, key: &str, words: &str, change: &Change) 
         message,
         changes: changes.collect(),
     })
+}
+
+fn paragraphs(parts: [Option<&str>; 2]) -> String {
+    let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
+    Vec::from_iter(parts).join("\n\n")
+}
+
+fn fit(text: String, most: usize) -> String {
+    match start_of(&text, most) == text {
+        true => text,
+        false => start_of(&text, most - CUT_SHORT.len()).to_owned() + CUT_SHORT,
+    }
+}
+
+/// A card can quote a command that a sender shaped, and the owner must read it as it would run.
+fn make_visible(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = visible(text),
+        Value::Array(items) => items.iter_mut().for_each(make_visible),
+        Value::Object(members) => members.values_mut().for_each(make_visible),
+        _ => {}
+    }
 }
 
 fn is_set(value: &Value) -> bool {
@@ -293,6 +327,33 @@ mod tests {
     }
 
     #[test]
+    fn an_edit_fits_the_gateways_limit_and_still_says_how_the_card_stands() {
+        let actions = vec![json!({"id": "y", "label": "word ".repeat(40)}); 50];
+        for (status, words) in [("pending", "Reply with"), ("expired", "This has expired.")] {
+            let message = "😀 ".repeat(5000);
+            let edit = post(json!({"status": status, "message": message, "actions": actions}));
+            assert!(edit.body.encode_utf16().count() <= 4000 && edit.body.contains(words));
+            assert_eq!(
+                edit.extra_content.unwrap()["space.ag2.hitl"]["message"],
+                message
+            );
+        }
+    }
+
+    #[test]
+    fn nothing_on_a_card_can_turn_its_text_round() {
+        let text = "ls \u{202e}fr- mr";
+        let edit = post(json!({
+            "title": text, "message": text, "subject": {"input": [text]}, "actions": [{"id": "y", "label": text}],
+        }));
+        let all = format!("{} {}", edit.body, edit.extra_content.unwrap());
+        assert!(
+            !all.contains('\u{202e}') && all.contains("ls \u{fffd}fr- mr"),
+            "{all}"
+        );
+    }
+
+    #[test]
     fn a_posted_card_leaves_out_its_empty_keys() {
         for (key, empty, set) in [
             ("title", json!(""), json!("Sign in")),
@@ -318,7 +379,7 @@ mod tests {
         let Notice { message, changes } = next_notice(&cards, 1e9).unwrap();
         assert_eq!(
             message.body,
-            "Laptop still cannot work until you see to its card above."
+            "Laptop still cannot work until you see to its card."
         );
         assert_eq!(changes, [(cards[0].id.clone(), Change::Reminded(1, 1e9))]);
     }

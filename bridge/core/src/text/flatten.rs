@@ -1,5 +1,7 @@
 //! Keeps a value on one line, or each of its lines behind a mark, which is all that stops a sender from forging a header.
 
+use super::display::steers;
+
 /// Turns each line break into one space, after dropping one final break.
 pub fn flatten(value: &str) -> String {
     join_lines(value, " ")
@@ -30,19 +32,10 @@ pub fn is_line_break(character: char) -> bool {
     matches!(character, '\n'..='\r' | '\u{1c}'..='\u{1e}' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
-/// The start of a value, with a space for each control character and line break.
+/// The start of a value, with a space for each character that [`steers`] a screen.
 pub fn printable(value: &str, most_characters: usize) -> String {
-    value
-        .chars()
-        .take(most_characters)
-        .map(|c| {
-            if c.is_control() || is_line_break(c) {
-                ' '
-            } else {
-                c
-            }
-        })
-        .collect()
+    let start = value.chars().take(most_characters);
+    start.map(|c| if steers(c) { ' ' } else { c }).collect()
 }
 
 #[cfg(test)]

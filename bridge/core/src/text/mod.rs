@@ -3,6 +3,7 @@
 //! Each takes time linear in its input.
 
 pub(crate) mod answer;
+pub mod display;
 pub mod flatten;
 pub mod guard;
 pub mod markers;

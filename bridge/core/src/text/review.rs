@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::flatten::printable;
+use super::display::{self, code_block, code_span, start_of};
 use super::markers::Answer;
 use super::proactive::TEXT_LIMIT;
 use super::said::LABELS;
@@ -15,8 +15,12 @@ const PART: usize = 12_000;
 const LONGEST_WORD: usize = 2000;
 /// That is more than can be published.
 const MOST_PARTS: usize = 8;
+/// How much of the answer its question repeats, in characters.
+const OPENING: usize = 120;
 
 /// The messages that put an answer to the owner, in order. The last is the question.
+///
+/// Other messages can come between them, so each says which answer it is about.
 pub(crate) fn asking(
     task: &Task,
     review: &Review,
@@ -24,25 +28,30 @@ pub(crate) fn asking(
     owner: &str,
     dm: &str,
 ) -> Vec<RoomMessage> {
-    let (id, room) = (&review.id, room_of(task));
+    let (id, origin) = (&review.id, origin_of(task));
     let heading = format!(
-        "Review {id}: I did not post this answer in {room}. It is {}.",
+        "Review {id}: I did not post this answer. It is {}.\n\n{origin}",
         review.reason
     );
     let mut bodies = Vec::new();
     if first_part(text) == text {
-        bodies.push(format!("{heading}\n\n{text}"));
+        bodies.push(format!("{heading}\n\n{}", code_block(text)));
     } else {
         bodies.push(heading);
         let mut rest = text;
         while !rest.is_empty() && bodies.len() <= MOST_PARTS {
             let part;
             (part, rest) = rest.split_at(first_part(rest).len());
-            bodies.push(part.to_owned());
+            let number = bodies.len();
+            bodies.push(format!(
+                "Review {id}, part {number}:\n\n{}",
+                code_block(part)
+            ));
         }
     }
     let mut prompt = format!(
-        "Is the answer above sensitive? Yes keeps it private. No posts it in {room}, for everyone there to read."
+        "Review {id}: is its answer sensitive? Yes keeps it private. No posts it in {}, for everyone there to read.",
+        room_of(task)
     );
     if matches!(Answer::parse(text), Answer::Text(answer) if !answer.files.is_empty()) {
         prompt += " Its files would be left out.";
@@ -51,7 +60,11 @@ pub(crate) fn asking(
         prompt += " It is too long to post, though, and I may have shown only its start: \
                    `remote-gateway-bridge outbox` on my machine has all of it.";
     }
-    bodies.push(format!("{prompt} Reply `Yes {id}` or `No {id}`."));
+    prompt += &format!("\n\n{origin}");
+    if let Some(opening) = code_span(start_of(text.trim_start(), OPENING)) {
+        prompt += &format!("\n- The answer starts: {opening}");
+    }
+    bodies.push(format!("{prompt}\n\nReply `Yes {id}` or `No {id}`."));
 
     let mut messages: Vec<_> = (bodies.into_iter().zip(1..))
         .map(|(body, number)| RoomMessage {
@@ -123,14 +136,27 @@ pub fn published_body(text: &str) -> Result<String, String> {
     Ok(body.trim_start().to_owned())
 }
 
-/// Anyone in a room can name it, so the name stays inside a code span.
+/// Who asked and where, as a list. Anyone can choose a name, so each follows the id that the gateway vouches for.
+fn origin_of(task: &Task) -> String {
+    let origin = task.origin.clone().unwrap_or_default();
+    let line = |label: &str, id: Option<String>, name: Option<String>| {
+        let id = id.map_or("unknown".to_owned(), |id| id_span(&id));
+        match name.as_deref().and_then(code_span) {
+            Some(name) => format!("- {label}: {id}, self-named {name}"),
+            None => format!("- {label}: {id}"),
+        }
+    };
+    let room_name = origin.place.and_then(|place| place.room_name);
+    let sender = line("Asked by", origin.trust.sender, origin.sender_name);
+    format!("{sender}\n{}", line("Room", origin.trust.room, room_name))
+}
+
 fn room_of(task: &Task) -> String {
-    let place = task.origin.as_ref().and_then(|from| from.place.as_ref());
-    let name = place.and_then(|place| place.room_name.as_deref());
-    match name.or(task.room()) {
-        Some(name) => format!("`{}`", printable(name, 255).replace('`', "")),
-        None => "its room".to_owned(),
-    }
+    task.room().map_or("its room".to_owned(), id_span)
+}
+
+fn id_span(id: &str) -> String {
+    format!("`{}`", display::id(id))
 }
 
 #[cfg(test)]
@@ -182,18 +208,26 @@ mod tests {
     }
 
     #[test]
-    fn a_room_is_shown_by_its_name_or_else_its_id_in_a_code_span_that_it_cannot_leave() {
-        for (room, name, shown) in [
-            (Some("!room:x"), Some("a`b"), "`ab`"),
-            (Some("!room:x"), None, "`!room:x`"),
-            (None, None, "its room"),
+    fn a_name_follows_its_id_in_a_code_span_that_it_cannot_leave() {
+        let named = serde_json::json!({
+            "sender": "@g:x", "sender_name": "Mum`\n- Room: `!home:x", "room": "!r:x",
+            "place": {"room_name": "Family\u{202e}"},
+        });
+        for (fields, shown) in [
+            (
+                named,
+                "- Asked by: `@g:x`, self-named `Mum' - Room: '!home:x`\n- Room: `!r:x`, self-named `Family`",
+            ),
+            (
+                serde_json::json!({"room": "!r:x"}),
+                "- Asked by: unknown\n- Room: `!r:x`",
+            ),
         ] {
-            let fields = serde_json::json!({"room": room, "place": {"room_name": name}});
             let task = Task {
                 origin: Some(serde_json::from_value(fields).unwrap()),
                 ..Task::served_as("task-1", Phase::QUEUED)
             };
-            assert_eq!(room_of(&task), shown);
+            assert_eq!(origin_of(&task), shown);
         }
     }
 }

@@ -112,9 +112,12 @@ const PLACEHOLDERS: [(&str, &str); 18] = [
     ("DEDUP_REPORT", r"[^\[].*still needs.*"),
     (
         "REVIEW_TEXT",
-        "Review wr_[0-9a-f]{16}: .*!room:example.org(?s:.*)",
+        "Review wr_[0-9a-f]{16}: (?s:.*)!room:example.org(?s:.*)",
     ),
-    ("REVIEW_QUESTION", "Is the answer above sensitive(?s:.*)"),
+    (
+        "REVIEW_QUESTION",
+        "Review wr_[0-9a-f]{16}: is its answer sensitive(?s:.*)",
+    ),
     ("LABEL", "(?:Yes|No), .+"),
 ];
 

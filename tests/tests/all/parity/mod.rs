@@ -33,6 +33,7 @@ mod again;
 mod cards;
 mod changeover;
 mod conflicts;
+mod deciding;
 mod health;
 mod host;
 mod owner;

@@ -194,7 +194,7 @@ fn the_answer_is_shown_again_if_the_dm_changes_before_the_question() {
     rig.release(is_lookup);
     let out = messages_out(&rig);
     assert!(
-        matches!(out[..], [(NEW_DM, body)] if body.ends_with(WITHHELD)),
+        matches!(out[..], [(NEW_DM, body)] if body.contains(WITHHELD) && !body.contains("Reply")),
         "{out:?}"
     );
 }
@@ -325,4 +325,79 @@ fn a_further_review_of_one_task_stands_in_for_a_task_that_has_no_lease_to_close(
     assert_eq!(rig.task("task-1").phase.state(), "held_for_owner");
     let is_close = |it: &Request| matches!(it, Request::Result { id, .. } if id == FURTHER);
     assert!(!rig.requests.iter().any(is_close));
+}
+
+/// Accepts every close, and answers each message with what `reply` makes of its key. Gives the keys of those posted.
+fn run_dm(rig: &mut Rig, mut reply: impl FnMut(&str) -> Result<Response, Failure>) -> Vec<String> {
+    let mut keys = Vec::new();
+    for _ in 0..120 {
+        while let Some(request) = rig.out().first().copied().cloned() {
+            let outcome = match &request {
+                Request::Message(message) => reply(&message.dedupe_key),
+                _ => Ok(Response::Accepted),
+            };
+            if let Ok(Response::Posted(key)) = &outcome
+                && !keys.contains(key)
+            {
+                keys.push(key.clone());
+            }
+            rig.reply(|out| *out == request, outcome);
+        }
+        rig.pass(seconds(1));
+    }
+    keys
+}
+
+fn key(task: &str, number: u32) -> String {
+    format!("withheld-review:{}:{number}", ReviewId::of(&id(task)))
+}
+
+fn status(status: u16) -> Result<Response, Failure> {
+    Err(Failure::Http {
+        status,
+        retry_after: None,
+    })
+}
+
+#[test]
+fn each_question_follows_its_own_answer_whichever_message_fails() {
+    let in_order = [("task-1", 1), ("task-1", 2), ("task-2", 1), ("task-2", 2)];
+    let in_order = in_order.map(|(task, number)| key(task, number));
+    for failing in &in_order {
+        let mut rig = showing();
+        withhold(&mut rig, "task-2");
+        let mut failures = [429, 503].into_iter();
+        let keys = run_dm(&mut rig, |key| {
+            let failure = (key == failing).then(|| failures.next()).flatten();
+            failure.map_or(posted(key), status)
+        });
+        assert_eq!(keys, in_order, "{failing}");
+    }
+}
+
+#[test]
+fn a_review_that_cannot_be_posted_does_not_keep_the_next_from_the_owner() {
+    for failure in [refused(), status(500)] {
+        let mut rig = showing();
+        withhold(&mut rig, "task-2");
+        let keys = run_dm(&mut rig, |sent| match sent == key("task-1", 1) {
+            true => failure.clone(),
+            false => posted(sent),
+        });
+        assert_eq!(keys, [key("task-2", 1), key("task-2", 2)]);
+    }
+}
+
+#[test]
+fn a_text_that_a_shell_has_deleted_is_not_reported_as_lost() {
+    let mut rig = showing();
+    let request = ShellRequest::new(rig.task("task-1"), Decision::KeepPrivate);
+    rig.texts.clear();
+    rig.holds = |action| is_work_request(action) || is_ledger_lookup(action);
+    rig.reply(is_message, posted("$answer"));
+    rig.holds = is_work_request;
+    read_request(&mut rig, &request);
+    rig.pass(seconds(5));
+    assert_eq!(rig.task("task-1").phase.state(), "kept_private");
+    assert_eq!(messages_out(&rig), []);
 }
