@@ -9,7 +9,7 @@ use std::str::FromStr;
 use gateway_bridge_core::wire::ids::Instance;
 
 use super::env_file::EnvFile;
-use super::{ConfigError, Env, credential};
+use super::{ConfigError, Env, credential, lines};
 use crate::os::{files, modes};
 
 const DEFAULT: &str = "default";
@@ -46,6 +46,8 @@ pub(crate) struct ConfigFile {
     pub contents: EnvFile,
     /// It still says where the agent's messages are, but starts no bridge.
     pub is_retired: bool,
+    /// What is wrong with the first line that cannot be understood.
+    bad_line: Option<String>,
 }
 
 impl Agent {
@@ -91,7 +93,7 @@ impl ConfigFile {
     }
 
     fn read(path: PathBuf, is_retired: bool) -> Result<Option<Self>, ConfigError> {
-        let contents = match EnvFile::read(&path) {
+        let text = match EnvFile::text_at(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotADirectory => None,
             outcome => outcome.map_err(|error| {
                 ConfigError(format!(
@@ -100,9 +102,10 @@ impl ConfigFile {
                 ))
             })?,
         };
-        Ok(contents.map(|contents| Self {
+        Ok(text.map(|text| Self {
             path,
-            contents,
+            contents: EnvFile::parse(&lines::joined(&text)),
+            bad_line: lines::first_fault(&text),
             is_retired,
         }))
     }
@@ -165,8 +168,10 @@ impl Env {
             self.warnings
                 .push(format!("{path} is open to other users: `chmod 600` it"));
         }
+        let fault = (file.bad_line.as_ref()).map(|fault| ConfigError(format!("{path}: {fault}")));
+        // The other lines still say which status file is to tell of the refusal.
         self.file = Some(file);
-        Ok(())
+        fault.map_or(Ok(()), Err)
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::agent::ConfigFile;
 use super::env_file::EnvFile;
+use super::lines::lines;
 use crate::os::files;
 
 const HEADING: &str =
@@ -40,15 +41,10 @@ pub fn replace(path: &Path, text: &str) -> io::Result<()> {
 }
 
 fn edited(text: &str, changes: &[(&str, Option<String>)]) -> io::Result<String> {
-    let is_kept = |line: &&str| {
-        let said = EnvFile::parse(line);
-        !said
-            .names()
-            .any(|name| changes.iter().any(|(changed, _)| *changed == name))
-    };
-    let mut text: String = text
-        .lines()
-        .filter(is_kept)
+    let is_changed = |name: &str| changes.iter().any(|(changed, _)| *changed == name);
+    let mut text: String = (lines(text).into_iter())
+        .filter(|line| !line.name().is_some_and(is_changed))
+        .flat_map(|line| line.written)
         .flat_map(|line| [line, "\n"])
         .collect();
     for (name, value) in changes {
@@ -62,4 +58,19 @@ fn edited(text: &str, changes: &[(&str, Option<String>)]) -> io::Result<String> 
         text += &line;
     }
     Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_is_replaced_with_all_its_lines_and_no_other() {
+        let changes = [("REMOTE_BRIDGE_EXEC", Some("new".to_owned()))];
+        for end in ["\n", "\r\n", "\r"] {
+            let text = "# note\nREMOTE_BRIDGE_EXEC=old \\\n  --flag\nA=1\n".replace('\n', end);
+            let edited = edited(&text, &changes).unwrap();
+            assert_eq!(edited, "# note\nA=1\nREMOTE_BRIDGE_EXEC=new\n");
+        }
+    }
 }

@@ -41,18 +41,23 @@ pub(super) struct Wrap {
 impl EnvFile {
     /// Reads the file afresh. `None` if it does not exist.
     pub fn read(path: &Path) -> io::Result<Option<Self>> {
+        Ok(Self::text_at(path)?.as_deref().map(Self::parse))
+    }
+
+    pub(super) fn text_at(path: &Path) -> io::Result<Option<String>> {
         let bytes = files::read_if_present(path, files::SETTINGS_LIMIT)?;
         bytes.as_deref().map(Self::decode).transpose()
     }
 
-    /// The same, for a file that nobody else may be able to read or to swap.
+    /// As [`Self::read`], for a file that nobody else may be able to read or to swap.
     pub(super) fn read_private(path: &Path) -> io::Result<Option<Self>> {
-        files::if_present(private::open(path))?
+        let text = files::if_present(private::open(path))?
             .map(|file| Self::decode(&files::read_within(&file, files::SETTINGS_LIMIT)?))
-            .transpose()
+            .transpose()?;
+        Ok(text.as_deref().map(Self::parse))
     }
 
-    fn decode(bytes: &[u8]) -> io::Result<Self> {
+    fn decode(bytes: &[u8]) -> io::Result<String> {
         let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
         // UTF-16 without its byte-order mark would pass for UTF-8 that says nothing.
         if damaged || text.contains('\0') {
@@ -66,7 +71,7 @@ impl EnvFile {
                 format!("line {line} is not UTF-8"),
             ));
         }
-        Ok(Self::parse(&text))
+        Ok(text.into_owned())
     }
 
     /// Takes what it can from any text. The last line for a name wins.
@@ -193,7 +198,7 @@ fn command(value: &str) -> String {
     }
 }
 
-fn without_comment(text: &str) -> &str {
+pub(super) fn without_comment(text: &str) -> &str {
     text.match_indices('#')
         .map(|(at, _)| &text[..at])
         .find(|before| before.ends_with(char::is_whitespace))
@@ -201,7 +206,7 @@ fn without_comment(text: &str) -> &str {
 }
 
 /// The edge of a Markdown code block.
-fn is_fence(line: &str) -> bool {
+pub(super) fn is_fence(line: &str) -> bool {
     line.strip_prefix("```")
         .is_some_and(|language| language.chars().all(char::is_alphabetic))
 }

@@ -10,6 +10,7 @@ pub(crate) mod exec;
 mod hook;
 pub(crate) mod host;
 mod identity;
+mod lines;
 mod proxy;
 mod review;
 pub(crate) mod seat;

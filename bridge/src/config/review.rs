@@ -1,4 +1,4 @@
-//! Mistakes that stop nothing: a name that is nearly a setting's, and a token that others can read.
+//! Mistakes that stop nothing: a name that is no setting's, and a token that others can read.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -6,12 +6,13 @@ use std::path::PathBuf;
 
 use secrecy::SecretString;
 
+use super::agent::ConfigFile;
 use super::credential::ChannelFiles;
 use super::env_file::{EnvFile, TOKEN_NAMES, unquote};
 use super::{Env, LogSettings, Settings, token, unsupported};
 
 /// How the names start that are this program's or the Python bridge's. The rest, such as `HOME`, are everyone's.
-const FAMILIES: [&str; 5] = ["REMOTE_", "AGENT_", "GATEWAY_", "SUTANDO_", "AG2_"];
+pub(super) const FAMILIES: [&str; 5] = ["REMOTE_", "AGENT_", "GATEWAY_", "SUTANDO_", "AG2_"];
 /// No other program uses these, so a name in them that is not known is a mistake.
 const RESERVED: [&str; 2] = ["REMOTE_BRIDGE_", "REMOTE_TASK_"];
 
@@ -22,6 +23,7 @@ pub(crate) fn review(env: &mut Env) {
     for name in env.names().filter(|name| !known.contains(*name)) {
         warnings.extend(misspelling(name, &env.origin(name), &known));
     }
+    warnings.extend(env.file.iter().flat_map(|file| unused_in(file, &known)));
     for (path, file) in token_files(env) {
         for name in file.names().filter(|name| !known.contains(*name)) {
             warnings.extend(misspelling(name, &path.display().to_string(), &known));
@@ -83,6 +85,18 @@ fn token_files(env: &Env) -> Vec<(PathBuf, EnvFile)> {
     paths
         .into_iter()
         .filter_map(|path| Some((path.clone(), EnvFile::read(&path).ok()??)))
+        .collect()
+}
+
+/// No other program reads the config file, so a name there that the bridge does not read is a mistake.
+fn unused_in(file: &ConfigFile, known: &BTreeSet<String>) -> Vec<String> {
+    let origin = file.path.display().to_string();
+    // The end of a wrapped secret, such as `abc==`, reads as a name with no value.
+    let has_value = |name: &str| (file.contents.get(&[name])).is_some_and(|value| value != "=");
+    (file.contents.names())
+        .filter(|name| has_value(name) && !known.contains(*name) && !unsupported::is_known(name))
+        .filter(|name| misspelling(name, &origin, known).is_none())
+        .map(|name| format!("{name} (from {origin}) has no effect: it is no setting, and commands do not inherit it"))
         .collect()
 }
 

@@ -1,7 +1,7 @@
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
-use bridge_tests::site::{Site, until};
+use bridge_tests::site::{Site, soon, until};
 use remote_gateway_bridge::sandbox::{Options, Sandbox};
 
 use super::{ask, command};
@@ -115,4 +115,49 @@ async fn an_unknown_agent_or_an_unsafe_file_is_refused_by_every_command() {
     }
     ask(&site, &["status", "--agent", "../x"]).await.is(2, &[]);
     assert!(!site.path(".ag2-sparrow").exists());
+}
+
+#[tokio::test]
+async fn a_command_that_is_continued_runs_with_its_later_flags() {
+    let sandbox = Sandbox::start(Options::default()).await.unwrap();
+    let site = bare_site();
+    let lines = "REMOTE_BRIDGE_EXEC=/bin/echo ran \\\n    --read-only\n";
+    configure(&site, "default", &(token_line(&sandbox) + lines));
+    let _bridge = site.spawn(command(&site, &[]));
+    let answer = soon(sandbox.answer(&sandbox.send("hello"))).await.unwrap();
+    assert_eq!(answer.body(), "ran --read-only");
+}
+
+#[tokio::test]
+async fn a_line_that_is_not_understood_stops_the_start_and_the_status_file_names_it() {
+    let sandbox = Sandbox::start(Options::default()).await.unwrap();
+    let site = bare_site();
+    let lines = "AGENT_CONNECT_STATE_DIR=~/chosen\nREMOTE_BRIDGE_EXEC_TIER: owner\n";
+    configure(&site, "default", &(token_line(&sandbox) + lines));
+    site.write("chosen/gateway-status.json", "{}");
+    for name in ["run", "doctor"] {
+        ask(&site, &[name])
+            .await
+            .is(1, &["default.env: line 3 is not NAME=value"]);
+    }
+    let status = site.read("chosen/gateway-status.json").unwrap();
+    assert!(
+        status.contains(r#""cause":"config""#) && status.contains("line 3"),
+        "{status}"
+    );
+    assert_eq!(sandbox.traffic().polls.len(), 0);
+}
+
+#[tokio::test]
+async fn a_name_in_the_file_that_nothing_reads_is_named_without_its_value() {
+    let sandbox = Sandbox::start(Options::default()).await.unwrap();
+    let mut site = bare_site();
+    let lines = "MODEL=made-up-value\nRUST_LOG=info\nHTTPS_PROXY=proxy.invalid\nNO_PROXY=a\n";
+    configure(&site, "default", &(token_line(&sandbox) + lines));
+    site.set("EDITOR", "vi");
+    let findings = ask(&site, &["doctor", "--json"]).await.json();
+    let warnings = findings["warnings"].as_array().unwrap().iter();
+    let unused = warnings.filter_map(|warning| warning.as_str()?.split_once(" (from "));
+    assert_eq!(Vec::from_iter(unused.map(|(name, _)| name)), ["MODEL"]);
+    assert!(!findings.to_string().contains("made-up-value"));
 }
