@@ -6,6 +6,7 @@
 mod awake;
 mod conditions;
 mod lane;
+mod mount;
 mod probe;
 mod record;
 mod rule;

@@ -10,7 +10,7 @@ use rustix::fs::Access;
 use rustix::io::Errno;
 
 use super::{
-    Assessment, Directory, Evidence, Reason, Record, Writer, awake, classify_with_evidence,
+    Assessment, Directory, Evidence, Reason, Record, Writer, awake, classify_with_evidence, mount,
 };
 use crate::file::read_small;
 
@@ -59,11 +59,12 @@ fn silence(lock: &Path, record: &Record) -> Option<f64> {
 }
 
 fn probe_directory(directory: &Path) -> Directory {
-    // A reader may be another user, so that it is denied says nothing of the bridge.
-    let is_sealed = matches!(
-        rustix::fs::access(directory, Access::WRITE_OK),
-        Err(Errno::ROFS | Errno::PERM)
-    );
+    let is_sealed = match rustix::fs::access(directory, Access::WRITE_OK) {
+        Err(Errno::ROFS) => !mount::is_read_only_view(directory),
+        Err(Errno::PERM) => true,
+        // A reader may be another user, so that it is denied says nothing of the bridge.
+        _ => false,
+    };
     if is_sealed || fs::metadata(directory).is_ok_and(|found| found.permissions().readonly()) {
         return Directory::ReadOnly;
     }

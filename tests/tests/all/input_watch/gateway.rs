@@ -114,3 +114,46 @@ fn an_answer_that_cannot_be_printed_is_not_a_definite_no() {
         .stdout(std::os::fd::OwnedFd::from(closed));
     assert_eq!(command.output().unwrap().status.code(), Some(3));
 }
+
+/// A dead bridge's files on a file system of their own, read through a read-only mount of it.
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs root or user namespaces"]
+fn a_read_only_mount_reads_restart_until_the_file_system_itself_is_read_only() {
+    const SCRIPT: &str = r#"
+        mkdir state 'side car'
+        mount -t tmpfs none state
+        : >state/lock
+        printf '{"connected": true, "ts": 9, "last_ok_ts": 9, "awake": %s, "writer_lock": {"file": "lock", "inode": %s}}' \
+            "$1" "$(stat -c %i state/lock)" >state/status.json
+        mount --bind -o ro state 'side car'
+        judge() { "$0" gateway "$1/status.json" --now 10 || :; }
+        judge 'side car'
+        mount -o remount,ro state
+        judge 'side car'
+        judge state"#;
+    let directory = tempfile::tempdir().unwrap();
+    let output = std::process::Command::new("unshare")
+        .args([
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-ec",
+            SCRIPT,
+            super::BINARY,
+        ])
+        .arg(json!(gateway_classifier::gateway::awake()).to_string())
+        .current_dir(&directory)
+        .output()
+        .unwrap();
+    let found: Vec<_> = serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<serde_json::Value>()
+        .map(Result::unwrap)
+        .map(|line| format!("{} {}", text(&line["reason"]), text(&line["action"])))
+        .collect();
+    assert_eq!(
+        found,
+        ["writer_dead restart", "storage human", "storage human"],
+        "{output:?}"
+    );
+}
