@@ -93,7 +93,7 @@ impl Tmux {
         let seen = py.detach(|| supervisor::observe_session(&self.0, &name));
         let keys = json!({
             "session": seen.session,
-            "pane": seen.capture(),
+            "pane": seen.pane,
             "runtime": seen.runtime,
             "pane_dead": seen.pane_dead,
         });

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gateway_classifier::cards;
-use gateway_classifier::supervisor::{self, CoreStatus, Debounce, Finding, Observation, Runtime};
+use gateway_classifier::supervisor::{self, CoreStatus, Finding, Observation, Runtime};
 use gateway_classifier::tmux::Presence;
 use pyo3::prelude::*;
 
@@ -19,7 +19,7 @@ pub struct Supervisor {
 #[pymethods]
 impl Supervisor {
     #[new]
-    #[pyo3(signature = (stable = Debounce::DEFAULT_STABLE))]
+    #[pyo3(signature = (stable = supervisor::Supervisor::DEFAULT_STABLE))]
     fn new(stable: u32) -> Self {
         Self {
             rules: supervisor::Supervisor::new(stable),

@@ -9,7 +9,7 @@ use super::options::Seconds;
 use super::reply::{self, Exit};
 use super::stop::Stop;
 use crate::cards::Cards;
-use crate::supervisor::{Debounce, Supervisor};
+use crate::supervisor::Supervisor;
 use crate::{atomic, lock};
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ fn watch(args: &Args, stop: &Stop) -> io::Result<Exit> {
     let usual = if args.once {
         1
     } else {
-        Debounce::DEFAULT_STABLE
+        Supervisor::DEFAULT_STABLE
     };
     let mut supervisor = Supervisor::new(args.stable.unwrap_or(usual));
     let mut cards =

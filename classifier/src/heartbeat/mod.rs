@@ -7,4 +7,4 @@ mod probe;
 mod rule;
 
 pub use probe::{file, find_socket, host_label};
-pub use rule::{DEFAULT_SOCKET, Reading, Socket, Source, classify, resolve_socket};
+pub use rule::{Reading, Socket, Source, classify, resolve_socket};

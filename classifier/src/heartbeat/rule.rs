@@ -10,7 +10,7 @@ use crate::Mtime;
 use crate::json::{Object, display_as_serialized};
 
 /// The socket of a core that names no other.
-pub const DEFAULT_SOCKET: &str = "/tmp/sutando-tmux.sock";
+const DEFAULT_SOCKET: &str = "/tmp/sutando-tmux.sock";
 
 /// The third missed beat is stale. The 5 s allow for a rewrite just after the reader took `now`.
 const FRESH_AGE: Range<f64> = -5.0..90.0;

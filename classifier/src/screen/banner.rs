@@ -1,7 +1,8 @@
 //! The banner that shows while a usage limit is waited out, and can stay up after it.
 
-use super::row::MESSAGE_INDENT;
-use super::{Kind, Row, Screen, Shape, TAIL_ROWS};
+use super::kind::Kind;
+use super::layout::{Screen, TAIL_ROWS};
+use super::row::{MESSAGE_INDENT, Row, Shape};
 
 /// Follows a banner from tick to tick, to learn whether a turn has run since it appeared.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +53,7 @@ impl BannerAge {
         }
         let has_title = screen.rows[..at]
             .last()
-            .is_some_and(|row| screen.names(row, Kind::UsageLimit));
+            .is_some_and(|row| screen.phrases.names(&row.text, Kind::UsageLimit));
         screen.outdated = at - usize::from(has_title)..at + 1;
     }
 }

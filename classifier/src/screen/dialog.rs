@@ -2,62 +2,16 @@
 
 use std::cmp::Reverse;
 
-use serde::Serialize;
-
-use super::{Row, Screen, Shape, Steady, shown};
-use crate::json::display_as_serialized;
+use super::kind::Kind;
+use super::layout::{Screen, shown};
+use super::row::{Row, Shape};
+use super::steady::Steady;
 
 /// The title, and a body that may wrap, come between the Fable text and its switch.
 const MAX_ROWS_TO_FABLE_SWITCH: usize = 3;
 
-/// The kind of dialog on the screen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Kind {
-    /// Usage has run out.
-    SessionLimit,
-    /// The first use of a folder.
-    FolderTrust,
-    /// The warning about the unrestricted mode.
-    BypassPermissions,
-    /// A sign-in step, or a turn that was refused for want of one.
-    Login,
-    /// A notice to dismiss.
-    PressEnter,
-    /// Any menu.
-    Selection,
-    /// A request to approve an action.
-    Permission,
-    /// None that is known.
-    Unknown,
-    /// The runtime waits for a usage limit to reset.
-    UsageLimit,
-    /// The Fable model's allowance is spent, and the caret is on the switch to another model.
-    FableLimit,
-    /// The same, with the caret elsewhere.
-    FableLimitUnfocused,
-    /// No dialog: the last turn was refused, and the next will be too.
-    TurnRejected,
-}
-
-display_as_serialized!(Kind);
-
 /// Where a kind's words start: the row, and the offset in it.
 type Place = (usize, usize);
-
-impl Kind {
-    pub(crate) fn is_routine(self) -> bool {
-        matches!(
-            self,
-            Self::FolderTrust | Self::BypassPermissions | Self::PressEnter | Self::FableLimit
-        )
-    }
-
-    pub(crate) fn is_usage_limit(self) -> bool {
-        matches!(self, Self::SessionLimit | Self::UsageLimit)
-    }
-}
 
 impl Screen {
     /// The live dialog's kind, and the row that names it, or else its hint.
@@ -107,14 +61,21 @@ impl Screen {
     /// An answered Fable dialog further up must not vouch for some other "Switch to" row.
     fn has_fable_text_above(&self, switch: usize, live: &[(usize, &Row)]) -> bool {
         let near = switch.saturating_sub(MAX_ROWS_TO_FABLE_SWITCH)..switch;
-        live.iter()
-            .any(|(at, row)| near.contains(at) && self.names(row, Kind::FableLimitUnfocused))
+        live.iter().any(|(at, row)| {
+            near.contains(at) && self.phrases.names(&row.text, Kind::FableLimitUnfocused)
+        })
     }
 
-    /// Whether `row` has the words of `kind`.
-    pub(super) fn names(&self, row: &Row, kind: Kind) -> bool {
-        let mut dialogs = self.phrases.dialogs.iter();
-        dialogs.any(|(named, words)| *named == kind && words.is_match(&row.text))
+    /// The rows of the tail that may be asking something now. The rest is history.
+    pub(super) fn live(&self) -> Vec<(usize, &Row)> {
+        let below_draft = self.composer.as_ref().map_or(0, |composer| composer.end);
+        let history_end = below_draft.max(self.below_last_done());
+        let all_live = self.banner().is_some();
+        self.tail()
+            .filter(|at| !self.outdated.contains(at))
+            .map(|at| (at, &self.rows[at]))
+            .filter(|(at, row)| all_live || (*at >= history_end && row.shape != Shape::Footer))
+            .collect()
     }
 
     /// A menu counts from its top, so that words inside it can name a more exact kind.

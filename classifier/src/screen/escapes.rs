@@ -58,13 +58,6 @@ pub fn lines(capture: &str) -> impl Iterator<Item = Line> {
     })
 }
 
-/// The capture as tmux gives it without `-e`.
-pub fn plain(capture: &str) -> String {
-    lines(capture)
-        .map(|line| format!("{}\n", line.text.trim_end_matches(' ')))
-        .collect()
-}
-
 impl LineReader {
     fn finish(self) -> Line {
         let dim = match (self.any_dim && !self.bright_text, self.bright_glyph) {

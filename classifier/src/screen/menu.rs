@@ -1,6 +1,7 @@
 //! The choices that a dialog offers.
 
-use super::{Row, Screen, Shape};
+use super::layout::Screen;
+use super::row::{Row, Shape};
 
 /// A caret and the space after it.
 const CARET_WIDTH: usize = 2;

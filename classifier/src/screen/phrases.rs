@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::Kind;
+use super::kind::Kind;
 use crate::json::display_as_serialized;
 
 /// The program that draws the core's screen.
@@ -191,6 +191,14 @@ static CODEX: LazyLock<Phrases> = LazyLock::new(|| Phrases {
     banner: any(&[]),
     ..CLAUDE.clone()
 });
+
+impl Phrases {
+    /// Whether `text` has the words of `kind`.
+    pub fn names(&self, text: &str, kind: Kind) -> bool {
+        let mut dialogs = self.dialogs.iter();
+        dialogs.any(|(named, words)| *named == kind && words.is_match(text))
+    }
+}
 
 impl Runtime {
     pub(super) fn phrases(self) -> &'static Phrases {

@@ -1,6 +1,7 @@
 //! Turns that the runtime refused. They leave no dialog, so the core looks ready.
 
-use super::{Row, Screen, Shape};
+use super::layout::Screen;
+use super::row::{Row, Shape};
 
 /// The runtime's reason for not running a turn.
 pub struct Refusal<'a> {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::phrases::any;
-use super::{Row, Shape};
+use super::row::{Row, Shape};
 
 static TICKING: LazyLock<Regex> = LazyLock::new(|| {
     const START: &str = r"(?-u:\b)";

@@ -1,6 +1,6 @@
 //! A dialog that flashes past should wake nobody.
 
-use super::{Kind, Report, Rule, Runtime, State};
+use super::{Kind, Report, State};
 use crate::screen::{Screen, Steady};
 
 /// Reports a blocked state only once the same dialog has come on several ticks in a row.
@@ -22,25 +22,12 @@ struct Run {
 }
 
 impl Debounce {
-    /// The usual number of ticks.
-    pub const DEFAULT_STABLE: u32 = 2;
-
     /// Wants the same dialog on `stable` ticks. With 1, nothing is held back.
     pub fn new(stable: u32) -> Self {
         Self { stable, run: None }
     }
 
-    /// Takes a tick's report, and gives the one to publish. Other states are never delayed.
-    pub fn settle(&mut self, report: Report) -> Report {
-        let tail = Screen::parse(
-            report.prompt.as_deref().unwrap_or_default(),
-            Runtime::default(),
-        );
-        self.settled(report, &tail)
-            .unwrap_or_else(|| Report::new(Rule::Settling, None))
-    }
-
-    /// `None` while the report is held back.
+    /// Takes a tick's report, and gives the one to publish. `None` while it is held back.
     pub(super) fn settled(&mut self, report: Report, screen: &Screen) -> Option<Report> {
         if !matches!(report.state, State::BlockedHuman | State::BlockedKnown) {
             self.run = None;

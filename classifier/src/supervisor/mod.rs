@@ -3,9 +3,6 @@
 //! A core with no terminal attached can sit at a dialog for ever while its process looks healthy.
 //! [`observe`] makes an [`Observation`] from tmux and the core's status file. A [`Supervisor`]
 //! judges one on each tick, and says which rule decided.
-//!
-//! [`classify`] judges a single observation, and [`Debounce`] holds back its dialogs until they
-//! have settled. Those two cannot see motion, or that a banner has outlasted its limit.
 
 mod debounce;
 pub(crate) mod escalation;
@@ -17,11 +14,10 @@ mod rule;
 mod status;
 mod ticks;
 
-pub use debounce::Debounce;
 pub use observation::Observation;
 pub use probe::{observe, observe_session};
-pub use report::{Explanation, Finding, Report, Rule, State};
+pub use report::{Explanation, Report, Rule, State};
 pub use status::CoreStatus;
-pub use ticks::{Supervisor, classify};
+pub use ticks::{Finding, Supervisor};
 
 pub use crate::screen::{Kind, Runtime};

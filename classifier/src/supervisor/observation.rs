@@ -1,7 +1,7 @@
 //! What one tick saw.
 
 use super::CoreStatus;
-use crate::screen::{self, Runtime};
+use crate::screen::Runtime;
 use crate::tmux::Presence;
 
 /// What one tick saw of the core.
@@ -13,7 +13,6 @@ pub struct Observation {
     /// The text on its screen. `None` if that could not be read.
     ///
     /// It may hold the escapes of `capture-pane -e`, which tell a suggestion from typed text.
-    /// [`observe`](super::observe) leaves this plain, and keeps them in [`Observation::capture`].
     pub pane: Option<String>,
     /// What it last said of itself.
     pub status: CoreStatus,
@@ -22,7 +21,6 @@ pub struct Observation {
     pub runtime: Option<Runtime>,
     /// The session remains, but the command in the core's pane has ended.
     pub pane_dead: bool,
-    styled: Option<String>,
 }
 
 impl Observation {
@@ -34,23 +32,6 @@ impl Observation {
             status,
             runtime: None,
             pane_dead: false,
-            styled: None,
         }
-    }
-
-    /// The screen as the rules read it, with its escapes. Save this to judge it again later.
-    pub fn capture(&self) -> Option<&str> {
-        let pane = self.pane.as_deref()?;
-        // A caller may have changed `pane` since.
-        let styled = self
-            .styled
-            .as_deref()
-            .filter(|styled| screen::plain(styled) == pane);
-        Some(styled.unwrap_or(pane))
-    }
-
-    pub(super) fn set_capture(&mut self, styled: String) {
-        self.pane = Some(screen::plain(&styled));
-        self.styled = Some(styled);
     }
 }

@@ -29,7 +29,7 @@ pub fn observe_session(tmux: &Tmux, session: &SessionName) -> Observation {
     match tmux.core_pane(session) {
         Some(CorePane::Living(id)) => {
             if let Some(capture) = tmux.capture_styled(&id) {
-                seen.set_capture(capture);
+                seen.pane = Some(capture);
                 seen.runtime = runtime(tmux, session);
             }
         }

@@ -2,19 +2,8 @@
 
 use serde::Serialize;
 
-use super::escalation::Escalation;
 use crate::json::display_as_serialized;
 use crate::screen::{Kind, Runtime};
-
-/// All that a [`Supervisor`](super::Supervisor) makes of one tick.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    /// What to publish.
-    pub report: Report,
-    /// Why.
-    pub explanation: Explanation,
-    pub(crate) escalation: Escalation,
-}
 
 /// The core's state, and the screen behind it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

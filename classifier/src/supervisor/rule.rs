@@ -129,7 +129,7 @@ impl<'a> Decision<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::supervisor::{CoreStatus, State, classify};
+    use crate::supervisor::{CoreStatus, State, Supervisor};
 
     fn state(session: Presence, pane: &str, status: &str) -> State {
         let seen = Observation::new(
@@ -137,7 +137,7 @@ mod tests {
             Some(pane.to_owned()),
             CoreStatus::parse(status.as_bytes()),
         );
-        classify(&seen, true, 1000.0).state
+        Supervisor::new(1).tick(&seen, true, 1000.0).report.state
     }
 
     #[test]

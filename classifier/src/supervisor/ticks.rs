@@ -1,9 +1,10 @@
 //! What is remembered from one tick to the next.
 
-use super::escalation::Escalator;
+use super::debounce::Debounce;
+use super::escalation::{Escalation, Escalator};
 use super::motion::Motion;
 use super::rule::{Decision, Tick};
-use super::{Debounce, Explanation, Finding, Observation, Report, Rule, Runtime};
+use super::{Explanation, Observation, Report, Rule, Runtime};
 use crate::screen::{BannerAge, Screen};
 use crate::tmux::Presence;
 
@@ -17,13 +18,21 @@ pub struct Supervisor {
     escalator: Escalator,
 }
 
-/// Judges one tick, with no memory of others. On a host with no bridge, pass `gateway_up` as true.
-pub fn classify(seen: &Observation, gateway_up: bool, now: f64) -> Report {
-    Supervisor::new(1).tick(seen, gateway_up, now).report
+/// All that a [`Supervisor`] makes of one tick.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// What to publish.
+    pub report: Report,
+    /// Why.
+    pub explanation: Explanation,
+    pub(crate) escalation: Escalation,
 }
 
 impl Supervisor {
-    /// Wants a dialog on `stable` ticks in a row, usually [`Debounce::DEFAULT_STABLE`].
+    /// The usual number of ticks that must show a dialog.
+    pub const DEFAULT_STABLE: u32 = 2;
+
+    /// Wants a dialog on `stable` ticks in a row, usually [`Supervisor::DEFAULT_STABLE`].
     pub fn new(stable: u32) -> Self {
         Self {
             runtime: Runtime::default(),
@@ -85,7 +94,7 @@ impl Supervisor {
             (self.motion, self.banner) = Default::default();
             return Screen::parse("", self.runtime);
         }
-        let mut screen = Screen::parse(seen.capture().unwrap_or_default(), self.runtime);
+        let mut screen = Screen::parse(seen.pane.as_deref().unwrap_or_default(), self.runtime);
         // A screen is blank for a moment while it is redrawn, which changes nothing.
         if !screen.is_blank() {
             self.motion.see(screen.transcript(), now);

@@ -73,7 +73,7 @@ impl Tmux {
     }
 
     /// Every pane of one session.
-    pub fn panes_of(&self, name: &SessionName) -> Panes {
+    pub(crate) fn panes_of(&self, name: &SessionName) -> Panes {
         self.list_panes(&["-s", "-t", &name.target(":")])
     }
 

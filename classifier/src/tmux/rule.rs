@@ -113,7 +113,7 @@ impl Probe {
 
 impl Panes {
     /// The `-F` argument whose output [`Panes::parse`] reads.
-    pub const FORMAT: &str = "#{pane_id} #{pane_dead}";
+    pub(crate) const FORMAT: &str = "#{pane_id} #{pane_dead}";
 
     /// Reads the output of a `list-panes` that exited 0.
     pub fn parse(listing: &str) -> Self {
@@ -141,7 +141,7 @@ impl Panes {
     }
 
     /// Whether any listed pane has its command running.
-    pub fn any_living(&self) -> Probe {
+    pub(crate) fn any_living(&self) -> Probe {
         self.ask(|panes| {
             if panes.values().any(|pane| *pane == Pane::Living) {
                 Reason::Found

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use gateway_classifier::supervisor::{self, State};
+use gateway_classifier::supervisor::{self, Rule, Supervisor};
 use gateway_classifier::tmux::Tmux;
 use serde_json::json;
 
@@ -249,7 +249,7 @@ fn a_core_that_exits_has_crashed_though_its_screen_remains_and_a_new_one_is_foun
 
 #[test]
 #[ignore = "needs tmux"]
-fn the_library_gives_a_plain_pane_and_keeps_its_escapes_apart() {
+fn the_library_keeps_the_escapes_that_mark_a_suggestion() {
     let server = Server::start(
         "core",
         r"printf '❯ \033[2mready to accept\033[0m'; exec cat",
@@ -257,12 +257,9 @@ fn the_library_gives_a_plain_pane_and_keeps_its_escapes_apart() {
     let (tmux, name) = (Tmux::new(&server.socket), "core".parse().unwrap());
     let observe = || supervisor::observe(&tmux, &name, Path::new(""));
     wait_until("it is drawn", || observe().pane.unwrap().contains("accept"));
-    let mut seen = observe();
-    assert_eq!(seen.pane, tmux.capture(&name));
-    assert_eq!(supervisor::classify(&seen, true, 0.0).state, State::Hung);
-    seen.pane = Some("Esc to cancel".to_owned());
-    assert_eq!(
-        supervisor::classify(&seen, true, 0.0).state,
-        State::BlockedHuman
-    );
+    let rule = |seen| Supervisor::new(1).tick(&seen, true, 0.0).explanation.rule;
+    assert_ne!(rule(observe()), Rule::Dialog);
+    let mut plain = observe();
+    plain.pane = tmux.capture(&name);
+    assert_eq!(rule(plain), Rule::Dialog);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gateway_classifier::supervisor::{self, CoreStatus, Debounce, Observation};
+use gateway_classifier::supervisor::{CoreStatus, Observation, Supervisor};
 use serde_json::{Value, json};
 
 use super::rig::{Scratch, stdin};
@@ -163,7 +163,7 @@ fn compared_keys(record: &Value) -> Value {
 #[test]
 fn supervisor_states_with_debounce() {
     for case in cases_of("supervisor") {
-        let mut debounce = Debounce::new(case["stable"].as_u64().unwrap() as u32);
+        let mut supervisor = Supervisor::new(case["stable"].as_u64().unwrap() as u32);
         let judge = |tick: &Value| {
             let seen = Observation::new(
                 serde_json::from_value(tick["session"].clone()).unwrap(),
@@ -173,12 +173,12 @@ fn supervisor_states_with_debounce() {
                     .map(|json| CoreStatus::parse(json.as_bytes()))
                     .unwrap_or_default(),
             );
-            let report = supervisor::classify(
+            let finding = supervisor.tick(
                 &seen,
                 tick["gateway_up"] == true,
                 tick["now"].as_f64().unwrap(),
             );
-            compared_keys(&json!(debounce.settle(report)))
+            compared_keys(&json!(finding.report))
         };
         assert_eq!(
             list(&case["ticks"]).iter().map(judge).collect::<Value>(),

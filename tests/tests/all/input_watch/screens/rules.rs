@@ -1,6 +1,6 @@
 //! Single screens on both sides of each rule.
 
-use gateway_classifier::supervisor::{self, CoreStatus, Runtime, State, Supervisor};
+use gateway_classifier::supervisor::{CoreStatus, Runtime, State, Supervisor};
 use gateway_classifier::tmux::Presence;
 
 use super::{ANSWERED, BANNER, outcome, showing};
@@ -450,7 +450,7 @@ fn refusals_outrank_the_gateway_and_carry_their_words() {
         ));
         seen.session = Presence::Unknown;
         seen.status = CoreStatus::parse(br#"{"status": "running", "ts": 0}"#);
-        let report = supervisor::classify(&seen, false, 0.0);
+        let report = Supervisor::new(1).tick(&seen, false, 0.0).report;
         assert_eq!(
             (report.state, report.prompt),
             (state, Some(format!("{result} for more")))

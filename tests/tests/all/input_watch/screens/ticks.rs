@@ -1,6 +1,6 @@
 //! What takes several ticks to see: motion, a settled dialog and an outdated banner.
 
-use gateway_classifier::supervisor::{self, CoreStatus, Debounce, State, Supervisor};
+use gateway_classifier::supervisor::{CoreStatus, State, Supervisor};
 use gateway_classifier::tmux::Presence;
 
 use super::{ANSWERED, BANNER, outcome, showing};
@@ -116,11 +116,11 @@ fn history_may_change_under_a_dialog_and_a_limit_may_change_its_words() {
 }
 
 #[test]
-fn the_debounce_alone_keeps_the_first_prompt_under_a_clock() {
-    let mut debounce = Debounce::new(2);
+fn a_dialog_keeps_the_first_prompt_under_a_clock() {
+    let mut supervisor = Supervisor::new(2);
     let reports = ["3s", "6s", "9s"].map(|clock| {
         let seen = showing(&format!("Esc to cancel ({clock})"));
-        let report = debounce.settle(supervisor::classify(&seen, true, 0.0));
+        let report = supervisor.tick(&seen, true, 0.0).report;
         (report.state, report.prompt)
     });
     let first = (State::BlockedHuman, Some("Esc to cancel (3s)".to_owned()));

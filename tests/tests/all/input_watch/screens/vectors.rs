@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use gateway_classifier::supervisor::{CoreStatus, Debounce, Observation, Supervisor};
+use gateway_classifier::supervisor::{CoreStatus, Observation, Supervisor};
 use gateway_classifier::tmux::Presence;
 use serde_json::{Value, json};
 
@@ -54,7 +54,7 @@ fn check(case: &Value, mut tick: impl FnMut(&str) -> Value) {
 #[test]
 fn through_the_library() {
     for case in all_cases() {
-        let mut supervisor = Supervisor::new(Debounce::DEFAULT_STABLE);
+        let mut supervisor = Supervisor::new(Supervisor::DEFAULT_STABLE);
         check(&case, |frame| {
             let status = CoreStatus::parse(status(&case).as_bytes());
             let mut seen = Observation::new(Presence::Present, Some(frame.to_owned()), status);
