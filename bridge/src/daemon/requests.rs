@@ -47,16 +47,24 @@ pub async fn make(
         Request::UploadText { room, name, text } => {
             gateway.upload(&room, &name, text.as_bytes()).await
         }
-        Request::Upload { room, path } => {
+        Request::Upload {
+            room,
+            path,
+            is_shared,
+        } => {
             let open = move || {
                 let results = std::slice::from_ref(&settings.workspace.results);
-                attachment::open(
+                let file = attachment::open(
                     &path,
                     &[results, &settings.attach_roots].concat(),
                     Some(&envelope::key_file(&settings.workspace)),
                     settings.home.as_deref(),
                     settings.media.max_bytes,
-                )
+                )?;
+                match is_shared {
+                    true => file.unless_secret(),
+                    false => Ok(file),
+                }
             };
             match blocking(open).await {
                 Ok(file) => {

@@ -3,9 +3,11 @@
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use gateway_bridge_core::text::escapes;
+use gateway_bridge_core::text::redact::{file_holds_secret, holds_secret};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
@@ -33,6 +35,31 @@ pub(crate) enum Unfit {
 impl Opened {
     pub fn size(&self) -> u64 {
         self.found.len()
+    }
+
+    /// Refuses a file with a secret in its name or its text. A picture or an archive is not searched. Blocks.
+    pub fn unless_secret(self) -> Result<Self, Unfit> {
+        const BLOCK: u64 = 256 << 10;
+        /// Enough to hold any token that the end of a block cuts in two.
+        const OVERLAP: u64 = 8 << 10;
+        let (mut has_secret, mut at) = (holds_secret(&self.file_name), 0);
+        while !has_secret && at < self.size() {
+            let mut block = vec![0; (BLOCK + OVERLAP).min(self.size() - at) as usize];
+            (self.file.get_ref().read_exact_at(&mut block, at))
+                .map_err(|_| Unfit::ForNow("it could not be read to its end".to_owned()))?;
+            let text = encoding_rs::UTF_8.decode(&block).0;
+            if at == 0 && text.contains('\0') {
+                break;
+            }
+            has_secret = file_holds_secret(&escapes::strip(&text));
+            at += BLOCK;
+        }
+        match has_secret {
+            true => Err(Unfit::ForGood(
+                "it holds what looks like a secret, and this room is not private".to_owned(),
+            )),
+            false => Ok(self),
+        }
     }
 }
 

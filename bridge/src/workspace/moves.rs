@@ -89,6 +89,13 @@ impl<'a> Mover<'a> {
                 {
                     return Ok(());
                 }
+                // What was appended in that moment is more of the answer, and is sent from its old place.
+                let found = stamp_at(archived)?.map(|found| found.inode);
+                if found == file.stamp.map(|read| read.inode)
+                    && files::move_new(archived, path).is_ok()
+                {
+                    return Ok(());
+                }
                 undelivered::set_aside(
                     self.workspace,
                     archived,

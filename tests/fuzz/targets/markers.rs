@@ -5,6 +5,7 @@ use gateway_bridge_core::text::markers::Answer;
 
 libfuzzer_sys::fuzz_target!(|result: &str| {
     let answer = Answer::parse(result);
+    let result = &*gateway_bridge_core::text::escapes::strip(result);
     match &answer {
         Answer::Skip(skip) => assert_eq!(Answer::parse(&skip.marker()), answer),
         Answer::Text(text) => {

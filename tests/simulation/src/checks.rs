@@ -205,6 +205,10 @@ impl World {
 
     pub fn post_in_room(&mut self, room: String, text: &str) {
         self.trace(|| format!("== in {room}: {text:?}"));
+        self.hear_parts(&room, text);
+        if text.starts_with("<more ") {
+            return;
+        }
         // The answer may come after a line about a file that was not sent.
         let start = if text.starts_with('<') {
             Some(0)
@@ -384,6 +388,7 @@ impl World {
             return;
         }
         self.check_clicks();
+        self.check_parts();
         for (id, job) in &self.worker.tasks {
             if self.was_never_to_run(id) || self.could_not_be_made_again(id, job) {
                 continue;

@@ -157,6 +157,7 @@ impl World {
         self.check_heartbeat(&request);
         self.check_host_message(&request);
         self.check_privacy(&request);
+        self.check_secrets(&request);
         self.check_request(&request, self.gateway.out.len());
         self.gateway.requests += 1;
         let (number, there, back) = (self.gateway.requests, self.delay(), self.delay());
@@ -257,8 +258,11 @@ impl World {
             Request::Message(message) => self.hear_message(number, message),
             Request::Edit(event, message) => self.hear_edit(number, event, message),
             Request::Delivery(id) => Response::Delivery(self.read_delivery(id.as_str())),
-            Request::Upload { room, path } => {
-                self.post_in_room(room.clone(), path);
+            Request::Upload { room, path, .. } => {
+                self.post_in_room(
+                    room.clone(),
+                    &path.replace("/out/", "<upload ").replace(".png", ">"),
+                );
                 Response::Accepted
             }
             Request::UploadText { room, text, .. } => {

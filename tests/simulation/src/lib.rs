@@ -14,6 +14,7 @@ mod faults;
 mod gateway;
 mod health;
 mod host;
+mod parts;
 mod process;
 #[cfg(test)]
 mod races;

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use gateway_bridge_core::wire::failure::Failure;
-use gateway_bridge_core::wire::request::{Refusal, Request, Response, RoomMessage};
+use gateway_bridge_core::wire::request::{Outcome, Refusal, Request, Response, RoomMessage};
 use serde_json::json;
 
 use crate::gateway::{AGENT, DM, OWNER};
 use crate::world::World;
 
 pub const STRANGER: &str = "@stranger:example.org";
+pub const SECRET: &str = "AKIAIOSFODNN7EXAMPLE";
 /// Nothing private may set out later than this after the room's members were seen.
 const CHECKED_WITHIN: Duration = Duration::from_secs(1);
 
@@ -139,6 +140,31 @@ impl World {
             self.rooms.checks.insert(room.clone(), now);
         } else if let Some(check) = self.rooms.checks.get_mut(room) {
             *check = None;
+        }
+    }
+
+    /// Only the owner's own release takes a secret to a room that was not seen to be private.
+    pub fn check_secrets(&mut self, request: &Request) {
+        let (room, body) = match request {
+            Request::Message(message) if !is_release(message) => {
+                (message.room.clone(), &message.body)
+            }
+            Request::Result {
+                id,
+                outcome: Outcome::Answer { body, .. },
+                ..
+            } => (self.worker.room_of(id), body),
+            _ => return,
+        };
+        if body.contains(SECRET) {
+            let check = self.rooms.checks.get(&room).copied().flatten();
+            assert!(
+                is_dm(&room) && check.is_some_and(|(life, _)| life == self.process.life),
+                "a secret went to {room}, which was not seen to be private"
+            );
+            self.count("secrets for the owner");
+        } else if body.contains("[REDACTED-") {
+            self.count("secrets masked");
         }
     }
 

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::disk::Dir;
 use crate::gateway::{DM, OWNER, URL};
+use crate::rooms::SECRET;
 use crate::world::World;
 
 const ROOMS: [&str; 3] = ["!one:example.org", "!two:example.org", DM];
@@ -120,10 +121,10 @@ impl World {
         };
         let answer = match kind {
             Plain | Refused | Mention => format!("<answer {id}> end"),
-            WithFile => format!("<answer {id}> [file: <upload {id}>] end"),
+            WithFile => format!("<answer {id}> [file: /out/{id}.png] end"),
             Silent => "[no-send]".to_owned(),
             Deduped => format!("[deduped: task-{}]", self.random.usize(..14)),
-            Leaking => format!("<answer {id}> is in /home/owner end"),
+            Leaking => format!("<answer {id}> is in /home/owner {SECRET} end"),
         };
         let attachment = match self.random.u8(..12) {
             0 | 1 => format!("[remote-media: {URL}/v1/media/found]"),
@@ -169,11 +170,12 @@ impl World {
             String::new()
         };
         let file = if self.one_in(4) {
-            format!("[file: <upload {name}>]")
+            format!("[file: /out/{name}.png]")
         } else {
             String::new()
         };
-        let text = format!("{room}<message {name}> {file} end");
+        let secret = if number.is_multiple_of(2) { SECRET } else { "" };
+        let text = format!("{room}<message {name}> {file} {secret} end");
         self.count("messages");
         self.worker.messages.insert(name.clone(), text.clone());
         self.write_result(name, text);
@@ -257,6 +259,7 @@ impl World {
                 }
             });
             world.notify(&name, Activity::Closed);
+            world.append_now_and_then(&name);
             finish(world, name);
         });
     }

@@ -35,6 +35,9 @@ fn every_promise_holds_under_every_kind_of_fault() {
         "voice results sent",
         "rooms confirmed",
         "rooms refused",
+        "secrets masked",
+        "secrets for the owner",
+        "parts that followed",
     ];
     assert!(
         faults.iter().all(|fault| tally.get(fault) > Some(&10)),

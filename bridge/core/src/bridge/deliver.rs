@@ -11,9 +11,9 @@ use crate::disk::{MessageRecord, Stamp};
 use crate::retry::Ladder;
 use crate::sends::{FileId, OnAuthError, Rest, Subject};
 use crate::tasks::{
-    Attempts, End, Ending, Form, Happening, Occasion, Phase, Reason, Save, Task, Upload,
+    Attempts, End, Ending, Form, Happening, Occasion, Parts, Phase, Reason, Save, Task, Upload,
 };
-use crate::text::proactive;
+use crate::text::{escapes, proactive};
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
 use crate::wire::ids::LocalId;
@@ -28,7 +28,14 @@ impl Bridge {
             return;
         };
         let subject = Subject::File(id);
+        let task = self
+            .task_of(id)
+            .and_then(|task| self.tasks.get(task.as_str()));
+        let reading = task.and_then(|task| Parts::after(task, &escapes::strip(&text), stamp));
         let next = self.plan(file, stamp, text, now);
+        if let Some(file) = self.files.get_mut(id) {
+            file.reading = reading.map(Box::new);
+        }
         self.end_waits(id);
         match next {
             Next::Try(next) => {
@@ -94,6 +101,10 @@ impl Bridge {
         {
             return;
         }
+        if next.audience == Audience::Judged && !self.owner.is_fresh(now.steady) {
+            self.sends.pause(&Subject::File(id), now.steady);
+            return self.owner.wait_in_passing(Subject::File(id), next.send);
+        }
         if next.audience == Audience::OwnerAlone {
             if !(self.owner).vouches_for(next.send.room.as_deref(), now.steady) {
                 self.sends.pause(&Subject::File(id), now.steady);
@@ -108,6 +119,10 @@ impl Bridge {
                 ..
             }
         ) {
+            let reading = self.files.get(id).and_then(|file| file.reading.clone());
+            if let Some(task) = self.change_task_of(id, Save::Soon) {
+                task.parts = task.parts.take().or(reading);
+            }
             return self.post(id, *next, now);
         }
         self.set_started(id, &next.purpose, true, now);
@@ -206,6 +221,11 @@ impl Bridge {
         }
     }
 
+    /// What has been sent of the answer that a file goes on with.
+    pub(super) fn earlier_parts(&self, id: FileId) -> Option<&Parts> {
+        self.tasks.get(self.task_of(id)?.as_str())?.earlier_parts()
+    }
+
     pub(super) fn change_task_of(&mut self, id: FileId, save: Save) -> Option<&mut Task> {
         let task = self.task_of(id)?;
         self.tasks.change(&task, save)
@@ -233,9 +253,10 @@ impl Bridge {
             return self.go_on(id, now);
         }
         match (*purpose, outcome) {
-            // It is about the file or the room, and would hold the text back for ever.
-            (Purpose::Upload(path), Err(Failure::Rejected(status)))
-                if on_auth_error == OnAuthError::FailRequest =>
+            // If it lasts while polls succeed, it is about the file or the room, and would hold the text back for ever.
+            (Purpose::Upload(path), Err(ref failure @ Failure::Rejected(status)))
+                if on_auth_error == OnAuthError::FailRequest
+                    && self.sends.spend_try(&Subject::File(id), Some(failure)) =>
             {
                 self.handle_upload(id, path, Upload::Failed(format!("HTTP {status}")), now);
             }
@@ -268,7 +289,7 @@ impl Bridge {
                 );
             }
             (Purpose::Upload(path), Ok(Response::BadFile(why))) => {
-                self.handle_upload(id, path, Upload::Failed(why), now)
+                self.handle_upload(id, path, Upload::Unfit(why), now)
             }
             (Purpose::Upload(path), Ok(Response::Refused(refusal))) => {
                 self.handle_upload(id, path, Upload::Failed(refusal.to_string()), now)
@@ -349,6 +370,17 @@ impl Bridge {
         else {
             return;
         };
+        if matches!(
+            response,
+            Response::Duplicate | Response::Readable { is_duplicate: true }
+        ) && let Some(task) = self
+            .task_of(id)
+            .and_then(|task| self.tasks.get(task.as_str()))
+            && let Some(first_try) = task.parts.as_ref().filter(|_| !task.lease.spent)
+            && let Some(file) = self.files.get_mut(id)
+        {
+            file.fall_back_on(first_try);
+        }
         let Some(task) = self.change_task_of(id, Save::Now) else {
             return;
         };
@@ -401,7 +433,7 @@ impl Bridge {
     /// Ends a file whose text went as a message, which leaves any lease as it was.
     fn end_message(&mut self, id: FileId, ending: Ending, now: Moment) {
         if let Some(task) = self.change_task_of(id, Save::Now) {
-            task.lease.owes_close = true;
+            task.lease.owes_close |= task.earlier_parts().is_none();
         }
         self.end_file(id, ending, None, now);
     }

@@ -39,6 +39,18 @@ impl Bridge {
         }
         let stem = match file.kind {
             Kind::Answer(task, _) => {
+                let mut ending = ending;
+                if let (Some(task), Ending::Closed(end)) =
+                    (self.tasks.change(&task, Save::Now), &mut ending)
+                {
+                    if let Some(parts) = task.earlier_parts().and(file.reading.as_ref()) {
+                        *end = parts.end;
+                    }
+                    task.parts = file.reading.map(|mut parts| {
+                        (parts.sent_at, parts.was_renamed) = (now.wall, file.was_renamed);
+                        parts
+                    });
+                }
                 self.end_task(&task, ending, file.finished.map(|stamp| (stamp, sent)), now);
                 // What was written since it was read is a second result.
                 self.backlog.is_moving(&file.name, file.is_touched);

@@ -7,6 +7,7 @@ use super::plan::{Purpose, Try};
 use super::read_back::ReadBack;
 use crate::disk::{Activity, Look, MessageRecord, Stamp};
 use crate::sends::FileId;
+use crate::tasks::Parts;
 use crate::time::Instant;
 use crate::wire::ids::LocalId;
 
@@ -41,6 +42,10 @@ pub(super) struct File {
     pub unchanged: Option<(Stamp, Instant)>,
     /// How it was when it was last found whole.
     pub finished: Option<Stamp>,
+    /// It was renamed into place, and has not been written to since.
+    pub was_renamed: bool,
+    /// What will have been sent of an answer once its last reading has.
+    pub reading: Option<Box<Parts>>,
     look_at: Option<Instant>,
     holds_from: Option<u64>,
 }
@@ -85,6 +90,8 @@ impl Files {
             is_touched: false,
             unchanged: None,
             finished: None,
+            was_renamed: activity == Activity::Renamed,
+            reading: None,
             look_at: None,
             holds_from: None,
         };
@@ -214,6 +221,14 @@ impl File {
         match &self.kind {
             Kind::Message { record, .. } => record.as_deref(),
             _ => None,
+        }
+    }
+
+    /// The gateway has a result already, from a try whose reply was lost. What was appended since is still to be sent.
+    pub fn fall_back_on(&mut self, first_try: &Parts) {
+        if self.finished.is_some_and(|now| first_try.has_grown_to(now)) {
+            (self.finished, self.is_touched) = (Some(first_try.stamp), true);
+            self.reading = Some(Box::new(first_try.clone()));
         }
     }
 

@@ -89,6 +89,8 @@ impl Bridge {
         };
         let is_news = file.activity.advance(activity);
         file.is_touched |= is_news;
+        file.was_renamed =
+            activity == Activity::Renamed || file.was_renamed && activity != Activity::Writing;
         file.unchanged.take_if(|_| activity == Activity::Closed);
         // One that waits for its turn is read afresh then.
         if is_news
@@ -152,8 +154,10 @@ impl Bridge {
             let is_blank = matches!(&sight, Sight::Text(_, text) if text.trim().is_empty());
             self.watch.note_result(task, is_blank, now.steady);
         }
+        // A blank line after the last part would otherwise stay for ever.
+        let is_more = self.earlier_parts(id).is_some();
         match sight {
-            Sight::Text(stamp, text) if !text.trim().is_empty() => {
+            Sight::Text(stamp, text) if is_more || !text.trim().is_empty() => {
                 self.handle_whole(id, stamp, now);
                 self.handle_text(id, stamp, text, now);
             }
@@ -236,10 +240,10 @@ impl Bridge {
                     .get(id.as_str())
                     .is_some_and(|task| matches!(task.phase, Phase::Sending(_))) =>
             {
-                self.tasks
-                    .change(&id, Save::Soon)
-                    .into_iter()
-                    .for_each(|task| task.phase = Phase::QUEUED);
+                if let Some(task) = self.tasks.change(&id, Save::Soon) {
+                    task.phase = (task.earlier_parts())
+                        .map_or(Phase::QUEUED, |parts| Phase::Closed(parts.end));
+                }
             }
             Kind::Message {
                 record: Some(record),

@@ -13,6 +13,7 @@ use crate::disk::{Shared, SharedFile, Upgrade};
 use crate::retry::Ladder;
 use crate::sends::{Lane, PATIENCE, Send, Sends, Subject};
 use crate::text::proactive::server;
+use crate::text::readers::OwnerSeen;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
 use crate::wire::request::{Refusal, Request, Response};
@@ -38,12 +39,14 @@ pub(super) struct Owner {
     /// When the last check ended, and whether it got its answers.
     checked: Option<(Instant, bool)>,
     check: Option<Check>,
-    /// The last check found a third member in the room that the gateway names.
-    has_company: bool,
+    /// The room that the gateway names, if the last check found a third member in it.
+    shared_room: Option<String>,
     /// A DM that takes no more messages, for as long as the gateway names it.
     pub upgrade: Option<Upgrade>,
     /// The sends that wait for a check, and their next requests.
     waiting: BTreeMap<Subject, Send>,
+    /// Those of them that are not for the DM, and go on whatever the check finds.
+    passing: BTreeSet<Subject>,
     /// One of them has come since the last check.
     has_newcomer: bool,
     /// The agent's messages that have set out for the DM.
@@ -102,7 +105,9 @@ impl Owner {
             (Some(agent), None) if !self.agents.contains(agent) => {
                 "the gateway lists no agent with this one's id (AGENT_MXID)".to_owned()
             }
-            _ if self.has_company => "someone else is in the room with the owner".to_owned(),
+            _ if self.shared_room.is_some() => {
+                "someone else is in the room with the owner".to_owned()
+            }
             _ => "the gateway names no private room with the owner".to_owned(),
         }
     }
@@ -115,7 +120,26 @@ impl Owner {
 
     /// Whether one of the agent's own messages may go to this room now. It may if the gateway cannot be asked.
     pub fn vouches_for(&self, room: Option<&str>, now: Instant) -> bool {
-        self.dm() == room && self.checked.is_some_and(|(at, _)| now - at < PRIVATE_FOR)
+        self.dm() == room && self.is_fresh(now)
+    }
+
+    /// Whether a check has just ended.
+    pub fn is_fresh(&self, now: Instant) -> bool {
+        self.checked.is_some_and(|(at, _)| now - at < PRIVATE_FOR)
+    }
+
+    pub fn seen(&self) -> OwnerSeen<'_> {
+        OwnerSeen {
+            id: self.id(),
+            private_room: self.dm().filter(|_| self.has_answers()),
+            shared_room: self.shared_room.as_deref(),
+        }
+    }
+
+    /// Has a send wait for the end of a check, and then go on to its own room.
+    pub fn wait_in_passing(&mut self, subject: Subject, send: Send) {
+        self.passing.insert(subject.clone());
+        self.wait(subject, send);
     }
 
     pub fn wait(&mut self, subject: Subject, send: Send) {
@@ -129,6 +153,7 @@ impl Owner {
 
     pub fn forget(&mut self, subject: &Subject) {
         self.waiting.remove(subject);
+        self.passing.remove(subject);
         self.launched.remove(subject);
     }
 
@@ -252,7 +277,7 @@ impl Bridge {
         }
         let found = match (outcome, check.named.take()) {
             (Ok(Response::Agents(agents)), _) => {
-                self.owner.has_company = false;
+                self.owner.shared_room = None;
                 check.named = self.handle_agents(&agents, agent.as_deref());
                 if check.named.is_some() {
                     self.owner.check = Some(check);
@@ -266,8 +291,8 @@ impl Bridge {
             (Ok(Response::Members(members)), Some(dm)) => {
                 let is_known =
                     |member: &String| *member == dm.owner || Some(member) == agent.as_ref();
-                self.owner.has_company = !members.iter().all(is_known);
-                let is_private = !members.is_empty() && !self.owner.has_company;
+                self.owner.shared_room = (!members.iter().all(is_known)).then(|| dm.room.clone());
+                let is_private = !members.is_empty() && self.owner.shared_room.is_none();
                 let is_upgraded = self
                     .owner
                     .upgrade
@@ -362,6 +387,11 @@ impl Bridge {
     /// `failure` is why the check got no answer.
     fn resume_sends_to_owner(&mut self, failure: Option<Failure>, now: Moment) {
         self.owner.has_newcomer = false;
+        for subject in std::mem::take(&mut self.owner.passing) {
+            if let Some(send) = self.owner.waiting.remove(&subject) {
+                self.sends.queue(&subject, send);
+            }
+        }
         let room = self.owner.dm().map(str::to_owned);
         for subject in self.owner.waiting.keys().cloned().collect::<Vec<_>>() {
             if let Subject::Review(id) = &subject

@@ -9,8 +9,12 @@ use crate::tasks::{
     Attempts, End, Ending, Flaw, Form, Note, Occasion, Phase, Reason, Task, Upload,
 };
 use crate::text::answer::{self, Plan};
+use crate::text::escapes;
 use crate::text::markers::{Skip, Text, is_dm_only};
 use crate::text::proactive::{self, NoteKind, Route, TEXT_LIMIT};
+use crate::text::readers::{OwnerSeen, Readers};
+use crate::text::redact::{holds_secret, mask};
+use crate::text::trust::Origin;
 use crate::time::Moment;
 use crate::wire::ids::LocalId;
 use crate::wire::request::{Outcome, Request};
@@ -39,6 +43,15 @@ pub(super) enum Next {
     AnotherBridges,
 }
 
+impl Next {
+    fn before(self, audience: Audience) -> Self {
+        match self {
+            Self::Try(next) => Self::Try(Box::new(Try { audience, ..*next })),
+            other => other,
+        }
+    }
+}
+
 /// A request that is ready to go.
 #[derive(Debug)]
 pub(super) struct Try {
@@ -55,6 +68,43 @@ pub(super) enum Audience {
     OwnerAlone,
     /// The agent and the owner, and perhaps others.
     WithOwner,
+    /// Anyone, but what goes depends on whether the owner is alone there, so that is looked up first.
+    Judged,
+}
+
+/// A text as it may go to its room.
+struct Post<'a> {
+    text: Text,
+    room: Option<&'a str>,
+    /// Someone other than the owner may read it.
+    is_shared: bool,
+    audience: Audience,
+}
+
+impl<'a> Post<'a> {
+    fn new(
+        mut text: Text,
+        room: Option<&'a str>,
+        readers: Readers,
+        starts_inside_key: bool,
+    ) -> Self {
+        let has_secret = starts_inside_key || holds_secret(&text.body);
+        let has_files = !text.files.is_empty() || !text.mentions.is_empty();
+        let is_shared = readers != Readers::OwnerAlone;
+        if has_secret && is_shared {
+            text.body = mask(&text.body, starts_inside_key);
+        }
+        let audience = match readers != Readers::Others && (has_secret || has_files) {
+            true => Audience::Judged,
+            false => Audience::Anyone,
+        };
+        Self {
+            text,
+            room,
+            is_shared,
+            audience,
+        }
+    }
 }
 
 /// What a request is for, and so what its reply means.
@@ -128,18 +178,23 @@ impl Bridge {
             Route::Owner(text) => (None, text),
         };
         let audience = match room {
-            None => Audience::OwnerAlone,
-            Some(_) if proactive::is_voice_result(stem) => Audience::WithOwner,
-            Some(_) => Audience::Anyone,
+            None => Some(Audience::OwnerAlone),
+            Some(_) => proactive::is_voice_result(stem).then_some(Audience::WithOwner),
         };
         let room = room.as_deref().or(self.owner.dm());
+        let readers = match audience {
+            // Whoever is on the call hears it.
+            Some(Audience::WithOwner) => Readers::Others,
+            _ => Readers::of(room, None, self.owner.seen()),
+        };
         let way = Way::Message {
             stem,
             thread_root: text.thread_root.clone(),
         };
-        match plan_post(&text, room, way, attempts, stamp) {
+        let mut post = Post::new(text, room, readers, false);
+        post.audience = audience.unwrap_or(post.audience);
+        match plan_post(post, way, attempts, stamp) {
             Next::Try(next) if room.is_none() => Next::AwaitOwner(next.send),
-            Next::Try(next) => Next::Try(Box::new(Try { audience, ..*next })),
             other => other,
         }
     }
@@ -159,7 +214,22 @@ impl Bridge {
             return Next::Later;
         }
         let silence = |skip: Skip| Outcome::Silence(skip.marker());
-        let (outcome, ending, note) = match answer::plan(&content, &origin.trust) {
+        let (plain, earlier) = (escapes::strip(&content), task.earlier_parts());
+        let new = earlier.map_or(&*plain, |parts| parts.rest_of(&plain, stamp));
+        let (outcome, ending, note) = match answer::plan(new, &origin.trust) {
+            Plan::Silence(_) | Plan::CheckDedup(_) if earlier.is_some() => {
+                return Next::End(Ending::Closed(End::Silenced));
+            }
+            Plan::TellOwner(body) if earlier.is_some() => {
+                let route = match body.is_empty() {
+                    true => Route::Nowhere,
+                    false => Route::Owner(Text {
+                        body,
+                        ..Text::default()
+                    }),
+                };
+                return self.plan_message(task.id.as_str(), route, &task.attempts, stamp);
+            }
             Plan::Silence(Skip::Replied) => {
                 (silence(Skip::Replied), Ending::Closed(End::Replied), None)
             }
@@ -177,7 +247,7 @@ impl Bridge {
                 // With no room, as for a voice ask, a "No" could post it nowhere.
                 if task.room().is_some() && self.has_room_for_review() {
                     return match self.reviews.has_room_for_text() {
-                        true => Next::Review(why, content),
+                        true => Next::Review(why, new.to_owned()),
                         false => Next::Later,
                     };
                 }
@@ -221,46 +291,72 @@ impl Bridge {
                 Err(next) => return next,
             },
             Plan::Post(text) => {
-                let room = text.redirect.as_deref().or(task.room());
-                let way = match room {
-                    Some(_) if task.lease.spent => {
-                        let thread_root = origin
-                            .thread_root
-                            .clone()
-                            .filter(|_| text.redirect.is_none());
-                        Way::Message {
-                            stem: task.id.as_str(),
-                            thread_root,
-                        }
-                    }
-                    _ => Way::Result(task, content),
+                let text = match earlier {
+                    Some(parts) => parts.place(text),
+                    None => Some(text),
                 };
-                return plan_in_form(&text, room, way, &task.attempts, stamp);
+                return match text {
+                    Some(text) => plan_text(task, origin, text, self.owner.seen(), stamp, content),
+                    None => Next::End(Ending::SetAside(Reason::Second)),
+                };
             }
         };
         result(task, outcome, ending, note, task.room(), stamp, content)
     }
 }
 
-/// An answer that is too large for its way goes first as a file. Its start is posted only once the room has that.
-fn plan_in_form(
-    text: &Text,
-    room: Option<&str>,
-    way: Way,
-    attempts: &Attempts,
+/// Sends an answer that the guard has passed.
+fn plan_text(
+    task: &Task,
+    origin: &Origin,
+    text: Text,
+    owner: OwnerSeen,
     stamp: Stamp,
+    content: String,
 ) -> Next {
+    let redirect = text.redirect.clone();
+    let room = redirect.as_deref().or(task.room());
+    let way = match room {
+        Some(_) if task.lease.spent => Way::Message {
+            stem: task.id.as_str(),
+            thread_root: origin
+                .thread(text.new_thread)
+                .filter(|_| redirect.is_none()),
+        },
+        _ => Way::Result(task, content),
+    };
+    let readers = match redirect {
+        // The gateway may obey a marker that is left in the body.
+        None if text.leaves_the_room() => Readers::Others,
+        _ => Readers::of(room, Some(origin), owner),
+    };
+    let starts_inside_key = task.earlier_parts().is_some_and(|it| it.ends_inside_key);
+    let post = match origin.trust.filter_waived {
+        true => Post {
+            text,
+            room,
+            is_shared: true,
+            audience: Audience::Anyone,
+        },
+        false => Post::new(text, room, readers, starts_inside_key),
+    };
+    plan_in_form(post, way, &task.attempts, stamp)
+}
+
+/// An answer that is too large for its way goes first as a file. Its start is posted only once the room has that.
+fn plan_in_form(post: Post, way: Way, attempts: &Attempts, stamp: Stamp) -> Next {
+    let (text, room) = (&post.text, post.room);
     let is_too_long = matches!(way, Way::Message { .. }) && text.body.len() > TEXT_LIMIT;
     if attempts.form == Form::Whole && !is_too_long {
-        return plan_post(text, room, way, attempts, stamp);
+        return plan_post(post, way, attempts, stamp);
     }
     let why = match (attempts.uploads.get(Attempts::OWN_TEXT), room) {
         (Some(Upload::Sent), _) => {
-            let short = answer::shortened(text, attempts.form != Form::FileAlone);
-            return plan_post(&short, room, way, attempts, stamp);
+            let text = answer::shortened(text, attempts.form != Form::FileAlone);
+            return plan_post(Post { text, ..post }, way, attempts, stamp);
         }
         (Some(Upload::Started), _) => "the upload was interrupted",
-        (Some(Upload::Failed(why)), _) => why,
+        (Some(Upload::Failed(why) | Upload::Unfit(why)), _) => why,
         (None, None) => "the task names no room",
         (None, Some(room)) => {
             let request = Request::UploadText {
@@ -278,14 +374,21 @@ fn plan_in_form(
                 send,
                 request,
                 Purpose::Upload(Attempts::OWN_TEXT.to_owned()),
-            );
+            )
+            .before(post.audience);
         }
     };
     Next::End(Ending::SetAside(Reason::NotAttached(why.to_owned())))
 }
 
 /// Each attachment goes in turn, and then the text, with a line for each that did not.
-fn plan_post(text: &Text, room: Option<&str>, way: Way, attempts: &Attempts, stamp: Stamp) -> Next {
+fn plan_post(post: Post, way: Way, attempts: &Attempts, stamp: Stamp) -> Next {
+    let Post {
+        mut text,
+        room,
+        is_shared,
+        audience,
+    } = post;
     let send = |lane| Send {
         lane,
         bytes: stamp.size,
@@ -301,18 +404,28 @@ fn plan_post(text: &Text, room: Option<&str>, way: Way, attempts: &Attempts, sta
         return Next::End(Ending::SetAside(Reason::TooLong));
     }
     let mut not_sent = Vec::new();
-    for path in text.files.iter().take(MOST_UPLOADS) {
+    let files = text.files.iter().map(|path| (path, None));
+    let mentions = text.mentions.iter().map(|it| (&it.path, Some(&it.marker)));
+    for (path, marker) in files.chain(mentions).take(MOST_UPLOADS) {
         let why = match (attempts.uploads.get(path), room) {
-            (Some(Upload::Sent), _) => continue,
+            (Some(Upload::Sent), _) => {
+                if let Some(marker) = marker {
+                    text.body = text.body.replace(marker, "").trim().to_owned();
+                }
+                continue;
+            }
+            (Some(Upload::Unfit(_)), _) | (None, None) if marker.is_some() => continue,
             (Some(Upload::Started), _) => "the upload was interrupted",
-            (Some(Upload::Failed(why)), _) => why,
+            (Some(Upload::Failed(why) | Upload::Unfit(why)), _) => why,
             (None, None) => "the task names no room",
             (None, Some(room)) => {
                 let request = Request::Upload {
                     room: room.to_owned(),
                     path: path.clone(),
+                    is_shared,
                 };
-                return attempt(send(Lane::Upload), request, Purpose::Upload(path.clone()));
+                return attempt(send(Lane::Upload), request, Purpose::Upload(path.clone()))
+                    .before(audience);
             }
         };
         not_sent.push(answer::not_sent_line(path, why));
@@ -323,12 +436,12 @@ fn plan_post(text: &Text, room: Option<&str>, way: Way, attempts: &Attempts, sta
             &format!("it and those after it are past the limit of {MOST_UPLOADS} files"),
         ));
     }
-    match way {
+    let next = match way {
         Way::Message { stem, thread_root } => {
             let message = proactive::room_message(
                 stem,
                 room.unwrap_or_default().to_owned(),
-                answer::body(text, &not_sent),
+                answer::body(&text, &not_sent),
                 thread_root,
             );
             attempt(
@@ -339,7 +452,7 @@ fn plan_post(text: &Text, room: Option<&str>, way: Way, attempts: &Attempts, sta
         }
         Way::Result(task, content) => {
             let outcome = answer::outcome(
-                text,
+                &text,
                 &not_sent,
                 task.phase == Phase::Sending(Occasion::Recovered),
             );
@@ -353,7 +466,8 @@ fn plan_post(text: &Text, room: Option<&str>, way: Way, attempts: &Attempts, sta
                 content,
             )
         }
-    }
+    };
+    next.before(audience)
 }
 
 fn result(

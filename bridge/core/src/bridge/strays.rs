@@ -193,7 +193,12 @@ impl Bridge {
             let pause = if age > TOO_OLD { TOO_OLD } else { STRAY_AFTER };
             return self.scans.pass_over(name, now.steady + pause);
         };
-        if task.phase != Phase::Closed(End::Unknown) {
+        if age <= TOO_OLD && task.goes_on_in(stamp, activity) {
+            task.phase = Phase::Sending(Occasion::More);
+            task.story.add(Happening::MoreFound, now.wall);
+            self.tasks.insert(task);
+            self.notice(name, activity, now);
+        } else if task.phase != Phase::Closed(End::Unknown) {
             self.follow(name, Kind::Second(id), activity, now);
         } else if age > TOO_OLD {
             self.tasks.insert(task);
@@ -230,6 +235,7 @@ impl Bridge {
         // A person has read it and wants it sent. It is still guarded as a guest's.
         task.origin.get_or_insert_with(Origin::default);
         task.attempts.forget_text();
+        task.parts = None;
         task.phase = Phase::Sending(Occasion::Resend);
         task.story.add(Happening::ResendAsked, now.wall);
         self.tasks.insert(task);

@@ -44,6 +44,7 @@ pub enum Happening {
     HookFailed(Exit),
     CommandFailed(String),
     AnswerFound,
+    MoreFound,
     Uploaded,
     SendFailed(String),
     Accepted,
@@ -143,6 +144,7 @@ impl Happening {
             Self::HookFailed(_) => "hook_failed",
             Self::CommandFailed(_) => "exec_failed",
             Self::AnswerFound => "answer_found",
+            Self::MoreFound => "more_found",
             Self::Uploaded => "uploaded",
             Self::SendFailed(_) => "send_failed",
             Self::Accepted => "accepted",
@@ -180,6 +182,7 @@ impl fmt::Display for Happening {
             Self::HookFailed(exit) => return write!(formatter, "the wake hook failed: {exit}"),
             Self::CommandFailed(how) => return write!(formatter, "the command {how}"),
             Self::AnswerFound => "the agent's result was found",
+            Self::MoreFound => "more of the agent's answer was found",
             Self::Uploaded => "a file was uploaded",
             Self::SendFailed(why) => {
                 return write!(formatter, "a request failed, to be tried again: {why}");

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::again::Again;
 use super::ask::{Ask, HeldFile};
 use super::ending::{End, Notice, Reason};
+use super::parts::Parts;
 use super::review::{Held, Review};
 use super::story::{Happening, Story};
 use crate::disk::Stamp;
@@ -59,6 +60,9 @@ pub struct Task {
     /// Its answer is for another room than its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_redirected: bool,
+    /// What has been sent of its answer, should more be written. Until the gateway confirms it, its first try.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parts: Option<Box<Parts>>,
     /// What has happened to it.
     pub story: Story,
 }
@@ -153,6 +157,8 @@ pub enum Occasion {
     Resend,
     /// The gateway has it, and has not said that the room does. A restart posts it once more, which is ignored.
     Accepted,
+    /// More was written after the task had ended, and follows as a message.
+    More,
 }
 
 /// What a task waits for before the agent may see it.
@@ -294,6 +300,8 @@ pub enum Upload {
     Sent,
     /// It is given up, for a reason that is fit for the room.
     Failed(String),
+    /// The same, because its path names no file that may be sent.
+    Unfit(String),
 }
 
 /// What is still to be done for a task on this machine. A restart takes each up again.
@@ -356,6 +364,7 @@ impl Task {
             again: None,
             ask: None,
             is_redirected: false,
+            parts: None,
             story,
         }
     }
@@ -416,7 +425,7 @@ impl Task {
         if self.phase != Phase::Closed(End::Consumed) {
             self.lease.ack = Ack::Due;
         }
-        self.lease.owes_close |= self.phase.has_ended();
+        self.lease.owes_close |= self.phase.has_ended() || self.earlier_parts().is_some();
         self.lease.serves = self.lease.serves.saturating_add(1);
     }
 }

@@ -5,6 +5,8 @@ use std::path::Path;
 use super::flatten::printable;
 use super::guard;
 use super::markers::{Answer, Skip, Text};
+use super::redact::mask;
+use super::tier::Tier;
 use super::trust::Trust;
 use crate::wire::request::Outcome;
 
@@ -40,7 +42,9 @@ pub fn plan(result: &str, trust: &Trust) -> Plan {
         Answer::Skip(Skip::Deduped(holder)) => Plan::CheckDedup(holder),
         Answer::Skip(skip) => Plan::Silence(skip),
         Answer::Text(text) if trust.owner_mentioned => Plan::TellOwner(text.body),
-        Answer::Text(text) => {
+        Answer::Text(mut text) => {
+            // Nobody else may be sent a file, so for them such a marker is only words.
+            text.mentions.retain(|_| trust.tier == Tier::Owner);
             guard::withhold(&text, trust).map_or(Plan::Post(text), Plan::Withhold)
         }
     }
@@ -105,7 +109,7 @@ pub fn not_sent_line(written_path: &str, reason: &str) -> String {
         .map_or("file".into(), |name| name.to_string_lossy());
     format!(
         "[attachment not sent: {} ({reason})]",
-        printable(&name, 255)
+        printable(&mask(&name, false), 255)
     )
 }
 

@@ -4,6 +4,7 @@
 
 pub(crate) mod answer;
 pub mod display;
+pub mod escapes;
 pub mod flatten;
 pub mod guard;
 pub mod markers;
@@ -11,6 +12,7 @@ pub mod media;
 pub mod names;
 pub mod proactive;
 pub mod prose;
+pub mod readers;
 pub mod redact;
 pub mod review;
 pub(crate) mod said;

@@ -111,6 +111,7 @@ pub(crate) fn route(stem: &str, content: &str, agent: Option<&str>) -> Route {
             redirect: None,
             thread_root: None,
             files: Vec::new(),
+            mentions: Vec::new(),
             ..text
         };
     }

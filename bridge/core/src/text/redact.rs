@@ -3,13 +3,70 @@
 use std::borrow::Cow;
 use std::sync::{LazyLock, OnceLock};
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// The text without its secrets, and the kinds that were found.
 pub fn redact(text: &str) -> (Cow<'_, str>, Vec<&'static str>) {
-    let mut text = redact_vault_values(text);
+    replace_shapes(redact_vault_values(text), &SHAPES)
+}
+
+/// The text for a room that others can read. `starts_inside_key` is what [`ends_inside_key`] said of the part before.
+///
+/// An answer may only mention a key's first line, so a key with no last line does not take all that follows.
+pub fn mask(text: &str, starts_inside_key: bool) -> String {
+    static KEY_LINE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[A-Za-z0-9+/=]{32,}").expect("the pattern is a constant"));
+    let [tokens @ .., key] = &SHAPES;
+    let text = match starts_inside_key {
+        true => Cow::Owned(format!("-----BEGIN PRIVATE KEY-----\n{text}")),
+        false => Cow::Borrowed(text),
+    };
+    let (text, _) = replace_shapes(text, tokens);
+    let Some(regex) = key.regex_for(&text) else {
+        return text.into_owned();
+    };
+    let stand_in = format!("[REDACTED-{}]", key.kind);
+    let masked = regex.replace_all(&text, |found: &Captures| {
+        let found = found.get_match().as_str();
+        match found.ends_with("-----") && found.contains("-----END ") {
+            true => stand_in.clone(),
+            false => KEY_LINE.replace_all(found, &stand_in).into_owned(),
+        }
+    });
+    masked.into_owned()
+}
+
+/// Whether the text breaks off within a private key.
+pub(crate) fn ends_inside_key(text: &str, starts_inside_key: bool) -> bool {
+    let last_line = text.lines().next_back().unwrap_or_default().trim();
+    let is_open = match text.rfind("PRIVATE KEY") {
+        Some(at) => text[..at].rfind("-----BEGIN ") > text[..at].rfind("-----END "),
+        None => starts_inside_key,
+    };
+    is_open && (last_line.ends_with("-----") || !last_line.contains(' '))
+}
+
+/// Whether a piece of a file holds a secret. Embedded pictures are long enough to have the shape of one by chance.
+pub fn file_holds_secret(text: &str) -> bool {
+    /// The shortest line to which Base64 is wrapped.
+    const ENCODED_LINE: usize = 60;
+    let is_encoded = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+    let is_chance = |found: regex::Match| {
+        let before = text[..found.start()].bytes().rev().take(ENCODED_LINE);
+        let after = text[found.end()..].bytes().take(ENCODED_LINE);
+        let around = before.take_while(is_encoded).count() + after.take_while(is_encoded).count();
+        found.as_str().as_bytes().iter().all(is_encoded) && found.len() + around >= ENCODED_LINE
+    };
+    let mut regexes = SHAPES.iter().filter_map(|shape| shape.regex_for(text));
+    regexes.any(|regex| !regex.find_iter(text).all(is_chance))
+}
+
+fn replace_shapes<'a>(
+    mut text: Cow<'a, str>,
+    shapes: &[Shape],
+) -> (Cow<'a, str>, Vec<&'static str>) {
     let mut kinds = Vec::new();
-    for shape in &SHAPES {
+    for shape in shapes {
         let Some(regex) = shape.regex_for(&text) else {
             continue;
         };
@@ -227,6 +284,25 @@ mod tests {
     fn a_private_key_ends_at_its_end_line() {
         let text = "a -----BEGIN PRIVATE KEY-----\nx\n-----END PRIVATE KEY----- b";
         assert_eq!(redact(text).0, "a [REDACTED-Private Key] b");
+    }
+
+    #[test]
+    fn a_key_with_no_end_loses_its_lines_and_the_words_after_it_stay() {
+        let (first, line) = ("-----BEGIN RSA PRIVATE KEY-----", "Ab+/".repeat(16));
+        assert_eq!(
+            mask(
+                &format!("{first}\n{line}\nand so on. Use vault set K V"),
+                false
+            ),
+            format!("{first}\n[REDACTED-Private Key]\nand so on. Use vault set K V")
+        );
+    }
+
+    #[test]
+    fn a_shape_within_base64_is_no_secret_in_a_file() {
+        let key = format!("AIza{}", "x".repeat(35));
+        assert!(file_holds_secret(&format!("KEY={key}\n")));
+        assert!(!file_holds_secret(&format!("{}{key}", "Ab+/".repeat(9))));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::flatten::{flatten, is_line_break, printable};
+use super::readers::Company;
 use super::tier::Tier;
 use crate::wire::served::Served;
 
@@ -30,7 +31,10 @@ pub struct Origin {
     /// It is addressed to someone other than the agent.
     #[serde(skip_serializing_if = "is_false")]
     pub is_for_someone_else: bool,
-    /// More of where it was sent, if its answer could be withheld.
+    /// Who was in its room, if the gateway said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub company: Option<Company>,
+    /// More of where it was sent. Unless its answer could be withheld, only its own event is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<Box<Place>>,
 }
@@ -50,14 +54,13 @@ pub struct Place {
 impl Place {
     fn of(tier: Tier, header: impl Fn(&'static str) -> Option<String>) -> Option<Box<Self>> {
         let header = |key| Some(printable(&header(key)?, LONGEST_ID));
-        let place = (tier < Tier::Owner).then(|| Self {
-            room_name: header("room_name"),
-            reply_to_event: header("reply_to_event"),
+        let for_review = |key| header(key).filter(|_| tier < Tier::Owner);
+        let place = Self {
+            room_name: for_review("room_name"),
+            reply_to_event: for_review("reply_to_event"),
             message_id: header("source_message_id"),
-        });
-        place
-            .filter(|place| *place != Self::default())
-            .map(Box::new)
+        };
+        (place != Self::default()).then(|| Box::new(place))
     }
 }
 
@@ -92,11 +95,27 @@ impl Origin {
             sender_name: header("sender_name").map(|name| printable(&name, LONGEST_NAME)),
             thread_root: header("thread_root"),
             edit_of: task.value("replaces_event_id").and_then(event_id),
+            company: Company::of(
+                header("channel_kind").as_deref(),
+                header("room_member_count").as_deref(),
+            ),
             place: Place::of(tier, header),
             is_for_someone_else: task
                 .value("addressed_to")
                 .is_some_and(|to| Some(to) != agent),
         }
+    }
+
+    /// The thread that its answer is in, which the answer may have asked to start.
+    pub(crate) fn thread(&self, new_thread: bool) -> Option<String> {
+        let started = || {
+            self.place
+                .as_ref()?
+                .message_id
+                .clone()
+                .filter(|_| new_thread)
+        };
+        self.thread_root.clone().or_else(started)
     }
 
     /// Whether its sender spoke to the agent. If not, no notice may go to its room.
@@ -120,6 +139,7 @@ impl Origin {
             edit_of: header("edit_of").and_then(event_id),
             is_for_someone_else: header("addressed_to")
                 .is_some_and(|to| Some(to) != trust.receiving_instance.as_deref()),
+            company: Company::of(header("channel_kind"), header("room_member_count")),
             place: Place::of(trust.tier, |key| header(key).map(str::to_owned)),
             trust,
         })
@@ -313,7 +333,7 @@ mod tests {
         }));
         assert_eq!(place("guest", headers), known);
         assert_eq!(place("team", headers), known);
-        assert_eq!(place("owner", headers), None);
+        assert_eq!(place("owner", headers).unwrap().room_name, None);
         assert_eq!(place("guest", ""), None);
     }
 

@@ -53,6 +53,8 @@ pub enum Request {
         room: String,
         /// The file, as a marker names it. It has not been checked against the allow-list.
         path: String,
+        /// Someone other than the owner may read the room, so a file that holds a secret is not to go.
+        is_shared: bool,
     },
     /// Posts an answer's text in a room, as a file. Repeating it is not safe.
     UploadText {

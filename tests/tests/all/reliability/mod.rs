@@ -21,6 +21,7 @@ mod order;
 #[cfg(target_os = "linux")]
 mod power_cut;
 mod process;
+mod readers;
 mod remembering;
 mod repeats;
 mod results;

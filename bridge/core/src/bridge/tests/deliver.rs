@@ -68,15 +68,35 @@ fn a_text_waits_for_a_place_of_its_own_after_its_upload() {
     assert!(results_out(&rig)[0].starts_with("answer"));
 }
 
-#[test]
-fn an_upload_is_given_up_if_it_is_rejected_again_once_the_credential_has_worked() {
+/// An upload has been rejected, and the credential has worked since.
+fn after_a_revocation(status: u16) -> Rig {
     let mut rig = with_tasks(&["task-1"]);
     rig.write("task-1.txt", WITH_FILE);
-    rig.reply(is_upload, Err(Failure::Rejected(403)));
+    rig.reply(is_upload, Err(Failure::Rejected(status)));
     rig.pass(seconds(6));
     rig.tell(Event::Link(link::Event::Probed(Ok(()))));
     rig.serve([]);
-    rig.reply(is_upload, Err(Failure::Rejected(403)));
+    rig
+}
+
+#[test]
+fn an_upload_that_meets_a_second_revocation_is_still_sent() {
+    for status in [401, 403] {
+        let mut rig = after_a_revocation(status);
+        rig.reply(is_upload, Err(Failure::Rejected(status)));
+        rig.pass(seconds(30));
+        rig.reply(is_upload, Ok(Response::Accepted));
+        assert_eq!(results_out(&rig), ["answer"]);
+    }
+}
+
+#[test]
+fn an_upload_is_given_up_if_it_is_rejected_six_more_times_while_polls_succeed() {
+    let mut rig = after_a_revocation(403);
+    for _ in 0..6 {
+        rig.pass(seconds(30));
+        rig.reply(is_upload, Err(Failure::Rejected(403)));
+    }
     assert_eq!(
         results_out(&rig),
         ["answer\n[attachment not sent: a.png (HTTP 403)]"]

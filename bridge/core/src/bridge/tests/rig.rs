@@ -403,7 +403,11 @@ impl Rig {
                 self.results.insert(to.clone(), file);
             }
             Step::PutAway(away) => {
-                if let Some(file) = &away.file {
+                let is_as_read = |file: &&disk::FileMove| {
+                    let found = self.results.get(&file.name).map(|(stamp, _)| *stamp);
+                    file.stamp.is_none() || file.stamp == found
+                };
+                if let Some(file) = away.file.as_ref().filter(is_as_read) {
                     self.results.remove(&file.name);
                 }
             }

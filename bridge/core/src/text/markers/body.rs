@@ -2,17 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{DM_ONLY, strip_any_case};
+use super::{DM_ONLY, Mention, strip_any_case};
 
-/// The text without its markers, and the distinct paths that they named.
-pub fn remove_markers(text: &str) -> (String, Vec<String>) {
+/// The files that a text names, each once.
+#[derive(Default)]
+pub struct Named {
+    pub files: Vec<String>,
+    pub mentions: Vec<Mention>,
+}
+
+/// The text without its markers, and the files that they named.
+pub fn remove_markers(text: &str) -> (String, Named) {
     let mut kept = String::with_capacity(text.len());
-    let mut paths = Vec::new();
+    let mut named = Named::default();
     let mut open_fence = None;
     for line in text.split_inclusive('\n') {
         let line = match strip_any_case(line.trim_start_matches([' ', '\t']), DM_ONLY) {
-            Some(rest) => rest.trim_start(),
-            None => line,
+            Some(rest) if open_fence.is_none() => rest.trim_start(),
+            _ => line,
         };
         let fence = Fence::on(line);
         if open_fence.is_some()
@@ -22,7 +29,7 @@ pub fn remove_markers(text: &str) -> (String, Vec<String>) {
         {
             kept.push_str(line);
         } else {
-            remove_file_markers(line, &mut kept, &mut paths);
+            remove_file_markers(line, &mut kept, &mut named);
         }
         open_fence = match (open_fence, fence) {
             (Some(open), Some(fence)) if fence.closes(open) => None,
@@ -30,14 +37,9 @@ pub fn remove_markers(text: &str) -> (String, Vec<String>) {
         };
     }
     let mut seen = HashSet::new();
-    (
-        kept,
-        paths
-            .into_iter()
-            .filter(|path| seen.insert(*path))
-            .map(str::to_owned)
-            .collect(),
-    )
+    named.files.retain(|path| seen.insert(path.clone()));
+    named.mentions.retain(|it| seen.insert(it.path.clone()));
+    (kept, named)
 }
 
 #[derive(Clone, Copy)]
@@ -68,14 +70,47 @@ impl Fence {
     }
 }
 
-fn remove_file_markers<'a>(line: &'a str, kept: &mut String, paths: &mut Vec<&'a str>) {
+fn remove_file_markers(line: &str, kept: &mut String, named: &mut Named) {
+    let markers = file_markers(line);
+    let printing = |text: &str| text.chars().filter(|c| !c.is_whitespace()).count();
+    let in_markers = markers.iter().map(|(at, _)| printing(&line[at.clone()]));
+    let stand_alone = !markers.is_empty() && in_markers.sum::<usize>() == printing(line);
+    let mut copied = 0;
+    for (at, path) in markers {
+        if !is_placeholder(path) && (stand_alone || path.starts_with(['/', '~'])) {
+            kept.push_str(&line[copied..at.start]);
+            copied = at.end;
+            named.files.push(path.to_owned());
+        } else {
+            named.mentions.push(Mention {
+                marker: line[at].to_owned(),
+                path: path.to_owned(),
+            });
+        }
+    }
+    kept.push_str(&line[copied..]);
+}
+
+/// Whether it is written as people write an example of a path.
+fn is_placeholder(path: &str) -> bool {
+    let path = path.to_ascii_lowercase();
+    path.contains(['<', '{', '$', '*', '…'])
+        || ["...", "/path/", "path/to/"]
+            .iter()
+            .any(|it| path.contains(it))
+        || path == "path"
+        || path.ends_with("/path")
+}
+
+/// Where each file marker outside code is, and its path.
+fn file_markers(line: &str) -> Vec<(std::ops::Range<usize>, &str)> {
     // No marker starts after the last `]`, so no search for one is in vain.
     let end_of_markers = line.rfind(']').unwrap_or(0);
     let mut spans = code_spans(line).peekable();
-    let mut copied = 0;
+    let (mut markers, mut end) = (Vec::new(), 0);
     for (at, _) in line[..end_of_markers].match_indices('[') {
         while spans.next_if(|span| span.end <= at).is_some() {}
-        if at < copied || spans.peek().is_some_and(|span| span.contains(&at)) {
+        if at < end || spans.peek().is_some_and(|span| span.contains(&at)) {
             continue;
         }
         let value = ["[file:", "[send:", "[attach:"]
@@ -85,12 +120,11 @@ fn remove_file_markers<'a>(line: &'a str, kept: &mut String, paths: &mut Vec<&'a
             continue;
         };
         if !path.trim().is_empty() {
-            kept.push_str(&line[copied..at]);
-            copied = line.len() - after.len();
-            paths.push(path.trim());
+            end = line.len() - after.len();
+            markers.push((at..end, path.trim()));
         }
     }
-    kept.push_str(&line[copied..]);
+    markers
 }
 
 /// A run of backticks opens a span only if a run of the same length comes later on its line.

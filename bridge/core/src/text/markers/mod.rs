@@ -2,6 +2,8 @@
 
 mod body;
 
+use super::escapes;
+
 /// What a result asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
@@ -37,17 +39,45 @@ pub struct Text {
     pub dm_only: bool,
     /// Paths to upload, as written, each once.
     pub files: Vec<String>,
+    /// File markers that may be only talked about, and so are still in the body.
+    pub mentions: Vec<Mention>,
+}
+
+/// A file marker with a placeholder for its path, or with a relative path in mid-line. Only a file makes it count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mention {
+    /// As written, with its brackets.
+    pub marker: String,
+    /// What it has for a path.
+    pub path: String,
 }
 
 impl Answer {
     /// Reads a result. One with nothing but markers is [`Skip::NoSend`].
     pub fn parse(result: &str) -> Self {
+        match Text::parse(result) {
+            Ok(text) if text.is_empty() => Self::Skip(Skip::NoSend),
+            Ok(text) => Self::Text(text),
+            Err(skip) => Self::Skip(skip),
+        }
+    }
+}
+
+impl Text {
+    /// Whether there is nothing to post.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.body.is_empty() && self.files.is_empty()
+    }
+
+    /// Reads a result, unless a marker asks for silence.
+    pub(crate) fn parse(result: &str) -> Result<Self, Skip> {
+        let result = &*escapes::strip(result);
         let (label, mut rest) = split_core_label(result.trim_start_matches('\u{feff}').trim());
-        let mut text = Text::default();
+        let mut text = Self::default();
         let mut names_two_rooms = false;
         while let Some((marker, after)) = Leading::parse(rest.trim_start()) {
             match marker {
-                Leading::Skip(skip) => return Self::Skip(skip),
+                Leading::Skip(skip) => return Err(skip),
                 Leading::Channel(room) => {
                     names_two_rooms |= text.redirect.get_or_insert_with(|| room.into()) != room
                 }
@@ -64,19 +94,15 @@ impl Answer {
         text.thread_root
             .take_if(|_| text.dm_only || names_two_rooms);
         text.new_thread &= text.redirect.is_none();
-        let (body, files) = body::remove_markers(rest);
+        let (body, named) = body::remove_markers(rest);
         let body = if text.dm_only {
             without_channels(&body)
         } else {
             &body
         };
         text.body = [label, body].concat().trim().to_owned();
-        text.files = files;
-        if text.body.is_empty() && text.files.is_empty() {
-            Self::Skip(Skip::NoSend)
-        } else {
-            Self::Text(text)
-        }
+        (text.files, text.mentions) = (named.files, named.mentions);
+        Ok(text)
     }
 }
 
@@ -94,7 +120,7 @@ impl Skip {
 impl Text {
     /// Whether the gateway may post this in another room. It obeys a channel marker at the start of the
     /// body, where the removal of other markers can leave one.
-    pub(super) fn leaves_the_room(&self) -> bool {
+    pub(crate) fn leaves_the_room(&self) -> bool {
         let visible = self
             .body
             .trim_start_matches(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}');
@@ -106,6 +132,7 @@ const DM_ONLY: &str = "[dm-only]";
 
 /// Whether a result has `[dm-only]` anywhere.
 pub(crate) fn is_dm_only(result: &str) -> bool {
+    let result = escapes::strip(result);
     result
         .match_indices('[')
         .any(|(at, _)| strip_any_case(&result[at..], DM_ONLY).is_some())
@@ -291,12 +318,12 @@ mod tests {
             );
         }
         for prose in [
-            "` [file: a]",
-            "`x` [send:a] `y`",
-            "```x```\n[file: a]",
-            "```\r\nx\r\n```\r\n[attach: a ]",
+            "` [file: /a]",
+            "`x` [send:/a] `y`",
+            "```x```\n[file: /a]",
+            "```\r\nx\r\n```\r\n[attach: /a ]",
         ] {
-            assert_eq!(text(prose).files, ["a"], "{prose}");
+            assert_eq!(text(prose).files, ["/a"], "{prose}");
         }
     }
 
