@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -15,6 +17,7 @@ use rustix::process::{
 };
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 /// How long a test waits for what should take a moment, on a machine that may be very busy.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -352,4 +355,37 @@ pub fn as_posted(mut result: Value) -> Value {
     result["capabilities"] = serde_json::json!(["voice-outcome-v1"]);
     result["dm_only"] = false.into();
     result
+}
+
+/// A loopback port that refuses connections, and that no other test can take meanwhile.
+///
+/// It is the near end of a connection. A port that is only bound would do on Linux, but macOS drops what is sent to one.
+pub struct ClosedPort {
+    /// Where it is.
+    pub address: SocketAddr,
+    ends: [TcpStream; 2],
+}
+
+impl ClosedPort {
+    /// Takes a free port.
+    pub async fn new() -> io::Result<Self> {
+        let (listener, near) = (
+            TcpListener::bind("127.0.0.1:0").await?,
+            TcpSocket::new_v4()?,
+        );
+        near.set_reuseaddr(true)?;
+        near.bind(([127, 0, 0, 1], 0).into())?;
+        let near = near.connect(listener.local_addr()?).await?;
+        Ok(Self {
+            address: near.local_addr()?,
+            ends: [near, listener.accept().await?.0],
+        })
+    }
+
+    /// Starts to listen on it.
+    pub async fn open(self) -> io::Result<TcpListener> {
+        let listener = TcpListener::bind(self.address).await;
+        drop(self.ends);
+        listener
+    }
 }

@@ -25,12 +25,19 @@ pub struct Args {
     /// Also run REMOTE_BRIDGE_NOTIFY with a test message
     #[arg(long)]
     notify: bool,
+    /// Leave out the checks of a bridge, shim or service that is already there
+    #[arg(long)]
+    only_settings: bool,
 }
 
 pub fn run(args: Args, env: Env) -> ExitCode {
     let examine = || {
         let runtime = super::runtime()?;
-        let mut findings = runtime.block_on(doctor::examine(env.clone(), doctor::Scope::All));
+        let scope = match args.only_settings {
+            true => doctor::Scope::Settings,
+            false => doctor::Scope::All,
+        };
+        let mut findings = runtime.block_on(doctor::examine(env.clone(), scope));
         if args.notify {
             findings.try_notifying(env);
         }

@@ -75,7 +75,22 @@ impl Agent {
                 "there is no home directory: set HOME or {DIRECTORY_VARIABLE}"
             ))
         })?;
+        if let Some(twin) = self.twin_among(&files::names_in(&directory).unwrap_or_default()) {
+            return Err(ConfigError(format!(
+                "{self} differs only in case from the agent {twin}, and on a Mac the two would share their files: \
+                 write --agent {twin}, or choose another name"
+            )));
+        }
         Ok(directory.join(format!("{self}.env")))
+    }
+
+    /// Another agent whose name differs only in case. Two that are both set up are on a disk that tells them apart.
+    fn twin_among<'a>(&self, files: &'a [String]) -> Option<&'a str> {
+        let stem = |file: &'a String| file.trim_end_matches(".retired").strip_suffix(".env");
+        let agents = Vec::from_iter(files.iter().filter_map(stem));
+        let is_twin = |name: &&str| *name != self.0 && name.eq_ignore_ascii_case(&self.0);
+        let mut taken = agents.iter().copied().chain([DEFAULT]);
+        taken.find(is_twin).filter(|_| !agents.contains(&&*self.0))
     }
 
     /// Its workspace unless a setting names another, from the home directory.
@@ -154,10 +169,11 @@ impl Env {
         })?)
     }
 
-    fn adopt(&mut self, file: ConfigFile) -> Result<(), ConfigError> {
+    /// For a file that holds a secret, and can choose what is run.
+    pub(super) fn check_privacy(&mut self, file: &Path) -> Result<(), ConfigError> {
         let (path, mode) = (
-            file.path.display(),
-            file.path.metadata().map_or(0, |found| found.mode()),
+            file.display(),
+            file.metadata().map_or(0, |found| found.mode()),
         );
         if mode & 0o002 != 0 {
             return Err(ConfigError(format!(
@@ -168,6 +184,12 @@ impl Env {
             self.warnings
                 .push(format!("{path} is open to other users: `chmod 600` it"));
         }
+        Ok(())
+    }
+
+    fn adopt(&mut self, file: ConfigFile) -> Result<(), ConfigError> {
+        self.check_privacy(&file.path)?;
+        let path = file.path.display();
         let fault = (file.bad_line.as_ref()).map(|fault| ConfigError(format!("{path}: {fault}")));
         // The other lines still say which status file is to tell of the refusal.
         self.file = Some(file);

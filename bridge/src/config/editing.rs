@@ -15,6 +15,15 @@ const HEADING: &str =
 
 /// Sets each name, or with no value removes it. A retired file is taken up again. Only its owner can read the file.
 pub fn save(path: &Path, changes: &[(&str, Option<String>)]) -> io::Result<()> {
+    save_under(HEADING, path, changes)
+}
+
+/// The same, with the comment that a new file starts with.
+pub(super) fn save_under(
+    heading: &str,
+    path: &Path,
+    changes: &[(&str, Option<String>)],
+) -> io::Result<()> {
     let (directory, retired) = (files::parent(path), ConfigFile::retired(path));
     DirBuilder::new()
         .recursive(true)
@@ -24,7 +33,7 @@ pub fn save(path: &Path, changes: &[(&str, Option<String>)]) -> io::Result<()> {
         files::if_present(fs::rename(retired, path))?;
     }
     let text = files::read_text(path, files::SETTINGS_LIMIT)?;
-    replace(path, &edited(text.as_deref().unwrap_or(HEADING), changes)?)
+    replace(path, &edited(text.as_deref().unwrap_or(heading), changes)?)
 }
 
 /// Gives the file this text, whole and durably.

@@ -151,7 +151,7 @@ impl Env {
         self.value(name).is_some() && self.peek(name).is_none()
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         let in_file = self.file.iter().flat_map(|file| file.contents.names());
         let variables = self.variables.keys().filter_map(|name| name.to_str());
         BTreeSet::from_iter(variables.chain(in_file)).into_iter()

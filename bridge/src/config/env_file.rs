@@ -134,7 +134,7 @@ impl EnvFile {
         (!TOKEN_NAMES.contains(&name)).then_some(value)
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.values.keys().map(String::as_str)
     }
 

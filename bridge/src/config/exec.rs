@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use gateway_bridge_core::text::tier::Tier;
 
+use super::agent_variables::AgentVariables;
 use super::{ConfigError, Env, Hook};
 
 pub const COMMAND: &str = "REMOTE_BRIDGE_EXEC";
@@ -19,6 +20,7 @@ pub const MOST_JOBS: u32 = 16;
 #[derive(Clone, Debug)]
 pub struct Exec {
     pub command: Hook,
+    pub variables: AgentVariables,
     /// The lowest tier whose tasks are run.
     pub least_tier: Tier,
     /// The most commands at once.
@@ -41,7 +43,8 @@ impl Exec {
         env.note(COMMAND, "(a command)", env.origin(COMMAND));
         let command = Hook::parse(&text)
             .map_err(|why| ConfigError(format!("--exec ({COMMAND}) is not a command: {why}")))?;
-        if !can_run(&command.program) {
+        let variables = AgentVariables::from_env(env)?;
+        if !can_run(&command.program, variables.get("PATH")) {
             return Err(ConfigError(format!(
                 "--exec ({COMMAND}) starts with no program that can be run: install it, or give its full path. No \
                  shell is involved, so write `sh -c '...'` for variables, pipes and `~`"
@@ -66,6 +69,7 @@ impl Exec {
         }
         Ok(Some(Self {
             command,
+            variables,
             least_tier,
             jobs: jobs.min(MOST_JOBS) as usize,
             timeout: Duration::from_secs(env.whole_or(TIMEOUT, 1, 30 * 60)?.into()),
@@ -74,7 +78,7 @@ impl Exec {
 }
 
 /// A typing error should stop the start, not fail every task.
-fn can_run(program: &str) -> bool {
+fn can_run(program: &str, own_path: Option<&str>) -> bool {
     let is_program = |path: &Path| {
         path.metadata()
             .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
@@ -82,7 +86,10 @@ fn can_run(program: &str) -> bool {
     if program.contains('/') {
         return is_program(program.as_ref());
     }
-    std::env::var_os("PATH").is_none_or(|path| {
-        std::env::split_paths(&path).any(|directory| is_program(&directory.join(program)))
-    })
+    own_path
+        .map(Into::into)
+        .or(std::env::var_os("PATH"))
+        .is_none_or(|path| {
+            std::env::split_paths(&path).any(|directory| is_program(&directory.join(program)))
+        })
 }

@@ -1,6 +1,7 @@
 //! Settings and credentials, each with its origin. `docs/configuration.md` lists them.
 
 pub(crate) mod agent;
+pub(crate) mod agent_variables;
 mod credential;
 mod default_tier;
 pub(crate) mod editing;

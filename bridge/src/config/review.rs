@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 
 use super::agent::ConfigFile;
+use super::agent_variables::AgentVariables;
 use super::credential::ChannelFiles;
 use super::env_file::{EnvFile, TOKEN_NAMES, unquote};
 use super::{Env, LogSettings, Settings, token, unsupported};
@@ -91,12 +92,13 @@ fn token_files(env: &Env) -> Vec<(PathBuf, EnvFile)> {
 /// No other program reads the config file, so a name there that the bridge does not read is a mistake.
 fn unused_in(file: &ConfigFile, known: &BTreeSet<String>) -> Vec<String> {
     let origin = file.path.display().to_string();
+    let agents = AgentVariables::beside(&file.path);
     // The end of a wrapped secret, such as `abc==`, reads as a name with no value.
     let has_value = |name: &str| (file.contents.get(&[name])).is_some_and(|value| value != "=");
     (file.contents.names())
         .filter(|name| has_value(name) && !known.contains(*name) && !unsupported::is_known(name))
         .filter(|name| misspelling(name, &origin, known).is_none())
-        .map(|name| format!("{name} (from {origin}) has no effect: it is no setting, and commands do not inherit it"))
+        .map(|name| format!("{name} (from {origin}) has no effect: it is no setting. If it is for the agent, move it to {}", agents.display()))
         .collect()
 }
 

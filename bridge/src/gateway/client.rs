@@ -31,7 +31,7 @@ pub struct Gateway {
     secret: Shared<SecretString>,
     used: Shared<Secrets>,
     token_file: Option<TokenFile>,
-    pool: Pool,
+    pub(super) pool: Pool,
     pub(super) clock: Arc<dyn Clock>,
 }
 

@@ -61,11 +61,14 @@ impl Gateway {
 
     /// The same, with the reply's date in Unix seconds.
     pub async fn probe_with_date(&self) -> (Result<(), Failure>, Option<i64>) {
+        // It outlasts the connection's own limit, so that an address that never answers is named as the cause.
+        let connecting = self.pool.connect_limit().unwrap_or_default();
+        let patience_s = (connecting.as_secs() + 4).max(15);
         match self
             .send(Request::get(
                 "probe",
                 self.base.route(&["v1", "agents"]),
-                15,
+                patience_s,
             ))
             .await
         {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use hyper::http::Extensions;
 use hyper_util::client::legacy::connect::{Connection, HttpInfo};
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
 use reqwest::{Client, ClientBuilder};
 use secrecy::ExposeSecret;
@@ -52,6 +53,11 @@ impl Pool {
         })
     }
 
+    /// How long a connection may take, with its name lookup.
+    pub fn connect_limit(&self) -> Option<Duration> {
+        connect_limit(&self.settings)
+    }
+
     /// The client in use.
     pub fn client(&self) -> Arc<Client> {
         self.client.lock().clone()
@@ -72,7 +78,7 @@ impl Pool {
     }
 
     /// Abandons the connections of `suspect`, unless that has been done. After one has gone silent, its idle
-    /// siblings would each cost a whole deadline too. Certificates and the system's proxy are read afresh.
+    /// siblings would each cost a whole deadline too. Certificates are read afresh.
     pub fn renew(&self, suspect: &Arc<Client>) {
         let mut current = self.client.lock();
         if Arc::ptr_eq(&current, suspect) {
@@ -95,6 +101,19 @@ fn announce<C: Connection>(connection: C) -> C {
     connection
 }
 
+/// Reads the system's settings for each connection. A local proxy that quits takes its setting with it, and the client
+/// itself would read them only once.
+fn following(settings: impl Fn() -> Matcher + Send + Sync + 'static) -> reqwest::Proxy {
+    reqwest::Proxy::custom(move |url| {
+        let proxy = settings().intercept(&url.as_str().parse().ok()?)?;
+        Some(proxy.uri().to_string())
+    })
+}
+
+fn connect_limit(settings: &HttpSettings) -> Option<Duration> {
+    Some(settings.dns_timeout? + CONNECT_TIMEOUT)
+}
+
 fn kept_alive() -> ClientBuilder {
     Client::builder().pool_idle_timeout(IDLE_TIMEOUT)
 }
@@ -114,12 +133,12 @@ fn build(
         // A redirect would take the bearer along, and turn a posted result into an empty GET.
         .redirect(reqwest::redirect::Policy::none())
         .dns_resolver(resolver.clone());
-    if let Some(lookup) = settings.dns_timeout {
-        builder = builder.connect_timeout(lookup + CONNECT_TIMEOUT);
+    if let Some(limit) = connect_limit(settings) {
+        builder = builder.connect_timeout(limit);
     }
     builder = match &settings.proxy {
         Proxy::Direct => builder.no_proxy(),
-        Proxy::System => builder,
+        Proxy::System => builder.proxy(following(Matcher::from_system)),
         Proxy::Via { url, .. } => builder
             .proxy(reqwest::Proxy::all(url.expose_secret()).map_err(reqwest::Error::without_url)?),
     };
@@ -134,4 +153,47 @@ fn build(
     builder.build().context(
         "no certificates to trust: install the ca-certificates package, or set SSL_CERT_FILE",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// Answers one request with `name`, and then no longer listens.
+    async fn answering_once(name: &'static str) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+            let reply = format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{name}");
+            stream.write_all(reply.as_bytes()).await.unwrap();
+        });
+        url
+    }
+
+    #[tokio::test]
+    async fn one_client_follows_the_systems_proxy_as_it_changes_and_quits() {
+        let setting = Arc::new(Shared::new(String::new()));
+        let read = setting.clone();
+        let proxy = following(move || Matcher::builder().http(read.lock().clone()).build());
+        let client = Client::builder()
+            .tls_certs_only([])
+            .proxy(proxy)
+            .build()
+            .unwrap();
+        let gateway = answering_once("the gateway").await;
+        for (proxy, expected) in [
+            (answering_once("a proxy").await, "a proxy"),
+            (answering_once("another").await, "another"),
+            (String::new(), "the gateway"),
+        ] {
+            *setting.lock() = proxy;
+            let reply = client.get(&gateway).send().await.unwrap();
+            assert_eq!(reply.text().await.unwrap(), expected);
+        }
+    }
 }

@@ -10,7 +10,7 @@ pub const NEW_TOKEN: &str = "Get a new token from the gateway. Give it to `setup
                              the old one: a running bridge finds it within a second. If the old one is in the \
                              environment, restart with the new one.";
 pub const FREE_SPACE: &str = "Free some space on that disk, or make the directory writable.";
-pub const CHECK_PROXY: &str = "Check the address, user and password in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or name the gateway in NO_PROXY.";
+pub const CHECK_PROXY: &str = "Check the address, user and password in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or name the gateway in NO_PROXY. With none set, a Mac uses the proxy in its network settings.";
 
 /// What a status record adds to its reason.
 pub struct Particulars<'a> {

@@ -4,6 +4,7 @@ mod advice;
 pub mod bugreport;
 pub mod doctor;
 pub mod outbox;
+mod privacy;
 pub mod roster;
 pub mod service;
 pub(crate) mod shim;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::advice::{self, Particulars};
+use super::privacy;
 use super::terminal::{Palette, Tone, inert, span};
 use crate::os::files;
 use crate::workspace::{Workspace, lists, undelivered};
@@ -157,6 +158,13 @@ impl Standing {
                 "{} The bridge then resumes by itself.",
                 storage.fix
             ));
+        }
+        let errors = (record.error.iter()).chain(conditions.iter().map(|one| &one.message));
+        let (cause, url) = (record.cause.as_deref(), rest["gateway"].as_str());
+        if cfg!(target_os = "macos")
+            && let Some(likely) = privacy::likely_cause(cause, url, errors.map(String::as_str))
+        {
+            next_step = Some(Vec::from_iter([likely].into_iter().chain(next_step)).join(" "));
         }
         let in_flight = lists::in_flight(workspace);
         let queued = in_flight

@@ -131,3 +131,12 @@ pub fn command_for(env: &Env, words: &str) -> String {
     let agent = env.agent.as_ref().map(|agent| format!(" --agent {agent}"));
     format!("remote-gateway-bridge {words}{}", agent.unwrap_or_default())
 }
+
+/// Whether `secret` stands in `text` other than as a part of a longer word.
+pub(super) fn holds_word(text: &str, secret: &str) -> bool {
+    text.match_indices(secret).any(|(at, _)| {
+        let before = text[..at].to_ascii_lowercase();
+        (before.ends_with("%7c") || !before.ends_with(char::is_alphanumeric))
+            && !text[at + secret.len()..].starts_with(char::is_alphanumeric)
+    })
+}

@@ -140,6 +140,7 @@ impl Context {
             (id, &task.path, &task.text),
             &self.gateway,
         );
+        command.envs(self.exec.variables.exposed());
         let keeper = Keeper::attach(
             &queue::running_stderr(&settings.workspace, id),
             &mut command,

@@ -1,12 +1,14 @@
 //! Whether a command that a setting names could be started. It is not run.
 
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
 use super::Check;
-use crate::config::Hook;
+use crate::config::agent_variables::AgentVariables;
+use crate::config::{Env, Hook, exec};
 use crate::os::files;
 
 /// Programs whose first argument is a script, unless it is an option.
@@ -20,8 +22,27 @@ const DEFAULT_PATH: &str = "/bin:/usr/bin";
 type Fault = (String, String);
 
 pub fn check(name: &'static str, setting: &str, command: &Hook) -> Check {
-    let found = locate(&command.program).and_then(|path| {
-        interpreter_of(&path)?;
+    check_on(None, name, setting, command)
+}
+
+/// `None` if no command answers tasks. The agent's own variables may give it another `PATH`.
+pub fn check_agent(env: &mut Env) -> Option<Check> {
+    let command = Hook::parse(&env.peek(exec::COMMAND)?).ok()?;
+    let variables = AgentVariables::from_env(env).unwrap_or_default();
+    Some(check_on(
+        variables.get("PATH"),
+        "exec",
+        exec::COMMAND,
+        &command,
+    ))
+}
+
+fn check_on(own_path: Option<&str>, name: &'static str, setting: &str, command: &Hook) -> Check {
+    let search = (own_path.map(Into::into))
+        .or(std::env::var_os("PATH"))
+        .unwrap_or(DEFAULT_PATH.into());
+    let found = locate(&command.program, &search).and_then(|path| {
+        interpreter_of(&path, &search)?;
         script_of(command)?;
         Ok(path)
     });
@@ -31,16 +52,19 @@ pub fn check(name: &'static str, setting: &str, command: &Hook) -> Check {
     }
 }
 
-fn locate(program: &str) -> Result<PathBuf, Fault> {
-    let can_run = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+pub fn can_run(path: &Path) -> bool {
+    path.is_file() && access(path, Access::EXEC_OK).is_ok()
+}
+
+fn locate(program: &str, search: &OsStr) -> Result<PathBuf, Fault> {
     if !program.contains('/') {
-        let search = std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
-        let found = std::env::split_paths(&search)
+        let found = std::env::split_paths(search)
             .map(|directory| directory.join(program))
-            .find(can_run);
+            .find(|path| can_run(path));
         // What stands after `=` may be a secret.
         let shown = program.split_inclusive('=').next().unwrap_or(program);
-        return found.ok_or_else(|| missing(shown, "is not on PATH"));
+        return found
+            .ok_or_else(|| missing(shown, &format!("is not on PATH ({})", search.display())));
     }
     let path = PathBuf::from(program);
     if can_run(&path) {
@@ -72,7 +96,7 @@ fn missing(program: &str, how: &str) -> Fault {
 }
 
 /// The system says only that a script does not exist when it is the program on its first line that does not.
-fn interpreter_of(script: &Path) -> Result<(), Fault> {
+fn interpreter_of(script: &Path, search: &OsStr) -> Result<(), Fault> {
     let mut start = Vec::new();
     let _ = files::open_regular(script).and_then(|file| file.take(256).read_to_end(&mut start));
     let start = String::from_utf8_lossy(&start);
@@ -95,7 +119,7 @@ fn interpreter_of(script: &Path) -> Result<(), Fault> {
         .next()
         .filter(|word| program.ends_with("/env") && !word.starts_with('-') && !word.contains('='));
     for program in [program].into_iter().chain(by_env) {
-        locate(program).map_err(|(fault, _)| {
+        locate(program, search).map_err(|(fault, _)| {
             (
                 format!("{script} starts with #!, but {fault}"),
                 "Install that, or correct the script's first line.".to_owned(),

@@ -4,13 +4,14 @@ mod commands;
 mod local;
 mod network;
 mod notify;
+mod service;
 mod shims;
 
 use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::standing::Standing;
-use super::terminal::{Palette, Tone, inert};
+use super::terminal::{Palette, Tone, holds_word, inert};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env, LogSettings, Reading, Settings};
 
@@ -50,7 +51,7 @@ pub enum Scope {
     All,
 }
 
-/// Makes at most one request, which leases nothing.
+/// Makes at most one request, which leases nothing, and one more for an installed service.
 pub async fn examine(mut env: Env, scope: Scope) -> Findings {
     let settings = Settings::from_env(&mut env)
         .and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings))
@@ -75,6 +76,7 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
             .as_ref()
             .map_or(Check::skipped("directories"), local::directories),
     );
+    checks.extend(commands::check_agent(&mut env.clone()));
     match (&settings, &standing) {
         (Ok(settings), Some(standing)) => {
             checks.push(local::lock(settings));
@@ -114,6 +116,12 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
         env.warnings
             .extend(settings.as_ref().ok().and_then(local::unknown_agent));
         checks.extend(shims::checks(&mut env, workspace.as_ref()));
+        // A host that starts the bridge is not served by a service of the same name.
+        if let (Some(workspace), Some(standing), None) =
+            (&workspace, &standing, config::host::entrypoint(&mut env))
+        {
+            checks.extend(service::check(&mut env, workspace, standing));
+        }
         checks.push(
             standing
                 .as_ref()
@@ -141,15 +149,6 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
         warnings: env.warnings,
         checks,
     }
-}
-
-/// Whether `secret` stands in `text` other than as a part of a longer word.
-pub(super) fn holds_word(text: &str, secret: &str) -> bool {
-    text.match_indices(secret).any(|(at, _)| {
-        let before = text[..at].to_ascii_lowercase();
-        (before.ends_with("%7c") || !before.ends_with(char::is_alphanumeric))
-            && !text[at + secret.len()..].starts_with(char::is_alphanumeric)
-    })
 }
 
 impl Findings {

@@ -1,6 +1,9 @@
 //! A launchd agent's property list.
 
-use super::Service;
+use super::{Installed, Service};
+
+/// What launchd gives a job that sets none.
+const DEFAULT_PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
 
 /// launchd caps no log, so `SUTANDO_SUPERVISED` stays unset and the bridge keeps its own.
 pub fn plist(service: &Service) -> String {
@@ -44,7 +47,9 @@ pub fn plist(service: &Service) -> String {
   <key>EnvironmentVariables</key>
   <dict>
 {variables}  </dict>
-{keys}  <key>RunAtLoad</key><true/>
+{keys}  <!-- With any other type, launchd throttles the CPU and disk of the job, and so of the agent's builds. -->
+  <key>ProcessType</key><string>Interactive</string>
+  <key>RunAtLoad</key><true/>
   <key>KeepAlive</key>
   <dict>
     <key>SuccessfulExit</key><false/>
@@ -53,6 +58,31 @@ pub fn plist(service: &Service) -> String {
 </plist>
 "#
     )
+}
+
+/// Reads what [`plist`] writes, however it has since been indented or reordered.
+pub fn read(text: &str) -> Installed {
+    let mut job = Installed {
+        command: Vec::new(),
+        directory: "/".into(),
+        variables: [("PATH".to_owned(), DEFAULT_PATH.to_owned())].into(),
+    };
+    let (mut key, mut is_in_variables) = (String::new(), false);
+    for (tag, content) in text.split('<').filter_map(|part| part.split_once('>')) {
+        let content = content
+            .replace("&lt;", "<")
+            .replace("&gt;", ">")
+            .replace("&amp;", "&");
+        match tag {
+            "key" => key = content,
+            "dict" | "/dict" => is_in_variables = tag == "dict" && key == "EnvironmentVariables",
+            "string" if is_in_variables => drop(job.variables.insert(key.clone(), content)),
+            "string" if key == "ProgramArguments" => job.command.push(content),
+            "string" if key == "WorkingDirectory" => job.directory = content.into(),
+            _ => {}
+        }
+    }
+    job
 }
 
 fn escaped(text: &str) -> String {

@@ -49,8 +49,21 @@ impl Manager {
         .context("there is no home directory: set HOME")
     }
 
-    /// Writes, enables and starts it. One that runs is restarted with the new definition.
-    pub fn install(self, service: &Service, file: &Path) -> anyhow::Result<()> {
+    /// Where to read why a service did not start.
+    pub fn log(self, service: &Service) -> String {
+        match self {
+            Self::Systemd => format!("`journalctl --user -u {}.service`", service.name),
+            Self::Launchd => format!(
+                "{} or `launchctl print {}`",
+                service.error_log.as_deref().unwrap_or("its log"),
+                job(&service.name)
+            ),
+        }
+    }
+
+    /// Writes, enables and starts it. One that runs is restarted with the new definition. False if the manager already
+    /// knows that the bridge did not start.
+    pub fn install(self, service: &Service, file: &Path) -> anyhow::Result<bool> {
         let (name, definition) = (&service.name, self.definition(service)?);
         let write = || files::replace_durably(file, definition.as_bytes()).map_err(files::at(file));
         match self {
@@ -63,9 +76,9 @@ impl Manager {
                 write()?;
                 systemctl(&["daemon-reload"])?;
                 systemctl(&["enable", &unit])?;
-                systemctl(&["restart", &unit]).with_context(|| {
-                    format!("{unit} is installed, but did not start. `journalctl --user -u {unit}` says why")
-                })
+                // After several quick starts systemd refuses another. This fails for a unit that has not failed.
+                let _ = systemctl(&["reset-failed", &unit]);
+                Ok(systemctl(&["restart", &unit]).is_ok())
             }
             Self::Launchd => {
                 if let Some(logs) = service
@@ -76,16 +89,22 @@ impl Manager {
                     files::make_directory(logs).map_err(files::at(logs))?;
                 }
                 write()?;
+                launchctl(&["print", &domain()]).with_context(|| {
+                    format!(
+                        "{name} is installed, but this user is not logged in on the Mac's screen, and launchd runs it \
+                         only then. It starts at the next such login. For a Mac with no screen, turn on automatic login"
+                    )
+                })?;
                 unload(name)?;
                 launchctl(&["enable", &job(name)])?;
                 let load = || launchctl(&["bootstrap", &domain(), &file.to_string_lossy()]);
                 for _ in 1..LOAD_TRIES {
                     if load().is_ok() {
-                        return Ok(());
+                        return Ok(true);
                     }
                     std::thread::sleep(BETWEEN_TRIES);
                 }
-                load().context("the job is installed, but did not load. It will at the next login on this Mac's screen")
+                load().map(|()| true).context("the job is installed, but did not load. It will at the next login on this Mac's screen")
             }
         }
     }

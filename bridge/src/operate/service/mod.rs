@@ -1,20 +1,25 @@
 //! A definition for a service manager, from the settings in force. It never holds the token.
 
 mod cache;
+mod installed;
 mod launchd;
+mod lost;
 mod manager;
 mod systemd;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use secrecy::ExposeSecret;
 
+pub use self::installed::Installed;
 pub use self::manager::Manager;
-use super::doctor::holds_word;
+use super::privacy;
+use super::terminal::holds_word;
 use crate::config::agent::{self, Agent};
+use crate::config::agent_variables::AgentVariables;
 use crate::config::env_file::{COMMANDS, EnvFile};
 use crate::config::exec::Exec;
 use crate::config::{Env, LogSettings, Settings};
@@ -41,6 +46,9 @@ const NOT_CARRIED: [&str; 3] = [
     "SUTANDO_SUPERVISED",
 ];
 
+const AGENTS_ACCESS: &str = "as a service the agent lacks Terminal's access to Documents, Desktop, Downloads and the local \
+                             network. If it needs them, allow remote-gateway-bridge in System Settings > Privacy & Security";
+
 /// What to run, in any manager's terms. No text in it has a control character.
 pub struct Service {
     /// The unit's name, or the job's label.
@@ -56,7 +64,9 @@ pub struct Service {
     directory: Option<String>,
     variables: BTreeMap<&'static str, String>,
     /// What the user must still do.
-    pub notes: Vec<String>,
+    notes: Vec<String>,
+    /// The same, under launchd alone.
+    launchd_notes: Vec<String>,
     /// What would keep it from starting, now or later.
     pub obstacles: Vec<String>,
 }
@@ -72,7 +82,7 @@ impl Service {
     pub fn from_env(env: &mut Env) -> anyhow::Result<Self> {
         let settings = Settings::from_env(env)?;
         LogSettings::from_env(env)?;
-        Exec::from_env(env)?;
+        let exec = Exec::from_env(env)?;
         let mut obstacles = Vec::new();
         let suffix = settings.workspace.instance.suffix();
         let mut notes = env.warnings.clone();
@@ -92,6 +102,11 @@ impl Service {
             for (name, path) in [(agent::DIRECTORY_VARIABLE, directory), ("HOME", env.home())] {
                 variables.extend(path.map(|path| (name, path.display().to_string())));
             }
+        }
+        // The agent's variables are in that directory, with or without a config file.
+        let own_variables = exec.as_ref().and(AgentVariables::file(env).ok());
+        if let Some(directory) = own_variables.as_deref().and_then(Path::parent) {
+            variables.insert(agent::DIRECTORY_VARIABLE, directory.display().to_string());
         }
         // Whichever other source gave it, since the service may not see them all.
         let is_files_tier = env.readings.iter().any(|reading| {
@@ -143,7 +158,7 @@ impl Service {
         {
             if value.contains('@') {
                 notes.push(format!(
-                    "{name} is left out, since it holds a password. Give it to the service yourself"
+                    "{name} is left out, since it holds a password. Put it in the config file"
                 ));
             } else {
                 variables.insert(name, value);
@@ -177,7 +192,28 @@ impl Service {
             );
             check_text(name, value)?;
         }
+        if let Some((exec, file)) = exec.as_ref().zip(own_variables) {
+            let is_given =
+                |name: &str| variables.contains_key(name) || exec.variables.get(name).is_some();
+            notes.extend(lost::note(env, is_given, &file));
+        }
         let program = std::env::current_exe()?;
+        let workspace = &settings.workspace;
+        let used = [
+            &program,
+            &workspace.tasks,
+            &workspace.results,
+            &workspace.state,
+        ]
+        .into_iter()
+        .chain(settings.credential.file.as_ref().map(|file| &file.path))
+        .map(PathBuf::as_path)
+        .chain(directory.as_deref().map(Path::new));
+        let home = settings.home.clone().unwrap_or_default();
+        let mut launchd_notes =
+            Vec::from_iter(used.filter_map(|path| privacy::of_path(path, &home)));
+        launchd_notes.extend(privacy::of_gateway(&settings.credential.url.to_string()));
+        launchd_notes.extend(exec.is_some().then(|| AGENTS_ACCESS.to_owned()));
         obstacles.extend(cache::holding(&program.canonicalize()?, env).map(|cache| {
             format!(
                 "this program is in {}, a cache that may be emptied: install it with `uv tool install`, `pipx install` \
@@ -201,7 +237,16 @@ impl Service {
             directory,
             variables,
             notes,
+            launchd_notes,
         })
+    }
+
+    /// What the user must still do or know.
+    pub fn notes(&self, manager: Manager) -> Vec<String> {
+        match manager {
+            Manager::Systemd => self.notes.clone(),
+            Manager::Launchd => [&self.notes[..], &self.launchd_notes].concat(),
+        }
     }
 
     /// The variables, with those that a manager adds.

@@ -1,8 +1,15 @@
 //! A systemd user unit.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use anyhow::ensure;
 
-use super::Service;
+use super::{Installed, Service};
+use crate::config::env_file::EnvFile;
+
+/// What a user's manager gives a unit that sets none.
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub fn unit(service: &Service) -> anyhow::Result<String> {
     let Service { name, program, .. } = service;
@@ -56,10 +63,8 @@ WatchdogSec=120
 KillMode=process
 # A worker that runs out of memory must not take the bridge with it.
 OOMPolicy=continue
-# Workers inherit all of this, so nothing here limits files or the network. With the first, sudo does not work.
-NoNewPrivileges=yes
-LockPersonality=yes
-RestrictRealtime=yes
+# The agent inherits every limit, so there is no NoNewPrivileges, nor any option that implies it: with one, a rootless
+# container cannot map its users.
 # A core dump would hold the token.
 LimitCORE=0
 
@@ -67,6 +72,42 @@ LimitCORE=0
 WantedBy=default.target
 "
     ))
+}
+
+/// Reads what [`unit()`] writes, followed by its drop-ins.
+pub fn read(text: &str, home: &Path) -> Installed {
+    let mut unit = Installed {
+        directory: home.to_owned(),
+        ..Installed::default()
+    };
+    let mut from_files = BTreeMap::new();
+    for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
+        let parts = value.trim().split("%%");
+        let value =
+            Vec::from_iter(parts.map(|part| part.replace("%h", &home.to_string_lossy()))).join("%");
+        let words = shell_words::split(&value).unwrap_or_default();
+        let path = Path::new(value.trim_start_matches('-'));
+        match key.trim() {
+            "ExecStart" => unit.command = words,
+            "WorkingDirectory" if path.is_absolute() => unit.directory = path.to_owned(),
+            "WorkingDirectory" => unit.directory = home.to_owned(),
+            "Environment" if words.is_empty() => unit.variables.clear(),
+            "Environment" => {
+                let pairs = words.iter().filter_map(|word| word.split_once('='));
+                (unit.variables).extend(pairs.map(|(name, value)| (name.into(), value.into())));
+            }
+            "EnvironmentFile" => {
+                let file = EnvFile::read(path).ok().flatten().unwrap_or_default();
+                let value = |name| file.get(&[name]).unwrap_or_default().to_owned();
+                from_files.extend(file.names().map(|name| (name.to_owned(), value(name))));
+            }
+            _ => {}
+        }
+    }
+    // systemd lets a file win, wherever it is named.
+    unit.variables.append(&mut from_files);
+    (unit.variables.entry("PATH".to_owned())).or_insert(DEFAULT_PATH.to_owned());
+    unit
 }
 
 fn quoted(text: &str) -> String {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use bridge_tests::site::{Site, until};
+use bridge_tests::site::{ClosedPort, Site, until};
 use remote_gateway_bridge::sandbox::{Options, Sandbox};
 
 use super::{Said, ask, assert_doctor_blames, sandbox, serving};
@@ -38,13 +38,11 @@ async fn a_wrong_token() {
 async fn a_wrong_url() {
     let (sandbox, mut site) = sandbox().await;
     serving(&site).await.stop().await;
-    // Bound, so that nothing else can take the port, but not listening.
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let closed = ClosedPort::new().await.unwrap();
 
     for (url, check, cause, fix) in [
         (
-            format!("http://{}/relay", closed.local_addr().unwrap()),
+            format!("http://{}/relay", closed.address),
             "connection",
             "cannot connect",
             "host and port",

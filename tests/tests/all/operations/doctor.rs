@@ -148,3 +148,35 @@ async fn it_goes_through_the_proxy_and_hides_its_password() {
     );
     stream.unwrap();
 }
+
+/// Once a listener's backlog is full, Linux drops what is sent to it.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn its_request_outlasts_a_connection_that_is_never_answered() {
+    use remote_gateway_bridge::clock::SystemClock;
+    use remote_gateway_bridge::config::{Env, Settings};
+    use remote_gateway_bridge::gateway::{Failure, Gateway};
+    use tokio::net::{TcpSocket, TcpStream};
+
+    let full = TcpSocket::new_v4().unwrap();
+    full.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (address, mut backlog) = (full.local_addr().unwrap(), Vec::new());
+    let _full = full.listen(0).unwrap();
+    let no_answer = Duration::from_millis(600);
+    while let Ok(filler) = tokio::time::timeout(no_answer, TcpStream::connect(address)).await {
+        backlog.push(filler.unwrap());
+    }
+    tokio::time::pause();
+    for lookup_s in ["", "30"] {
+        let mut site = Site::at(&format!("http://{address}/relay"));
+        site.set("REMOTE_GATEWAY_DNS_TIMEOUT", lookup_s);
+        let settings = Settings::from_env(&mut Env::new(&site.env)).unwrap();
+        let gateway = Gateway::new(
+            &settings.credential,
+            &settings.http,
+            std::sync::Arc::new(SystemClock),
+        );
+        let outcome = gateway.unwrap().probe().await;
+        assert!(matches!(outcome, Err(Failure::Connect(_))), "{outcome:?}");
+    }
+}

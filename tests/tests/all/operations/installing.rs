@@ -7,11 +7,11 @@ use bridge_tests::site::{Site, until};
 use remote_gateway_bridge::sandbox::{Options, Sandbox};
 
 use super::config_file::{bare_site, configure, token_line};
-use super::{Said, ask, command, sandbox};
+use super::{Said, ask, assert_doctor_blames, command, sandbox};
 use crate::BRIDGE;
 
 /// Puts managers that only note their arguments first on the path, so that no test can reach a real one.
-fn with_stand_ins(site: &mut Site) {
+pub fn with_stand_ins(site: &mut Site) {
     for name in ["bin/systemctl", "bin/launchctl"] {
         site.write(name, "#!/bin/sh\necho \"$*\" >> ~/calls\n");
         fs::set_permissions(site.path(name), Permissions::from_mode(0o755)).unwrap();
@@ -139,5 +139,124 @@ async fn a_token_file_is_retried_while_it_is_missing_but_not_once_it_is_empty() 
         ask(&site, &["run"]).await.is(69, &["late/token"]);
         site.write("late/token", "");
         ask(&site, &["run"]).await.is(1, &["late/token"]);
+    }
+}
+
+const DEFINITIONS: [(&str, &str); 2] = [
+    (
+        "systemd",
+        ".config/systemd/user/remote-gateway-bridge.service",
+    ),
+    (
+        "launchd",
+        "Library/LaunchAgents/remote-gateway-bridge.plist",
+    ),
+];
+
+/// An agent that is a script for Node, beside a stand-in for that, as nvm keeps them.
+fn with_node(site: &mut Site, version: &str) {
+    for (name, text) in [
+        ("agent", "#!/usr/bin/env made-up-node\n"),
+        ("made-up-node", "#!/bin/sh\n"),
+    ] {
+        let path = format!("{version}/{name}");
+        site.write(&path, text);
+        fs::set_permissions(site.path(&path), Permissions::from_mode(0o755)).unwrap();
+    }
+    site.set("PATH", site.path(version));
+}
+
+#[tokio::test]
+async fn doctor_judges_a_service_by_its_own_path_and_directory() {
+    for (manager, file) in DEFINITIONS {
+        let (_sandbox, mut site) = sandbox().await;
+        with_node(&mut site, "v20");
+        fs::create_dir(site.path("project")).unwrap();
+        let mut print = command(&site, &["service", manager, "--exec", "agent"]);
+        print.current_dir(site.path("project"));
+        site.write(file, Said::by(print).await.out);
+        with_node(&mut site, "v22");
+        site.set("REMOTE_BRIDGE_EXEC", "agent");
+        ask(&site, &["doctor"]).await.is(0, &["pass  service"]);
+
+        for (removed, phrase) in [
+            ("v20/made-up-node", "made-up-node is not on PATH ("),
+            ("v20/agent", "agent is not on PATH ("),
+        ] {
+            fs::remove_file(site.path(removed)).unwrap();
+            assert_doctor_blames(
+                &site,
+                "service",
+                &[phrase, "/v20)", "service install` again"],
+            )
+            .await;
+        }
+        fs::remove_dir(site.path("project")).unwrap();
+        assert_doctor_blames(&site, "service", &["project", "has gone"]).await;
+    }
+}
+
+#[tokio::test]
+async fn doctor_reads_a_units_drop_ins_and_misses_its_program() {
+    let ((_sandbox, site), (manager, unit)) = (sandbox().await, DEFINITIONS[0]);
+    site.write(unit, ask(&site, &["service", manager]).await.out);
+    site.write("more", "REMOTE_TASK_POLL_WAIT=later\n");
+    for (line, phrase) in [
+        ("Environment=A=b REMOTE_TASK_POLL_WAIT=soon", "soon"),
+        (
+            "EnvironmentFile=-%h/more\nEnvironment=REMOTE_TASK_POLL_WAIT=1",
+            "later",
+        ),
+        ("ExecStart=\nExecStart=%h/moved run", "moved, has gone"),
+    ] {
+        site.write(
+            &format!("{unit}.d/override.conf"),
+            format!("[Service]\n{line}\n"),
+        );
+        assert_doctor_blames(&site, "service", &[phrase]).await;
+    }
+}
+
+#[tokio::test]
+async fn what_macos_keeps_from_a_service_is_said_only_where_it_applies() {
+    let mut site = Site::at("https://gateway.invalid/relay");
+    ask(&site, &["service", "launchd"])
+        .await
+        .is(0, &[])
+        .lacks("Privacy");
+    let said = ask(&site, &["service", "launchd", "--exec", "cat"]).await;
+    said.is(0, &["the agent lacks Terminal's access"]);
+
+    let tasks = site.path("Documents/tasks");
+    site.set("AGENT_CONNECT_TASK_DIR", tasks)
+        .write("token", "https://made-up.local/relay|made-up-secret");
+    let said = ask(&site, &["service", "launchd"]).await;
+    said.is(0, &["Documents until you allow it", "Local Network"]);
+    ask(&site, &["service", "systemd"])
+        .await
+        .is(0, &[])
+        .lacks("Privacy");
+}
+
+#[tokio::test]
+async fn an_agent_is_not_set_up_under_anothers_name_in_another_case() {
+    let (sandbox, site) = (
+        Sandbox::start(Options::default()).await.unwrap(),
+        bare_site(),
+    );
+    configure(&site, "work", &token_line(&sandbox));
+    for (name, twin) in [("Work", "--agent work"), ("DEFAULT", "--agent default")] {
+        for verb in ["setup", "run", "retire"] {
+            ask(&site, &[verb, "--agent", name])
+                .await
+                .is(1, &["only in case", twin]);
+        }
+    }
+    // Where the disk tells them apart, two that an earlier release set up both go on working.
+    configure(&site, "Work", &token_line(&sandbox));
+    if site.list(".config/remote-gateway-bridge").len() == 2 {
+        for name in ["work", "Work"] {
+            ask(&site, &["doctor", "--agent", name]).await.is(0, &[]);
+        }
     }
 }

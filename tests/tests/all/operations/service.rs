@@ -145,6 +145,7 @@ async fn a_plist_parser_reads_the_job_as_it_was_meant() {
         job["ProgramArguments"],
         json!([std::fs::canonicalize(BRIDGE).unwrap(), "run", "--launchd"])
     );
+    assert_eq!(job["ProcessType"], "Interactive");
     assert_eq!(job["KeepAlive"], json!({"SuccessfulExit": false}));
     assert_eq!(
         job["EnvironmentVariables"]["AGENT_CONNECT_TASK_DIR"],

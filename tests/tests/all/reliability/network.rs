@@ -1,10 +1,9 @@
 //! Networks that go silent, are not there yet, or answer in the gateway's place.
 
 use bridge_tests::hop::{Act, Hop};
-use bridge_tests::site::{Site, until};
+use bridge_tests::site::{ClosedPort, Site, until};
 use remote_gateway_bridge::sandbox::{self, Options, Sandbox};
 use serde_json::{Value, json};
-use tokio::net::TcpSocket;
 
 use super::{Rig, until_landed};
 use crate::BRIDGE;
@@ -35,12 +34,11 @@ async fn a_silent_connection_times_out_and_the_next_try_takes_a_new_one() {
 #[tokio::test]
 async fn a_start_before_the_network_names_the_cause_and_heals() {
     let sandbox = Sandbox::start(Options::default()).await.unwrap();
-    let (closed, mut site) = (TcpSocket::new_v4().unwrap(), Site::on(&sandbox));
-    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let (closed, mut site) = (ClosedPort::new().await.unwrap(), Site::on(&sandbox));
     let _bridge = site
         .set(
             "REMOTE_TASK_URL",
-            format!("http://{}/relay", closed.local_addr().unwrap()),
+            format!("http://{}/relay", closed.address),
         )
         .start(BRIDGE);
     let status = site.until_state("backing_off").await;
@@ -53,7 +51,7 @@ async fn a_start_before_the_network_names_the_cause_and_heals() {
         gateway_classifier::gateway::Action::Wait
     );
 
-    let _hop = Hop::on(closed.listen(16).unwrap(), &sandbox);
+    let _hop = Hop::on(closed.open().await.unwrap(), &sandbox);
     site.until_task(&sandbox.send("hello")).await;
 }
 
@@ -76,7 +74,7 @@ async fn a_start_before_names_resolve_blames_dns() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_dead_address_family_is_passed_over_and_ipv6_alone_works() {
-    use tokio::net::{TcpListener, TcpStream};
+    use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
     let sandbox = Sandbox::start(Options::default()).await.unwrap();
     let Ok(six) = TcpListener::bind("[::1]:0").await else {
