@@ -115,4 +115,4 @@ if __name__ == "__main__":
     start(has_caller=sys._getframe().f_back is not None)
 else:
     # sutando imports its scripts for their functions, as its notifier does the watcher.
-    exec(compile(original(), __file__, "exec"), globals())
+    exec(compile(original(), __file__, "exec"), globals())  # noqa: S102
