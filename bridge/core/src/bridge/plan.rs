@@ -14,6 +14,7 @@ use crate::text::markers::{Skip, Text, is_dm_only};
 use crate::text::proactive::{self, NoteKind, Route, TEXT_LIMIT};
 use crate::text::readers::{OwnerSeen, Readers};
 use crate::text::redact::{holds_secret, mask};
+use crate::text::tier::Tier;
 use crate::text::trust::Origin;
 use crate::time::Moment;
 use crate::wire::ids::LocalId;
@@ -216,7 +217,7 @@ impl Bridge {
         let silence = |skip: Skip| Outcome::Silence(skip.marker());
         let (plain, earlier) = (escapes::strip(&content), task.earlier_parts());
         let new = earlier.map_or(&*plain, |parts| parts.rest_of(&plain, stamp));
-        let (outcome, ending, note) = match answer::plan(new, &origin.trust) {
+        let (outcome, ending, note) = match answer::plan(new, origin) {
             Plan::Silence(_) | Plan::CheckDedup(_) if earlier.is_some() => {
                 return Next::End(Ending::Closed(End::Silenced));
             }
@@ -240,10 +241,11 @@ impl Bridge {
                 (silence(Skip::NoSend), Ending::Closed(End::Silenced), note)
             }
             Plan::Withhold(why) => {
-                let (id, why) = (
-                    &task.id,
-                    format!("from a {} sender: {why}", origin.trust.tier.as_str()),
-                );
+                let why = match origin.trust.tier {
+                    Tier::Owner => format!("from its room: {why}"),
+                    tier => format!("from a {} sender: {why}", tier.as_str()),
+                };
+                let id = &task.id;
                 // With no room, as for a voice ask, a "No" could post it nowhere.
                 if task.room().is_some() && self.has_room_for_review() {
                     return match self.reviews.has_room_for_text() {

@@ -14,7 +14,7 @@ use crate::wire::ids::{LocalId, ReviewId};
 pub struct Review {
     /// What the owner calls it.
     pub id: ReviewId,
-    /// Why the answer was withheld, in words that complete "it is".
+    /// Why the answer was withheld, in words that complete "it is withheld".
     pub reason: String,
     /// The message that asks the owner, once it is posted.
     pub question: Option<Question>,
@@ -254,7 +254,7 @@ impl FoundReview {
                 published: event.map(|event| (event, time("published_at"))),
                 ..Review::new(
                     id,
-                    "for someone other than you, and may be sensitive".into(),
+                    "from someone other than you, and may be sensitive".into(),
                 )
             },
             origin: Origin {

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use super::flatten::printable;
 use super::guard;
-use super::markers::{Answer, Skip, Text};
+use super::markers::{Answer, Skip, Text, is_marked_dm_only};
+use super::readers::Company;
 use super::redact::mask;
 use super::tier::Tier;
-use super::trust::Trust;
+use super::trust::Origin;
 use crate::wire::request::Outcome;
 
 /// What the asker reads when the claim that another answer covers theirs does not hold.
@@ -37,11 +38,17 @@ pub enum Plan {
     Post(Text),
 }
 
-pub fn plan(result: &str, trust: &Trust) -> Plan {
+pub fn plan(result: &str, origin: &Origin) -> Plan {
+    let trust = &origin.trust;
+    // For a voice ask, which has no room, the gateway itself honours the marker.
+    let is_in_public = trust.room.is_some() && origin.company == Some(Company::Others);
     match Answer::parse(result) {
         Answer::Skip(Skip::Deduped(holder)) => Plan::CheckDedup(holder),
         Answer::Skip(skip) => Plan::Silence(skip),
         Answer::Text(text) if trust.owner_mentioned => Plan::TellOwner(text.body),
+        Answer::Text(text) if is_in_public && is_marked_dm_only(result, &text) => {
+            Plan::Withhold("it is marked as for a DM only, and others are in its room")
+        }
         Answer::Text(mut text) => {
             // Nobody else may be sent a file, so for them such a marker is only words.
             text.mentions.retain(|_| trust.tier == Tier::Owner);

@@ -30,7 +30,7 @@ pub(crate) fn asking(
 ) -> Vec<RoomMessage> {
     let (id, origin) = (&review.id, origin_of(task));
     let heading = format!(
-        "Review {id}: I did not post this answer. It is {}.\n\n{origin}",
+        "Review {id}: I did not post this answer. It is withheld {}.\n\n{origin}",
         review.reason
     );
     let mut bodies = Vec::new();

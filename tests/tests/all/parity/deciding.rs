@@ -166,3 +166,33 @@ async fn a_long_card_stays_one_message_that_shows_how_it_ended() {
     };
     assert!(card.card_status() == Some("resolved") && card.body.ends_with("This is resolved."));
 }
+
+#[tokio::test]
+async fn an_answer_that_is_marked_for_a_dm_goes_to_the_owner_instead_of_a_shared_room() {
+    let rig = Rig::new().await;
+    let _process = rig.run(Bridge::Ours);
+    let in_room_of = |count| json!({"channel_id": SHARED, "room_member_count": count});
+    for (id, count, answer, posted) in [
+        (
+            "task-1",
+            3,
+            "[DM-only]\nyour diary, as [dm-only] says",
+            "[no-send]",
+        ),
+        (
+            "task-2",
+            3,
+            "write [dm-only] first",
+            "write [dm-only] first",
+        ),
+        ("task-3", 2, "[dm-only]\nyour diary", "your diary"),
+    ] {
+        rig.queue(id, "what is on today?", in_room_of(count)).await;
+        rig.answer(id, answer);
+        assert_eq!(rig.result(id).await["body"], posted);
+    }
+    let review = rig.until_asked("task-1").await;
+    assert!(rig.published().is_empty());
+    rig.consumed(review.press("task-no", NO)).await;
+    assert_eq!(rig.until_archived(&review).await["status"], "published");
+}

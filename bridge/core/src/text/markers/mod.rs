@@ -132,10 +132,20 @@ const DM_ONLY: &str = "[dm-only]";
 
 /// Whether a result has `[dm-only]` anywhere.
 pub(crate) fn is_dm_only(result: &str) -> bool {
+    count_dm_only(result) > 0
+}
+
+/// Whether a result has `[dm-only]` as a marker, which its text has lost, and not only as a word that it talks about.
+pub(crate) fn is_marked_dm_only(result: &str, text: &Text) -> bool {
+    text.dm_only && count_dm_only(&text.body) < count_dm_only(result)
+}
+
+fn count_dm_only(result: &str) -> usize {
     let result = escapes::strip(result);
     result
         .match_indices('[')
-        .any(|(at, _)| strip_any_case(&result[at..], DM_ONLY).is_some())
+        .filter(|(at, _)| strip_any_case(&result[*at..], DM_ONLY).is_some())
+        .count()
 }
 
 /// A marker that may come before the text.
