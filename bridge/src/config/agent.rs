@@ -75,22 +75,16 @@ impl Agent {
                 "there is no home directory: set HOME or {DIRECTORY_VARIABLE}"
             ))
         })?;
-        if let Some(twin) = self.twin_among(&files::names_in(&directory).unwrap_or_default()) {
+        let files = files::names_in(&directory).unwrap_or_default();
+        let agents = (files.iter())
+            .filter_map(|file| file.trim_end_matches(".retired").strip_suffix(".env"));
+        if let Some(twin) = twin(&self.0, agents.chain([DEFAULT])) {
             return Err(ConfigError(format!(
                 "{self} differs only in case from the agent {twin}, and on a Mac the two would share their files: \
                  write --agent {twin}, or choose another name"
             )));
         }
         Ok(directory.join(format!("{self}.env")))
-    }
-
-    /// Another agent whose name differs only in case. Two that are both set up are on a disk that tells them apart.
-    fn twin_among<'a>(&self, files: &'a [String]) -> Option<&'a str> {
-        let stem = |file: &'a String| file.trim_end_matches(".retired").strip_suffix(".env");
-        let agents = Vec::from_iter(files.iter().filter_map(stem));
-        let is_twin = |name: &&str| *name != self.0 && name.eq_ignore_ascii_case(&self.0);
-        let mut taken = agents.iter().copied().chain([DEFAULT]);
-        taken.find(is_twin).filter(|_| !agents.contains(&&*self.0))
     }
 
     /// Its workspace unless a setting names another, from the home directory.
@@ -195,6 +189,12 @@ impl Env {
         self.file = Some(file);
         fault.map_or(Ok(()), Err)
     }
+}
+
+/// A name that differs from a new `name` only in case. If `name` is taken too, the disk tells the two apart.
+pub(super) fn twin<'a>(name: &str, taken: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let alike = Vec::from_iter(taken.filter(|other| other.eq_ignore_ascii_case(name)));
+    alike.first().copied().filter(|_| !alike.contains(&name))
 }
 
 fn directory(env: &Env) -> Option<PathBuf> {

@@ -36,6 +36,7 @@ pub(crate) use storage::Storage;
 pub use watching::LogSettings;
 
 use self::credential::ChannelFiles;
+use crate::os::files;
 use crate::workspace::Workspace;
 use gateway_bridge_core::link::Policy;
 use gateway_bridge_core::text::tier::Tier;
@@ -254,12 +255,24 @@ fn workspace_as_set(env: &mut Env) -> Result<Workspace, ConfigError> {
         env.note(name, path.display(), "default");
         Ok(path)
     };
-    Ok(Workspace {
+    let workspace = Workspace {
         tasks: directory("AGENT_CONNECT_TASK_DIR", "task_dir")?,
         results: directory("AGENT_CONNECT_RESULT_DIR", "result_dir")?,
         state: directory("AGENT_CONNECT_STATE_DIR", "state")?,
         instance,
-    })
+    };
+    if let Some(name) = workspace.instance.name() {
+        let files = files::names_in(&workspace.state).unwrap_or_default();
+        let instances = (files.iter())
+            .filter_map(|file| file.strip_prefix("gateway-status.")?.strip_suffix(".json"));
+        if let Some(twin) = agent::twin(name, instances) {
+            return Err(ConfigError(format!(
+                "GATEWAY_INSTANCE is {name}, which differs only in case from the instance {twin}, and on a Mac the two \
+                 would share their files: write {twin}, or choose another name"
+            )));
+        }
+    }
+    Ok(workspace)
 }
 
 fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigError> {

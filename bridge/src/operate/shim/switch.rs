@@ -12,9 +12,9 @@ use crate::os::files;
 
 /// Far more than either of sutando's scripts.
 const SCRIPT_LIMIT: u64 = 8 << 20;
-/// Imports a script as sutando's notifier does.
+/// Imports a script by its path, as sutando's notifier does.
 const IMPORT: &str = "import importlib.util as util, sys; spec = util.spec_from_file_location('script', sys.argv[1]); \
-                      spec.loader.exec_module(util.module_from_spec(spec))";
+                      sys.modules['script'] = module = util.module_from_spec(spec); spec.loader.exec_module(module)";
 
 /// Where sutando's own script lies while a shim has its place. The shim looks there too.
 pub fn kept_original(script: &Path) -> PathBuf {

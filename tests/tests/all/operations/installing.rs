@@ -260,3 +260,16 @@ async fn an_agent_is_not_set_up_under_anothers_name_in_another_case() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_instance_does_not_start_under_anothers_name_in_another_case() {
+    let (_sandbox, mut site) = sandbox().await;
+    site.write("state/gateway-status.dev.json", "{}");
+    site.set("GATEWAY_INSTANCE", "Dev");
+    let mut bridge = site.start(BRIDGE);
+    assert_eq!(bridge.exit_code().await, Some(1));
+    assert!(bridge.log().contains("only in case"));
+    assert_eq!(site.list("state"), ["gateway-status.dev.json"]);
+    site.set("GATEWAY_INSTANCE", "dev");
+    site.start(BRIDGE).until_logged("polling").await;
+}
