@@ -6,9 +6,20 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* The number of bytes in the working directory's file `room`, or -1 if there is none. */
+static off_t stated_room(void) {
+    char number[32] = "";
+    int file = openat(AT_FDCWD, "room", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return -1;
+    ssize_t length = read(file, number, sizeof number - 1);
+    close(file);
+    return length > 0 ? atoll(number) : -1;
+}
 
 /* While the working directory has a file `disk-full`, no file but the log can start a new block. */
 static ssize_t what_fits(int fd, size_t count, off_t at) {
@@ -29,6 +40,13 @@ ssize_t write(int fd, const void *bytes, size_t count) {
 /* SQLite writes by this one. */
 ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t at) {
     __typeof__(pwrite64) *real = dlsym(RTLD_NEXT, "pwrite64");
+    struct stat file;
+    off_t room = stated_room(), end = at + count;
+    /* With a file `room`, no file can grow to more than that. */
+    if (room >= 0 && end > room && fstat(fd, &file) == 0 && end > file.st_size) {
+        errno = ENOSPC;
+        return -1;
+    }
     ssize_t fits = what_fits(fd, count, at);
     return fits < 0 ? -1 : real(fd, bytes, fits, at);
 }

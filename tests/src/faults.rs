@@ -7,6 +7,9 @@ use crate::site::Site;
 /// While a file of this name is in the site, its disk is full.
 pub const DISK_FULL: &str = "disk-full";
 
+/// While a file of this name is in the site, SQLite can grow no file past the number of bytes in it.
+pub const ROOM: &str = "room";
+
 /// While a file of this name is in the site, the directory that it names hangs.
 pub const HANG: &str = "hang";
 

@@ -23,6 +23,8 @@ pub enum Code {
     DiskHung,
     /// What became of tasks and messages cannot be written down.
     Record,
+    /// The ledger was damaged, and what could be read of it was salvaged.
+    LedgerDamaged,
     /// Finished files cannot be moved to the archives or aside.
     PutAway,
     /// A state file that other programs read cannot be written.
@@ -47,6 +49,8 @@ pub enum Code {
     HealthFailing,
     /// The agent has not answered a task in time.
     TaskOverdue,
+    /// A task was served again, and no file shows that the agent has it.
+    TaskFileMissing,
     /// A voice ask is kept from the agent.
     AskHeld,
     /// A task's result stays blank.
@@ -84,12 +88,13 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 26] = [
+    pub const ALL: [Self; 28] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
         Self::DiskHung,
         Self::Record,
+        Self::LedgerDamaged,
         Self::PutAway,
         Self::SharedFile,
         Self::Cards,
@@ -102,6 +107,7 @@ impl Code {
         Self::CommandFailing,
         Self::HealthFailing,
         Self::TaskOverdue,
+        Self::TaskFileMissing,
         Self::AskHeld,
         Self::BlankResult,
         Self::MisnamedResult,
@@ -140,6 +146,12 @@ impl Code {
                 10,
                 WRITABLE,
                 "the records can be written again",
+            ),
+            Self::LedgerDamaged => kind(
+                "ledger_damaged",
+                0,
+                "Check that disk, and `remote-gateway-bridge tasks` for any in the state `unknown`. Then delete the damaged copy.",
+                "the damaged copy of the ledger is gone",
             ),
             Self::PutAway => kind(
                 "archive_failing",
@@ -212,6 +224,12 @@ impl Code {
                 0,
                 "See that the worker runs. To give a task up, write `[no-send]` as its result.",
                 "no task is overdue any more",
+            ),
+            Self::TaskFileMissing => kind(
+                "task_file_missing",
+                0,
+                "Unless a worker is busy with it, put its file back, or write a result that asks its sender to send it again.",
+                "no task lacks its file any more",
             ),
             Self::AskHeld => kind(
                 "ask_held",

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env};
 use crate::gateway::Secrets;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Mark};
 use crate::operate::tasks::{self, Entry, Filter};
 use crate::operate::terminal::{json_line, parse_span};
 use crate::workspace::Workspace;
@@ -23,6 +23,9 @@ const SCREENFUL: usize = 50;
 
 const BEHIND: &str = "note: a bridge that keeps no ledger ran here last, so this may be out of date until \
                       remote-gateway-bridge is started again";
+
+const OLDER_COPY: &str = "note: the ledger is an older copy, so this is out of date until remote-gateway-bridge is \
+                          started again";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,6 +65,7 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
     let (workspace, now) = (config::workspace(&mut env)?, SystemClock.unix_now());
     let path = Ledger::path(&workspace);
     let unreadable = || format!("cannot read {}", path.display());
+    let mark = Mark::read(&workspace);
     let ledger = Ledger::read(&workspace).with_context(unreadable)?;
     let none_yet = format!(
         "there is no ledger at {}: the bridge makes one when it starts. Set AGENT_CONNECT_STATE_DIR and \
@@ -72,6 +76,10 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
         && Writer::at(&workspace.status_file()).is_some_and(|last| !last.had_ledger())
     {
         super::remark(BEHIND);
+    }
+    let bookmark = ledger.as_ref().and_then(|ledger| ledger.bookmark().ok());
+    if (mark.zip(bookmark)).is_some_and(|(mark, bookmark)| mark.is_ahead_of(&bookmark)) {
+        super::remark(OLDER_COPY);
     }
 
     if let Some(wanted) = &args.id {

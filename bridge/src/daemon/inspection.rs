@@ -9,6 +9,7 @@ use rustix::fs::Access;
 
 use super::publisher::Desk;
 use crate::config::Settings;
+use crate::ledger::Ledger;
 use crate::os::files;
 use crate::workspace::tier_file::TierFile;
 use crate::workspace::{host, undelivered};
@@ -42,6 +43,7 @@ pub fn inspect(settings: &Settings, desk: &Desk, tally: &mut undelivered::Tally)
             .min_by_key(|(_, bytes)| *bytes),
         // This waits for a write that is under way, so one that hangs shows as an inspection that does.
         status_fault: desk.fault.lock().clone(),
+        damaged_ledger: Some(Ledger::damaged_path(workspace)).filter(|path| path.exists()),
         tier_map_fault: tier_file.fault(&tier_file.look()),
         set_aside,
         under_review: under_review.unwrap_or(0),

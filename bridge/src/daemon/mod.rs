@@ -11,6 +11,7 @@ mod records;
 mod refusal;
 mod requests;
 mod scanner;
+mod soundness;
 mod work;
 
 use std::sync::Arc;

@@ -1,5 +1,6 @@
-//! The daemon's hold on the ledger: it is made when first needed, and made again if it is lost. All of it blocks.
+//! The daemon's hold on the ledger: it is made when first needed, and made again or salvaged if it is lost. All of it blocks.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use gateway_bridge_core::tasks::{Predecessor, Task, TaskFiles};
 use gateway_bridge_core::wire::ids::LocalId;
 
 use crate::config::Settings;
-use crate::ledger::{self, Bookmark, Error, Ledger};
+use crate::ledger::{self, Bookmark, Error, Gap, Ledger, Mark};
 use crate::workspace::status_file::Writer;
 
 pub struct Records {
@@ -21,6 +22,11 @@ pub struct Records {
     is_bookmark_saved: bool,
     /// How many ledgers have been lost. An import of the history is good for only one.
     losses: u32,
+    /// The ledger was lost after the core had loaded it, so the next commit has every open task.
+    is_lost_under_core: bool,
+    has_loaded: bool,
+    /// What a check found wrong with it.
+    damage: Option<String>,
 }
 
 impl Records {
@@ -32,10 +38,13 @@ impl Records {
             last_writer,
             bookmark: Bookmark {
                 writer,
-                has_history: false,
+                ..Bookmark::default()
             },
             is_bookmark_saved: false,
             losses: 0,
+            is_lost_under_core: false,
+            has_loaded: false,
+            damage: None,
         }
     }
 
@@ -45,7 +54,8 @@ impl Records {
             self.last_writer.clone(),
             self.losses == 0,
         );
-        let (survey, has_history) = self.read(|ledger| {
+        let mark = Mark::read(&settings.workspace);
+        let (survey, has_history, commits) = self.read(|ledger| {
             let workspace = &settings.workspace;
             if ledger.is_none() && is_first_try && last.as_ref().is_some_and(Writer::had_ledger) {
                 tracing::warn!(
@@ -55,8 +65,24 @@ impl Records {
             }
             // Every bridge writes the status file as it starts, so that shows whether another has run in between.
             let found = ledger.map(Ledger::bookmark).transpose()?;
-            let mut unbroken =
-                found.filter(|found| last.as_ref().is_some_and(|last| last.name == found.writer));
+            let is_older_copy =
+                (mark.zip(found.as_ref())).is_some_and(|(mark, found)| mark.is_ahead_of(found));
+            let commits = found.as_ref().map_or(0, |found| found.commits);
+            let is_copied = mark.is_some_and(|mark| mark.is_copy);
+            if is_older_copy {
+                tracing::warn!(
+                    "{} is an older copy, or has lost its latest writes; rebuilding them from the workspace's files",
+                    Ledger::path(workspace).display()
+                );
+            } else if is_copied {
+                tracing::warn!(
+                    "{} may have been copied or restored; checking it against the workspace's files",
+                    workspace.state.display()
+                );
+            }
+            let mut unbroken = found
+                .filter(|found| last.as_ref().is_some_and(|last| last.name == found.writer))
+                .filter(|_| mark.is_some() && !is_older_copy && !is_copied);
             if let (Some(ledger), Some(_)) = (ledger, &unbroken)
                 && ledger::has_lost_tasks(ledger, workspace)?
             {
@@ -71,15 +97,16 @@ impl Records {
                 _ => Predecessor::Other,
             };
             let agent = settings.identity.agent_id();
-            let survey = ledger::survey(
-                ledger,
-                workspace,
-                agent.as_deref(),
-                unbroken.is_none().then_some(predecessor),
-            )?;
-            Ok((survey, unbroken.is_some_and(|found| found.has_history)))
+            let gap = unbroken.is_none().then_some(Gap {
+                predecessor,
+                is_older_copy,
+            });
+            let survey = ledger::survey(ledger, workspace, agent.as_deref(), gap)?;
+            let has_history = unbroken.is_some_and(|found| found.has_history);
+            Ok((survey, has_history, commits))
         })?;
-        self.bookmark.has_history = has_history;
+        (self.bookmark.has_history, self.has_loaded) = (has_history, true);
+        self.bookmark.commits = commits.max(mark.map_or(0, |mark| mark.commits));
         Ok(survey)
     }
 
@@ -125,7 +152,7 @@ impl Records {
         let outcome = match self.open() {
             Ok(()) => read(self.ledger.as_ref()),
             // A full disk can still be read.
-            Err(Error::Io(_)) => {
+            Err(Error::Io(_) | Error::CannotOpen(_)) => {
                 Ledger::read(&self.settings.workspace).and_then(|ledger| read(ledger.as_ref()))
             }
             Err(error) => Err(error),
@@ -156,19 +183,41 @@ impl Records {
                 self.ledger.insert(Ledger::create(workspace)?)
             }
         };
-        ledger.commit(
-            changes,
-            Some(&self.bookmark).filter(|_| !self.is_bookmark_saved),
-        )?;
-        self.is_bookmark_saved = true;
+        let mut whole = Cow::Borrowed(changes);
+        if self.is_lost_under_core {
+            let endings = ledger.endings_apart_from(&changes.tasks, workspace)?;
+            whole.to_mut().tasks.extend(endings);
+        }
+        self.bookmark.commits += 1;
+        ledger.commit(&whole, Some(&self.bookmark))?;
+        (self.is_bookmark_saved, self.is_lost_under_core) = (true, false);
+        // Without it, the next start only reads the files once more.
+        let _ = Mark::write(workspace, self.bookmark.commits);
         Ok(())
+    }
+
+    /// How many ledgers came before the one that is open and written, if one is.
+    pub fn number(&self) -> Option<u32> {
+        self.is_bookmark_saved.then_some(self.losses)
+    }
+
+    /// Has the ledger of this number salvaged by the core's next work, since the core must hear of it.
+    pub fn note_damage(&mut self, number: u32, how: String) {
+        if self.number() == Some(number) {
+            self.damage = Some(how);
+        }
+    }
+
+    /// Whether the core's next work would find the ledger lost.
+    pub fn is_in_trouble(&self) -> bool {
+        self.damage.is_some() || (self.ledger.iter()).any(|ledger| !ledger.is_in_place())
     }
 
     /// The number of the ledger whose history is to be imported now, if there is one.
     ///
     /// Not before the first commit, which has the tasks in flight: their files must not be taken for history.
     pub fn wants_history(&self) -> Option<u32> {
-        (self.is_bookmark_saved && !self.bookmark.has_history).then_some(self.losses)
+        self.number().filter(|_| !self.bookmark.has_history)
     }
 
     /// Adds a piece of the history to the ledger of this number, or with `None`, says that it has it all.
@@ -196,9 +245,11 @@ impl Records {
             ..self.bookmark.clone()
         };
         let (bookmark, ledger) = (piece.is_none().then_some(&whole), self.ledger.as_mut());
-        // Damage is left for the core's own work to meet, since the core must hear of it.
         let committed = changes
             .and_then(|changes| ledger.map_or(Ok(()), |ledger| ledger.commit(&changes, bookmark)));
+        if let Err(Error::Damaged(how)) = &committed {
+            self.note_damage(number, how.clone());
+        }
         committed.map_err(|error| self.fault(&error))?;
         self.bookmark.has_history = piece.is_none();
         Ok(())
@@ -211,13 +262,17 @@ impl Records {
     }
 
     fn check_place(&mut self) -> Result<(), Fault> {
-        if self.ledger.as_ref().is_none_or(Ledger::is_in_place) {
-            return Ok(());
-        }
+        let Some(gone) = self.ledger.take_if(|ledger| !ledger.is_in_place()) else {
+            let damage = self.damage.clone();
+            return self.check(damage.map_or(Ok(()), |how| Err(Error::Damaged(how))));
+        };
         tracing::warn!(
-            "{} was removed; rebuilding it from the workspace's files",
+            "{} was removed or replaced; rebuilding it from the workspace's files",
             Ledger::path(&self.settings.workspace).display()
         );
+        if let Err(error) = gone.abandon() {
+            tracing::warn!("cannot remove the old ledger's log: {error}");
+        }
         Err(self.lose())
     }
 
@@ -227,16 +282,21 @@ impl Records {
                 return self.fault(&error);
             };
             self.ledger = None;
-            match Ledger::discard(&self.settings.workspace) {
+            match Ledger::salvage(&self.settings.workspace) {
                 Ok(kept) => {
                     tracing::warn!(
-                        "{}; rebuilding it from the workspace's files, and keeping it as {}",
+                        "{}; salvaged {} records and {} more ids, and rebuilding the rest from the workspace's files",
                         self.fault(&error),
-                        kept.display()
+                        kept.records,
+                        kept.ids
                     );
                     self.lose()
                 }
-                Err(error) => self.fault(&error.into()),
+                Err(why) => {
+                    // The next work tries again only if it too meets the damage.
+                    self.damage = None;
+                    Fault::Io(format!("{}, and cannot be salvaged: {why}", self.fault(&error)))
+                }
             }
         })
     }
@@ -248,6 +308,7 @@ impl Records {
             self.is_bookmark_saved,
         ) = (None, false, false);
         self.losses += 1;
+        (self.is_lost_under_core, self.damage) = (self.has_loaded, None);
         Fault::LedgerLost
     }
 

@@ -20,6 +20,7 @@ use super::publisher::Desk;
 use super::records::Records;
 use super::requests;
 use super::scanner::Scanner;
+use super::soundness::Checks;
 use crate::clock::Clock;
 use crate::config::{Settings, Storage};
 use crate::gateway::{Gateway, Watcher, interrupted};
@@ -55,6 +56,9 @@ pub struct Work {
     out_of_time: CancellationToken,
     /// The number of the ledger whose history was last begun.
     history_of: Option<u32>,
+    /// `None` while a check of the ledger is under way.
+    checks: Option<Checks>,
+    has_written: bool,
 }
 
 enum Done {
@@ -63,6 +67,8 @@ enum Done {
     Wrote(Event, Option<u32>),
     Woke(LocalId, HookStart, Option<Running>),
     History,
+    /// With whether the ledger is in trouble.
+    Checked(Checks, bool),
 }
 
 impl Work {
@@ -97,6 +103,8 @@ impl Work {
             stop: CancellationToken::new(),
             out_of_time: CancellationToken::new(),
             history_of: None,
+            checks: Some(Checks::default()),
+            has_written: false,
             settings,
             clock,
             gateway,
@@ -182,6 +190,7 @@ impl Work {
                 self.on_disk(move || {
                     Event::Inspected(inspect(&settings, &desk, &mut tally.lock()))
                 });
+                self.check_ledger();
             }
             Action::Notify(notice) => {
                 let (secrets, out_of_time) =
@@ -247,6 +256,16 @@ impl Work {
         blocking(move || disk.lock().records.close()).await;
     }
 
+    fn check_ledger(&mut self) {
+        if let Some(mut checks) = self.checks.take_if(|_| self.has_written) {
+            let (settings, disk) = (self.settings.clone(), self.disk.clone());
+            self.spawn_blocking(move || {
+                let is_in_trouble = checks.find_trouble(&settings.workspace, &disk);
+                Done::Checked(checks, is_in_trouble)
+            });
+        }
+    }
+
     fn on_disk(&mut self, job: impl FnOnce() -> Event + Send + 'static) {
         self.spawn_blocking(move || Done::Event(job()));
     }
@@ -263,6 +282,9 @@ impl Work {
     }
 
     fn take_in(&mut self, done: Done) -> Option<Event> {
+        if matches!(done, Done::Wrote(..)) && !std::mem::replace(&mut self.has_written, true) {
+            self.check_ledger();
+        }
         match done {
             Done::Wrote(event, Some(number)) if self.history_of.replace(number) != Some(number) => {
                 self.spawn(import_history(
@@ -285,6 +307,10 @@ impl Work {
                 Some(Event::Woke(id, start))
             }
             Done::History => None,
+            Done::Checked(checks, is_in_trouble) => {
+                self.checks = Some(checks);
+                is_in_trouble.then_some(Event::LedgerDoubted)
+            }
         }
     }
 }

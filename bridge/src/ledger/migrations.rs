@@ -25,6 +25,17 @@ const STEPS: &[&str] = &[
     CREATE TABLE messages (claimed TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE bookmark (writer TEXT NOT NULL, has_history INTEGER NOT NULL);
     INSERT INTO bookmark VALUES ('', FALSE);",
+    // 2. Tasks are listed by `turn`, which only a task has that came after one with a later time.
+    "ALTER TABLE tasks ADD COLUMN turn REAL;
+    UPDATE tasks SET turn = latest
+    FROM (
+        SELECT rowid AS place, max(began) OVER (ORDER BY rowid) AS latest FROM tasks
+        WHERE is_ours AND instr(record, '\"what\":\"served\"')
+    )
+    WHERE tasks.rowid = place AND latest > began;
+    DROP INDEX our_tasks;
+    CREATE INDEX our_tasks ON tasks (coalesce(turn, began)) WHERE is_ours;
+    ALTER TABLE bookmark ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;",
 ];
 
 /// The format that this release writes, as SQLite's `user_version`.
@@ -38,15 +49,16 @@ pub fn version(connection: &Connection) -> Result<u32, Error> {
     }
 }
 
-/// Takes every step that is left, or none.
-pub fn migrate(connection: &Connection) -> Result<(), Error> {
+/// Takes every step that is left, or none. Gives the format that it then has.
+pub fn migrate(connection: &Connection) -> Result<u32, Error> {
     if version(connection)? == VERSION {
-        return Ok(());
+        return Ok(VERSION);
     }
     let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
     for step in &STEPS[version(connection)? as usize..] {
         transaction.execute_batch(step)?;
     }
     transaction.pragma_update(None, "user_version", VERSION)?;
-    Ok(transaction.commit()?)
+    transaction.commit()?;
+    Ok(VERSION)
 }

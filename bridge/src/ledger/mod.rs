@@ -2,59 +2,50 @@
 
 mod history;
 mod lookup;
+mod mark;
 mod migrations;
+mod opening;
+mod pages;
 mod pruning;
+mod salvage;
 mod survey;
+#[cfg(test)]
+mod testing;
 
-use std::fs::{self, OpenOptions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use gateway_bridge_core::disk::{Changes, MessageRecord};
-use gateway_bridge_core::tasks::{Phase, Task};
-use gateway_bridge_core::wire::ids::LocalId;
-use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
-use serde::de::DeserializeOwned;
+use gateway_bridge_core::tasks::{Attempts, Phase, Task, Unreadable};
+use gateway_bridge_core::wire::ids::{Instance, LocalId};
+use rusqlite::{
+    Connection, ErrorCode, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params,
+};
 
 pub use self::history::History;
 pub use self::lookup::look_up;
+pub use self::mark::Mark;
 pub use self::migrations::VERSION;
+use self::opening::PATIENCE;
 pub use self::pruning::Remnant;
-pub use self::survey::{forget_imported, has_lost_tasks, survey};
-use crate::os::files;
-use crate::workspace::Workspace;
+pub use self::survey::{Gap, forget_imported, has_lost_tasks, survey};
 
-/// A commit survives a power cut, on macOS too, and text that is deleted is overwritten.
-const SETTINGS: &str = "
-    PRAGMA synchronous = FULL;
-    PRAGMA fullfsync = ON;
-    PRAGMA secure_delete = ON;
-    PRAGMA cache_size = -256;
-    PRAGMA wal_autocheckpoint = 0;
-    PRAGMA journal_size_limit = 2097152;
-";
 /// How long the write-ahead log may grow, in pages, before it is folded into the file.
 const LONGEST_LOG: i64 = 256;
-const PATIENCE: Duration = Duration::from_secs(5);
-/// What the names of SQLite's files beside the ledger end with.
-const SIDE_FILES: [&str; 2] = ["-wal", "-shm"];
+/// The start of a query for [`Ledger::task_in`].
+const TASKS: &str = "SELECT id, is_open, is_ours, began, record FROM tasks";
 
 /// An open ledger.
 pub struct Ledger {
     connection: Connection,
     path: PathBuf,
     inode: u64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Sharing {
-    Writer,
-    Reader,
-    /// Sharing needs a file that the first to open the ledger writes afresh, and a full disk has no room for it.
-    Alone,
+    /// That of the write-ahead log, if it has one.
+    log_inode: Option<u64>,
+    /// Its format. For a command, that may be an earlier release's.
+    version: u32,
+    instance: Instance,
 }
 
 /// How far the ledger has followed the workspace.
@@ -64,6 +55,8 @@ pub struct Bookmark {
     pub writer: String,
     /// Whether it has every id in the archives.
     pub has_history: bool,
+    /// How many commits daemons have made, for comparison with the [`Mark`].
+    pub commits: i64,
 }
 
 /// Why the ledger cannot be used.
@@ -75,142 +68,42 @@ pub enum Error {
         "a newer release wrote it (format {0}, and this one knows {VERSION}): install that release again"
     )]
     Newer(u32),
+    #[error("{0}")]
+    CannotOpen(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
 impl Ledger {
-    pub fn path(workspace: &Workspace) -> PathBuf {
-        workspace.state_file("gateway-ledger", ".sqlite3")
-    }
-
-    /// Opens it for the daemon, and brings it to this release's format. `None` if there is none.
-    pub fn take_over(workspace: &Workspace) -> Result<Option<Self>, Error> {
-        let ledger = Self::open(workspace)?;
-        (ledger.iter()).try_for_each(|ledger| migrations::migrate(&ledger.connection))?;
-        Ok(ledger)
-    }
-
-    /// Opens it for a command that writes, in the format that it has. `None` if there is none.
-    pub fn open(workspace: &Workspace) -> Result<Option<Self>, Error> {
-        let ledger = Self::open_with(&Self::path(workspace), Sharing::Writer)?;
-        ledger
-            .iter()
-            .try_for_each(|ledger| ledger.connection.execute_batch(SETTINGS))?;
-        Ok(ledger)
-    }
-
-    /// Opens it for a moment's reading, beside a running daemon or not. `None` if there is none.
-    pub fn read(workspace: &Workspace) -> Result<Option<Self>, Error> {
-        let path = Self::path(workspace);
-        match Self::open_with(&path, Sharing::Reader) {
-            Err(Error::Io(_)) => Self::open_with(&path, Sharing::Alone),
-            outcome => outcome,
-        }
-    }
-
-    /// Makes an empty one in place of whatever is there.
-    pub fn create(workspace: &Workspace) -> Result<Self, Error> {
-        let path = Self::path(workspace);
-        for ending in SIDE_FILES.iter().chain(&[""]) {
-            files::if_present(fs::remove_file(with_ending(&path, ending)))?;
-        }
-        // It may hold what people wrote. SQLite gives its other files the same mode.
-        files::in_directory_of(&path, || {
-            OpenOptions::new()
-                .write(true)
-                .create_new(true)
-                .mode(0o600)
-                .open(&path)
-        })?;
-        let ledger = Self::connect(&path, Sharing::Writer)?;
-        (ledger.connection).execute_batch(&format!("{SETTINGS} PRAGMA journal_mode = WAL"))?;
-        migrations::migrate(&ledger.connection)?;
-        files::sync(&workspace.state)?;
-        Ok(ledger)
-    }
-
-    /// Moves a damaged one out of the way, where a person may still get something out of it. Gives its new path.
-    pub fn discard(workspace: &Workspace) -> io::Result<PathBuf> {
-        let (path, kept) = (Self::path(workspace), Self::damaged_path(workspace));
-        for ending in SIDE_FILES.iter().chain(&[""]) {
-            files::move_if_present(&with_ending(&path, ending), &with_ending(&kept, ending))?;
-        }
-        Ok(kept)
-    }
-
-    fn damaged_path(workspace: &Workspace) -> PathBuf {
-        workspace.state_file("gateway-ledger", ".damaged")
-    }
-
-    fn open_with(path: &Path, sharing: Sharing) -> Result<Option<Self>, Error> {
-        if !path.try_exists()? {
-            return Ok(None);
-        }
-        let ledger = Self::connect(path, sharing)?;
-        Ok((migrations::version(&ledger.connection)? > 0).then_some(ledger))
-    }
-
-    fn connect(path: &Path, sharing: Sharing) -> Result<Self, Error> {
-        let flags = match sharing {
-            Sharing::Reader => OpenFlags::SQLITE_OPEN_READ_ONLY,
-            Sharing::Writer | Sharing::Alone => OpenFlags::SQLITE_OPEN_READ_WRITE,
-        };
-        let connection =
-            Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-        connection.busy_timeout(PATIENCE)?;
-        if sharing == Sharing::Alone {
-            connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
-        }
-        // A connection that only looked must change nothing, not even in a ledger that it refuses.
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        Ok(Self {
-            connection,
-            path: path.to_owned(),
-            inode: path.metadata()?.ino(),
-        })
-    }
-
-    /// False once its file has been deleted or replaced, after which nothing written to it would last.
-    pub fn is_in_place(&self) -> bool {
-        let is_there = |path: &Path| path.try_exists().unwrap_or(true);
-        let is_same = files::if_present(self.path.metadata()).map_or(true, |found| {
-            found.is_some_and(|found| found.ino() == self.inode)
-        });
-        is_same && is_there(&with_ending(&self.path, SIDE_FILES[0]))
-    }
-
-    /// Moves everything into the one file, so that a copy of it is whole.
-    pub fn checkpoint(&self) -> Result<(), Error> {
-        // A stop does not wait for a reader.
+    /// Moves everything into the one file, so that a copy of it is whole. False if a reader or a writer is in the way.
+    pub fn checkpoint(&self) -> Result<bool, Error> {
         self.connection.busy_timeout(Duration::ZERO)?;
-        self.connection
-            .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
-        Ok(self.connection.busy_timeout(PATIENCE)?)
+        let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+        let is_busy: Result<bool, _> = self.connection.query_row(sql, [], |row| row.get(0));
+        self.connection.busy_timeout(PATIENCE)?;
+        Ok(!is_busy?)
     }
 
     pub fn bookmark(&self) -> Result<Bookmark, Error> {
-        let read = |row: &rusqlite::Row| {
+        // An earlier format lacks the later columns.
+        let read = |row: &Row| {
             Ok(Bookmark {
-                writer: row.get(0)?,
-                has_history: row.get(1)?,
+                writer: row.get("writer")?,
+                has_history: row.get("has_history")?,
+                commits: row.get("commits").unwrap_or(0),
             })
         };
-        Ok(self
-            .connection
-            .query_row("SELECT writer, has_history FROM bookmark", [], read)?)
+        Ok((self.connection).query_row("SELECT * FROM bookmark", [], read)?)
     }
 
     pub fn task(&self, id: &LocalId) -> Result<Option<Task>, Error> {
-        Ok(self
-            .records("SELECT record FROM tasks WHERE id = ?", [id.as_str()])?
-            .pop())
+        Ok(self.tasks("WHERE id = ?", [id.as_str()])?.pop())
     }
 
     /// The task whose review has this id, or whose question to the owner is this event.
     pub fn reviewed(&self, name: &str) -> Result<Option<Task>, Error> {
-        let sql = "SELECT record FROM reviews JOIN tasks USING (id) WHERE name = ?";
-        Ok(self.records(sql, [name])?.pop())
+        let of_review = "JOIN reviews USING (id) WHERE name = ?";
+        Ok(self.tasks(of_review, [name])?.pop())
     }
 
     /// The task as it was served while only the ledger has it, or its answer while that is under review.
@@ -218,96 +111,83 @@ impl Ledger {
         let mut query = self
             .connection
             .prepare_cached("SELECT text FROM texts WHERE id = ?")?;
-        Ok(query
-            .query_row([id.as_str()], |row| row.get(0))
-            .optional()?)
+        let text = query.query_row([id.as_str()], |row| Ok(row.get(0).ok()));
+        Ok(text.optional()?.flatten())
     }
 
     /// The tasks for which something is still to be done.
     pub fn open_tasks(&self) -> Result<Vec<Task>, Error> {
-        self.records("SELECT record FROM tasks WHERE is_open", [])
+        self.tasks("WHERE is_open", [])
     }
 
+    /// A message whose record cannot be read counts as perhaps posted.
     pub fn messages(&self) -> Result<Vec<MessageRecord>, Error> {
-        self.records("SELECT record FROM messages", [])
+        let mut query = (self.connection).prepare("SELECT claimed, record FROM messages")?;
+        let read = |row: &Row| {
+            let in_doubt = |_| MessageRecord {
+                claimed: String::from_utf8_lossy(bytes_in(row, 0)).into_owned(),
+                attempts: Attempts {
+                    message_started: true,
+                    ..Attempts::default()
+                },
+                ending: None,
+            };
+            Ok(serde_json::from_slice(bytes_in(row, 1)).unwrap_or_else(in_doubt))
+        };
+        Ok(query.query_map([], read)?.collect::<Result<_, _>>()?)
     }
 
-    /// Shows `visit` this bridge's tasks from a time on, newest first, until it gives false.
+    /// Shows `visit` this bridge's tasks from a time on, the last to come first, until it gives false.
     pub fn visit_tasks(
         &self,
         since: f64,
         mut visit: impl FnMut(Task) -> bool,
     ) -> Result<(), Error> {
-        let mut query = self.connection.prepare(
-            "SELECT record FROM tasks WHERE is_ours AND began >= ? ORDER BY began DESC, rowid DESC",
-        )?;
+        let turn = match self.version {
+            1 => "rowid",
+            _ => "coalesce(turn, began)",
+        };
+        let mut query = self.connection.prepare(&format!(
+            "{TASKS} WHERE is_ours AND began >= ? ORDER BY {turn} DESC, rowid DESC"
+        ))?;
         let mut rows = query.query([since])?;
         while let Some(row) = rows.next()?
-            && visit(parse(row)?)
+            && self.task_in(row).is_none_or(&mut visit)
         {}
         Ok(())
     }
 
     /// Writes all of it or none, durably.
     pub fn commit(&mut self, changes: &Changes, bookmark: Option<&Bookmark>) -> Result<(), Error> {
-        let transaction = self.connection.transaction()?;
-        let execute =
-            |sql, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
+        let transaction = self.begin_writing()?;
         let forget_text =
-            |id: &LocalId| execute("DELETE FROM texts WHERE id = ?", params![id.as_str()]);
+            |id: &LocalId| self.execute("DELETE FROM texts WHERE id = ?", [id.as_str()]);
         for id in &changes.withdrawn {
-            execute("DELETE FROM tasks WHERE id = ?", params![id.as_str()])?;
+            self.execute("DELETE FROM tasks WHERE id = ?", [id.as_str()])?;
             forget_text(id)?;
         }
-        for task in &changes.tasks {
-            let is_ours = task.origin.is_some() || !matches!(task.phase, Phase::Closed(_));
-            // An import that read a task's files just before they were pruned must not bring it back.
-            execute(
-                "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5)
-                 ON CONFLICT (id) DO UPDATE SET is_open = ?2, is_ours = ?3, began = ?4, record = ?5
-                 WHERE NOT (?6 AND record ->> '$.story[0].what' = 'pruned')",
-                params![
-                    task.id.as_str(),
-                    !task.is_settled(),
-                    is_ours,
-                    task.story.began(),
-                    json(task)?,
-                    task.is_only_imported()
-                ],
-            )?;
-            for name in task.review.iter().flat_map(|review| review.names()) {
-                execute(
-                    "REPLACE INTO reviews VALUES (?, ?)",
-                    params![name, task.id.as_str()],
-                )?;
-            }
+        let mut tasks: Vec<_> = changes.tasks.iter().collect();
+        tasks.sort_by(|a, b| a.story.began().total_cmp(&b.story.began()));
+        for task in tasks {
+            self.write_task(task)?;
             if !task.phase.needs_text() {
                 forget_text(&task.id)?;
             }
         }
         for (id, text) in changes.texts.iter().chain(&changes.withheld) {
-            execute(
-                "REPLACE INTO texts VALUES (?, ?)",
-                params![id.as_str(), text],
-            )?;
+            self.execute("REPLACE INTO texts VALUES (?, ?)", [id.as_str(), text])?;
         }
         for claimed in &changes.finished_messages {
-            execute("DELETE FROM messages WHERE claimed = ?", params![claimed])?;
+            self.execute("DELETE FROM messages WHERE claimed = ?", [claimed])?;
         }
         for record in &changes.messages {
-            execute(
-                "REPLACE INTO messages VALUES (?, ?)",
-                params![record.claimed, json(record)?],
-            )?;
+            let values = [&record.claimed, &json(record)?];
+            self.execute("REPLACE INTO messages VALUES (?, ?)", values)?;
         }
-        if let Some(Bookmark {
-            writer,
-            has_history,
-        }) = bookmark
-        {
-            execute(
-                "UPDATE bookmark SET writer = ?, has_history = ?",
-                params![writer, has_history],
+        if let Some(bookmark) = bookmark {
+            self.execute(
+                "UPDATE bookmark SET writer = ?, has_history = ?, commits = ?",
+                params![bookmark.writer, bookmark.has_history, bookmark.commits],
             )?;
         }
         transaction.commit()?;
@@ -318,56 +198,115 @@ impl Ledger {
         Ok(())
     }
 
-    /// This costs three flushes, which SQLite would add to whichever commits came.
-    fn fold_log(&self) -> rusqlite::Result<()> {
-        let pages = |mode| {
-            let sql = format!("PRAGMA wal_checkpoint({mode})");
-            let logged_and_folded =
-                |row: &rusqlite::Row| Ok((row.get::<_, i64>(1)?, row.get::<_, i64>(2)?));
-            self.connection.query_row(&sql, [], logged_and_folded)
-        };
-        if pages("NOOP")?.0 < LONGEST_LOG {
-            return Ok(());
-        }
-        match pages("PASSIVE")? {
-            // The next write starts the log afresh, so one that changes nothing is made now.
-            (logged, folded) if logged == folded => {
-                self.connection.pragma_update(None, "user_version", VERSION)
-            }
-            _ => Ok(()),
-        }
+    /// A new task whose time is before an earlier task's gets that one's as its turn. An imported one has only its time.
+    ///
+    /// An import that read a task's files just before they were pruned must not bring it back.
+    fn write_task(&self, task: &Task) -> Result<(), Error> {
+        self.execute(
+            "INSERT INTO tasks (id, is_open, is_ours, began, record, turn) VALUES (?1, ?2, ?3, ?4, ?5, (
+                SELECT latest FROM (SELECT max(coalesce(turn, began)) AS latest FROM tasks WHERE is_ours)
+                WHERE latest > ?4 AND NOT ?6))
+             ON CONFLICT (id) DO UPDATE SET is_open = ?2, is_ours = ?3, began = ?4, record = ?5
+             WHERE NOT (?6 AND iif(json_valid(record), record ->> '$.story[0].what' IS 'pruned', FALSE))",
+            params![
+                task.id.as_str(),
+                !task.is_settled(),
+                task.origin.is_some() || task.is_stand_in() || !matches!(task.phase, Phase::Closed(_)),
+                task.story.began(),
+                json(task)?,
+                task.is_only_imported()
+            ],
+        )?;
+        self.name_review(task)
     }
 
-    fn records<T: DeserializeOwned>(
-        &self,
-        sql: &str,
-        values: impl Params,
-    ) -> Result<Vec<T>, Error> {
+    fn name_review(&self, task: &Task) -> Result<(), Error> {
+        for name in task.review.iter().flat_map(|review| review.names()) {
+            self.execute(
+                "REPLACE INTO reviews VALUES (?, ?)",
+                [name, task.id.as_str()],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// This costs three flushes, which SQLite would add to whichever commits came.
+    fn fold_log(&self) -> Result<(), Error> {
+        if self.checkpoint_as("NOOP")?.0 >= LONGEST_LOG
+            && let (logged, folded) = self.checkpoint_as("PASSIVE")?
+            && logged == folded
+        {
+            // The next write starts the log afresh, so one that changes nothing is made now.
+            let transaction = self.begin_writing()?;
+            let version = migrations::version(&transaction)?;
+            transaction.pragma_update(None, "user_version", version)?;
+            transaction.commit()?;
+        }
+        Ok(())
+    }
+
+    /// Gives how many pages the log has, and how many of those are in the file too.
+    fn checkpoint_as(&self, mode: &str) -> rusqlite::Result<(i64, i64)> {
+        let sql = format!("PRAGMA wal_checkpoint({mode})");
+        (self.connection).query_row(&sql, [], |row| Ok((row.get(1)?, row.get(2)?)))
+    }
+
+    fn begin_writing(&self) -> rusqlite::Result<Transaction<'_>> {
+        Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
+    }
+
+    fn execute(&self, sql: &str, values: impl Params) -> Result<usize, Error> {
+        Ok(self.connection.prepare_cached(sql)?.execute(values)?)
+    }
+
+    fn ids(&self, sql: &str, values: impl Params) -> Result<Vec<LocalId>, Error> {
         let mut query = self.connection.prepare_cached(sql)?;
-        query.query_and_then(values, parse)?.collect()
+        let ids = query.query_map(values, |row| Ok(id_in(row)))?;
+        Ok((ids.filter_map(Result::transpose)).collect::<Result<_, _>>()?)
+    }
+
+    fn tasks(&self, which: &str, values: impl Params) -> Result<Vec<Task>, Error> {
+        let mut query = (self.connection).prepare_cached(&format!("{TASKS} {which}"))?;
+        let tasks = query.query_map(values, |row| Ok(self.task_in(row)))?;
+        Ok((tasks.filter_map(Result::transpose)).collect::<Result<_, _>>()?)
+    }
+
+    /// The row's task, or a stand-in if its record cannot be read. `None` if not even its id can.
+    fn task_in(&self, row: &Row) -> Option<Task> {
+        let (id, record) = (id_in(row)?, bytes_in(row, 4));
+        let task = serde_json::from_slice::<Task>(record).ok();
+        task.filter(|task| task.id == id).or_else(|| {
+            let row = Unreadable {
+                id,
+                is_open: row.get(1).unwrap_or(true),
+                is_ours: row.get(2).unwrap_or(false),
+                began: row.get(3).unwrap_or(0.0),
+                record: serde_json::from_slice(record).unwrap_or_default(),
+            };
+            Some(row.into_task(&self.instance))
+        })
     }
 }
 
-fn parse<T: DeserializeOwned>(row: &rusqlite::Row) -> Result<T, Error> {
-    // The parser's own words could quote what someone wrote.
-    serde_json::from_str(&row.get::<_, String>(0)?)
-        .map_err(|_| Error::Damaged("a record cannot be read".to_owned()))
+/// The id in a row's first column.
+fn id_in(row: &Row) -> Option<LocalId> {
+    row.get::<_, String>(0).ok()?.try_into().ok()
+}
+
+fn bytes_in<'a>(row: &'a Row, column: usize) -> &'a [u8] {
+    let value = row.get_ref(column).ok();
+    value.and_then(|value| value.as_bytes().ok()).unwrap_or(&[])
 }
 
 fn json(value: &impl serde::Serialize) -> io::Result<String> {
     Ok(serde_json::to_string(value)?)
 }
 
-fn with_ending(path: &Path, ending: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(ending);
-    name.into()
-}
-
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Self::Io(io::Error::from_raw_os_error(libc::ENOSPC)),
+            Some(ErrorCode::CannotOpen) => Self::CannotOpen(error.to_string()),
             // `Unknown` is SQLite's plain error, which it gives for a table that is missing.
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
             | None => Self::Damaged(error.to_string()),
@@ -378,23 +317,19 @@ impl From<rusqlite::Error> for Error {
 
 #[cfg(test)]
 mod tests {
-    use gateway_bridge_core::wire::ids::Instance;
+    use std::fs;
 
+    use super::opening::{LOG, with_ending};
+    use super::testing::{Scratch, answered};
     use super::*;
 
     #[test]
     fn a_commit_that_acks_wait_for_neither_folds_the_log_nor_starts_it_afresh() {
-        let directory = tempfile::tempdir().unwrap();
-        let workspace = Workspace {
-            tasks: PathBuf::new(),
-            results: PathBuf::new(),
-            state: directory.path().to_owned(),
-            instance: Instance::default(),
-        };
-        let mut ledger = Ledger::create(&workspace).unwrap();
+        let Scratch { workspace, .. } = &Scratch::new();
+        let mut ledger = Ledger::create(workspace).unwrap();
         let file_and_log_header = || {
-            let read = |ending| fs::read(with_ending(&Ledger::path(&workspace), ending)).unwrap();
-            (read(""), read("-wal")[..32].to_vec())
+            let read = |ending| fs::read(with_ending(&Ledger::path(workspace), ending)).unwrap();
+            (read(""), read(LOG)[..32].to_vec())
         };
         for letter in ["a", "b"] {
             let mut changes = Changes {
@@ -412,5 +347,18 @@ mod tests {
             ledger.commit(&changes, None).unwrap();
             assert!(file_and_log_header().0 != before.0);
         }
+    }
+
+    #[test]
+    fn tasks_are_listed_as_they_came_whatever_the_clock_said_and_imported_ones_by_their_files() {
+        let Scratch { workspace, .. } = &Scratch::new();
+        let mut ledger = Ledger::create(workspace).unwrap();
+        for (id, at) in [("b", 200.0), ("fast", 9e5), ("d", 300.0), ("slow", 5.0)] {
+            ledger.put([answered(id, at)]);
+        }
+        let mut imported = answered("a", 100.0);
+        imported.story = serde_json::from_str(r#"[{"at": 100.0, "what": "imported"}]"#).unwrap();
+        ledger.put([imported, answered("b", 200.0)]);
+        assert_eq!(ledger.listed(), ["a", "b", "fast", "d", "slow"]);
     }
 }

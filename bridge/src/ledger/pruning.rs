@@ -1,17 +1,23 @@
 //! Takes all but the id of a task out of the ledger, beside a running daemon or not.
+//!
+//! It works in place and in small commits, so that it needs little room and the daemon never waits long.
 
 use std::io;
-use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use gateway_bridge_core::tasks::Task;
 use gateway_bridge_core::wire::ids::LocalId;
-use rusqlite::{TransactionBehavior, params};
+use rusqlite::{OptionalExtension, params};
 
-use super::{Error, Ledger, SIDE_FILES, json, with_ending};
-use crate::workspace::Workspace;
+use super::opening::PATIENCE;
+use super::{Error, Ledger, json};
+use crate::os::files;
 
 /// The daemon waits while these are written.
-const TASKS_AT_ONCE: usize = 256;
+const TASKS_AT_ONCE: u64 = 256;
+/// Several times what pruning one task can add to the log, so that the daemon is left most of the room.
+const ROOM_FOR_A_TASK: u64 = 128 << 10;
+const PAUSE: Duration = Duration::from_millis(10);
 /// A table whose rows belong to tasks names the task in a column `id`. That is all it takes for them to be pruned.
 const TABLES_BY_TASK: &str = "
     SELECT tables.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
@@ -27,104 +33,99 @@ pub struct Remnant {
 impl Ledger {
     /// The ids of the settled tasks from before a time that have more in their record than an id.
     pub fn ids_to_prune(&self, time: f64) -> Result<Vec<LocalId>, Error> {
-        self.records(
-            "SELECT record -> 'id' FROM tasks
-             WHERE NOT is_open AND began <= ? AND (is_ours OR json_array_length(record, '$.story') > 1)",
+        self.ids(
+            "SELECT id FROM tasks WHERE NOT is_open AND began <= ?
+             AND (is_ours OR iif(json_valid(record), json_array_length(record, '$.story') > 1, FALSE))",
             [time],
         )
     }
 
     /// Replaces each record, unless something has happened to its task since it was judged. Gives the ids of those.
-    pub fn prune(&self, remnants: &[&Remnant]) -> Result<Vec<LocalId>, Error> {
+    pub fn prune(&self, mut remnants: &[&Remnant]) -> Result<Vec<LocalId>, Error> {
         let mut query = self.connection.prepare(TABLES_BY_TASK)?;
         let tables: Vec<String> = query
             .query_map([], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
         let mut changed = Vec::new();
-        for batch in remnants.chunks(TASKS_AT_ONCE) {
-            let transaction = rusqlite::Transaction::new_unchecked(
-                &self.connection,
-                TransactionBehavior::Immediate,
-            )?;
-            for Remnant { judged, left } in batch {
-                // The import of the history may have read the same files meanwhile.
-                let is_news = |now: &Task| {
-                    now != left
-                        && Some(now) != judged.as_ref()
-                        && !(now.is_settled() && now.is_only_imported())
-                };
-                if self.task(&left.id)?.as_ref().is_some_and(is_news) {
-                    changed.push(left.id.clone());
-                    continue;
-                }
-                transaction
-                    .prepare_cached("REPLACE INTO tasks (id, is_open, is_ours, began, record) VALUES (?, FALSE, FALSE, ?, ?)")?
-                    .execute(params![left.id.as_str(), left.story.began(), json(left)?])?;
-                for table in &tables {
-                    transaction
-                        .prepare_cached(&format!("DELETE FROM \"{table}\" WHERE id = ?"))?
-                        .execute([left.id.as_str()])?;
+        while !remnants.is_empty() {
+            let room = files::free_bytes(files::parent(&self.path)).unwrap_or(u64::MAX);
+            let count = (room / ROOM_FOR_A_TASK).clamp(1, TASKS_AT_ONCE);
+            if count < TASKS_AT_ONCE {
+                self.empty_log()?;
+            }
+            let batch;
+            (batch, remnants) = remnants.split_at(remnants.len().min(count as usize));
+            let transaction = self.begin_writing()?;
+            for remnant in batch {
+                if !self.prune_one(remnant, &tables)? {
+                    changed.push(remnant.left.id.clone());
                 }
             }
             transaction.commit()?;
+            self.fold_log()?;
         }
         Ok(changed)
     }
 
+    fn prune_one(&self, remnant: &Remnant, tables: &[String]) -> Result<bool, Error> {
+        let (Remnant { judged, left }, id) = (remnant, remnant.left.id.as_str());
+        // The import of the history may have read the same files meanwhile.
+        let is_news = |now: &Task| {
+            now != left
+                && Some(now) != judged.as_ref()
+                && !(now.is_settled() && now.is_only_imported())
+        };
+        if self.task(&left.id)?.as_ref().is_some_and(is_news) {
+            return Ok(false);
+        }
+        // Only a deletion frees pages, and a row that is put back where it was takes no new one.
+        let rowid: Option<i64> = self
+            .connection
+            .prepare_cached("DELETE FROM tasks WHERE id = ? RETURNING rowid")?
+            .query_row([id], |row| row.get(0))
+            .optional()?;
+        self.execute(
+            "INSERT INTO tasks (rowid, id, is_open, is_ours, began, record) VALUES (?, ?, FALSE, FALSE, ?, ?)",
+            params![rowid, id, left.story.began(), json(left)?],
+        )?;
+        for table in tables {
+            self.execute(&format!("DELETE FROM \"{table}\" WHERE id = ?"), [id])?;
+        }
+        Ok(true)
+    }
+
     /// Deletes a withheld answer, from the write-ahead log too.
     pub fn delete_text(&self, id: &LocalId) -> Result<(), Error> {
-        self.connection
-            .execute("DELETE FROM texts WHERE id = ?", [id.as_str()])?;
+        self.execute("DELETE FROM texts WHERE id = ?", [id.as_str()])?;
         self.empty_log()
     }
 
-    /// Leaves nothing on disk of what was deleted. SQLite overwrites a row, but not every copy that moving it has left.
-    pub fn scrub(&self) -> Result<(), Error> {
-        self.connection.execute_batch("VACUUM")?;
-        self.empty_log()
-    }
-
-    fn empty_log(&self) -> Result<(), Error> {
-        // It reports a reader that outlasts the wait, and also a checkpoint of the daemon's, for which it does not wait.
-        for _ in 0..3 {
-            if !self
-                .connection
-                .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
-                    row.get::<_, bool>(0)
-                })?
-            {
-                return Ok(());
+    /// Leaves nothing on disk of what was deleted: SQLite has overwritten that in the pages, but the log has old ones.
+    ///
+    /// It does not wait inside SQLite, which would keep the daemon waiting too.
+    pub fn empty_log(&self) -> Result<(), Error> {
+        let began = Instant::now();
+        while !self.checkpoint()? {
+            if began.elapsed() > 3 * PATIENCE {
+                let why = "another program keeps reading it, so old text may be left in its log";
+                return Err(io::Error::other(why).into());
             }
-            std::thread::sleep(std::time::Duration::from_millis(200));
+            std::thread::sleep(PAUSE);
         }
-        Err(io::Error::other(
-            "another program keeps reading it, so old text may be left in its log",
-        )
-        .into())
-    }
-
-    /// The files that [`Self::discard`] leaves.
-    pub fn damaged_copy(workspace: &Workspace) -> Vec<PathBuf> {
-        let kept = Self::damaged_path(workspace);
-        SIDE_FILES
-            .iter()
-            .chain(&[""])
-            .map(|ending| with_ending(&kept, ending))
-            .collect()
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use rusqlite::Connection;
-
-    use super::super::migrations;
+    use super::super::opening::{LOG, with_ending};
+    use super::super::testing::{Scratch, answered};
     use super::*;
 
     #[test]
     fn every_table_is_pruned_or_known_to_hold_nothing_of_a_finished_task() {
-        let connection = Connection::open_in_memory().unwrap();
-        migrations::migrate(&connection).unwrap();
+        let scratch = Scratch::new();
+        let connection = Ledger::create(&scratch.workspace).unwrap().connection;
         let others = format!(
             "SELECT group_concat(name, ' ' ORDER BY name) FROM sqlite_schema WHERE type = 'table' AND name NOT IN ({TABLES_BY_TASK})"
         );
@@ -135,5 +136,49 @@ mod tests {
             "bookmark messages tasks",
             "a table with rows for each task needs a column `id` with the task's; list any other here"
         );
+    }
+
+    #[test]
+    fn no_byte_of_a_pruned_row_is_left_though_it_has_moved_or_the_ledger_is_a_copy() {
+        for is_copy in [false, true] {
+            let Scratch { workspace, .. } = &Scratch::new();
+            let (path, mut daemon) = (Ledger::path(workspace), Ledger::create(workspace).unwrap());
+            let task = |number: usize, round: usize| {
+                let mut task = answered(&format!("task-{number}"), 100.0);
+                let padding = "x".repeat(number * round * 37 % 400);
+                task.downloads = vec![format!("{padding}<{number}>").into()];
+                task
+            };
+            // Rows that grow and shrink are moved between pages.
+            for round in 1..4 {
+                daemon.put((0..600).map(|number| task(number * 7 % 600, round)));
+            }
+            if is_copy {
+                // As another program makes it, with SQLite's defaults.
+                let (other, copy) = (
+                    rusqlite::Connection::open(&path).unwrap(),
+                    with_ending(&path, "-copy"),
+                );
+                other.execute("VACUUM INTO ?", [copy.to_str()]).unwrap();
+                drop((other, daemon));
+                std::fs::rename(copy, &path).unwrap();
+                daemon = Ledger::take_over(workspace).unwrap().unwrap();
+            }
+            let (kept, old): (Vec<_>, Vec<_>) = (0..600).partition(|number| number % 3 == 1);
+            let remnant = |number| Remnant {
+                left: task(number, 3).pruned(200.0),
+                judged: Some(task(number, 3)),
+            };
+            let remnants: Vec<_> = old.into_iter().map(remnant).collect();
+            let pruner = Ledger::open(workspace).unwrap().unwrap();
+            assert_eq!(pruner.prune(&Vec::from_iter(&remnants)).unwrap(), []);
+            pruner.empty_log().unwrap();
+
+            let files = ["", LOG].map(|ending| std::fs::read(with_ending(&path, ending)).unwrap());
+            let text = String::from_utf8_lossy(&files.concat()).into_owned();
+            let left = (0..600).filter(|number| text.contains(&format!("<{number}>")));
+            assert_eq!(Vec::from_iter(left), kept, "a copy: {is_copy}");
+            daemon.check().unwrap();
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gateway_bridge_core::disk::Survey;
 use gateway_bridge_core::tasks::{
-    Attempts, End, FoundReview, Import, Listed, Predecessor, Task, Upload,
+    Attempts, End, FoundReview, Import, Listed, Phase, Predecessor, Task, Upload,
 };
 use gateway_bridge_core::text::trust::{Origin, headers};
 use gateway_bridge_core::text::{names, proactive, task_file};
@@ -21,25 +21,42 @@ use crate::workspace::aliases::Aliases;
 use crate::workspace::task_files::{self, Reach};
 use crate::workspace::{Workspace, asks, lists, results, reviews};
 
-/// `predecessor` is given if the ledger may have missed something, so that the files must be imported.
+/// What the ledger may have missed.
+#[derive(Clone, Copy)]
+pub struct Gap {
+    pub predecessor: Predecessor,
+    /// The ledger is an older copy, so its records may be behind the lists.
+    pub is_older_copy: bool,
+}
+
+/// The files are imported if there is a gap, or the record of a task in flight cannot be read.
 pub fn survey(
     ledger: Option<&Ledger>,
     workspace: &Workspace,
     agent: Option<&str>,
-    predecessor: Option<Predecessor>,
+    mut gap: Option<Gap>,
 ) -> Result<Survey, Error> {
     let mut survey = Survey::default();
     if let Some(ledger) = ledger {
         (survey.tasks, survey.messages) = (ledger.open_tasks()?, ledger.messages()?);
     }
-    if let Some(predecessor) = predecessor {
-        survey.import = Some(import(
-            ledger,
-            workspace,
-            agent,
-            std::mem::take(&mut survey.tasks),
-            predecessor,
-        )?);
+    for task in survey.tasks.iter().filter(|task| task.is_stand_in()) {
+        tracing::warn!(
+            "the ledger's record of {} cannot be read; rebuilding it from the workspace's files",
+            task.id
+        );
+        gap.get_or_insert(Gap {
+            predecessor: Predecessor::Other,
+            is_older_copy: false,
+        });
+    }
+    if let Some(gap) = gap {
+        let open = std::mem::take(&mut survey.tasks);
+        survey.import = Some(import(ledger, workspace, agent, open, gap)?);
+        // A message may have set out since the copy was made.
+        for record in &mut survey.messages {
+            record.attempts.message_started |= gap.is_older_copy;
+        }
     }
     let aliases = Aliases::new(workspace);
     // The ledger has a task a moment before the lists do.
@@ -101,7 +118,7 @@ fn import(
     workspace: &Workspace,
     agent: Option<&str>,
     open: Vec<Task>,
-    predecessor: Predecessor,
+    gap: Gap,
 ) -> Result<Import, Error> {
     let [
         aliases,
@@ -114,6 +131,10 @@ fn import(
         acks,
         in_flight,
     ] = lists::paths(workspace);
+    let has_lists = matches!(
+        files::read_json::<Vec<String>>(&in_flight, lists::LIMIT),
+        Ok(Some(_))
+    );
     let [rooms, leases, acks]: [BTreeMap<String, Value>; 3] =
         [rooms, leases, acks].map(|path| read(&path));
     let [mentions, in_flight]: [BTreeSet<String>; 2] =
@@ -131,10 +152,20 @@ fn import(
         .chain(&sent)
         .filter_map(own)
         .chain(held_asks.keys().cloned());
-    let ids: BTreeSet<LocalId> = listed.chain(open.into_iter().map(|task| task.id)).collect();
+    let mut ids: BTreeSet<LocalId> = listed.collect();
+    let unlisted: BTreeSet<_> = (open.iter().map(|task| task.id.clone()))
+        .filter(|id| has_lists && !ids.contains(id))
+        .collect();
+    ids.extend(open.into_iter().map(|task| task.id));
+    let mut stranded = BTreeMap::new();
+    if let Some(ledger) = ledger {
+        stranded = ledger.stranded_tasks()?;
+        ids.extend(stranded.keys().cloned());
+        ids.extend(ledger.ids_set_aside()?);
+    }
     let mut found = task_files::find(workspace, &ids, Reach::Everywhere)?;
     let mut import = Import {
-        predecessor,
+        predecessor: gap.predecessor,
         held: held_tasks(workspace)
             .into_iter()
             .map(|(_, served)| served)
@@ -148,6 +179,14 @@ fn import(
             |list: &BTreeMap<String, Value>| Some(list.get(id.as_str())?.as_str()?.to_owned());
         let mut files = found.remove(&id).unwrap_or_default();
         files.result = results::stamp_and_age(&workspace.result_file(&id));
+        let mut recorded = ledger.map_or(Ok(None), |ledger| ledger.task(&id))?;
+        if let Some(served) = stranded.remove(&id).filter(|_| !files.show_publication()) {
+            // It is taken in afresh, as one is that was withdrawn and is served again.
+            import.held.push(served);
+            let Some(task) = &mut recorded else { continue };
+            task.phase = Phase::Closed(End::Withdrawn);
+        }
+        let is_behind = gap.is_older_copy || recorded.as_ref().is_some_and(Task::is_stand_in);
         let first_id = aliases.get(id.as_str()).and_then(own);
         let is_first_listed = |first: &LocalId| in_flight.contains(first.as_str());
         if first_id.as_ref().is_some_and(is_first_listed) && !files.show_publication() {
@@ -173,6 +212,7 @@ fn import(
                 .get(id.as_str())
                 .copied()
                 .filter(|_| !in_flight.contains(id.as_str())),
+            has_left_lists: is_behind && unlisted.contains(&id),
             room: text_in(&rooms),
             owner_mentioned: mentions.contains(id.as_str()),
             owes_ack: acks.contains_key(id.as_str()),
@@ -182,14 +222,58 @@ fn import(
             attempts: tried_uploads(workspace, &id),
             is_ask: marks.contains_key(wire_id.as_str()),
             held,
-            ..Listed::new(
-                id.clone(),
-                ledger.map_or(Ok(None), |ledger| ledger.task(&id))?,
-                files,
-            )
+            ..Listed::new(id.clone(), recorded, files)
         });
     }
     Ok(import)
+}
+
+impl Ledger {
+    /// The tasks that only the ledger has, and of which it has lost the record but not the text.
+    fn stranded_tasks(&self) -> Result<BTreeMap<LocalId, Served>, Error> {
+        let mut stranded = BTreeMap::new();
+        for id in self.ids("SELECT id FROM texts", [])? {
+            let is_lost = |task: Task| task.phase == Phase::Closed(End::Unknown);
+            if self.task(&id)?.is_none_or(is_lost)
+                && let Some(served) = self.text(&id)?.and_then(|text| Served::parse(&text).ok())
+                && self.instance.local_id(&served.id) == id
+            {
+                stranded.insert(id, served);
+            }
+        }
+        Ok(stranded)
+    }
+
+    /// A person may have had their results sent since.
+    fn ids_set_aside(&self) -> Result<Vec<LocalId>, Error> {
+        let sql = r#"SELECT id FROM tasks WHERE instr(record, '"phase":{"set_aside"')"#;
+        self.ids(sql, [])
+    }
+
+    /// Brings the records up to date that a running bridge does not have, in a ledger that has replaced its own.
+    ///
+    /// It has every open task, so the others have ended. The history will show how, unless a review does.
+    pub fn endings_apart_from(
+        &self,
+        known: &[Task],
+        workspace: &Workspace,
+    ) -> Result<Vec<Task>, Error> {
+        let known: BTreeSet<_> = known.iter().map(|task| &task.id).collect();
+        let (mut tasks, set_aside) = (self.open_tasks()?, self.ids_set_aside()?);
+        for id in &set_aside {
+            tasks.extend(self.task(id)?.filter(Task::is_settled));
+        }
+        tasks.retain(|task| !known.contains(&task.id));
+        let files = task_files::find(workspace, &set_aside, Reach::Everywhere)?;
+        let reviews = reviews::find_all(workspace).into_iter();
+        let reviews: BTreeMap<_, _> = reviews
+            .map(|(_, found)| (found.task.clone(), found))
+            .collect();
+        for task in &mut tasks {
+            task.end_as_found(files.get(&task.id), reviews.get(&task.id));
+        }
+        Ok(tasks)
+    }
 }
 
 /// Every instance keeps its records in the one directory.

@@ -44,7 +44,7 @@ pub struct Entry {
 #[derive(Serialize)]
 struct Step {
     at: f64,
-    step: &'static str,
+    step: String,
     detail: String,
     times: u32,
 }
@@ -71,6 +71,7 @@ impl From<Task> for Entry {
             .iter()
             .rfind(|step| matches!(step.what, Happening::Closed(_) | Happening::SetAside(_)));
         let outcome = match &task.phase {
+            Phase::Closed(End::Unknown) if task.is_stand_in() => Happening::Unreadable.to_string(),
             Phase::Closed(End::AskedAgain) => {
                 Happening::PassedTo(task.id.asked_again()).to_string()
             }
@@ -121,7 +122,7 @@ impl From<Task> for Entry {
                 .iter()
                 .map(|step| Step {
                     at: step.at,
-                    step: step.what.code(),
+                    step: step.what.code().to_owned(),
                     detail: step.what.to_string(),
                     times: step.repeats.saturating_add(1),
                 })

@@ -18,7 +18,7 @@ use serde::Serialize;
 use self::places::File;
 use self::plan::Plan;
 use crate::config::Storage;
-use crate::ledger::{Ledger, Remnant};
+use crate::ledger::{self, Ledger, Remnant};
 use crate::os::files;
 use crate::workspace::{Workspace, owner, undelivered};
 
@@ -43,6 +43,17 @@ pub struct Summary {
 
 /// Prunes what nothing has happened to for `age`.
 pub fn run(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Result<Summary> {
+    prune(storage, age, mode, now).map_err(|error| match error.downcast_ref() {
+        Some(ledger::Error::Damaged(_)) if Ledger::ask_for_check(&storage.workspace).is_ok() => {
+            anyhow::anyhow!(
+                "{error:#}. The bridge salvages it within seconds, or when it next starts. Then prune again"
+            )
+        }
+        _ => error,
+    })
+}
+
+fn prune(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Result<Summary> {
     let workspace = &storage.workspace;
     let path = Ledger::path(workspace);
     let of_ledger = || format!("cannot use {}", path.display());
@@ -108,7 +119,7 @@ pub fn run(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Re
         summary
             .failures
             .extend(forgotten.err().map(|error| error.to_string()));
-        ledger.scrub().with_context(of_ledger)?;
+        ledger.empty_log().with_context(of_ledger)?;
     }
     Ok(summary)
 }

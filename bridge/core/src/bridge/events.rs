@@ -54,6 +54,8 @@ pub enum Event {
     RoomChecksTouched,
     /// [`Action::RoomChecks`] ended.
     RoomChecks(RoomCheckReport),
+    /// The ledger may be damaged or replaced, which the next write will show.
+    LedgerDoubted,
     /// [`Action::Prune`] ended, having pruned this many tasks.
     Pruned(Result<usize, Fault>),
     /// More of a request's body has gone out, or of its reply has come.

@@ -6,7 +6,7 @@
 //! 3. Each task is renamed into place.
 //! 4. Both directories are synced. Only then may the gateway be told.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::control::{Addressee, review_named_by};
 use super::{Action, Bridge, Job, Life, News};
@@ -249,6 +249,9 @@ impl Bridge {
         let ids: Vec<_> = round.files.iter().map(|(id, _)| id.clone()).collect();
         let mut changes = self.begin_commit();
         (changes.texts, changes.holds_up_acks) = (round.texts, true);
+        // The ledger lists those of one moment in the order in which it is given them.
+        let turns: BTreeMap<_, _> = self.intake.round.iter().map(Arrival::id).zip(0..).collect();
+        (changes.tasks).sort_by_cached_key(|task| turns.get(&task.id).copied());
         let mut steps = Vec::from_iter(self.preserve_step(now.steady));
         steps.extend(round.asks);
         steps.extend(
@@ -346,6 +349,7 @@ impl Bridge {
         if matches!(task.phase, Phase::Queued { .. }) {
             self.expect_result(id, now);
             self.notice(id.file_name(), None, now);
+            self.scans.call_roll_soon(now.steady);
         }
         self.tell(News::Repeated(id.clone()));
     }

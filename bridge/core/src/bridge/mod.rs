@@ -267,6 +267,7 @@ impl Bridge {
             Event::RoomChecksTouched => self.room_checks.handle_touch(),
             Event::RoomChecks(report) => self.handle_room_checks(report, now),
             Event::Pruned(outcome) => self.handle_pruned(outcome, now),
+            Event::LedgerDoubted => self.backlog.hasten(now.steady),
             Event::EventsLost => self.scans.hasten(now.steady),
             // Whoever removed the directory may be about to make it again.
             Event::WatchEnded => self.scans.hasten(now.steady + scans::SCAN),
@@ -547,7 +548,10 @@ impl Bridge {
             self.files
                 .records()
                 .for_each(|record| self.backlog.save_message(record));
-            return now.steady + LEDGER_RETRY;
+            if !self.backlog.note_ledger_loss(now.steady) {
+                self.watch.inspect_by(now.steady);
+                return now.steady + LEDGER_RETRY;
+            }
         }
         self.raise(code, format!("cannot {what}: {fault}"), now);
         now.steady + DISK_RETRY

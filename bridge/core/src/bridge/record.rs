@@ -24,6 +24,8 @@ const GATHER: Duration = Duration::from_millis(250);
 const PRESERVE_AFTER: Duration = Duration::from_millis(250);
 /// New tasks wait for the job under way, so none may be long.
 const ERRANDS_AT_ONCE: usize = 256;
+/// A ledger that is lost this often, each time within this long of the last, is not mended by replacing it.
+const LOSSES_IN_A_ROW: (u32, Duration) = (3, Duration::from_secs(30));
 
 /// What is to be written, apart from the changes to tasks.
 #[derive(Debug, Default)]
@@ -48,6 +50,8 @@ pub(super) struct Backlog {
     /// When the gathered changes and the lists are written.
     gathered_until: Option<Instant>,
     not_before: Instant,
+    /// How often the ledger has been lost in a row, and when it last was.
+    ledger_losses: (u32, Instant),
 }
 
 impl Backlog {
@@ -109,6 +113,14 @@ impl Backlog {
 
     pub fn preserve_later(&mut self, file: FileId, now: Instant) {
         self.unpreserved.push_back((now + PRESERVE_AFTER, file));
+    }
+
+    /// True if the ledger keeps being lost.
+    pub fn note_ledger_loss(&mut self, now: Instant) -> bool {
+        let ((count, last), (most, within)) = (self.ledger_losses, LOSSES_IN_A_ROW);
+        let earlier = if now - last < within { count } else { 0 };
+        self.ledger_losses = (earlier.saturating_add(1), now);
+        self.ledger_losses.0 >= most
     }
 
     /// Has everything written now that would have waited.

@@ -5,7 +5,7 @@ use super::{Action, Bridge, Life, News};
 use crate::conditions::Code;
 use crate::disk::{Fault, MessageRecord, SharedFile, Step, Survey};
 use crate::sends::{FileId, Lane, Send, Subject};
-use crate::tasks::{Ack, Ending, Import, Notice, Occasion, Phase, Reason, Save};
+use crate::tasks::{Ack, Ending, Import, Notice, Occasion, Phase, Reason, Save, Task};
 use crate::text::proactive;
 use crate::text::trust::Origin;
 use crate::time::Moment;
@@ -69,11 +69,12 @@ impl Bridge {
         let mut count = 0;
         for listed in import.listed {
             // Never published, so never acknowledged: the gateway serves it again.
-            if listed.recorded.is_none()
+            if listed.recorded.as_ref().is_none_or(Task::is_stand_in)
                 && listed.held.is_none()
                 && staged.contains(&listed.id)
                 && !listed.files.show_publication()
             {
+                self.tasks.withdraw(&listed.id);
                 continue;
             }
             let task = listed.into_task(import.predecessor, &self.settings.instance, now.wall);

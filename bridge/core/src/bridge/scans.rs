@@ -59,6 +59,11 @@ impl Scans {
         self.next = self.next.min(now + every.unwrap_or(SCAN.max(for_expected)));
     }
 
+    /// Has the files of the queued tasks looked for in a moment.
+    pub fn call_roll_soon(&mut self, now: Instant) {
+        self.next_roll_call = self.next_roll_call.min(now + SCAN);
+    }
+
     pub fn pass_over(&mut self, name: String, until: Instant) {
         self.passed_over.insert(name, until);
     }
@@ -197,8 +202,18 @@ impl Bridge {
             Presence::Gone => false,
         };
         let missing_since = match (missing_since, is_present) {
-            (None, false) => Some(now.seconds()),
+            (None, false) => {
+                // A listing can miss a file that is being renamed, so it takes two.
+                if self.settings.has_command {
+                    self.scans.call_roll_soon(now.steady);
+                }
+                Some(now.seconds())
+            }
             (Some(_), true) => None,
+            // The command answers only a task that has its file. It may have run already, so it is not run again.
+            (Some(_), false) if self.settings.has_command => {
+                return self.give_up(id, "its file is gone, as after a restore", now);
+            }
             (Some(since), false) if now.seconds().saturating_sub(since) > MISSING_FOR_S => {
                 return self.give_up(id, "its file has been gone for a week", now);
             }

@@ -10,7 +10,7 @@ use super::{Action, Bridge, DISK_RETRY, Event, Life, News};
 use crate::conditions::Code;
 use crate::disk::Inspection;
 use crate::episodes::Episodes;
-use crate::tasks::{Phase, Save};
+use crate::tasks::{Happening, Phase, Save, Task};
 use crate::text::names;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
@@ -34,7 +34,8 @@ const BAD_POLL_STANDS: Duration = Duration::from_secs(30 * 60);
 const BAD_REPLIES: u32 = 3;
 
 /// The conditions that a restart does not end. The others are met again at once if they still hold.
-const INHERITED: [Code; 12] = [
+const INHERITED: [Code; 14] = [
+    Code::LedgerDamaged,
     Code::LowDisk,
     Code::PollTooLarge,
     Code::PollUnreadable,
@@ -43,6 +44,7 @@ const INHERITED: [Code; 12] = [
     Code::CommandFailing,
     Code::HealthFailing,
     Code::TaskOverdue,
+    Code::TaskFileMissing,
     Code::AskHeld,
     Code::BlankResult,
     Code::MisnamedResult,
@@ -259,6 +261,7 @@ impl Bridge {
         self.review_polls(now);
         if self.life == Life::Running {
             self.review_tasks(now);
+            self.review_missing_files(now);
             self.review_asks(now);
             self.review_suspects(now);
         }
@@ -342,6 +345,23 @@ impl Bridge {
                 task.waits_from_ms = Some(time);
             }
         }
+    }
+
+    /// A worker may delete a task's file while it works. But if the gateway asks again, nobody may have it at all.
+    fn review_missing_files(&mut self, now: Moment) {
+        let is_missing = |task: &&Task| {
+            matches!(task.phase, Phase::Queued { missing_since } if missing_since.is_some())
+                && (task.story.steps().iter()).any(|step| step.what == Happening::ServedAgain)
+        };
+        let mut missing = self.tasks.iter().filter(is_missing);
+        let detail = missing.next().map(|task| {
+            format!(
+                "{} was served again and is in the ledger, but its file is gone from the queue, as after a restore{}",
+                task.id,
+                and_others(1 + missing.count())
+            )
+        });
+        self.find(Code::TaskFileMissing, detail, now);
     }
 
     fn review_suspects(&mut self, now: Moment) {
@@ -450,6 +470,13 @@ impl Bridge {
         }
         self.find(Code::Directory, found.unusable, now);
         self.find(Code::StatusFile, found.status_fault, now);
+        let damage = |copy: std::path::PathBuf| {
+            format!(
+                "the ledger was damaged, and its sound rows were salvaged; the damaged copy is {}",
+                copy.display()
+            )
+        };
+        self.find(Code::LedgerDamaged, found.damaged_ledger.map(damage), now);
         self.find(Code::TierMap, found.tier_map_fault, now);
 
         // A quarter more ends it, so that a disk at the edge is one episode.

@@ -23,7 +23,7 @@ pub use self::steps::{
 /// Why some disk work failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// The ledger was deleted or damaged, and an empty one takes its place.
+    /// The ledger was deleted, replaced or damaged, and the one in its place may lack anything.
     LedgerLost,
     /// The file is gone, or is no longer what was read.
     Changed,
@@ -34,7 +34,7 @@ pub enum Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
-            Self::LedgerLost => "the ledger is lost or damaged",
+            Self::LedgerLost => "the ledger keeps being removed, replaced or damaged",
             Self::Changed => "the file has changed",
             Self::Io(words) => words,
         })

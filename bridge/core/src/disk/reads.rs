@@ -100,6 +100,8 @@ pub struct Inspection {
     pub least_free: Option<(PathBuf, u64)>,
     /// Why the status file was not replaced the last time.
     pub status_fault: Option<String>,
+    /// Where a ledger lies that was replaced because it was damaged.
+    pub damaged_ledger: Option<PathBuf>,
     /// What is wrong with the tier map.
     pub tier_map_fault: Option<String>,
     /// How many of this instance's files lie set aside. `None` if they cannot be listed.

@@ -52,6 +52,8 @@ pub struct Listed {
     pub files: TaskFiles,
     /// Since when it has had no file.
     pub missing_since: Option<u64>,
+    /// The lists are newer than its record, and no longer have it.
+    pub has_left_lists: bool,
     /// Its room.
     pub room: Option<String>,
     /// It mentions the owner.
@@ -154,6 +156,43 @@ impl Task {
         Some(task)
     }
 
+    /// Settles a task that is known to have ended since this record of it was written.
+    pub fn end_as_found(&mut self, files: Option<&TaskFiles>, review: Option<&FoundReview>) {
+        match (review.map(|found| &found.phase), &self.phase) {
+            (Some(end @ (Phase::Closed(_) | Phase::SetAside(_))), _) => self.phase = end.clone(),
+            (_, Phase::Closed(_) | Phase::SetAside(_)) => {}
+            _ => self.phase = Phase::Closed(End::Unknown),
+        }
+        if let Some(files) = files {
+            self.correct_ending(files);
+        }
+        (self.chores, self.lease.ack) = Default::default();
+        (self.lease.owes_close, self.lease.spent) = (false, true);
+    }
+
+    /// A result that was set aside, and is now only in the archive, has been sent again since the record was written.
+    fn correct_ending(&mut self, files: &TaskFiles) {
+        if let (Phase::SetAside(_), Some(end)) = (&self.phase, files.archived_result)
+            && !self.was_withheld()
+            && files.set_aside.is_none()
+            && files.result.is_none()
+        {
+            (self.phase, self.chores.note) = (Phase::Closed(end), None);
+            self.lease.spent = true;
+        }
+    }
+
+    /// What could still be read of a record counts for more than the files, which a worker can write.
+    fn with_what_is_left_of(mut self, recorded: Self, now: f64) -> Self {
+        if recorded.is_stand_in() {
+            self.origin = recorded.origin.or(self.origin);
+            (self.attempts, self.downloads) = (recorded.attempts, recorded.downloads);
+            self.story = recorded.story;
+            self.story.add(Happening::Imported, now);
+        }
+        self
+    }
+
     fn take_up_held_ask(&mut self, entry: ManifestEntry) {
         (self.lease.id, self.lease.ack) = (entry.lease_id.clone(), Ack::Settled);
         if entry.refused {
@@ -181,7 +220,8 @@ impl Task {
             instance.gateway_id(id),
             phase,
             Happening::Imported,
-            files.written_at.unwrap_or(now),
+            // A clock that was fast may have dated the file.
+            files.written_at.map_or(now, |at| at.min(now)),
         )
     }
 }
@@ -194,6 +234,7 @@ impl Listed {
             recorded,
             files,
             missing_since: None,
+            has_left_lists: false,
             room: None,
             owner_mentioned: false,
             owes_ack: false,
@@ -220,12 +261,15 @@ impl Listed {
         let is_unpublished = !self.files.show_publication()
             && self.files.result.is_none()
             && (self.recorded.iter()).all(|task| matches!(task.phase, Phase::Fetching(_)));
-        let mut task = match self
-            .recorded
-            .take()
-            .filter(|task| task.phase != Phase::Closed(End::Unknown))
-        {
-            Some(task) if task.phase.has_ended() => return task,
+        let mut task = match self.recorded.take() {
+            Some(stand_in) if stand_in.phase == Phase::Closed(End::Unknown) => {
+                let task = self.unrecorded_task(predecessor, instance, now);
+                task.with_what_is_left_of(stand_in, now)
+            }
+            Some(mut task) if task.phase.has_ended() => {
+                task.correct_ending(&self.files);
+                return task;
+            }
             Some(task) => task,
             None => self.unrecorded_task(predecessor, instance, now),
         };
@@ -242,10 +286,15 @@ impl Listed {
             task.phase = Phase::QUEUED;
             task.chores.wake = false;
         }
+        let has_ended_somehow = self.has_left_lists
+            && matches!(task.phase, Phase::Queued { .. } | Phase::Sending(_))
+            && !self.files.is_queued
+            && self.files.result.is_none();
         if let Some(end) = self
             .files
             .proven_end()
             .or(self.was_sent.then_some(Phase::Closed(End::Answered)))
+            .or(has_ended_somehow.then_some(Phase::Closed(End::Unknown)))
         {
             let is_unarchived = self.was_sent && self.files.archived_result.is_none();
             let result = self
@@ -439,6 +488,38 @@ mod tests {
         let recorded = Task::served_as("task-1", Phase::QUEUED);
         let listed = Listed::new(id(), Some(recorded), files(&["archived result"]));
         assert_eq!(import(listed).phase, ANSWERED);
+    }
+
+    #[test]
+    fn a_task_that_has_left_newer_lists_has_ended_unless_a_file_of_it_waits() {
+        for (names, expected) in [
+            (&[][..], UNKNOWN),
+            (&["archived task"], UNKNOWN),
+            (&["archived result"], ANSWERED),
+            (&["task"], Phase::QUEUED),
+            (&["result"], Phase::QUEUED),
+        ] {
+            let recorded = Task::served_as("task-1", Phase::QUEUED);
+            let task = import(Listed {
+                has_left_lists: true,
+                ..Listed::new(id(), Some(recorded), files(names))
+            });
+            assert_eq!(task.phase, expected, "{names:?}");
+        }
+    }
+
+    #[test]
+    fn a_result_that_was_set_aside_counts_as_sent_once_only_the_archive_has_it() {
+        for (names, expected) in [
+            (&["archived result"][..], ANSWERED),
+            (&["archived result", "undelivered"], SET_ASIDE),
+            (&["archived result", "result"], SET_ASIDE),
+            (&[], SET_ASIDE),
+        ] {
+            let recorded = Task::served_as("task-1", SET_ASIDE);
+            let task = import(Listed::new(id(), Some(recorded), files(names)));
+            assert_eq!(task.phase, expected, "{names:?}");
+        }
     }
 
     #[test]

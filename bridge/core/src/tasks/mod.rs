@@ -11,6 +11,7 @@ mod pruning;
 mod review;
 mod story;
 mod task;
+mod unreadable;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,6 +27,7 @@ pub use self::task::{
     Ack, Attachment, Attempts, Chores, Form, Hold, Lease, Leftovers, Note, Occasion, Phase, Task,
     Upload,
 };
+pub use self::unreadable::Unreadable;
 use crate::disk::Changes;
 use crate::wire::ids::LocalId;
 

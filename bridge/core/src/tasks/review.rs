@@ -286,6 +286,8 @@ impl FoundReview {
                     || known.question.is_none() && self.review.question.is_some()
             }
             Phase::HeldForOwner(_) => self.phase == Phase::Closed(End::Released),
+            // Its release failed, and a person has decided again since this copy of the ledger was made.
+            Phase::SetAside(_) => matches!(self.phase, Phase::Closed(_)),
             _ => false,
         }
     }

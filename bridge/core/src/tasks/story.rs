@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::ending::{End, Reason};
 use crate::wire::ids::LocalId;
@@ -58,6 +59,10 @@ pub enum Happening {
     SetAside(Reason),
     Closed(End),
     Pruned,
+    Unreadable,
+    /// One that a later release added. It is written back as it was read.
+    #[serde(untagged)]
+    Unknown(Box<Value>),
 }
 
 /// How a command ended.
@@ -129,7 +134,7 @@ impl Story {
 
 impl Happening {
     /// The word for it in JSON.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> &str {
         match self {
             Self::Served => "served",
             Self::ServedAgain => "served_again",
@@ -158,6 +163,11 @@ impl Happening {
             Self::SetAside(_) => "set_aside",
             Self::Closed(end) => end.state(),
             Self::Pruned => "pruned",
+            Self::Unreadable => "record_unreadable",
+            Self::Unknown(step) => {
+                let key = || Some(step.as_object()?.keys().next()?.as_str());
+                step.as_str().or_else(key).unwrap_or("unknown")
+            }
         }
     }
 }
@@ -217,6 +227,10 @@ impl fmt::Display for Happening {
             Self::Closed(End::Consumed) => "it was for the bridge, so the agent was not given it",
             Self::Closed(End::Unknown) => "nothing shows how it ended",
             Self::Pruned => "its text, files and earlier steps were pruned",
+            Self::Unreadable => "its record in the ledger could not be read",
+            Self::Unknown(_) => {
+                return write!(formatter, "a later release noted `{}`", self.code());
+            }
         })
     }
 }
@@ -253,6 +267,20 @@ mod tests {
         story.add(Happening::ServedAgain, 7.0);
         let read: Story = serde_json::from_value(serde_json::json!(story)).unwrap();
         assert_eq!((read.began(), read.steps()[1].repeats), (5.0, 1));
+    }
+
+    #[test]
+    fn a_step_that_a_later_release_added_is_kept() {
+        let saved = serde_json::json!([
+            {"at": 1.0, "what": "served"},
+            {"at": 2.0, "what": "translated"},
+            {"at": 3.0, "what": {"steered": {"by": "owner"}}},
+        ]);
+        let story: Story = serde_json::from_value(saved.clone()).unwrap();
+        let codes: Vec<_> = story.steps().iter().map(|step| step.what.code()).collect();
+        assert_eq!(codes, ["served", "translated", "steered"]);
+        assert_eq!(story.steps()[0].what, Happening::Served);
+        assert_eq!(serde_json::json!(story), saved);
     }
 
     #[test]

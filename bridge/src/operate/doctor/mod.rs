@@ -1,6 +1,7 @@
 //! Tries everything that the daemon depends on, without polling and without disturbing one that runs.
 
 mod commands;
+mod ledger;
 mod local;
 mod network;
 mod notify;
@@ -115,6 +116,7 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
     if scope == Scope::All {
         env.warnings
             .extend(settings.as_ref().ok().and_then(local::unknown_agent));
+        checks.extend(workspace.as_ref().and_then(ledger::check));
         checks.extend(shims::checks(&mut env, workspace.as_ref()));
         // A host that starts the bridge is not served by a service of the same name.
         if let (Some(workspace), Some(standing), None) =

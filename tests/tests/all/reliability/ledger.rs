@@ -6,10 +6,9 @@ use std::os::unix::fs::FileExt;
 use bridge_tests::site::{Process, soon, until};
 use serde_json::{Value, json};
 
-use super::{Rig, in_flight};
+use super::{LEDGER, Rig, in_flight};
 use crate::BRIDGE;
 
-const LEDGER: &str = "state/gateway-ledger.sqlite3";
 /// The owner may be told this, and a guest may not.
 const PRIVATE: &str = "it is in /home/me/notes";
 

@@ -11,6 +11,7 @@ mod archives;
 ))]
 mod crash;
 mod crowds;
+mod damage;
 mod disk;
 mod first_release;
 mod ledger;
@@ -24,8 +25,10 @@ mod process;
 mod readers;
 mod remembering;
 mod repeats;
+mod restores;
 mod results;
 mod saved_files;
+mod second_release;
 #[cfg(target_os = "linux")]
 mod soak;
 mod storm;
@@ -40,6 +43,13 @@ use remote_gateway_bridge::sandbox::{self, Options, Sandbox};
 use serde_json::{Value, json};
 
 use crate::BRIDGE;
+
+const LEDGER: &str = "state/gateway-ledger.sqlite3";
+
+/// Dates `task-answered` and the tasks with `fast` in their id as a clock would have that was nine days fast.
+const NINE_DAYS_FAST: &str = "
+    UPDATE tasks SET began = began + 777600, record = json_set(record, '$.story[0].at', began + 777600)
+    WHERE id LIKE '%fast%' OR id = 'task-answered'";
 
 /// A sandbox, a hop in front of it, and a site for a bridge.
 struct Rig {
@@ -165,7 +175,8 @@ impl Rig {
     async fn tasks(&self, arguments: &[&str]) -> Vec<Value> {
         let (code, output) = self.run(&[&["tasks", "--json"], arguments].concat()).await;
         assert_eq!(code, Some(0), "{output}");
-        let output: Value = serde_json::from_str(&output).unwrap();
+        // A note may come first.
+        let output: Value = serde_json::from_str(output.lines().last().unwrap()).unwrap();
         output["tasks"].as_array().unwrap().clone()
     }
 
@@ -182,6 +193,38 @@ impl Rig {
         .await
     }
 
+    /// Runs SQL on the ledger, as a person can with `sqlite3`.
+    fn sql(&self, sql: &str) {
+        let ledger = rusqlite::Connection::open(self.site.path(LEDGER)).unwrap();
+        ledger.execute_batch(sql).unwrap();
+    }
+
+    /// Each task that `tasks` lists, as `id state`.
+    async fn states(&self) -> Vec<String> {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let line = |task: &Value| text(&task["id"]) + " " + &text(&task["state"]);
+        self.tasks(&[]).await.iter().map(line).collect()
+    }
+
+    fn has_condition(&self, code: &str) -> bool {
+        let status = self.site.status();
+        (status["conditions"].as_array().into_iter().flatten()).any(|held| held["code"] == code)
+    }
+
+    /// Takes many tasks there and back at once, until their files are put away.
+    async fn carry_all(&self, ids: &[String]) {
+        let tasks = ids.iter().map(|id| sandbox::task(id, "question"));
+        self.sandbox.send_batch(tasks);
+        for id in ids {
+            self.site.until_task(id).await;
+            self.write_result(id, "answer");
+        }
+        for id in ids {
+            self.answer(id).await;
+        }
+        until("the results to go", || self.site.list("results").is_empty()).await;
+    }
+
     /// Waits for a task's result to be set aside, and gives its text.
     async fn set_aside(&self, id: &str) -> String {
         let find = || {
@@ -195,6 +238,10 @@ impl Rig {
             .read(&format!("results/undelivered/{name}"))
             .unwrap()
     }
+}
+
+fn numbered(start: &str, count: usize) -> Vec<String> {
+    (0..count).map(|n| format!("{start}-{n}")).collect()
 }
 
 fn in_flight(site: &Site) -> Value {

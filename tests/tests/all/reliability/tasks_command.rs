@@ -120,3 +120,21 @@ async fn it_says_when_there_is_nothing_to_tell_or_it_may_be_behind() {
         .write("state/gateway-status.json", r#"{"connected": true}"#);
     assert!(rig.run(&["tasks"]).await.1.contains("out of date"));
 }
+
+#[tokio::test]
+async fn tasks_that_came_under_a_fast_clock_hide_no_later_ones() {
+    let rig = Rig::new().await;
+    let mut bridge = rig.start().await;
+    let mut ids = super::numbered("task-fast", 60);
+    rig.carry_all(&ids).await;
+    bridge.stop().await;
+    rig.sql(super::NINE_DAYS_FAST);
+    let _bridge = rig.start().await;
+    for id in ["task-z", "task-a"] {
+        rig.serve(id).await;
+        ids.push(id.to_owned());
+    }
+    assert_eq!(column(&rig.tasks(&[]).await, "id"), ids);
+    let table = rig.run(&["tasks"]).await.1;
+    assert!(table.contains("task-a") && !table.contains("task-fast-0 "));
+}

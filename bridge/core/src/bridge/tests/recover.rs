@@ -4,11 +4,12 @@ use serde_json::json;
 
 use super::rig::{Rig, id, seconds, task};
 use crate::bridge::{Action, Event, News};
-use crate::disk::{MessageRecord, PutAway, Step, Survey};
+use crate::conditions::Code;
+use crate::disk::{Fault, Listing, MessageRecord, Presence, PutAway, Step, Survey};
 use crate::tasks::{
     Attempts, End, Ending, Import, Listed, Occasion, Phase, Reason, Task, TaskFiles,
 };
-use crate::wire::request::Request;
+use crate::wire::request::{Outcome, Request};
 use crate::wire::served::Served;
 
 /// The record of `task-1`, which the agent has.
@@ -181,4 +182,62 @@ fn an_abandoned_message_is_posted_only_if_its_record_shows_that_it_never_was() {
             .any(|request| matches!(request, Request::Message(message) if message.body == "news"));
         assert_eq!(is_posted, expected.is_none());
     }
+}
+
+/// A bridge whose ledger has `task-1`, which is served again. Each roll call finds its file so.
+fn served_again(has_command: bool, presence: Presence) -> Rig {
+    let mut rig = Rig::with(|settings| settings.has_command = has_command).start(Survey {
+        tasks: vec![queued_task()],
+        ..Survey::default()
+    });
+    rig.holds = |action| matches!(action, Action::Scan(_));
+    rig.serve([task("task-1", json!({}))]);
+    for _ in 0..4 {
+        rig.pass(seconds(1));
+        if let Some(Action::Scan(scan)) = rig.held.pop() {
+            rig.tell(Event::Scanned(Ok(Listing {
+                presence: (scan.roll_call.into_iter().map(|id| (id, presence))).collect(),
+                ..Listing::default()
+            })));
+        }
+    }
+    rig
+}
+
+#[test]
+fn a_task_without_its_file_that_is_served_again_is_a_condition_until_it_is_answered() {
+    let with_file = served_again(false, Presence::Queued);
+    assert_eq!(with_file.condition(Code::TaskFileMissing), None);
+    let mut rig = served_again(false, Presence::Gone);
+    assert!(rig.condition(Code::TaskFileMissing).is_some());
+    rig.write("task-1.txt", "answer");
+    rig.pass(seconds(10));
+    assert_eq!(rig.condition(Code::TaskFileMissing), None);
+}
+
+#[test]
+fn under_a_command_a_task_without_its_file_is_closed_with_a_notice() {
+    for (presence, is_closed) in [(Presence::Queued, false), (Presence::Gone, true)] {
+        let rig = served_again(true, presence);
+        let is_told = rig.requests.iter().any(|request| {
+            matches!(request, Request::Result { outcome: Outcome::Answer { body, .. }, .. } if body.contains("send it again"))
+        });
+        assert_eq!(
+            (rig.task("task-1").phase.has_ended(), is_told),
+            (is_closed, is_closed)
+        );
+    }
+}
+
+#[test]
+fn a_ledger_that_keeps_being_lost_stalls_the_link_until_the_tasks_are_stored() {
+    let mut rig = Rig::running();
+    rig.fails = |step| matches!(step, Step::Commit(_)).then_some(Fault::LedgerLost);
+    rig.serve([task("task-1", json!({}))]);
+    rig.pass(seconds(3));
+    assert!(rig.condition(Code::Storage).is_some() && !rig.bridge.link().report().connected());
+    rig.fails = |_| None;
+    rig.pass(seconds(3));
+    assert_eq!(rig.condition(Code::Storage), None);
+    assert_eq!(rig.task("task-1").phase, Phase::QUEUED);
 }
