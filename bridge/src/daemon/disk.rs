@@ -1,6 +1,6 @@
 //! Does the core's work on the ledger and the workspace. All of it blocks, and one job runs at a time.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,9 +23,6 @@ use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
 use crate::workspace::{Workspace, asks, downloads, lists, owner, reviews, undelivered};
 
-/// How many replaced lists may stay open.
-const MOST_REPLACED: usize = 16;
-
 pub struct Disk {
     settings: Arc<Settings>,
     desk: Arc<Desk>,
@@ -34,8 +31,6 @@ pub struct Disk {
     tier_file: Option<TierFile>,
     stamper: Stamper,
     claims: Claims,
-    /// Freeing their blocks takes time, so they stay open until a job that no ack waits for, or there are too many.
-    replaced: Vec<File>,
 }
 
 impl Disk {
@@ -48,7 +43,6 @@ impl Disk {
             lists: None,
             tier_file: None,
             claims: Claims::default(),
-            replaced: Vec::new(),
         }
     }
 
@@ -92,8 +86,6 @@ impl Disk {
 
     pub fn write(&mut self, steps: Vec<Step>, now: u64) -> Vec<(Step, StepResult)> {
         let workspace = &self.settings.workspace;
-        let is_unhurried = (steps.iter())
-            .any(|step| matches!(step, Step::Commit(changes) if !changes.holds_up_acks));
         let lists = self
             .lists
             .get_or_insert_with(|| lists::Writer::new(workspace));
@@ -121,9 +113,7 @@ impl Disk {
                         .for_each(|name| files::sync_content(&workspace.results.join(name)));
                     sync(workspace, &[Place::Results], lists)
                 }
-                Step::ReplaceLists => lists
-                    .replace(workspace)
-                    .map(|replaced| self.replaced.extend(replaced)),
+                Step::ReplaceLists => lists.replace(workspace),
                 Step::Publish(id) => {
                     fs::rename(workspace.staged_task_file(id), workspace.task_file(id))
                         .map_err(files::at(&workspace.task_file(id)))
@@ -144,9 +134,6 @@ impl Disk {
             outcome.map_err(|error| Fault::Io(error.to_string()))
         });
         lists.discard_staged();
-        if is_unhurried || self.replaced.len() > MOST_REPLACED {
-            self.replaced.clear();
-        }
         results
     }
 }

@@ -1,7 +1,6 @@
 //! The files that list the tasks in flight for the Python bridge. They are written from the ledger. All of it blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -90,12 +89,9 @@ impl Writer {
         self.staged.iter().map(|(_, file, _)| file.path())
     }
 
-    /// Gives the files that were replaced. Freeing their blocks can take milliseconds, which waits while they are open.
-    pub fn replace(&mut self, workspace: &Workspace) -> io::Result<Vec<File>> {
-        let mut replaced = Vec::new();
+    pub fn replace(&mut self, workspace: &Workspace) -> io::Result<()> {
         for (index, file, text) in self.staged.drain(..) {
             let path = &self.paths[index];
-            replaced.extend(files::open_regular(path));
             file.persist(path)
                 .map_err(|error| files::at(path)(error.error))?;
             self.written[index] = Some(text);
@@ -110,7 +106,7 @@ impl Writer {
                 tracing::warn!("cannot remove the files of finished voice asks: {error}");
             }
         }
-        Ok(replaced)
+        Ok(())
     }
 
     pub fn discard_staged(&mut self) {
