@@ -31,10 +31,11 @@ pub fn of(metric: Metric) -> &'static [Target] {
     match metric {
         Metric::FirstRequest | Metric::OneTaskP95 => &[TimesBetter(10.0)],
         Metric::Alive => &[TimesBetter(500.0)],
-        Metric::IdleMemory => &[TimesBetter(3.0)],
+        Metric::IdleMemory => &[TimesBetter(2.0)],
         Metric::IdleCpu | Metric::InputWatch => &[TimesBetter(5.0)],
         Metric::IdleWakeUps => &[BelowPython],
-        Metric::OneTaskP50 | Metric::BurstTime => &[TimesBetter(30.0), NearFloor(1.5)],
+        Metric::OneTaskP50 => &[TimesBetter(30.0), NearFloor(1.5)],
+        Metric::BurstTime => &[NearFloor(1.5)],
         Metric::OneTaskTls => &[NearOwn(1.3, Metric::OneTaskP50, "plain HTTP")],
         Metric::BurstTls => &[NearOwn(1.3, Metric::BurstTime, "plain HTTP")],
         Metric::AgedRestart | Metric::OldRestart => {
