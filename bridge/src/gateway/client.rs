@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::body::Bytes;
-use reqwest::header::CONTENT_TYPE;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Bytes};
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::{Method, Uri};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use tokio::sync::mpsc;
 use url::Url;
 
-use super::failure::failure_of;
+use super::failure::request_failure;
 use super::meter::{Extent, Meter};
 use super::payload::Payload;
-use super::pool::{ON_CONNECT, Pool};
+use super::pool::{Client, Pool, send_alone};
 use super::{Failure, Reply, Secrets};
 use crate::clock::Clock;
 use crate::config::{Credential, HttpSettings, TokenFile};
@@ -24,6 +25,8 @@ use gateway_bridge_core::wire::token::BaseUrl;
 const SMALL_REPLY: u64 = 1 << 20;
 /// Enough of an error page to tell whose it is.
 const ERROR_PAGE: u64 = 64 << 10;
+
+type Response = hyper::Response<hyper::body::Incoming>;
 
 /// The way to the gateway.
 pub struct Gateway {
@@ -80,7 +83,7 @@ pub(super) enum Delivery {
 /// A request from its start to the end of its reply.
 struct Exchange<'a> {
     gateway: &'a Gateway,
-    client: Arc<reqwest::Client>,
+    client: Arc<Client>,
     meter: Meter,
     _hold: Option<Box<dyn Send + Sync>>,
 }
@@ -88,7 +91,7 @@ struct Exchange<'a> {
 /// A reply whose body is still to come.
 pub(crate) struct Incoming<'a> {
     exchange: Exchange<'a>,
-    response: reqwest::Response,
+    response: Response,
     limit: u64,
     size: u64,
 }
@@ -217,45 +220,54 @@ impl<'a> Exchange<'a> {
         outcome
     }
 
-    async fn ask(&self, request: Request) -> Result<reqwest::Response, Failure> {
-        let send = |mut builder: reqwest::RequestBuilder| async {
-            if request.signed {
-                builder = builder.bearer_auth(self.gateway.secret().expose_secret());
-            }
-            builder.send().await.map_err(failure_of)
-        };
+    async fn ask(&self, request: Request) -> Result<Response, Failure> {
+        let head = self.head(&request)?;
         let Some(payload) = request.body else {
-            return send(self.client.get(request.url)).await;
-        };
-        let post = |client: &reqwest::Client| {
-            client
-                .post(request.url)
-                .header(CONTENT_TYPE, "application/json")
+            return self.client.send(head.map(|()| Full::default())).await;
         };
         if let Some(body) = payload.if_small().filter(|_| request.is_safe_to_repeat) {
-            return send(post(&self.client).body(body)).await;
+            return self.client.send(head.map(|()| Full::new(body))).await;
         }
-        let client = self.gateway.pool.unshared_client();
-        let client = client.map_err(|error| Failure::Connect(error.to_string()))?;
-        let ((pieces, body), (on_connect, mut connected)) = (payload.channel(), mpsc::channel(1));
+        // A kept connection may have died unnoticed, which looks just like a gateway that took a request and gave no
+        // reply. A new one also has a socket whose queue holds only this body.
+        let (stream, socket) = self.client.connector.connect(head.uri()).await?;
+        self.meter.note_progress();
+        let (pieces, body) = payload.channel();
         let feed = async {
-            if let Some(ends) = connected.recv().await {
-                self.meter.note_progress();
-                payload
-                    .send(pieces, ends, request.is_safe_to_repeat, &self.meter)
-                    .await?;
-            }
+            payload
+                .send(pieces, socket, request.is_safe_to_repeat, &self.meter)
+                .await?;
             std::future::pending().await
         };
-        let asked = send(post(&client).body(reqwest::Body::wrap(body)));
         tokio::select! {
             biased;
-            outcome = ON_CONNECT.scope(on_connect, asked) => outcome,
+            outcome = send_alone(stream, head.map(|()| body)) => outcome,
             outcome = feed => outcome,
         }
     }
 
-    fn receive(self, response: reqwest::Response, limit: u64) -> Incoming<'a> {
+    fn head(&self, request: &Request) -> Result<hyper::Request<()>, Failure> {
+        const JSON: HeaderValue = HeaderValue::from_static("application/json");
+        let mut head = hyper::Request::new(());
+        *head.uri_mut() =
+            Uri::try_from(request.url.as_str()).map_err(|error| request_failure(&error))?;
+        if request.body.is_some() {
+            *head.method_mut() = Method::POST;
+            head.headers_mut().insert(CONTENT_TYPE, JSON);
+        }
+        if request.signed {
+            let bearer = format!("Bearer {}", self.gateway.secret().expose_secret());
+            let mut bearer =
+                HeaderValue::try_from(bearer).map_err(|error| request_failure(&error))?;
+            bearer.set_sensitive(true);
+            head.headers_mut().insert(AUTHORIZATION, bearer);
+        }
+        head.headers_mut().insert(ACCEPT, JSON);
+        self.client.connector.add_headers(head.headers_mut());
+        Ok(head)
+    }
+
+    fn receive(self, response: Response, limit: u64) -> Incoming<'a> {
         Incoming {
             exchange: self,
             response,
@@ -268,7 +280,7 @@ impl<'a> Exchange<'a> {
 impl Incoming<'_> {
     /// The length that the reply announces, unless that is past its limit.
     pub fn length(&self) -> Result<Option<u64>, Failure> {
-        match self.response.content_length() {
+        match self.response.size_hint().exact() {
             Some(left) if self.size + left > self.limit => Err(Failure::TooLarge(self.limit)),
             left => Ok(left.map(|left| self.size + left)),
         }
@@ -276,7 +288,12 @@ impl Incoming<'_> {
 
     /// The next part of the body, or `None` at its end.
     pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Failure> {
-        let next = async { self.response.chunk().await.map_err(failure_of) };
+        let next = async {
+            // Only trailers hold no data, and they come last.
+            let frame = self.response.frame().await.transpose();
+            let frame = frame.map_err(|error| request_failure(&error))?;
+            Ok(frame.and_then(|frame| frame.into_data().ok()))
+        };
         let chunk = self.exchange.guard(next).await?;
         let size = chunk.as_ref().map_or(0, Bytes::len) as u64;
         self.exchange.meter.count(size);

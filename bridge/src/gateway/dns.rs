@@ -1,11 +1,11 @@
 //! Name lookups with a deadline.
 
 use std::io;
-use std::net::ToSocketAddrs;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use gateway_bridge_core::wire::failure::Failure;
 use tokio::sync::{Semaphore, oneshot};
 
 /// The system's lookup cannot be cancelled, so this many stuck ones is all that there will ever be.
@@ -25,6 +25,18 @@ impl Resolver {
             timeout,
             threads: Arc::new(Semaphore::new(AT_ONCE)),
         }
+    }
+
+    /// The addresses of a host, which may itself be one. Their port is 0.
+    pub async fn look_up(&self, host: &str) -> Result<Vec<SocketAddr>, Failure> {
+        if let Ok(address) = host.parse() {
+            return Ok(vec![SocketAddr::new(address, 0)]);
+        }
+        let name = (host.to_owned(), 0);
+        let found = self.clone().run(move || name.to_socket_addrs()).await;
+        found
+            .map(Vec::from_iter)
+            .map_err(|error| Failure::Dns(error.to_string()))
     }
 
     async fn run<T: Send + 'static>(
@@ -57,15 +69,6 @@ impl Resolver {
                     )))
                 }),
         }
-    }
-}
-
-impl Resolve for Resolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        let lookup = self
-            .clone()
-            .run(move || (name.as_str(), 0).to_socket_addrs());
-        Box::pin(async { Ok(Box::new(lookup.await?) as Addrs) })
     }
 }
 

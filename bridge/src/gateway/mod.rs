@@ -2,6 +2,7 @@
 
 mod certificate;
 mod client;
+mod connect;
 mod dns;
 mod failure;
 mod meter;
@@ -9,6 +10,7 @@ mod payload;
 mod pool;
 mod reply;
 mod secrets;
+mod stream;
 mod tls;
 mod upload;
 

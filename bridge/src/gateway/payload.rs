@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Failure;
 use super::meter::{Extent, LAST_STRETCH, Meter};
-use crate::os::sockets::{Ends, Socket};
+use crate::os::sockets::Socket;
 use crate::os::threads::blocking;
 
 /// A body up to this size crosses even a slow link in a moment, so it goes in one piece.
@@ -78,7 +78,7 @@ impl Payload {
     pub async fn send(
         mut self,
         pieces: mpsc::Sender<Bytes>,
-        ends: Option<Ends>,
+        socket: Option<Socket>,
         is_safe_to_repeat: bool,
         meter: &Meter,
     ) -> Result<(), Failure> {
@@ -93,7 +93,6 @@ impl Payload {
             }
             return Ok(());
         }
-        let socket = ends.and_then(Socket::find);
         let (mut pace, mut pause) = (Pace::default(), SHORTEST_PAUSE);
         let (mut left, mut on_its_way) = (self.length, 0_u64);
         loop {

@@ -1,17 +1,41 @@
-//! Trust in the certificates of `SSL_CERT_FILE`, besides the system's.
+//! Trust in the system's certificates, and in those of `SSL_CERT_FILE`.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
 use super::certificate;
 
+const NO_CERTIFICATES: &str =
+    "no certificates to trust: install the ca-certificates package, or set SSL_CERT_FILE";
+
+/// `named` is the file of further certificates, if there is one.
+pub fn config(named: Option<&Path>) -> anyhow::Result<ClientConfig> {
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let verifier = match named {
+        Some(file) => trusting_also(file, provider.clone())?,
+        None => Verifier {
+            usual: rustls_platform_verifier::Verifier::new(provider.clone())
+                .context(NO_CERTIFICATES)?,
+            named: Vec::new(),
+        },
+    };
+    let mut config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(config)
+}
+
 /// Left to itself, the platform's verifier reads only that file on Linux and ignores it on macOS.
-pub fn config(file: &Path) -> anyhow::Result<ClientConfig> {
+fn trusting_also(file: &Path, provider: Arc<CryptoProvider>) -> anyhow::Result<Verifier> {
     let named = rustls_native_certs::load_certs_from_paths(Some(file), None).certs;
     ensure!(
         !named.is_empty(),
@@ -26,13 +50,8 @@ pub fn config(file: &Path) -> anyhow::Result<ClientConfig> {
     let mut store = rustls::RootCertStore::empty();
     roots.retain(|root| store.add(root.clone()).is_ok());
 
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let usual = rustls_platform_verifier::Verifier::new_with_extra_roots(roots, provider.clone())?;
-    Ok(ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier { usual, named }))
-        .with_no_client_auth())
+    let usual = rustls_platform_verifier::Verifier::new_with_extra_roots(roots, provider)?;
+    Ok(Verifier { usual, named })
 }
 
 /// `openssl req -x509` marks its certificate as a CA, and the usual rules refuse a CA as a server's own. Such a

@@ -1,39 +1,20 @@
 //! How much of what was written to a connection has not reached its other end.
 
-use std::net::{SocketAddr, TcpStream};
-use std::os::fd::{FromRawFd, RawFd};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
-/// A new descriptor takes the lowest free number, and the bridge holds a few hundred at most.
-const HIGHEST_DESCRIPTOR: RawFd = 4096;
-
-/// A connection of this process. The HTTP client owns it, and shows only its addresses.
-pub struct Socket {
-    descriptor: RawFd,
-    ends: Ends,
-}
-
-/// A connection's local and remote addresses.
-pub type Ends = (SocketAddr, SocketAddr);
+/// A second descriptor for a connection, which stays open until this is dropped too.
+pub struct Socket(OwnedFd);
 
 impl Socket {
-    pub fn find(ends: Ends) -> Option<Self> {
-        let descriptor = (0..HIGHEST_DESCRIPTOR).find(|number| ends_of(*number) == Some(ends))?;
-        Some(Self { descriptor, ends })
+    pub fn of(stream: &impl AsFd) -> io::Result<Self> {
+        stream.as_fd().try_clone_to_owned().map(Self)
     }
 
-    /// The bytes that the peer has not acknowledged. `None` once it is closed, or if the system will not say.
+    /// The bytes that the peer has not acknowledged. `None` if the system will not say.
     pub fn unacknowledged(&self) -> Option<u64> {
-        let count = send_queue(self.descriptor)?;
-        (ends_of(self.descriptor) == Some(self.ends)).then_some(count)
+        send_queue(self.0.as_raw_fd())
     }
-}
-
-#[expect(unsafe_code, reason = "the descriptor is known only by its number")]
-fn ends_of(descriptor: RawFd) -> Option<Ends> {
-    // SAFETY: it is never closed, read or written here. Asking for the addresses of a number that is free, or no
-    // socket's, only gives an error.
-    let stream = std::mem::ManuallyDrop::new(unsafe { TcpStream::from_raw_fd(descriptor) });
-    Some((stream.local_addr().ok()?, stream.peer_addr().ok()?))
 }
 
 #[cfg(target_os = "linux")]
@@ -71,21 +52,18 @@ fn send_queue(_: RawFd) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use std::io::Write;
-    use std::net::TcpListener;
+    use std::net::{TcpListener, TcpStream};
 
     use super::*;
 
     #[test]
-    fn what_a_peer_has_not_taken_is_counted_until_the_connection_closes() {
+    fn what_a_peer_has_not_taken_is_counted() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let ends = (stream.local_addr().unwrap(), stream.peer_addr().unwrap());
-        let socket = Socket::find(ends).unwrap();
+        let socket = Socket::of(&stream).unwrap();
         assert_eq!(socket.unacknowledged(), Some(0));
         stream.set_nonblocking(true).unwrap();
         while stream.write(&[0; 1 << 16]).is_ok() {}
         assert!(socket.unacknowledged() > Some(0));
-        drop(stream);
-        assert_eq!(socket.unacknowledged(), None);
     }
 }

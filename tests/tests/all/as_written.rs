@@ -1,12 +1,13 @@
 //! Settings as people write them: each works as its clean form does, or is refused with the cause.
 #![cfg(test)]
 
+use std::io;
 use std::sync::Arc;
 
 use bridge_tests::site::{Site, eventually, soon};
 use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use remote_gateway_bridge::sandbox::{Options, Sandbox};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
@@ -112,7 +113,7 @@ async fn a_socks_proxy_carries_the_poll() {
         let length = client.read(&mut said).await?;
         assert!(said[..length - 2].ends_with(b"gateway.invalid"));
         client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
-        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(behind).await?).await
+        copy_bidirectional(&mut client, &mut TcpStream::connect(behind).await?).await
     };
     tokio::spawn(async move {
         while let Ok((client, _)) = proxy.accept().await {
@@ -149,6 +150,111 @@ async fn a_proxys_password_needs_no_escaping_and_the_lower_case_name_wins() {
         assert!(said.starts_with("CONNECT gateway.invalid:443"), "{said}");
         assert!(said.contains("Basic RFxtZTpwQHNzLyM="), "{said}");
     }
+}
+
+/// Grants a tunnel to `gateway.invalid`, if it is asked for with the login `me:pw` where the protocol has one.
+async fn act_as_proxy(
+    scheme: &str,
+    client: &mut (impl AsyncReadExt + AsyncWriteExt + Unpin),
+) -> io::Result<()> {
+    let mut said = [0; 512];
+    let mut hear = async |client: &mut _, wanted: &[u8]| {
+        let length = AsyncReadExt::read(client, &mut said).await?;
+        let is_there = said[..length]
+            .windows(wanted.len())
+            .any(|part| part == wanted);
+        is_there
+            .then_some(())
+            .ok_or(io::Error::other("not what was expected"))
+    };
+    match scheme {
+        "socks4a" => {
+            hear(&mut *client, b"gateway.invalid\0").await?;
+            client.write_all(&[0, 90, 0, 0, 0, 0, 0, 0]).await
+        }
+        "socks5h" => {
+            hear(&mut *client, &[5, 1, 2]).await?;
+            client.write_all(&[5, 2]).await?;
+            hear(&mut *client, b"\x02me\x02pw").await?;
+            client.write_all(&[1, 0]).await?;
+            hear(&mut *client, b"gateway.invalid\x01\xbb").await?;
+            client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await
+        }
+        _ => {
+            hear(&mut *client, b"Basic bWU6cHc=").await?;
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await
+        }
+    }
+}
+
+/// The proxy ends the gateway's TLS itself, and passes the requests to the sandbox.
+#[tokio::test]
+async fn each_kind_of_proxy_carries_tls_and_a_long_answer() {
+    let names = ["gateway.invalid".to_owned(), "127.0.0.1".to_owned()];
+    let made = rcgen::generate_simple_self_signed(names).unwrap();
+    let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![made.cert.der().clone()], key);
+    let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
+    for scheme in ["http", "https", "socks4a", "socks5h"] {
+        let sandbox = Sandbox::start(Options::default()).await.unwrap();
+        let gateway = reqwest::Url::parse(sandbox.url()).unwrap();
+        let behind = ("127.0.0.1", gateway.port().unwrap());
+        let ((proxy, port), tls) = (listener().await, tls.clone());
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = proxy.accept().await {
+                let tls = tls.clone();
+                tokio::spawn(async move {
+                    let mut gateway = TcpStream::connect(behind).await?;
+                    if scheme == "https" {
+                        let mut client = tls.accept(client).await?;
+                        act_as_proxy(scheme, &mut client).await?;
+                        copy_bidirectional(&mut tls.accept(client).await?, &mut gateway).await
+                    } else {
+                        act_as_proxy(scheme, &mut client).await?;
+                        copy_bidirectional(&mut tls.accept(client).await?, &mut gateway).await
+                    }
+                });
+            }
+        });
+        let mut site = Site::default();
+        site.set("REMOTE_TASK_TOKEN", sandbox.secret())
+            .set(
+                "REMOTE_TASK_URL",
+                format!("https://gateway.invalid{}", gateway.path()),
+            )
+            .set("HTTPS_PROXY", format!("{scheme}://me:pw@127.0.0.1:{port}"))
+            .set("REMOTE_BRIDGE_EXEC", "cat")
+            .set("SSL_CERT_FILE", "named.pem")
+            .write("named.pem", made.cert.pem());
+        let _bridge = site.start(BRIDGE);
+        let long = "word ".repeat(8_000) + scheme;
+        let answer = soon(sandbox.answer(&sandbox.send(&long))).await.unwrap();
+        assert!(answer.body() == long, "{scheme}");
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_for_plain_http_gets_the_whole_url_and_its_password() {
+    let (proxy, port) = listener().await;
+    let mut site = Site::at("http://gateway.invalid/relay");
+    let _bridge = site
+        .set("http_proxy", format!("me:pw@127.0.0.1:{port}"))
+        .start(BRIDGE);
+    let (mut client, _) = soon(proxy.accept()).await.unwrap();
+    let mut said = Vec::new();
+    while !said.ends_with(b"\r\n\r\n") {
+        said.push(soon(client.read_u8()).await.unwrap());
+    }
+    let said = String::from_utf8(said).unwrap();
+    assert!(said.contains(" http://gateway.invalid/relay/v1/"), "{said}");
+    assert!(
+        said.contains("proxy-authorization: Basic bWU6cHc="),
+        "{said}"
+    );
 }
 
 #[tokio::test]
@@ -249,7 +355,7 @@ async fn a_self_signed_certificate_is_trusted_if_it_is_the_one_named_and_fits() 
                 let handshake = tls.accept(client);
                 tokio::spawn(async move {
                     let mut gateway = TcpStream::connect(behind).await?;
-                    tokio::io::copy_bidirectional(&mut handshake.await?, &mut gateway).await
+                    copy_bidirectional(&mut handshake.await?, &mut gateway).await
                 });
             }
         });

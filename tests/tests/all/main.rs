@@ -12,7 +12,6 @@ mod links;
 mod messages;
 mod operations;
 mod parity;
-mod patterns;
 mod reliability;
 mod sandbox;
 mod status_schema;

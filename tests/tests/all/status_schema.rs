@@ -12,7 +12,11 @@ const FILE: &str = concat!(
 
 #[test]
 fn the_checked_in_schema_is_the_generated_one() {
-    let generated = serde_json::to_string_pretty(&gateway_status::json_schema()).unwrap() + "\n";
+    let mut schema = gateway_status::json_schema();
+    // Otherwise the order of keys would follow the features that other crates ask of serde_json.
+    schema.ensure_object().sort_keys();
+    (schema.ensure_object().values_mut()).for_each(serde_json::Value::sort_all_objects);
+    let generated = serde_json::to_string_pretty(&schema).unwrap() + "\n";
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         std::fs::write(FILE, &generated).unwrap();
     }

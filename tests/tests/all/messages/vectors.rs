@@ -25,7 +25,7 @@ pub async fn run_each<Run: Future<Output = ()> + Send + 'static>(
     let turns = Arc::new(Semaphore::new(6));
     let start = |raw: &HashMap<String, Box<RawValue>>| {
         let (turns, mut case) = (Arc::clone(&turns), json!(raw));
-        // A `Value` forgets the order of keys, which a task file must keep.
+        // A `Value` may respell a task, whose text must reach the bridge as it was recorded.
         if let Some(task) = raw.get("task") {
             case["task_json"] = task.get().into();
         }
@@ -70,10 +70,12 @@ pub fn fits(actual: &Value, expected: &Value) -> bool {
             actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, e)| fits(a, e))
         }
         (Value::Object(actual), Value::Object(expected)) => {
-            actual.keys().eq(expected.keys())
-                && actual
-                    .iter()
-                    .all(|(key, value)| fits(value, &expected[key]))
+            actual.len() == expected.len()
+                && actual.iter().all(|(key, value)| {
+                    expected
+                        .get(key)
+                        .is_some_and(|expected| fits(value, expected))
+                })
         }
         _ => actual == expected,
     }
