@@ -68,7 +68,7 @@ mod tests {
         let places = Places::new(2, Duration::ZERO);
         let take = |seconds| timeout(Duration::from_secs(seconds), places.take());
         let mut running = Vec::new();
-        for _ in 0..128 {
+        for _ in 0..MOST_HOOKS {
             let place = take(30).await.unwrap();
             running.push(tokio::spawn(place.hold_during(pending::<()>())));
         }
