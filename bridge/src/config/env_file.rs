@@ -9,6 +9,8 @@ use crate::os::{files, private};
 use gateway_bridge_core::text::tier::Tier;
 
 pub(crate) const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKEN"];
+/// How the names start that are this program's or the Python bridge's. The rest, such as `HOME`, are everyone's.
+pub(super) const FAMILIES: [&str; 5] = ["REMOTE_", "AGENT_", "GATEWAY_", "SUTANDO_", "AG2_"];
 pub(super) const TIER_NAMES: [&str; 2] = ["REMOTE_TASK_TIER", "AG2_REMOTE_TIER"];
 /// Settings whose quotes may be a part of the value.
 pub(crate) const COMMANDS: [&str; 4] = [

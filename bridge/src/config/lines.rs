@@ -1,7 +1,6 @@
 //! The lines of a config file. Each is understood or refused, since one that is skipped may be what confines the agent.
 
-use super::env_file::{COMMANDS, TOKEN_NAMES, is_fence, without_comment};
-use super::review::FAMILIES;
+use super::env_file::{COMMANDS, FAMILIES, TOKEN_NAMES, is_fence, without_comment};
 
 /// What an editor for prose puts in place of quotes and of `--`.
 const TYPOGRAPHIC: [char; 7] = ['“', '”', '„', '‘', '’', '–', '—'];

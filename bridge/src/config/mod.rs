@@ -1,6 +1,7 @@
 //! Settings and credentials, each with its origin. `docs/configuration.md` lists them.
 
 pub(crate) mod agent;
+pub(crate) mod agent_files;
 pub(crate) mod agent_variables;
 mod credential;
 mod default_tier;
@@ -15,6 +16,7 @@ mod lines;
 mod proxy;
 mod review;
 pub(crate) mod seat;
+mod secrets;
 mod storage;
 mod unsupported;
 mod watching;
@@ -31,7 +33,8 @@ pub(crate) use hook::MOST_HOOKS;
 use hyper::header::HeaderValue;
 pub use identity::Identity;
 pub(crate) use proxy::Proxy;
-pub(crate) use review::{review, secrets_in_reach};
+pub(crate) use review::review;
+pub(crate) use secrets::secrets_in_reach;
 pub(crate) use storage::Storage;
 pub use watching::LogSettings;
 

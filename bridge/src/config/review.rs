@@ -2,18 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
-
-use secrecy::SecretString;
 
 use super::agent::ConfigFile;
 use super::agent_variables::AgentVariables;
-use super::credential::ChannelFiles;
-use super::env_file::{EnvFile, TOKEN_NAMES, unquote};
-use super::{Env, LogSettings, Settings, token, unsupported};
+use super::env_file::FAMILIES;
+use super::secrets::token_files;
+use super::{Env, LogSettings, Settings, unsupported};
 
-/// How the names start that are this program's or the Python bridge's. The rest, such as `HOME`, are everyone's.
-pub(super) const FAMILIES: [&str; 5] = ["REMOTE_", "AGENT_", "GATEWAY_", "SUTANDO_", "AG2_"];
 /// No other program uses these, so a name in them that is not known is a mistake.
 const RESERVED: [&str; 2] = ["REMOTE_BRIDGE_", "REMOTE_TASK_"];
 
@@ -45,21 +40,6 @@ pub(crate) fn review(env: &mut Env) {
     env.warnings.extend(warnings);
 }
 
-/// Whatever may be a token, used or not, and whether or not the settings can be read.
-pub(crate) fn secrets_in_reach(env: &Env) -> Vec<SecretString> {
-    let files = token_files(env);
-    let in_files = files
-        .iter()
-        .filter_map(|(_, file)| file.token().map(str::to_owned));
-    let tokens = TOKEN_NAMES
-        .iter()
-        .filter_map(|name| env.peek(name))
-        .chain(in_files);
-    tokens
-        .map(|text| token::split(unquote(&text)).1.into())
-        .collect()
-}
-
 /// Every name that reading the settings asks for, so that no list of them has to be kept.
 fn known_names(env: &Env) -> BTreeSet<String> {
     // A refusal cuts the user's own reading short, so one that is sure to reach the end is added. It opens no file.
@@ -74,19 +54,8 @@ fn known_names(env: &Env) -> BTreeSet<String> {
     );
     let mut names = trial.asked();
     names.extend(env.asked());
-    names.insert(super::agent::DIRECTORY_VARIABLE.to_owned());
+    names.insert(super::agent_files::DIRECTORY_VARIABLE.to_owned());
     names
-}
-
-fn token_files(env: &Env) -> Vec<(PathBuf, EnvFile)> {
-    let mut env = env.clone();
-    let mut paths: BTreeSet<_> = ChannelFiles::from_env(&mut env).paths().cloned().collect();
-    paths.extend(env.path("REMOTE_TASK_TOKEN_FILE"));
-    paths.extend(env.file.map(|file| file.path));
-    paths
-        .into_iter()
-        .filter_map(|path| Some((path.clone(), EnvFile::read(&path).ok()??)))
-        .collect()
 }
 
 /// No other program reads the config file, so a name there that the bridge does not read is a mistake.

@@ -8,6 +8,7 @@ mod opening;
 mod pages;
 mod pruning;
 mod salvage;
+mod side_files;
 mod survey;
 #[cfg(test)]
 mod testing;
@@ -319,7 +320,7 @@ impl From<rusqlite::Error> for Error {
 mod tests {
     use std::fs;
 
-    use super::opening::{LOG, with_ending};
+    use super::side_files::{LOG, with_ending};
     use super::testing::{Scratch, answered};
     use super::*;
 

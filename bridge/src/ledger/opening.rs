@@ -9,6 +9,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
+use super::side_files::{LOG, SIDE_FILES, with_ending};
 use super::{Error, Ledger, migrations, pages};
 use crate::os::files;
 use crate::workspace::Workspace;
@@ -23,10 +24,6 @@ const SETTINGS: &str = "
     PRAGMA journal_size_limit = 2097152;
 ";
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
-/// What the name of the write-ahead log ends with.
-pub(super) const LOG: &str = "-wal";
-/// The same, for each of SQLite's files beside the ledger.
-pub(super) const SIDE_FILES: [&str; 3] = [LOG, "-shm", "-journal"];
 /// The ledger may hold what people wrote. SQLite gives its other files the same mode.
 pub(super) const PRIVATE: u32 = 0o600;
 /// SQLite's usual way to reach files. On a Mac it chooses its locks by the kind of volume.
@@ -206,12 +203,6 @@ fn remove_log(path: &Path) -> io::Result<()> {
 
 fn inode(path: &Path) -> io::Result<Option<u64>> {
     Ok(files::if_present(path.metadata())?.map(|found| found.ino()))
-}
-
-pub(super) fn with_ending(path: &Path, ending: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(ending);
-    name.into()
 }
 
 #[cfg(test)]

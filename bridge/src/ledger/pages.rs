@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 
 use rusqlite::types::Value;
 
-use super::opening::{LOG, with_ending};
+use super::side_files::{LOG, with_ending};
 use crate::os::files;
 use crate::os::threads::Shared;
 

@@ -118,7 +118,7 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
-    use super::super::opening::{LOG, with_ending};
+    use super::super::side_files::{LOG, with_ending};
     use super::super::testing::{Scratch, answered};
     use super::*;
 

@@ -11,8 +11,9 @@ use gateway_bridge_core::wire::ids::LocalId;
 use rusqlite::types::Value::{self, Integer, Real, Text};
 use rusqlite::{params, params_from_iter};
 
-use super::opening::{PRIVATE, SIDE_FILES, with_ending};
+use super::opening::PRIVATE;
 use super::pages::{Cell, Pages};
+use super::side_files::{SIDE_FILES, with_ending};
 use super::{Error, Ledger, json};
 use crate::os::{files, syncs};
 use crate::workspace::{Workspace, reviews};
@@ -185,7 +186,7 @@ fn check_request(workspace: &Workspace) -> PathBuf {
 
 #[cfg(test)]
 mod tests {
-    use super::super::opening::LOG;
+    use super::super::side_files::LOG;
     use super::super::testing::{Scratch, answered};
     use super::*;
 

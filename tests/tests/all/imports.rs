@@ -1,4 +1,6 @@
-//! The top-level modules of `bridge/src` import one another in no circle.
+//! No modules of one parent import one another in a circle, at any depth.
+//!
+//! A module's imports include those of its children. It may use its parent's items, and its parent may use its own.
 #![expect(clippy::unwrap_used, reason = "a helper that panics fails its test")]
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,53 +9,181 @@ use std::path::Path;
 
 use regex::Regex;
 
-#[test]
-fn the_bridges_modules_import_in_no_circle() {
-    let mut imports = BTreeMap::new();
-    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../bridge/src")).unwrap()
-    {
-        let path = entry.unwrap().path();
-        let module = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        let mut used = modules_used_in(&path, 1);
-        used.remove(&module);
-        imports.insert(module, used);
-    }
-    assert!(imports["daemon"].contains("ledger"), "{imports:?}");
+const CRATES: [&str; 3] = ["schema", "bridge", "bridge/proof"];
 
-    // Whatever imports nothing that is left cannot be in a circle.
-    while let Some(leaf) = imports
-        .iter()
-        .find(|(_, used)| used.iter().all(|name| !imports.contains_key(name)))
-        .map(|(module, _)| module.clone())
-    {
-        imports.remove(&leaf);
+/// A module's path below its crate's root.
+type Module = Vec<String>;
+type Sources = BTreeMap<Module, String>;
+
+#[test]
+fn no_modules_import_in_a_circle() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut found = Vec::new();
+    for name in CRATES {
+        let mut sources = Sources::new();
+        read(&root.join(name).join("src"), Module::new(), &mut sources);
+        assert!(sources.contains_key(&Module::new()), "{name} has no lib.rs");
+        found.extend(
+            circles(&sources)
+                .iter()
+                .map(|line| format!("{name}: {line}")),
+        );
     }
-    assert!(
-        imports.is_empty(),
-        "these are in a circle, or import one: {imports:#?}"
-    );
+    assert!(found.is_empty(), "{found:#?}");
 }
 
-/// The names at the crate's root that the code at or below `path` uses. `depth` is that of its module.
-fn modules_used_in(path: &Path, depth: usize) -> BTreeSet<String> {
-    if let Ok(entries) = fs::read_dir(path) {
-        let paths = entries.map(|entry| entry.unwrap().path());
-        return paths
-            .flat_map(|path| modules_used_in(&path, depth + usize::from(!path.ends_with("mod.rs"))))
-            .collect();
+#[test]
+fn a_circle_is_found_however_it_is_written() {
+    for (back, is_circle) in [
+        ("use crate::top::a::A;", true),
+        ("use super::{other::{X, Y}, a::{self, A as Z}};", true),
+        ("fn f() { super::a::g(); }", true),
+        ("use super::Exported;", true),
+        ("use super::ParentsOwn;", false),
+        ("// super::a::A", false),
+    ] {
+        let sources = [
+            ("top", "pub use self::a::A as Exported;"),
+            ("top/a", ""),
+            ("top/a/inner", "use super::super::b::B;"),
+            ("top/b", back),
+        ];
+        let module = |path: &str| path.split('/').map(str::to_owned).collect();
+        let sources = sources.map(|(path, code)| (module(path), code.to_owned()));
+        assert_eq!(!circles(&sources.into()).is_empty(), is_circle, "{back}");
     }
-    let source = fs::read_to_string(path).unwrap();
-    let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    let code = Regex::new("(?m)^ *//.*").unwrap().replace_all(code, "");
-    let root = format!("(?:crate::|(?:super::){{{depth}}})");
-    let alone = Regex::new(&format!(r"\b{root}(\w+)")).unwrap();
-    let group = Regex::new(&format!(r"\b{root}\{{([^;]*);")).unwrap();
-    let words = |list: &str| {
-        Vec::from_iter(
-            list.split(|next: char| !next.is_alphanumeric() && next != '_')
-                .map(str::to_owned),
-        )
+}
+
+fn read(directory: &Path, parent: Module, into: &mut Sources) {
+    for entry in fs::read_dir(directory).unwrap() {
+        let path = entry.unwrap().path();
+        let module = match path.file_stem().unwrap().to_str().unwrap() {
+            "tests" | "main" | "bin" => continue,
+            "lib" | "mod" => parent.clone(),
+            name => [&parent[..], &[name.to_owned()]].concat(),
+        };
+        if path.is_dir() {
+            read(&path, module, into);
+        } else if path.extension().is_some_and(|ending| ending == "rs") {
+            into.insert(module, fs::read_to_string(path).unwrap());
+        }
+    }
+}
+
+/// Each import that is part of a circle.
+fn circles(sources: &Sources) -> Vec<String> {
+    let names = Names::of(sources);
+    let mut imports = BTreeMap::<(Module, Module), String>::new();
+    for (module, paths) in &names.used {
+        for (_, path) in paths {
+            let target = names.resolve(module, path, 0);
+            let shared = module
+                .iter()
+                .zip(&target)
+                .take_while(|(a, b)| a == b)
+                .count();
+            if let (Some(from), Some(to)) = (module.get(..=shared), target.get(..=shared)) {
+                let example = format!("{} uses {path}", module.join("::"));
+                imports.insert((from.to_vec(), to.to_vec()), example);
+            }
+        }
+    }
+    let leads_to = |start: &Module, goal: &Module| {
+        let (mut seen, mut next) = (BTreeSet::new(), vec![start]);
+        while let Some(module) = next.pop() {
+            if seen.insert(module) {
+                next.extend(
+                    imports
+                        .keys()
+                        .filter(|(from, _)| from == module)
+                        .map(|(_, to)| to),
+                );
+            }
+        }
+        seen.contains(goal)
     };
-    let found = alone.captures_iter(&code).chain(group.captures_iter(&code));
-    found.flat_map(|found| words(&found[1])).collect()
+    let in_circle = imports.iter().filter(|((from, to), _)| leads_to(to, from));
+    in_circle.map(|(_, example)| example.clone()).collect()
+}
+
+struct Names {
+    /// The paths that each module names, each with the name that it gets there if it is in a `use`.
+    used: BTreeMap<Module, Vec<(Option<String>, String)>>,
+}
+
+impl Names {
+    fn of(sources: &Sources) -> Self {
+        let comment = Regex::new("(?m)^ *//.*").unwrap();
+        let statement = Regex::new(r"(?m)^ *(?:pub\S* )?use ([^;]*);").unwrap();
+        let inline = Regex::new(r"\b(?:crate|super)(?:::\w+)+").unwrap();
+        let paths_in = |source: &str| {
+            let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            let code = comment.replace_all(code, "");
+            let trees = statement.captures_iter(&code);
+            let mut paths: Vec<_> = (trees.flat_map(|tree| expand(&tree[1])))
+                .map(|leaf| {
+                    let name = leaf.rsplit([' ', ':']).next().map(str::to_owned);
+                    (name, leaf.split(' ').next().unwrap().to_owned())
+                })
+                .collect();
+            let rest = statement.replace_all(&code, "");
+            paths.extend(
+                inline
+                    .find_iter(&rest)
+                    .map(|path| (None, path.as_str().to_owned())),
+            );
+            paths
+        };
+        let used = sources
+            .iter()
+            .map(|(module, source)| (module.clone(), paths_in(source)));
+        Self {
+            used: used.collect(),
+        }
+    }
+
+    /// The module that defines what a path names, through any re-exports. Another crate's item counts as `from`'s own.
+    fn resolve(&self, from: &Module, path: &str, depth: usize) -> Module {
+        let mut module = from.clone();
+        for name in path.split("::") {
+            let child = [&module[..], &[name.to_owned()]].concat();
+            match name {
+                "crate" => module.clear(),
+                "super" => drop(module.pop()),
+                "self" => {}
+                _ if self.used.contains_key(&child) => module = child,
+                _ => {
+                    let mut uses = self.used.get(&module).into_iter().flatten();
+                    return match uses.find(|(known, _)| known.as_deref() == Some(name)) {
+                        Some((_, path)) if depth < 8 => self.resolve(&module, path, depth + 1),
+                        _ => module,
+                    };
+                }
+            }
+        }
+        module
+    }
+}
+
+/// The paths in a `use`: `a::{self, b as c}` gives `a` and `a::b as c`.
+fn expand(tree: &str) -> Vec<String> {
+    let (mut prefixes, mut word, mut paths) = (Vec::new(), String::new(), Vec::new());
+    for letter in tree.chars().chain([',']) {
+        if !"{},".contains(letter) {
+            word.push(letter);
+            continue;
+        }
+        let part = std::mem::take(&mut word).trim().to_owned();
+        if letter == '{' {
+            prefixes.push(part);
+            continue;
+        }
+        if !part.is_empty() {
+            paths.push((prefixes.concat() + &part).replace("::self", ""));
+        }
+        if letter == '}' {
+            prefixes.pop();
+        }
+    }
+    paths
 }

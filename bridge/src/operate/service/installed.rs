@@ -1,24 +1,13 @@
 //! A service's definition, read back from where its manager finds it.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use gateway_bridge_core::wire::ids::Instance;
 
-use super::{Manager, launchd, systemd};
+use super::{Installed, Manager, launchd, systemd};
 use crate::config::Env;
 use crate::os::files;
-
-/// How a manager starts the bridge.
-#[derive(Debug, Default, PartialEq)]
-pub struct Installed {
-    /// The program, and then its arguments.
-    pub command: Vec<String>,
-    pub directory: PathBuf,
-    /// With the `PATH` that the manager gives if the definition has none.
-    pub variables: BTreeMap<String, String>,
-}
 
 impl Installed {
     /// The manager and the definition of this agent's service, if it has one.

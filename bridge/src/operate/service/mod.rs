@@ -14,11 +14,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use secrecy::ExposeSecret;
 
-pub use self::installed::Installed;
 pub use self::manager::Manager;
 use super::privacy;
 use super::terminal::holds_word;
-use crate::config::agent::{self, Agent};
+use crate::config::agent::Agent;
+use crate::config::agent_files;
 use crate::config::agent_variables::AgentVariables;
 use crate::config::env_file::{COMMANDS, EnvFile};
 use crate::config::exec::Exec;
@@ -78,6 +78,16 @@ pub fn name(env: &Env, instance: &Instance) -> String {
     format!("remote-gateway-bridge{agent}{}", instance.suffix())
 }
 
+/// How a manager starts the bridge.
+#[derive(Debug, Default, PartialEq)]
+pub struct Installed {
+    /// The program, and then its arguments.
+    pub command: Vec<String>,
+    pub directory: PathBuf,
+    /// With the `PATH` that the manager gives if the definition has none.
+    pub variables: BTreeMap<String, String>,
+}
+
 impl Service {
     pub fn from_env(env: &mut Env) -> anyhow::Result<Self> {
         let settings = Settings::from_env(env)?;
@@ -99,14 +109,20 @@ impl Service {
             .collect();
         if let Some(file) = &env.file {
             let directory = file.path.parent().map(PathBuf::from);
-            for (name, path) in [(agent::DIRECTORY_VARIABLE, directory), ("HOME", env.home())] {
+            for (name, path) in [
+                (agent_files::DIRECTORY_VARIABLE, directory),
+                ("HOME", env.home()),
+            ] {
                 variables.extend(path.map(|path| (name, path.display().to_string())));
             }
         }
         // The agent's variables are in that directory, with or without a config file.
         let own_variables = exec.as_ref().and(AgentVariables::file(env).ok());
         if let Some(directory) = own_variables.as_deref().and_then(Path::parent) {
-            variables.insert(agent::DIRECTORY_VARIABLE, directory.display().to_string());
+            variables.insert(
+                agent_files::DIRECTORY_VARIABLE,
+                directory.display().to_string(),
+            );
         }
         // Whichever other source gave it, since the service may not see them all.
         let is_files_tier = env.readings.iter().any(|reading| {

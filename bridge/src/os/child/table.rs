@@ -90,8 +90,9 @@ mod system {
     /// The arguments and variables that a process started with, each ended by a zero byte.
     #[expect(unsafe_code, reason = "no safe wrapper has this request")]
     pub fn environment(id: i32) -> Option<Vec<u8>> {
-        // `ARG_MAX`, which bounds both together.
-        let mut bytes = vec![0u8; 1 << 20];
+        // SAFETY: it takes no pointer. The limit bounds both together, and the kernel refuses a larger buffer.
+        let most = unsafe { libc::sysconf(libc::_SC_ARG_MAX) };
+        let mut bytes = vec![0u8; most.try_into().ok()?];
         let (mut name, mut size) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, id], bytes.len());
         // SAFETY: the name has three integers, and the call writes at most `size` bytes and changes nothing.
         let status = unsafe {
