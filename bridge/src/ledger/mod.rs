@@ -32,8 +32,6 @@ use self::opening::PATIENCE;
 pub use self::pruning::Remnant;
 pub use self::survey::{Gap, forget_imported, has_lost_tasks, survey};
 
-/// How long the write-ahead log may grow, in pages, before it is folded into the file.
-const LONGEST_LOG: i64 = 256;
 /// The start of a query for [`Ledger::task_in`].
 const TASKS: &str = "SELECT id, is_open, is_ours, began, record FROM tasks";
 
@@ -192,10 +190,6 @@ impl Ledger {
             )?;
         }
         transaction.commit()?;
-        if !changes.holds_up_acks {
-            // The commit stands whatever comes of this, and the next one tries again.
-            let _ = self.fold_log();
-        }
         Ok(())
     }
 
@@ -229,27 +223,6 @@ impl Ledger {
             )?;
         }
         Ok(())
-    }
-
-    /// This costs three flushes, which SQLite would add to whichever commits came.
-    fn fold_log(&self) -> Result<(), Error> {
-        if self.checkpoint_as("NOOP")?.0 >= LONGEST_LOG
-            && let (logged, folded) = self.checkpoint_as("PASSIVE")?
-            && logged == folded
-        {
-            // The next write starts the log afresh, so one that changes nothing is made now.
-            let transaction = self.begin_writing()?;
-            let version = migrations::version(&transaction)?;
-            transaction.pragma_update(None, "user_version", version)?;
-            transaction.commit()?;
-        }
-        Ok(())
-    }
-
-    /// Gives how many pages the log has, and how many of those are in the file too.
-    fn checkpoint_as(&self, mode: &str) -> rusqlite::Result<(i64, i64)> {
-        let sql = format!("PRAGMA wal_checkpoint({mode})");
-        (self.connection).query_row(&sql, [], |row| Ok((row.get(1)?, row.get(2)?)))
     }
 
     fn begin_writing(&self) -> rusqlite::Result<Transaction<'_>> {
@@ -325,29 +298,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_commit_that_acks_wait_for_neither_folds_the_log_nor_starts_it_afresh() {
+    fn the_log_does_not_grow_with_the_number_of_commits() {
         let Scratch { workspace, .. } = &Scratch::new();
         let mut ledger = Ledger::create(workspace).unwrap();
-        let file_and_log_header = || {
-            let read = |ending| fs::read(with_ending(&Ledger::path(workspace), ending)).unwrap();
-            (read(""), read(LOG)[..32].to_vec())
-        };
-        for letter in ["a", "b"] {
-            let mut changes = Changes {
-                texts: vec![(
-                    workspace.instance.parse_local("task-1").unwrap(),
-                    letter.repeat(2 << 20),
-                )],
-                holds_up_acks: true,
+        let id = workspace.instance.parse_local("task-1").unwrap();
+        for letter in 'a'..='t' {
+            let changes = Changes {
+                texts: vec![(id.clone(), letter.to_string().repeat(1 << 20))],
                 ..Changes::default()
             };
-            let before = file_and_log_header();
             ledger.commit(&changes, None).unwrap();
-            assert!(file_and_log_header() == before);
-            changes = Changes::default();
-            ledger.commit(&changes, None).unwrap();
-            assert!(file_and_log_header().0 != before.0);
         }
+        let log = fs::metadata(with_ending(&Ledger::path(workspace), LOG));
+        assert!(log.unwrap().len() < 5 << 20);
     }
 
     #[test]

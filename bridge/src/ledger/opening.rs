@@ -20,7 +20,7 @@ const SETTINGS: &str = "
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON;
     PRAGMA cache_size = -256;
-    PRAGMA wal_autocheckpoint = 0;
+    PRAGMA wal_autocheckpoint = 256;
     PRAGMA journal_size_limit = 2097152;
 ";
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);

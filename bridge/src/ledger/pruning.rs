@@ -62,7 +62,6 @@ impl Ledger {
                 }
             }
             transaction.commit()?;
-            self.fold_log()?;
         }
         Ok(changed)
     }

@@ -242,7 +242,6 @@ mod tests {
                     tasks,
                     texts: vec![(id.clone(), text.to_owned())],
                     messages: vec![message.clone()],
-                    holds_up_acks: true,
                     ..Changes::default()
                 };
                 ledger.commit(&changes, None).unwrap();
