@@ -9,6 +9,7 @@ mod again;
 mod cards;
 mod checks;
 mod control;
+mod digest;
 mod disk;
 mod faults;
 mod gateway;
@@ -38,6 +39,8 @@ use self::world::World;
 pub struct Options {
     /// Prints each event and action.
     pub trace: bool,
+    /// Prints a digest of the run's actions.
+    pub digest: bool,
     /// A fault to put into the bridge, to show that the simulation finds it.
     pub defect: Option<Defect>,
 }

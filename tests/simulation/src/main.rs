@@ -17,6 +17,9 @@ struct Args {
     /// Run only this seed, and print each step
     #[arg(long, value_name = "SEED", conflicts_with_all = ["seeds", "from"])]
     replay: Option<u64>,
+    /// Print a digest of each seed's actions, to compare before and after a change that should keep them
+    #[arg(long)]
+    digests: bool,
     /// Put a fault into the bridge, to see it found
     #[arg(long)]
     defect: Option<Defect>,
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
         .map_or(args.from..args.from + args.seeds, |seed| seed..seed + 1);
     let options = Options {
         trace: args.replay.is_some(),
+        digest: args.digests,
         defect: args.defect,
     };
     match run_all(seeds.clone(), options) {

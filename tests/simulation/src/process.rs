@@ -184,6 +184,9 @@ impl World {
             .and_then(|bridge| bridge.next_action(now))
         {
             self.trace(|| format!("-> {action:?}"));
+            if let Some(digest) = &mut self.digest {
+                digest.add(self.awake, &action);
+            }
             self.begin(action);
         }
         let Some(bridge) = &self.process.bridge else {

@@ -9,6 +9,7 @@ use gateway_bridge_core::time::{Instant, Moment};
 use crate::cards::Cards;
 use crate::checks::Checks;
 use crate::control::Said;
+use crate::digest::Digest;
 use crate::disk::Disk;
 use crate::faults::Faults;
 use crate::gateway::Gateway;
@@ -34,6 +35,8 @@ type Deed = Box<dyn FnOnce(&mut World)>;
 
 pub struct World {
     pub options: Options,
+    seed: u64,
+    pub digest: Option<Digest>,
     pub random: Rng,
     /// How long the machine has been awake. Everything is scheduled by this.
     pub awake: Duration,
@@ -69,6 +72,8 @@ impl World {
         let mut random = Rng::with_seed(seed);
         Self {
             options,
+            seed,
+            digest: options.digest.then(Digest::default),
             awake: Duration::ZERO,
             asleep: Duration::ZERO,
             disk: Disk::default(),
@@ -122,6 +127,9 @@ impl World {
         }
         self.check_the_end();
         self.check_host_messages();
+        self.digest
+            .iter()
+            .for_each(|digest| digest.print(self.seed));
         self.tally
     }
 
