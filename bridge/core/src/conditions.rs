@@ -1,6 +1,7 @@
 //! What is wrong, and since when. Every fault on a message's way takes this one path.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use crate::retry::Streak;
@@ -307,11 +308,44 @@ impl Code {
 pub struct Condition {
     /// When it began, in Unix seconds.
     pub since: u64,
-    /// Its latest instance, in words for a person. It holds nothing that a sender wrote.
-    pub detail: String,
+    /// Its latest instance.
+    pub detail: Detail,
     began: Instant,
     pub(crate) last_seen: Instant,
     occurrences: Streak,
+}
+
+/// An instance of a trouble, in words for a person. It holds nothing that a sender wrote.
+#[derive(Clone, Debug, Default)]
+pub struct Detail {
+    /// What cannot be done, if some work has failed.
+    work: Option<String>,
+    pub(crate) cause: String,
+}
+
+impl Detail {
+    /// `work` completes "cannot".
+    pub(crate) fn cannot(work: &str, cause: impl fmt::Display) -> Self {
+        Self {
+            work: Some(work.to_owned()),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+impl From<String> for Detail {
+    fn from(cause: String) -> Self {
+        Self { work: None, cause }
+    }
+}
+
+impl fmt::Display for Detail {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.work
+            .iter()
+            .try_for_each(|work| write!(formatter, "cannot {work}: "))?;
+        formatter.write_str(&self.cause)
+    }
 }
 
 /// Every condition that holds.
@@ -320,10 +354,10 @@ pub struct Conditions(BTreeMap<Code, Condition>);
 
 impl Conditions {
     /// Notes an occurrence. Gives their count when this one is worth a line in the log.
-    pub(crate) fn raise(&mut self, code: Code, detail: String, now: Moment) -> Option<u32> {
+    pub(crate) fn raise(&mut self, code: Code, detail: Detail, now: Moment) -> Option<u32> {
         let new = || Condition {
             since: now.seconds(),
-            detail: String::new(),
+            detail: Detail::default(),
             began: now.steady,
             last_seen: now.steady,
             occurrences: Streak::default(),
@@ -355,7 +389,7 @@ impl Conditions {
             .map(|(code, condition)| (code.kind(), condition))
             .filter(|(kind, condition)| now - condition.began >= kind.news_after)
             .map(|(kind, condition)| {
-                let message = printable(&condition.detail, LONGEST_MESSAGE);
+                let message = printable(&condition.detail.to_string(), LONGEST_MESSAGE);
                 gateway_status::Condition::new(
                     kind.word,
                     condition.since,

@@ -2,17 +2,41 @@
 //!
 //! [`bridge::Bridge`] is the whole machine. This crate is that program's inner machinery, public for it and for the
 //! project's own tests. To judge a status file, link `gateway-classifier`.
+//!
+//! The folders show a message's way, and each uses only those below it:
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `bridge` | Routes events to the parts, and merges their deadlines |
+//! | `inbound` | A poll's reply becomes a stored, acknowledged task |
+//! | `turns` | The built-in worker's decisions |
+//! | `outbound` | A result becomes a posted answer |
+//! | `owner` | Who the owner is, their DM, reviews and cards |
+//! | `health` | The watch for silent trouble, episodes and the heartbeat |
+//! | `host` | What only sutando needs |
+//! | `journal` | Recording and recovery: the one disk job |
+//! | `sends`, `monitor`, `link` | The scheduler of requests; conditions and the log; the connection |
+//! | `disk`, `tasks` | What is asked of the disk; each task's life |
+//! | `text`, `wire` | Task files, markers and the guard; ids, requests and replies |
+//!
+//! A part that needs others has a `State`, which lasts, and a type that borrows those others for one event.
 
 pub mod bridge;
-pub mod cards;
 pub mod conditions;
+pub mod context;
 pub mod disk;
-pub mod episodes;
+pub mod health;
 pub mod host;
+mod inbound;
+mod journal;
 pub mod link;
+pub mod log_events;
+mod monitor;
+mod outbound;
+pub mod owner;
 pub mod retry;
-pub mod room_checks;
-pub mod sends;
+mod sends;
+mod stamp;
 pub mod tasks;
 pub mod text;
 pub mod time;

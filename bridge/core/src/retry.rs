@@ -5,6 +5,9 @@ use std::time::Duration;
 use backoff::ExponentialBackoffBuilder;
 use backoff::backoff::Backoff;
 
+/// How long something waits for a thing that is about to be settled.
+pub(crate) const A_MOMENT: Duration = Duration::from_millis(250);
+
 /// Delays that double from `first_s` to `longest_s` and stay there for ever.
 #[derive(Clone, Copy)]
 pub struct Ladder {

@@ -3,13 +3,15 @@
 
 use std::time::Duration;
 
-use gateway_bridge_core::bridge::{Action, Bridge, Event, Settings};
+use gateway_bridge_core::bridge::{Action, Bridge, Event};
+use gateway_bridge_core::context::Settings;
 use gateway_bridge_core::disk::{Findings, Known, Step, Survey, perform};
 use gateway_bridge_core::link::{Memory, Policy};
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::tier_map::{Caps, Reading};
 use gateway_bridge_core::time::{Instant, Moment};
-use gateway_bridge_core::wire::request::{Batch, Request};
+use gateway_bridge_core::wire::reply::Batch;
+use gateway_bridge_core::wire::request::Request;
 use gateway_bridge_core::wire::served::Served;
 use gateway_bridge_core::wire::token::BaseUrl;
 
@@ -62,7 +64,7 @@ fn with_tasks(count: usize) -> Bridge {
             stall_limit: None,
             exit_when_stalled: false,
             probe_every: None,
-            claim_retry: None,
+            relink_retry: None,
             has_token_file: false,
         },
         url: BaseUrl::parse("https://gateway.example").unwrap(),

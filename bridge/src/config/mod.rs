@@ -306,7 +306,7 @@ fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigErro
             .filter(|limit| !limit.is_zero()),
         exit_when_stalled: env.text("SUTANDO_BRIDGE_RESTART_OWNER").is_some(),
         probe_every,
-        claim_retry: (!env.is_off("REMOTE_REENROLL")).then_some(claim_retry),
+        relink_retry: (!env.is_off("REMOTE_REENROLL")).then_some(claim_retry),
         has_token_file,
     })
 }

@@ -11,7 +11,7 @@ use secrecy::ExposeSecret;
 use super::Counters;
 use super::poller_locks::PollerLocks;
 use crate::config::Settings;
-use crate::gateway::{Claim, Gateway};
+use crate::gateway::{Gateway, RelinkReply};
 use crate::os::threads::{Shared, blocking};
 
 /// A call's end, or the name of a process that has taken this one's place.
@@ -71,15 +71,15 @@ impl Calls {
                     async move { Ok(Event::Link(link::Event::Probed(gateway.probe().await))) },
                 ),
             ),
-            Action::Claim => {
+            Action::Relink => {
                 let claim = async move {
                     let claim = match blocking(move || settings.identity.agent_id()).await {
                         Some(agent_id) => gateway.claim(&agent_id).await,
-                        None => Claim::NoIdentity,
+                        None => RelinkReply::NoIdentity,
                     };
-                    Ok(Event::Link(link::Event::Claimed(claim)))
+                    Ok(Event::Link(link::Event::RelinkEnded(claim)))
                 };
-                (Call::Claim, Box::pin(claim))
+                (Call::Relink, Box::pin(claim))
             }
             Action::Reconnect | Action::ExitStalled => return,
         };

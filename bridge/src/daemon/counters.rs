@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gateway_bridge_core::bridge::{Level, News};
+use gateway_bridge_core::log_events::{Level, LogEvent};
 
 /// What has happened since the process started.
 #[derive(Debug, Default)]
@@ -43,14 +43,14 @@ impl Counter {
 
 impl Counters {
     /// Logs and counts.
-    pub(super) fn take_in(&self, news: &News) {
+    pub(super) fn take_in(&self, news: &LogEvent) {
         match news {
-            News::Published(_) => self.tasks_published.bump(),
-            News::Repeated(_) => self.tasks_repeated.bump(),
-            News::ResultAccepted(_) => self.results_accepted.bump(),
-            News::SettingAside => self.results_set_aside.bump(),
-            News::Retrying => self.retries.bump(),
-            News::NotifyFailed(..) => self.notify_failures.bump(),
+            LogEvent::Published(_) => self.tasks_published.bump(),
+            LogEvent::Repeated(_) => self.tasks_repeated.bump(),
+            LogEvent::ResultAccepted(_) => self.results_accepted.bump(),
+            LogEvent::SettingAside => self.results_set_aside.bump(),
+            LogEvent::Retrying => self.retries.bump(),
+            LogEvent::NotifyFailed(..) => self.notify_failures.bump(),
             _ => {}
         }
         match news.level() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use gateway_bridge_core::disk::{
-    Fault, Findings, Lookup, Place, Shared, Step, StepResult, Survey, perform,
+    Fault, Findings, Lookup, Shared, Step, StepResult, Survey, SyncTarget, perform,
 };
 use gateway_bridge_core::text::tier_map::Caps;
 use gateway_bridge_core::wire::ids::LocalId;
@@ -111,7 +111,7 @@ impl Disk {
                     names
                         .iter()
                         .for_each(|name| files::sync_content(&workspace.results.join(name)));
-                    sync(workspace, &[Place::Results], lists)
+                    sync(workspace, &[SyncTarget::Results], lists)
                 }
                 Step::ReplaceLists => lists.replace(workspace),
                 Step::Publish(id) => {
@@ -119,7 +119,7 @@ impl Disk {
                         .map_err(files::at(&workspace.task_file(id)))
                 }
                 Step::RemoveStaged(id) => files::remove_if_present(&workspace.staged_task_file(id)),
-                Step::ClearResend(id) => undelivered::clear_resend(workspace, id),
+                Step::ClearRequest(id) => undelivered::clear_resend(workspace, id),
                 Step::LeaveNote(_, note) => files::replace_durably(
                     &workspace.results.join(&note.name),
                     note.text.as_bytes(),
@@ -179,19 +179,19 @@ fn stage(workspace: &Workspace, id: &LocalId, text: &str) -> io::Result<()> {
         .map_err(files::at(&workspace.tasks))
 }
 
-fn sync(workspace: &Workspace, places: &[Place], lists: &lists::Writer) -> io::Result<()> {
+fn sync(workspace: &Workspace, places: &[SyncTarget], lists: &lists::Writer) -> io::Result<()> {
     let (mut staged, mut directories) = (Vec::new(), Vec::new());
     for place in places {
         match place {
-            Place::Staged(id) => staged.push(workspace.staged_task_file(id)),
-            Place::StagedLists => staged.extend(lists.staged().map(PathBuf::from)),
-            Place::Result(name) => files::sync_content(&workspace.results.join(name)),
-            Place::Tasks => directories.push(workspace.tasks.clone()),
-            Place::TaskArchive => directories.push(workspace.task_archive()),
-            Place::Results => directories.push(workspace.results.clone()),
-            Place::ResultArchive => directories.push(workspace.result_archive()),
-            Place::Undelivered => directories.push(workspace.undelivered()),
-            Place::State => directories.push(workspace.state.clone()),
+            SyncTarget::Staged(id) => staged.push(workspace.staged_task_file(id)),
+            SyncTarget::StagedLists => staged.extend(lists.staged().map(PathBuf::from)),
+            SyncTarget::Result(name) => files::sync_content(&workspace.results.join(name)),
+            SyncTarget::Tasks => directories.push(workspace.tasks.clone()),
+            SyncTarget::TaskArchive => directories.push(workspace.task_archive()),
+            SyncTarget::Results => directories.push(workspace.results.clone()),
+            SyncTarget::ResultArchive => directories.push(workspace.result_archive()),
+            SyncTarget::Undelivered => directories.push(workspace.undelivered()),
+            SyncTarget::State => directories.push(workspace.state.clone()),
         }
     }
     files::sync_together(&staged, &directories)

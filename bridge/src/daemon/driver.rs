@@ -164,7 +164,7 @@ impl Driver {
         while let Some(action) = self.bridge.next_action(self.timeline.moment(now)) {
             match action {
                 Action::Link(action) => asked.push(action),
-                Action::Tell(news) => self.observer.counters.take_in(&news),
+                Action::Log(news) => self.observer.counters.take_in(&news),
                 action => self.work.start(action),
             }
             if asked.last() == Some(&link::Action::ExitStalled) {

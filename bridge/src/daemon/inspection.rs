@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::time::Instant;
 
-use gateway_bridge_core::disk::Inspection;
+use gateway_bridge_core::health::Inspection;
 use rustix::fs::Access;
 
 use super::publisher::Desk;

@@ -18,7 +18,9 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 pub(crate) use counters::Counters;
-use gateway_bridge_core::bridge::{self, Bridge, Event, Outlook};
+use gateway_bridge_core::bridge::{Bridge, Event};
+use gateway_bridge_core::context;
+use gateway_bridge_core::health::Outlook;
 use gateway_bridge_core::link::Memory;
 use gateway_status::Status;
 pub(crate) use refusal::{Launch, refuse};
@@ -247,8 +249,8 @@ impl Daemon {
     }
 }
 
-fn core_settings(settings: &Settings, has_command: bool) -> bridge::Settings {
-    bridge::Settings {
+fn core_settings(settings: &Settings, has_command: bool) -> context::Settings {
+    context::Settings {
         link: settings.link.clone(),
         url: settings.credential.url.clone(),
         instance: settings.workspace.instance.clone(),

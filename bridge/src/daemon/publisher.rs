@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gateway_bridge_core::bridge::Outlook;
+use gateway_bridge_core::health::Outlook;
 use gateway_bridge_core::link::Report;
 use gateway_bridge_core::retry::Streak;
 use gateway_status::{Runtime, SCHEMA_VERSION, State, Status, WriterLock};

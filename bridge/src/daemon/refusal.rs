@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use gateway_bridge_core::bridge::Outlook;
 use gateway_bridge_core::conditions::Conditions;
-use gateway_bridge_core::episodes::Episodes;
+use gateway_bridge_core::health::Outlook;
+use gateway_bridge_core::health::episodes::Episodes;
 use gateway_bridge_core::link::Report;
 use gateway_bridge_core::retry::Ladder;
 use gateway_bridge_core::time::Instant;
@@ -70,7 +70,7 @@ pub(crate) fn refuse(
     };
     let is_ours = record(workspace, launch, &report, &outlook, vec![change], now);
     let (true, Some((command, secrets)), Some(notice)) =
-        (is_ours, notify, episodes.next_notice(outlook.watched))
+        (is_ours, notify, episodes.next_alert(outlook.watched))
     else {
         return;
     };

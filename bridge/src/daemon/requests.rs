@@ -4,9 +4,10 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gateway_bridge_core::sends::Subject;
 use gateway_bridge_core::wire::heartbeat::{HealthRow, Heartbeat};
-use gateway_bridge_core::wire::request::{Request, Response};
+use gateway_bridge_core::wire::reply::{DownloadReply, PostReply, Reply, Uploaded};
+use gateway_bridge_core::wire::request::Request;
+use gateway_bridge_core::wire::subject::Subject;
 use serde_json::Value;
 
 use crate::clock::{Clock, SystemClock};
@@ -26,26 +27,28 @@ pub async fn make(
     request: Request,
     gateway: &Gateway,
     settings: Arc<Settings>,
-) -> Result<Response, Failure> {
+) -> Reply {
     match request {
-        Request::Ack { id, lease } => gateway.ack(&id, lease.as_deref()).await,
-        Request::AskState(id) => gateway.ask_state(&id).await,
+        Request::Ack { id, lease } => Reply::Ack(gateway.ack(&id, lease.as_deref()).await),
+        Request::AskState(id) => Reply::AskState(gateway.ask_state(&id).await),
         Request::Result {
             id,
             outcome,
             dm_only,
-        } => gateway.post_result(&id, outcome, dm_only).await,
-        Request::Delivery(id) => gateway.delivery(&id).await,
-        Request::Message(message) => gateway.post_message(message).await,
-        Request::Edit(event_id, message) => gateway.edit_message(&event_id, message).await,
-        Request::Agents => gateway.agents().await.map(Response::Agents),
-        Request::Members(room) => gateway.members(&room).await.map(Response::Members),
+        } => Reply::Result(gateway.post_result(&id, outcome, dm_only).await),
+        Request::Delivery(id) => Reply::Delivery(gateway.delivery(&id).await),
+        Request::Message(message) => Reply::Message(gateway.post_message(message).await),
+        Request::Edit(event_id, message) => {
+            Reply::Edit(gateway.edit_message(&event_id, message).await)
+        }
+        Request::Agents => Reply::Agents(gateway.agents().await),
+        Request::Members(room) => Reply::Members(gateway.members(&room).await),
         Request::Heartbeat { in_flight, health } => {
             let body = blocking(move || heartbeat(&settings, in_flight, health)).await;
-            gateway.heartbeat(&body).await.map(|()| Response::Accepted)
+            Reply::Heartbeat(gateway.heartbeat(&body).await)
         }
         Request::UploadText { room, name, text } => {
-            gateway.upload(&room, &name, text.as_bytes()).await
+            Reply::Upload(gateway.upload(&room, &name, text.as_bytes()).await)
         }
         Request::Upload {
             room,
@@ -66,14 +69,14 @@ pub async fn make(
                     false => Ok(file),
                 }
             };
-            match blocking(open).await {
+            Reply::Upload(match blocking(open).await {
                 Ok(file) => {
                     let (name, size) = (file.file_name.clone(), file.size());
                     gateway.upload_from(&room, &name, file, size).await
                 }
-                Err(Unfit::ForGood(why)) => Ok(Response::BadFile(why)),
-                Err(Unfit::ForNow(why)) => Ok(Response::Unsent(Failure::Network(why))),
-            }
+                Err(Unfit::ForGood(why)) => Ok(PostReply::Done(Uploaded::BadFile(why))),
+                Err(Unfit::ForNow(why)) => Ok(PostReply::Unsent(Failure::Network(why))),
+            })
         }
         Request::Download {
             url,
@@ -85,7 +88,7 @@ pub async fn make(
                 _ => url.clone(),
             };
             let path = downloads::path_for(&settings.media.directory, &stem, &extension, &key);
-            download(&url, path, gateway, settings).await
+            Reply::Download(download(&url, path, gateway, settings).await)
         }
     }
 }
@@ -95,7 +98,7 @@ async fn download(
     path: PathBuf,
     gateway: &Gateway,
     settings: Arc<Settings>,
-) -> Result<Response, Failure> {
+) -> Result<DownloadReply, Failure> {
     let earlier = path.clone();
     // The last process may have been killed before it could record that it had the file.
     let saved = match blocking(move || earlier.symlink_metadata()).await {
@@ -106,11 +109,11 @@ async fn download(
         }
     };
     match saved {
-        Ok(size) => Ok(Response::Saved { path, size }),
+        Ok(size) => Ok(DownloadReply::Saved { path, size }),
         Err(Unsaved::Link(failure)) => Err(failure),
         Err(Unsaved::Disk(error)) => Ok(match error.kind() {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Response::DiskFull,
-            kind => Response::BadFile(format!("it cannot be saved: {kind}")),
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => DownloadReply::DiskFull,
+            kind => DownloadReply::BadFile(format!("it cannot be saved: {kind}")),
         }),
     }
 }
@@ -153,7 +156,7 @@ fn heartbeat(settings: &Settings, in_flight: usize, health: Option<HealthRow>) -
     let heartbeat = Heartbeat {
         version: env!("CARGO_PKG_VERSION"),
         provider: &settings.provider,
-        tier: settings.tier,
+        tier: settings.tier.as_str(),
         in_flight,
         health,
         core: read("core-status.json").unwrap_or_default(),

@@ -5,11 +5,13 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gateway_bridge_core::bridge::{Action, DISK_RETRY, Event, HookStart};
+use gateway_bridge_core::bridge::{Action, Event};
+use gateway_bridge_core::disk::DISK_RETRY;
 use gateway_bridge_core::disk::{Fault, Look};
+use gateway_bridge_core::health::HookStart;
 use gateway_bridge_core::retry::Streak;
-use gateway_bridge_core::sends::Subject;
 use gateway_bridge_core::wire::ids::LocalId;
+use gateway_bridge_core::wire::subject::Subject;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -158,11 +160,12 @@ impl Work {
                     stop: self.stop.clone(),
                 };
                 self.spawn(async move {
+                    let failed = request.failed();
                     let made = watcher.watch(requests::make(&subject, request, &gateway, settings));
                     let outcome = out_of_time.run_until_cancelled(made).await;
                     Done::Event(Event::Replied(
                         subject,
-                        outcome.unwrap_or_else(|| Err(interrupted())),
+                        outcome.unwrap_or_else(|| failed(interrupted())),
                     ))
                 });
             }
@@ -213,7 +216,7 @@ impl Work {
                     ))
                 });
             }
-            Action::Link(_) | Action::Tell(_) => {}
+            Action::Link(_) | Action::Log(_) => {}
         }
     }
 
@@ -388,7 +391,7 @@ async fn import_history(
 impl From<WatchEvent> for Event {
     fn from(event: WatchEvent) -> Self {
         match event {
-            WatchEvent::File(name, activity) => Self::Noticed(name, activity),
+            WatchEvent::File(name, activity) => Self::FileSeen(name, activity),
             WatchEvent::Rescan => Self::EventsLost,
             WatchEvent::WatchEnded => Self::WatchEnded,
         }

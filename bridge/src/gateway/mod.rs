@@ -20,8 +20,13 @@ use std::time::Duration;
 pub use client::Gateway;
 pub(crate) use client::Incoming;
 pub use gateway_bridge_core::wire::failure::Failure;
-use gateway_bridge_core::wire::request::{self, AskState, Refusal, Response, RoomMessage, VOICE};
-pub use gateway_bridge_core::wire::request::{Batch, Claim, Outcome, POLL_LIMIT};
+use gateway_bridge_core::wire::reply::{
+    self as core_reply, AckReply, EditReply, PostReply, ResultReply, Uploaded,
+};
+use gateway_bridge_core::wire::reply::{AskState, Refusal};
+pub use gateway_bridge_core::wire::reply::{Batch, RelinkReply};
+pub use gateway_bridge_core::wire::request::{Outcome, POLL_LIMIT};
+use gateway_bridge_core::wire::request::{RoomMessage, VOICE};
 pub(crate) use meter::{Watcher, interrupted};
 pub use reply::Reply;
 use secrecy::ExposeSecret;
@@ -80,29 +85,29 @@ impl Gateway {
     }
 
     /// Asks for the rejected bearer to be linked to the agent again.
-    pub async fn claim(&self, agent_id: &str) -> Claim {
+    pub async fn claim(&self, agent_id: &str) -> RelinkReply {
         let body = json!({"agent_id": agent_id, "bearer": self.secret().expose_secret()});
         let request = Request {
             signed: false,
             ..Request::post("claim", self.base.reenroll(), 20, &body)
         };
         let Ok(reply) = self.send(request).await else {
-            return Claim::NotParked;
+            return RelinkReply::NotParked;
         };
         if reply.status >= 400 {
-            return Claim::Refused(reply.status, self.name_in(&reply, "error"));
+            return RelinkReply::Refused(reply.status, self.name_in(&reply, "error"));
         }
         let pending = self.json(&reply).is_ok_and(|body| body["pending"] == true);
         self.name_in(&reply, "approval_code")
             .filter(|_| pending)
-            .map_or(Claim::NotParked, Claim::Parked)
+            .map_or(RelinkReply::NotParked, RelinkReply::Parked)
     }
 }
 
 /// The requests that carry work. An error is a failure that may pass.
 impl Gateway {
     /// Says that a task is stored.
-    pub async fn ack(&self, id: &GatewayId, lease: Option<&str>) -> Result<Response, Failure> {
+    pub async fn ack(&self, id: &GatewayId, lease: Option<&str>) -> Result<AckReply, Failure> {
         let body = match lease {
             Some(lease) => json!({"id": id.as_str(), "lease_id": lease, "durable": true}),
             None => json!({"id": id.as_str(), "durable": true}),
@@ -110,20 +115,20 @@ impl Gateway {
         let url = self.base.route(&["v1", "tasks", id.as_str(), "ack"]);
         let reply = self.send(Request::post("ack", url, 10, &body)).await?;
         match self.json(&reply) {
-            Ok(_) => Ok(Response::Accepted),
-            Err(_) if reply.is_404_with("stale lease generation") => Ok(Response::StaleLease),
-            Err(_) if reply.is_404_with("not leased") => Ok(Response::NotLeased),
-            Err(failure) if failure.is_missing_route() => Ok(Response::NoRoute),
+            Ok(_) => Ok(AckReply::Accepted),
+            Err(_) if reply.is_404_with("stale lease generation") => Ok(AckReply::StaleLease),
+            Err(_) if reply.is_404_with("not leased") => Ok(AckReply::NotLeased),
+            Err(failure) if failure.is_missing_route() => Ok(AckReply::NoRoute),
             Err(failure) => Err(failure),
         }
     }
 
     /// Asks how a voice ask stands.
-    pub(crate) async fn ask_state(&self, id: &GatewayId) -> Result<Response, Failure> {
+    pub(crate) async fn ask_state(&self, id: &GatewayId) -> Result<AskState, Failure> {
         let url = self.base.route(&["v1", "tasks", id.as_str(), "status"]);
         let reply = self.json(&self.send(Request::get("status", url, 10)).await?)?;
         let word = reply["state"].as_str().unwrap_or_default();
-        Ok(Response::AskState(AskState::named(word)))
+        Ok(AskState::named(word))
     }
 
     /// Ends a lease. Repeating it is safe.
@@ -132,7 +137,7 @@ impl Gateway {
         id: &str,
         outcome: Outcome,
         dm_only: bool,
-    ) -> Result<Response, Failure> {
+    ) -> Result<ResultReply, Failure> {
         let mut result = json!({"id": id, "body": "", "capabilities": [VOICE], "dm_only": dm_only});
         match outcome {
             Outcome::Answer { body, new_thread } => {
@@ -162,23 +167,22 @@ impl Gateway {
             return Ok(conflict);
         }
         match self.json(&reply) {
-            Ok(body) if Reply::declines(&body) => Ok(self.refusal(&reply)),
-            Ok(body) if body["delivery_readable"] == true => Ok(Response::Readable {
+            Ok(body) if Reply::declines(&body) => Ok(ResultReply::Refused(self.refusal(&reply))),
+            Ok(body) => Ok(ResultReply::Accepted {
                 is_duplicate: body["duplicate"] == true,
+                is_readable: body["delivery_readable"] == true,
             }),
-            Ok(body) if body["duplicate"] == true => Ok(Response::Duplicate),
-            Ok(_) => Ok(Response::Accepted),
-            Err(failure) => self.unless_final(failure, &reply),
+            Err(failure) => self.unless_final(failure, &reply).map(ResultReply::Refused),
         }
     }
 
     /// Asks whether an accepted answer has reached its room.
-    pub(crate) async fn delivery(&self, id: &GatewayId) -> Result<Response, Failure> {
+    pub(crate) async fn delivery(&self, id: &GatewayId) -> Result<core_reply::Delivery, Failure> {
         let url = self.base.route(&["v1", "results", id.as_str(), "delivery"]);
         let mut reply = self.json(&self.send(Request::get("delivery", url, 10)).await?)?;
         // Its reason is kept, and shown to people.
         self.secrets().await.hide_in(&mut reply["reason"]);
-        Ok(Response::Delivery(request::Delivery::of(&reply)))
+        Ok(core_reply::Delivery::of(&reply))
     }
 
     /// Says that the bridge is here, and what it can do.
@@ -216,17 +220,17 @@ impl Gateway {
     }
 
     /// Posts in a room. Repeating it is not safe, and only an event id confirms it.
-    pub async fn post_message(&self, message: RoomMessage) -> Result<Response, Failure> {
+    pub async fn post_message(&self, message: RoomMessage) -> Result<PostReply<String>, Failure> {
         let request = self.room_request(json!({"op": "message"}), message).await;
         let reply = match self.send_once(request).await? {
             Delivery::Replied(reply) => reply,
             Delivery::CutShort(failure) => return Err(failure),
-            Delivery::Unsent(failure) => return Ok(Response::Unsent(failure)),
+            Delivery::Unsent(failure) => return Ok(PostReply::Unsent(failure)),
         };
         match self.json(&reply) {
             Ok(body) => match body["event_id"].as_str() {
                 Some(id) if id.starts_with('$') && id.len() <= LONGEST_ID => {
-                    Ok(Response::Posted(id.to_owned()))
+                    Ok(PostReply::Done(id.to_owned()))
                 }
                 _ => Err(Failure::BadReply),
             },
@@ -239,13 +243,13 @@ impl Gateway {
         &self,
         event_id: &str,
         message: RoomMessage,
-    ) -> Result<Response, Failure> {
+    ) -> Result<EditReply, Failure> {
         let edit = json!({"op": "edit", "event_id": event_id});
         let reply = self.send(self.room_request(edit, message).await).await?;
         match self.json(&reply) {
             Ok(body) if Reply::declines(&body) => Err(Failure::BadReply),
-            Ok(_) => Ok(Response::Accepted),
-            Err(failure) => self.unless_final(failure, &reply),
+            Ok(_) => Ok(EditReply::Accepted),
+            Err(failure) => self.unless_final(failure, &reply).map(EditReply::Refused),
         }
     }
 
@@ -267,7 +271,12 @@ impl Gateway {
     }
 
     /// Posts a file in a room, unless it holds the bridge's secret. Repeating it is not safe.
-    pub async fn upload(&self, room: &str, name: &str, bytes: &[u8]) -> Result<Response, Failure> {
+    pub async fn upload(
+        &self,
+        room: &str,
+        name: &str,
+        bytes: &[u8],
+    ) -> Result<PostReply<Uploaded>, Failure> {
         let content = io::Cursor::new(bytes.to_vec());
         self.upload_from(room, name, content, bytes.len() as u64)
             .await
@@ -280,10 +289,10 @@ impl Gateway {
         name: &str,
         content: impl Read + Send + 'static,
         size: u64,
-    ) -> Result<Response, Failure> {
-        let has_secret = Ok(Response::BadFile(
+    ) -> Result<PostReply<Uploaded>, Failure> {
+        let has_secret = Ok(PostReply::Done(Uploaded::BadFile(
             "it holds the bridge's own secret".to_owned(),
-        ));
+        )));
         let (secrets, alarm) = (self.secrets().await, Alarm::default());
         if secrets.are_in(name.as_bytes()) {
             return has_secret;
@@ -305,10 +314,10 @@ impl Gateway {
             _ if alarm.has_rung() => has_secret,
             Delivery::Replied(reply) => self.check(&reply).map_or_else(
                 |failure| self.unless_final_in_room(failure, &reply),
-                |()| Ok(Response::Accepted),
+                |()| Ok(PostReply::Done(Uploaded::Sent)),
             ),
-            Delivery::CutShort(_) => Ok(Response::Accepted),
-            Delivery::Unsent(failure) => Ok(Response::Unsent(failure)),
+            Delivery::CutShort(_) => Ok(PostReply::Done(Uploaded::Sent)),
+            Delivery::Unsent(failure) => Ok(PostReply::Unsent(failure)),
         }
     }
 
@@ -351,7 +360,7 @@ impl Gateway {
         reply.json()
     }
 
-    fn unless_final(&self, failure: Failure, reply: &Reply) -> Result<Response, Failure> {
+    fn unless_final(&self, failure: Failure, reply: &Reply) -> Result<Refusal, Failure> {
         if failure.is_final() {
             Ok(self.refusal(reply))
         } else {
@@ -359,26 +368,29 @@ impl Gateway {
         }
     }
 
-    fn unless_final_in_room(&self, failure: Failure, reply: &Reply) -> Result<Response, Failure> {
+    fn unless_final_in_room<T>(
+        &self,
+        failure: Failure,
+        reply: &Reply,
+    ) -> Result<PostReply<T>, Failure> {
         let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-        Ok(match self.unless_final(failure, reply)? {
-            Response::Refused(refusal) if body["reason"] == "room_upgraded" => {
-                let replacement = body["replacement_room"]
-                    .as_str()
-                    .filter(|id| id.len() <= LONGEST_ID);
-                Response::Upgraded(refusal, replacement.map(str::to_owned))
-            }
-            response => response,
-        })
+        let refusal = self.unless_final(failure, reply)?;
+        if body["reason"] != "room_upgraded" {
+            return Ok(PostReply::Refused(refusal));
+        }
+        let replacement = body["replacement_room"]
+            .as_str()
+            .filter(|id| id.len() <= LONGEST_ID);
+        Ok(PostReply::Upgraded(refusal, replacement.map(str::to_owned)))
     }
 
-    fn refusal(&self, reply: &Reply) -> Response {
+    fn refusal(&self, reply: &Reply) -> Refusal {
         let name = ["error_code", "error", "errcode", "reason"]
             .iter()
             .find_map(|key| self.name_in(reply, key));
-        Response::Refused(Refusal {
+        Refusal {
             status: reply.status,
             name,
-        })
+        }
     }
 }

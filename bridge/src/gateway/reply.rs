@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Batch, Failure};
-use gateway_bridge_core::wire::request::Response;
+use gateway_bridge_core::wire::reply::ResultReply;
 use gateway_bridge_core::wire::served::{Served, Unusable};
 
 /// A whole reply.
@@ -88,11 +88,11 @@ impl Reply {
     }
 
     /// What it means for a result, if it is a 409 with a code that the bridge knows.
-    pub(super) fn conflict(&self) -> Option<Response> {
+    pub(super) fn conflict(&self) -> Option<ResultReply> {
         let body = (self.status == 409).then(|| self.json().ok())??;
         ["error_code", "error"]
             .iter()
-            .find_map(|key| Response::to_conflict(body[key].as_str()?))
+            .find_map(|key| ResultReply::to_conflict(body[key].as_str()?))
     }
 
     /// Whether it comes from something on the way that did not pass the request on.

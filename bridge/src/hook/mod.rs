@@ -30,7 +30,7 @@ use crate::os::files;
 use crate::os::threads::blocking;
 use crate::workspace::task_files::{TASK_FILE_LIMIT, is_queued_as};
 use crate::workspace::{self, Workspace};
-use gateway_bridge_core::bridge::HookStart;
+use gateway_bridge_core::health::HookStart;
 use gateway_bridge_core::tasks::Exit;
 use gateway_bridge_core::wire::ids::LocalId;
 

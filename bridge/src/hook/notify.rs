@@ -5,7 +5,7 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
-use gateway_bridge_core::episodes::Notice;
+use gateway_bridge_core::health::episodes::Alert;
 use gateway_bridge_core::wire::ids::Instance;
 
 use crate::config::Hook;
@@ -25,7 +25,7 @@ const LIMITS: Limits = Limits {
 /// It blocks, since a bridge that refuses to start may have no runtime.
 pub fn notify(
     hook: &Hook,
-    notice: &Notice,
+    notice: &Alert,
     instance: &Instance,
     secrets: &Secrets,
     stderr: Stdio,

@@ -19,7 +19,7 @@ pub fn look_up(
     let (mut known, mut unsure, mut reach) = (Vec::new(), Vec::new(), Reach::Names);
     for id in ids {
         let task = ledger.map_or(Ok(None), |ledger| ledger.task(id))?;
-        let phase = task.as_ref().map(|task| &task.phase);
+        let phase = task.as_ref().map(Task::phase);
         if matches!(phase, None | Some(Phase::Closed(End::Unknown))) {
             unsure.push(id);
             reach = reach.max(if phase.is_some() {
@@ -29,7 +29,7 @@ pub fn look_up(
             });
         }
         let text = ledger
-            .filter(|_| phase.is_some_and(Phase::needs_text))
+            .filter(|_| task.as_ref().is_some_and(Task::needs_text))
             .map_or(Ok(None), |ledger| ledger.text(id))?;
         let source = match task.as_ref().and_then(Task::source_file) {
             Some(SourceFile::OfTask(first)) => task_files::text_of(workspace, first)?,
@@ -62,8 +62,8 @@ pub fn look_up(
         if known.task.is_some() || known.files.set_aside.is_some() {
             known.decision = undelivered::requested_decision(workspace, id);
         }
-        known.is_resend_asked =
-            known.files.result.is_some() && undelivered::is_resend_asked(workspace, id);
+        known.is_resend_wanted =
+            known.files.result.is_some() && undelivered::is_resend_wanted(workspace, id);
     }
     Ok(known)
 }

@@ -169,7 +169,7 @@ impl Ledger {
         tasks.sort_by(|a, b| a.story.began().total_cmp(&b.story.began()));
         for task in tasks {
             self.write_task(task)?;
-            if !task.phase.needs_text() {
+            if !task.needs_text() {
                 forget_text(&task.id)?;
             }
         }
@@ -206,7 +206,7 @@ impl Ledger {
             params![
                 task.id.as_str(),
                 !task.is_settled(),
-                task.origin.is_some() || task.is_stand_in() || !matches!(task.phase, Phase::Closed(_)),
+                task.origin.is_some() || task.is_stand_in() || !matches!(task.phase(), Phase::Closed(_)),
                 task.story.began(),
                 json(task)?,
                 task.is_only_imported()

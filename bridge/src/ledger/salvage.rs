@@ -168,7 +168,7 @@ impl Ledger {
     fn restore_withheld(&mut self, workspace: &Workspace) -> Result<(), Error> {
         let mut changes = Changes::default();
         for task in self.open_tasks()? {
-            if let (Phase::HeldForOwner(_), Some(review)) = (&task.phase, &task.review)
+            if let (Phase::HeldForOwner(_), Some(review)) = (&task.phase(), &task.review)
                 && self.text(&task.id)?.is_none()
             {
                 let [file, _] = reviews::paths(workspace, &review.id);

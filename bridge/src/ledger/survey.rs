@@ -184,7 +184,7 @@ fn import(
             // It is taken in afresh, as one is that was withdrawn and is served again.
             import.held.push(served);
             let Some(task) = &mut recorded else { continue };
-            task.phase = Phase::Closed(End::Withdrawn);
+            task.import_as_withdrawn();
         }
         let is_behind = gap.is_older_copy || recorded.as_ref().is_some_and(Task::is_stand_in);
         let first_id = aliases.get(id.as_str()).and_then(own);
@@ -193,7 +193,7 @@ fn import(
             // The Python bridge ended before it published it.
             continue;
         }
-        if aliases.contains_key(id.asked_again().as_str()) && files.archived_result.is_some() {
+        if aliases.contains_key(id.reasked().as_str()) && files.archived_result.is_some() {
             files.archived_result = Some(End::AskedAgain);
         }
         if first_id.is_none() && is_asked_again(workspace, &id)? {
@@ -233,7 +233,7 @@ impl Ledger {
     fn stranded_tasks(&self) -> Result<BTreeMap<LocalId, Served>, Error> {
         let mut stranded = BTreeMap::new();
         for id in self.ids("SELECT id FROM texts", [])? {
-            let is_lost = |task: Task| task.phase == Phase::Closed(End::Unknown);
+            let is_lost = |task: Task| *task.phase() == Phase::Closed(End::Unknown);
             if self.task(&id)?.is_none_or(is_lost)
                 && let Some(served) = self.text(&id)?.and_then(|text| Served::parse(&text).ok())
                 && self.instance.local_id(&served.id) == id
@@ -290,7 +290,7 @@ fn own_reviews(
         found.result = results::stamp_at(&workspace.result_file(&found.task)).unwrap_or_default();
         let is_own = match found.agent().zip(agent) {
             // Such an id names no instance, and its alias may have gone with its lease.
-            Some((its, ours)) if found.task.may_be_asked_again() => its == ours,
+            Some((its, ours)) if found.task.may_be_reasked() => its == ours,
             _ => aliases.parse_own(found.task.as_str()).is_some(),
         };
         if is_own || found.recorded.is_some() {
@@ -302,7 +302,7 @@ fn own_reviews(
 
 fn is_asked_again(workspace: &Workspace, id: &LocalId) -> Result<bool, Error> {
     let has_count = |text: String| headers(&text).any(|(key, _)| key == task_file::AGAIN);
-    Ok(id.may_be_asked_again() && task_files::text_of(workspace, id)?.is_some_and(has_count))
+    Ok(id.may_be_reasked() && task_files::text_of(workspace, id)?.is_some_and(has_count))
 }
 
 fn settling_file(workspace: &Workspace) -> PathBuf {

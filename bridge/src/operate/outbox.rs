@@ -16,9 +16,9 @@ use crate::os::files;
 use crate::workspace::undelivered::{is_ours, names};
 use crate::workspace::{Workspace, reviews, undelivered};
 use gateway_bridge_core::disk::RESULT_LIMIT;
-use gateway_bridge_core::tasks::{Decision, End, Held, Phase, Reason, Task};
+use gateway_bridge_core::owner::reviews::published_body;
+use gateway_bridge_core::tasks::{Decision, End, Phase, Reason, ReviewStage, Task};
 use gateway_bridge_core::text::proactive::is_message;
-use gateway_bridge_core::text::review::published_body;
 use gateway_bridge_core::wire::ids::{LocalId, ReviewId};
 
 /// A file in `undelivered/`.
@@ -60,7 +60,8 @@ fn only_in_records(workspace: &Workspace, items: &[Item]) -> Vec<Item> {
         let id = task.id.to_string();
         let review = task
             .review
-            .filter(|_| task.phase == Phase::HeldForOwner(Held::Undecided))?;
+            .clone()
+            .filter(|_| *task.phase() == Phase::HeldForOwner(ReviewStage::Undecided))?;
         if task.chores.leftovers.is_some() || items.iter().any(|item| item.id == id) {
             return None;
         }
@@ -109,9 +110,12 @@ pub fn remove(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<()
         Some(_) => task_of(workspace, &item.id)?,
         None => None,
     };
-    let phase = task.as_ref().map(|task| &task.phase);
+    let phase = task.as_ref().map(Task::phase);
     ensure!(
-        !matches!(phase, Some(Phase::HeldForOwner(Held::Releasing { .. }))),
+        !matches!(
+            phase,
+            Some(Phase::HeldForOwner(ReviewStage::Releasing { .. }))
+        ),
         "{0} has been released, and is being posted: `tasks {0}` shows what comes of that",
         item.id
     );
@@ -121,7 +125,7 @@ pub fn remove(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<()
         undelivered::forget(&item.path);
     }
     match &task {
-        Some(task) if task.phase == Phase::HeldForOwner(Held::Undecided) => {
+        Some(task) if *task.phase() == Phase::HeldForOwner(ReviewStage::Undecided) => {
             undelivered::request_decision(workspace, task, Decision::KeepPrivate)?
         }
         // A release that the daemon has not taken up yet holds the text too.
@@ -254,7 +258,7 @@ fn open_task(workspace: &Workspace, item: &Item, standing: &Standing) -> anyhow:
         Some(task) if task.was_withheld() => bail!(
             "it would be withheld again, and its task is closed. Read it with `outbox show`, and post it with `outbox release` if it may go out"
         ),
-        Some(task) if task.phase == Phase::Closed(End::AskedAgain) => {
+        Some(task) if *task.phase() == Phase::Closed(End::AskedAgain) => {
             bail!("its task was asked again, and only that one's answer is posted. {BY_HAND}")
         }
         Some(_) => {

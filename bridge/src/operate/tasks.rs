@@ -1,6 +1,6 @@
 //! What became of each task, from the ledger. It only reads, so it is safe beside a running daemon.
 
-use gateway_bridge_core::tasks::{End, Happening, Held, Phase, Task};
+use gateway_bridge_core::tasks::{End, Happening, Phase, ReviewStage, Task};
 use gateway_bridge_core::text::display;
 use gateway_bridge_core::text::redact::redact;
 use serde::Serialize;
@@ -70,14 +70,12 @@ impl From<Task> for Entry {
         let ending = steps
             .iter()
             .rfind(|step| matches!(step.what, Happening::Closed(_) | Happening::SetAside(_)));
-        let outcome = match &task.phase {
+        let outcome = match &task.phase() {
             Phase::Closed(End::Unknown) if task.is_stand_in() => Happening::Unreadable.to_string(),
-            Phase::Closed(End::AskedAgain) => {
-                Happening::PassedTo(task.id.asked_again()).to_string()
-            }
+            Phase::Closed(End::AskedAgain) => Happening::PassedTo(task.id.reasked()).to_string(),
             Phase::Closed(end) => Happening::Closed(*end).to_string(),
             Phase::SetAside(reason) => Happening::SetAside(reason.clone()).to_string(),
-            Phase::HeldForOwner(Held::Undecided) => {
+            Phase::HeldForOwner(ReviewStage::Undecided) => {
                 match task.review.iter().any(|review| review.question.is_some()) {
                     true => "its answer is withheld, and the owner has been asked".to_owned(),
                     false => {
@@ -107,7 +105,7 @@ impl From<Task> for Entry {
         let origin = task.origin.as_ref();
         Self {
             id: task.id.to_string(),
-            state: task.phase.state(),
+            state: task.phase().state(),
             outcome,
             sender: origin.and_then(|origin| origin.trust.sender.clone()),
             sender_name: origin.and_then(|origin| origin.sender_name.clone()),
@@ -115,7 +113,7 @@ impl From<Task> for Entry {
             tier: origin.map(|origin| origin.trust.tier.as_str()),
             received_at: task.story.began(),
             ended_at: ending
-                .filter(|_| task.phase.has_ended())
+                .filter(|_| task.phase().has_ended())
                 .map(|step| step.at),
             review: task.review.as_ref().map(|review| review.id.to_string()),
             steps: steps
@@ -128,7 +126,7 @@ impl From<Task> for Entry {
                 })
                 .collect(),
             stderr: None,
-            phase: task.phase,
+            phase: task.phase().clone(),
         }
     }
 }
@@ -188,7 +186,7 @@ impl Entry {
                 self.id
             );
         }
-        if self.phase == Phase::HeldForOwner(Held::Undecided) {
+        if self.phase == Phase::HeldForOwner(ReviewStage::Undecided) {
             text += &format!(
                 "To read the answer, run `remote-gateway-bridge outbox show {0}`. To post it, run `remote-gateway-bridge outbox release {0}`.\n",
                 self.id

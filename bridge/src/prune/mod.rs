@@ -126,7 +126,7 @@ fn prune(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Resu
 
 /// A person may ask for that at any moment.
 fn is_being_resent(workspace: &Workspace, id: &LocalId) -> bool {
-    undelivered::is_resend_asked(workspace, id) && workspace.result_file(id).exists()
+    undelivered::is_resend_wanted(workspace, id) && workspace.result_file(id).exists()
 }
 
 /// Removes what a crash left half written, and keeps a power cut from bringing anything back.

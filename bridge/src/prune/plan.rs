@@ -244,7 +244,7 @@ impl Judge<'_> {
             } else {
                 Verdict::NoTask
             }
-        } else if task.phase == Phase::Closed(End::Unknown)
+        } else if *task.phase() == Phase::Closed(End::Unknown)
             && !task.was_pruned()
             && (files.is_queued || is_in(Place::Results))
         {

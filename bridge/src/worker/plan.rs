@@ -196,9 +196,13 @@ mod tests {
             provider: "remote",
             cap: Tier::Owner,
             results_dir: "/w".as_ref(),
-            download: None,
         };
-        plan(&id, &render(&task, &context), None, least_tier)
+        plan(
+            &id,
+            &render(&task, &context, &Default::default()),
+            None,
+            least_tier,
+        )
     }
 
     #[test]

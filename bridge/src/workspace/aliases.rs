@@ -29,7 +29,7 @@ impl<'a> Aliases<'a> {
     pub fn parse_own(&self, text: &str) -> Option<LocalId> {
         let instance = &self.workspace.instance;
         let is_own = |id: &LocalId| {
-            !id.may_be_asked_again() || {
+            !id.may_be_reasked() || {
                 let listed = self.listed.get_or_init(|| self.read()).get(text);
                 listed.copied().unwrap_or(instance.name().is_none())
             }

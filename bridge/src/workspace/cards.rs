@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gateway_bridge_core::cards::{
-    CARD_LIMIT, Card, CardId, CardReport, Change, MOST_CARDS, Pressed,
-};
 use gateway_bridge_core::disk::Fault;
+use gateway_bridge_core::owner::cards::{
+    CARD_LIMIT, Card, CardReport, Change, MOST_CARDS, Pressed,
+};
+use gateway_bridge_core::wire::ids::CardId;
 use tokio::sync::mpsc::Sender;
 
 use super::Workspace;

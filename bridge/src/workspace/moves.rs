@@ -43,7 +43,7 @@ impl<'a> Mover<'a> {
             Ending::SetAside(_)
                 if task
                     .as_ref()
-                    .is_some_and(|id| undelivered::is_resend_asked(workspace, id)) =>
+                    .is_some_and(|id| undelivered::is_resend_wanted(workspace, id)) =>
             {
                 Ok(())
             }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gateway_bridge_core::disk::Fault;
-use gateway_bridge_core::room_checks::{
+use gateway_bridge_core::host::{
     LIFETIME, MOST_AT_ONCE, REQUEST_ENDING, REQUEST_LIMIT, RoomCheck, RoomCheckReport,
     VERDICT_ENDING, Verdict,
 };

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use gateway_bridge_core::bridge::Outlook;
+use gateway_bridge_core::health::Outlook;
 use gateway_status::{Awake, Status};
 use serde::Deserialize;
 use serde_json::Value;

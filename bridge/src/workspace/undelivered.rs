@@ -215,7 +215,7 @@ pub fn requested_resends(workspace: &Workspace) -> io::Result<Vec<LocalId>> {
 }
 
 /// Whether a resend is asked for this task.
-pub(crate) fn is_resend_asked(workspace: &Workspace, id: &LocalId) -> bool {
+pub(crate) fn is_resend_wanted(workspace: &Workspace, id: &LocalId) -> bool {
     request(workspace, id).is_some_and(|stamp| stamp.size == 0)
 }
 

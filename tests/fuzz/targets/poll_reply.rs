@@ -2,9 +2,9 @@
 #![no_main]
 
 use gateway_bridge_core::text::task_file::{Context, render};
-use gateway_bridge_core::text::tier::Tier;
-use gateway_bridge_core::text::trust::Trust;
-use gateway_bridge_core::wire::ids::Instance;
+use gateway_bridge_core::text::tier::{Tier};
+use gateway_bridge_core::text::trust::{Trust};
+use gateway_bridge_core::wire::ids::{Instance};
 use remote_gateway_bridge::gateway::Reply;
 
 const OTHER_BREAKS: [char; 9] = [

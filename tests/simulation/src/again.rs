@@ -9,13 +9,13 @@ use crate::world::World;
 
 fn asked_again(id: &str) -> LocalId {
     let id = Instance::default().parse_local(id).expect("an id");
-    id.asked_again()
+    id.reasked()
 }
 
 impl World {
     /// Gives the agent its work, if the task that has just been published is one that nobody sent.
     pub fn meet_task_asked_again(&mut self, id: &LocalId) {
-        if !id.may_be_asked_again() {
+        if !id.may_be_reasked() {
             return;
         }
         let mut jobs = self.worker.tasks.iter();
@@ -51,7 +51,7 @@ impl World {
 
     /// Whether a power cut undid a new task's publication, and the first's file was gone by the next start.
     pub fn could_not_be_made_again(&self, id: &str, job: &Job) -> bool {
-        let phase = self.ledger.tasks.get(id).map(|task| &task.phase);
+        let phase = self.ledger.tasks.get(id).map(|task| task.phase());
         let is_gone =
             |first: &String| (self.disk.file(Dir::TaskArchive, &format!("{first}.txt"))).is_none();
         job.first.as_ref().is_some_and(is_gone)
@@ -61,7 +61,7 @@ impl World {
 
     /// A claim is honoured only if it is true, and no task is passed on to nobody.
     pub fn check_claim(&self, id: &str, job: &Job) {
-        match &self.ledger.tasks[id].phase {
+        match &self.ledger.tasks[id].phase() {
             Phase::Closed(End::Silenced) => {
                 let named = job.answer.trim_start_matches("[deduped: ");
                 let named = named.trim_end_matches(']');
@@ -69,7 +69,7 @@ impl World {
                     let room = self.worker.tasks.get(holder).map(|job| &job.room);
                     // A bridge that was not told of the failure takes the answer for posted.
                     let is_dropped_unseen = self.was_dropped(holder)
-                        && self.ledger.tasks[holder].phase == Phase::Closed(End::Answered);
+                        && self.ledger.tasks[holder].phase() == &Phase::Closed(End::Answered);
                     room == Some(&job.room)
                         && (self.was_posted(&format!("<answer {holder}>"))
                             || self.was_released(holder)

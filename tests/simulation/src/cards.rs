@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gateway_bridge_core::bridge::Event;
-use gateway_bridge_core::cards::{Card, CardId, CardReport, Change, Pressed};
 use gateway_bridge_core::disk::Fault;
+use gateway_bridge_core::owner::cards::{Card, CardReport, Change, Pressed};
 use gateway_bridge_core::text::tier::Tier;
+use gateway_bridge_core::wire::ids::CardId;
 use gateway_bridge_core::wire::request::RoomMessage;
 use serde_json::{Value, json};
 
@@ -270,7 +271,7 @@ impl World {
                 continue;
             };
             let is_guest = (task.origin.as_ref()).is_some_and(|from| from.trust.tier < Tier::Owner);
-            let is_silent = task.lease.notice.is_none();
+            let is_silent = task.lease().notice.is_none();
             assert!(
                 click.is_applied || !is_silent || is_guest,
                 "{id} did not apply, and nobody said so"

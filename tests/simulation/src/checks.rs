@@ -7,7 +7,8 @@ use gateway_bridge_core::tasks::{End, Phase, Reason};
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
 use gateway_bridge_core::wire::failure::Failure;
-use gateway_bridge_core::wire::request::{Request, Response};
+use gateway_bridge_core::wire::reply::{Reply, ResultReply};
+use gateway_bridge_core::wire::request::Request;
 use gateway_classifier::gateway::{Action, Record, Verdict, classify};
 use gateway_status::{ALIVE_WINDOW_S, State};
 
@@ -68,8 +69,15 @@ impl World {
         }
     }
 
-    pub fn note_reply(&mut self, request: &Request, outcome: &Result<Response, Failure>) {
-        if let (Request::Result { id, .. }, Ok(Response::Accepted)) = (request, outcome) {
+    pub fn note_reply(&mut self, request: &Request, reply: &Reply) {
+        if let (
+            Request::Result { id, .. },
+            Reply::Result(Ok(ResultReply::Accepted {
+                is_duplicate: false,
+                is_readable: false,
+            })),
+        ) = (request, reply)
+        {
             self.checks
                 .accepted_at
                 .entry(id.clone())
@@ -156,7 +164,7 @@ impl World {
             .ledger
             .tasks
             .get(id)
-            .is_some_and(|task| task.phase.needs_text() || task.phase.has_ended());
+            .is_some_and(|task| task.needs_text() || task.phase().has_ended());
         let is_safe = |(inode, _): &(Inode, _)| {
             !self.disk.may_return(Dir::Tasks, &staged_name(id))
                 || self.disk.is_durable(*inode)
@@ -164,7 +172,7 @@ impl World {
                         .ledger
                         .tasks
                         .get(id)
-                        .is_some_and(|task| task.phase != Phase::Publishing(None))
+                        .is_some_and(|task| *task.phase() != Phase::Publishing(None))
         };
         assert!(
             is_held
@@ -284,7 +292,7 @@ impl World {
                 .ledger
                 .tasks
                 .get(id)
-                .is_some_and(|task| !task.phase.has_ended())
+                .is_some_and(|task| !task.phase().has_ended())
                 && self.checks.published.contains_key(id);
             let is_kept = self
                 .disk
@@ -307,7 +315,7 @@ impl World {
         }
         for task in self.ledger.tasks.values() {
             assert!(
-                !matches!(task.phase, Phase::Fetching(_)) || self.is_handed_over(task),
+                !matches!(task.phase(), Phase::Fetching(_)) || self.is_handed_over(task),
                 "a clean stop left {} where only the ledger has it",
                 task.id
             );
@@ -337,7 +345,7 @@ impl World {
             .ledger
             .tasks
             .values()
-            .find(|task| !task.is_settled() && !is_orphan(&task.phase));
+            .find(|task| !task.is_settled() && !is_orphan(task.phase()));
         let is_lost = |name: &&str| self.faults.may_lose_ledger && !name.starts_with("proactive-");
         let waiting = self.disk.names(Dir::Results).find(|name| !is_lost(name));
         // The sync of a refused answer failed, and the power went next. There is nothing to send again.
@@ -345,7 +353,7 @@ impl World {
             self.ledger
                 .tasks
                 .get(id.as_str())
-                .is_some_and(|task| matches!(task.phase, Phase::SetAside(_)))
+                .is_some_and(|task| matches!(task.phase(), Phase::SetAside(_)))
         };
         let emptied = self
             .checks
@@ -410,7 +418,7 @@ impl World {
             }
             // A power cut undid its publication, and took the first task's file, from which it is made.
             if job.first.is_some()
-                && task.phase == Phase::Closed(End::Failed)
+                && *task.phase() == Phase::Closed(End::Failed)
                 && !self.checks.published.contains_key(id)
             {
                 continue;
@@ -432,7 +440,7 @@ impl World {
             }
             let is_kept = self.file_with(Dir::Undelivered, &tag).is_some()
                 || self.checks.lost_with_the_power.contains(id);
-            let is_in_doubt = matches!(task.phase, Phase::SetAside(Reason::PerhapsPosted(_)))
+            let is_in_doubt = matches!(task.phase(), Phase::SetAside(Reason::PerhapsPosted(_)))
                 || job.kind == Kind::Mention
                     && !self.faults.is_calm
                     && self
@@ -440,7 +448,7 @@ impl World {
                         .names(Dir::Undelivered)
                         .any(|name| name.contains(&format!("{id}.")));
             let is_right = match job.kind {
-                Kind::Silent | Kind::Deduped => matches!(task.phase, Phase::Closed(_)),
+                Kind::Silent | Kind::Deduped => matches!(task.phase(), Phase::Closed(_)),
                 Kind::Mention => self.was_posted(&tag) || is_in_doubt,
                 _ => {
                     self.was_posted(&tag)

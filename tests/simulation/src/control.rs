@@ -42,13 +42,13 @@ impl World {
 
     pub fn consumed(&self, id: &str) -> Option<&Task> {
         let task = self.ledger.tasks.get(id);
-        task.filter(|task| task.phase == Phase::Closed(End::Consumed))
+        task.filter(|task| *task.phase() == Phase::Closed(End::Consumed))
     }
 
     /// Call it before the ledger has this record.
     pub fn check_consumption(&mut self, task: &Task) {
         let id = task.id.as_str();
-        if task.phase != Phase::Closed(End::Consumed) {
+        if *task.phase() != Phase::Closed(End::Consumed) {
             return assert!(
                 self.consumed(id).is_none(),
                 "{id} was consumed, and became a task"

@@ -14,7 +14,7 @@ pub struct Digest {
 
 impl Digest {
     pub fn add(&mut self, at: Duration, action: &Action) {
-        if let Action::Tell(line) = action {
+        if let Action::Log(line) = action {
             let mut hasher = DefaultHasher::new();
             (at, line.to_string()).hash(&mut hasher);
             self.log = self.log.wrapping_add(hasher.finish());

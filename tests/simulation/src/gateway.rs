@@ -6,11 +6,15 @@ use std::time::Duration;
 use fastrand::Rng;
 use gateway_bridge_core::bridge::Event;
 use gateway_bridge_core::link;
-use gateway_bridge_core::sends::Subject;
 use gateway_bridge_core::wire::failure::Failure;
-use gateway_bridge_core::wire::request::{Batch, Delivery, Outcome, Refusal, Request, Response};
+use gateway_bridge_core::wire::reply::{
+    AckReply, DownloadReply, PostReply, Reply, ResultReply, Uploaded,
+};
+use gateway_bridge_core::wire::reply::{Batch, Delivery, Refusal};
+use gateway_bridge_core::wire::request::{Outcome, Request};
 use gateway_bridge_core::wire::served::Served;
-use gateway_bridge_proof::leases::{AckReply, Leases};
+use gateway_bridge_core::wire::subject::Subject;
+use gateway_bridge_proof::leases::{AckReply as Acked, Leases};
 use gateway_bridge_proof::sandbox::Effect;
 use serde_json::{Value, json};
 
@@ -24,12 +28,15 @@ pub const OWNER: &str = "@owner:example.org";
 pub const DM: &str = "!dm:example.org";
 const REQUEST_DEADLINE: Duration = Duration::from_secs(35);
 
+/// Makes a request's reply from a failure.
+type Failed = fn(Failure) -> Reply;
+
 pub struct Gateway {
     pub leases: Leases,
     /// The number of the poll that the bridge waits for, and whether the gateway still holds it.
     poll: Option<(u64, bool)>,
     /// The requests that the bridge waits for.
-    out: BTreeMap<u64, Subject>,
+    out: BTreeMap<u64, (Subject, Failed)>,
     requests: u64,
     longest_delay_ms: u64,
 }
@@ -161,7 +168,7 @@ impl World {
         self.check_request(&request, self.gateway.out.len());
         self.gateway.requests += 1;
         let (number, there, back) = (self.gateway.requests, self.delay(), self.delay());
-        self.gateway.out.insert(number, subject);
+        self.gateway.out.insert(number, (subject, request.failed()));
         self.after(there, move |world| {
             let outcome = match world.faults.obstacle() {
                 // The daemon can often tell that nothing of the request got there.
@@ -171,7 +178,10 @@ impl World {
                         Request::Upload { .. } | Request::UploadText { .. } | Request::Message(_)
                     ) && world.one_in(2) =>
                 {
-                    Ok(Response::Unsent(failure))
+                    Ok(match request {
+                        Request::Message(_) => Reply::Message(Ok(PostReply::Unsent(failure))),
+                        _ => Reply::Upload(Ok(PostReply::Unsent(failure))),
+                    })
                 }
                 Some(failure) => Err(failure),
                 None => {
@@ -179,61 +189,63 @@ impl World {
                     world.lose_now_and_then(response)
                 }
             };
-            let delay = if outcome == Err(Failure::Timeout) {
+            let reply = outcome.unwrap_or_else(request.failed());
+            let delay = if reply.failure() == Some(&Failure::Timeout) {
                 REQUEST_DEADLINE
-            } else if matches!(outcome, Ok(Response::Upgraded(..))) {
+            } else if matches!(reply, Reply::Message(Ok(PostReply::Upgraded(..)))) {
                 // Slow enough, at times, for the next message to set out.
                 world.between(0, 5000)
             } else {
                 back
             };
             world.after(delay, move |world| {
-                if let Some(subject) = world.gateway.out.remove(&number) {
-                    world.note_reply(&request, &outcome);
-                    world.note_members(&request, &outcome);
-                    world.note_reading(&request, outcome.as_ref().ok());
-                    let outcome = outcome.map(|response| world.as_heard(response));
-                    world.tell(Event::Replied(subject, outcome));
+                if let Some((subject, _)) = world.gateway.out.remove(&number) {
+                    world.note_reply(&request, &reply);
+                    world.note_members(&request, &reply);
+                    world.note_reading(&request, &reply);
+                    world.tell(Event::Replied(subject, world.as_heard(reply)));
                 }
             });
         });
     }
 
-    fn as_heard(&self, response: Response) -> Response {
-        match (self.options.defect, response) {
-            (Some(Defect::DeadAnswersArchived), Response::Delivery(Delivery::Failed(_))) => {
-                Response::Delivery(Delivery::Unknown)
+    fn as_heard(&self, reply: Reply) -> Reply {
+        match (self.options.defect, reply) {
+            (Some(Defect::DeadAnswersArchived), Reply::Delivery(Ok(Delivery::Failed(_)))) => {
+                Reply::Delivery(Ok(Delivery::Unknown))
             }
-            (Some(Defect::AsksDroppedWithTheirLease), Response::NotLeased) => Response::StaleLease,
-            (_, response) => response,
+            (Some(Defect::AsksDroppedWithTheirLease), Reply::Ack(Ok(AckReply::NotLeased))) => {
+                Reply::Ack(Ok(AckReply::StaleLease))
+            }
+            (_, reply) => reply,
         }
     }
 
     pub fn interrupt_requests(&mut self) {
-        while let Some((_, subject)) = self.gateway.out.pop_first() {
+        while let Some((_, (subject, failed))) = self.gateway.out.pop_first() {
             self.tell(Event::Replied(
                 subject,
-                Err(Failure::Network("interrupted by a stop".to_owned())),
+                failed(Failure::Network("interrupted by a stop".to_owned())),
             ));
         }
     }
 
-    fn respond(&mut self, number: u64, request: &Request) -> Result<Response, Failure> {
+    fn respond(&mut self, number: u64, request: &Request) -> Result<Reply, Failure> {
         self.reach_homeserver(request)?;
         let now = self.gateway_time();
         Ok(match request {
-            Request::Ack { id, lease } => {
+            Request::Ack { id, lease } => Reply::Ack(Ok(
                 match self
                     .gateway
                     .leases
                     .handle_ack(id.as_str(), json!({"lease_id": lease}), now)
                 {
-                    AckReply::Accepted | AckReply::Duplicate => Response::Accepted,
-                    AckReply::NotLeased => Response::NotLeased,
-                    AckReply::StaleLease => Response::StaleLease,
-                }
-            }
-            Request::AskState(id) => Response::AskState(self.ask_state(id.as_str())),
+                    Acked::Accepted | Acked::Duplicate => AckReply::Accepted,
+                    Acked::NotLeased => AckReply::NotLeased,
+                    Acked::StaleLease => AckReply::StaleLease,
+                },
+            )),
+            Request::AskState(id) => Reply::AskState(Ok(self.ask_state(id.as_str()))),
             Request::Result { id, outcome, .. } => {
                 self.check_outcome(id, outcome);
                 let body = match outcome {
@@ -242,10 +254,10 @@ impl World {
                 };
                 if body.is_some_and(|body| self.worker.is_refused(id, body)) {
                     self.count("refusals");
-                    return Ok(Response::Refused(Refusal {
+                    return Ok(Reply::Result(Ok(ResultReply::Refused(Refusal {
                         status: 422,
                         name: None,
-                    }));
+                    }))));
                 }
                 if self.gateway.leases.handle_result(id, &Value::Null, now)
                     != Some(Effect::Recorded)
@@ -255,19 +267,21 @@ impl World {
                 body.into_iter().for_each(|body| self.deliver(id, body));
                 self.acceptance(false)
             }
-            Request::Message(message) => self.hear_message(number, message),
-            Request::Edit(event, message) => self.hear_edit(number, event, message),
-            Request::Delivery(id) => Response::Delivery(self.read_delivery(id.as_str())),
+            Request::Message(message) => Reply::Message(Ok(self.hear_message(number, message))),
+            Request::Edit(event, message) => {
+                Reply::Edit(Ok(self.hear_edit(number, event, message)))
+            }
+            Request::Delivery(id) => Reply::Delivery(Ok(self.read_delivery(id.as_str()))),
             Request::Upload { room, path, .. } => {
                 self.post_in_room(
                     room.clone(),
                     &path.replace("/out/", "<upload ").replace(".png", ">"),
                 );
-                Response::Accepted
+                Reply::Upload(Ok(PostReply::Done(Uploaded::Sent)))
             }
             Request::UploadText { room, text, .. } => {
                 self.post_in_room(room.clone(), text);
-                Response::Accepted
+                Reply::Upload(Ok(PostReply::Done(Uploaded::Sent)))
             }
             Request::Download { url, .. } if url.ends_with("lost") => {
                 return Err(Failure::Http {
@@ -275,17 +289,19 @@ impl World {
                     retry_after: None,
                 });
             }
-            Request::Download { .. } if !self.faults.is_disk_sound() => Response::DiskFull,
-            Request::Download { .. } => Response::Saved {
+            Request::Download { .. } if !self.faults.is_disk_sound() => {
+                Reply::Download(Ok(DownloadReply::DiskFull))
+            }
+            Request::Download { .. } => Reply::Download(Ok(DownloadReply::Saved {
                 path: "/media/file".into(),
                 size: 1,
-            },
+            })),
             Request::Agents => self.rooms.agents(),
             Request::Members(room) if room == VOICE_ROOM => self.voice_room_members(),
             Request::Members(room) => self.rooms.members(room),
             Request::Heartbeat { health, .. } => {
                 self.hear_heartbeat(json!(health));
-                Response::Accepted
+                Reply::Heartbeat(Ok(()))
             }
         })
     }

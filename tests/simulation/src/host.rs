@@ -6,7 +6,8 @@ use std::time::Duration;
 use gateway_bridge_core::disk::Look;
 use gateway_bridge_core::host;
 use gateway_bridge_core::wire::ids::Instance;
-use gateway_bridge_core::wire::request::{Request, Response};
+use gateway_bridge_core::wire::reply::Reply;
+use gateway_bridge_core::wire::request::Request;
 
 use crate::Defect;
 use crate::disk::Dir;
@@ -79,7 +80,7 @@ impl World {
         (is_read && looks.iter().any(Look::is_at_message)).then(|| self.host.files.clone())
     }
 
-    pub fn voice_room_members(&mut self) -> Response {
+    pub fn voice_room_members(&mut self) -> Reply {
         let mut members = vec![AGENT.to_owned(), "@guest:example.org".to_owned()];
         if self.host.is_owner_away {
             self.count("voice results held");
@@ -89,7 +90,7 @@ impl World {
         if !self.host.is_owner_away || self.options.defect == Some(Defect::MembersAssumed) {
             members.push(OWNER.to_owned());
         }
-        Response::Members(members)
+        Reply::Members(Ok(members))
     }
 
     pub fn check_host_message(&mut self, request: &Request) {

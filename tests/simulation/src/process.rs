@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gateway_bridge_core::bridge::{Action, Bridge, Event, HookStart, Settings};
+use gateway_bridge_core::bridge::{Action, Bridge, Event};
+use gateway_bridge_core::context::Settings;
 use gateway_bridge_core::disk::{self, Activity};
+use gateway_bridge_core::health::HookStart;
 use gateway_bridge_core::link::{self, Call, Memory, Policy};
 use gateway_bridge_core::time::Instant;
 use gateway_bridge_core::wire::ids::Instance;
@@ -68,7 +70,7 @@ impl World {
                 stall_limit: Some(Duration::from_secs(600)),
                 exit_when_stalled: false,
                 probe_every: None,
-                claim_retry: None,
+                relink_retry: None,
                 has_token_file: false,
             },
             url: BaseUrl::parse(URL).expect("a URL"),
@@ -146,7 +148,7 @@ impl World {
             let event = if self.faults.are_on && self.one_in(20) {
                 Event::EventsLost
             } else {
-                Event::Noticed(name, activity)
+                Event::FileSeen(name, activity)
             };
             self.while_alive(Duration::from_micros(100), |world| world.tell(event));
         } else if self.process.can_watch {
@@ -209,7 +211,7 @@ impl World {
         match action {
             Action::Link(link::Action::Poll { wait, deadline }) => self.poll(wait, deadline),
             Action::Link(link::Action::Probe) => self.probe(),
-            Action::Link(_) | Action::Tell(_) => {}
+            Action::Link(_) | Action::Log(_) => {}
             Action::Prune(_) => unreachable!("pruning is off"),
             Action::Load => self.on_disk(|world| Event::Loaded(Ok(world.survey()))),
             Action::LookUp(lookup) => self.on_disk(move |world| {
@@ -247,10 +249,10 @@ impl World {
             Action::Send(subject, request) => self.send(subject, request),
             Action::CheckHealth(patience) => self.run_health_command(patience),
             Action::Inspect => self.on_disk(|world| {
-                Event::Inspected(disk::Inspection {
+                Event::Inspected(gateway_bridge_core::health::Inspection {
                     host: world.host.files.clone(),
                     has_room_checks: world.room_checks.exists,
-                    ..disk::Inspection::default()
+                    ..gateway_bridge_core::health::Inspection::default()
                 })
             }),
             Action::Notify(_) => {

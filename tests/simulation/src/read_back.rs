@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use gateway_bridge_core::tasks::{Happening, Phase, Reason};
-use gateway_bridge_core::wire::request::{Delivery, Request, Response};
+use gateway_bridge_core::wire::reply::Delivery;
+use gateway_bridge_core::wire::reply::{Reply, ResultReply};
+use gateway_bridge_core::wire::request::Request;
 
 use crate::disk::Dir;
 use crate::worker::Kind;
@@ -45,12 +47,11 @@ impl World {
         self.read_back.fates.insert(id.to_owned(), (fate, pending));
     }
 
-    pub fn acceptance(&self, is_duplicate: bool) -> Response {
-        match (self.read_back.is_offered, is_duplicate) {
-            (true, _) => Response::Readable { is_duplicate },
-            (false, true) => Response::Duplicate,
-            (false, false) => Response::Accepted,
-        }
+    pub fn acceptance(&self, is_duplicate: bool) -> Reply {
+        Reply::Result(Ok(ResultReply::Accepted {
+            is_duplicate,
+            is_readable: self.read_back.is_offered,
+        }))
     }
 
     pub fn read_delivery(&mut self, id: &str) -> Delivery {
@@ -65,7 +66,7 @@ impl World {
     }
 
     /// Call it with each reply that reaches the bridge.
-    pub fn note_reading(&mut self, request: &Request, response: Option<&Response>) {
+    pub fn note_reading(&mut self, request: &Request, reply: &Reply) {
         let Request::Delivery(id) = request else {
             return;
         };
@@ -83,10 +84,8 @@ impl World {
             readings.1 <= 6 || self.faults.may_lose_ledger,
             "{id} was read back over six times"
         );
-        match response {
-            Some(Response::Delivery(Delivery::Failed(_))) => {
-                state.known_dead.insert(id.to_string())
-            }
+        match reply {
+            Reply::Delivery(Ok(Delivery::Failed(_))) => state.known_dead.insert(id.to_string()),
             _ => state.known_dead.remove(id.as_str()),
         };
     }
@@ -101,7 +100,7 @@ impl World {
             !steps.any(|step| step.what == Happening::Delivered) || fate.is_some() && !is_dead,
             "{id} is said to be delivered, and is not"
         );
-        let is_set_aside = matches!(task.phase, Phase::SetAside(Reason::SendFailed(_)));
+        let is_set_aside = matches!(task.phase(), Phase::SetAside(Reason::SendFailed(_)));
         assert!(is_dead || !is_set_aside, "{id} was set aside for nothing");
         let is_kept = (self.file_with(Dir::Undelivered, &format!("<answer {id}>"))).is_some()
             || self.checks.lost_with_the_power.contains(id);

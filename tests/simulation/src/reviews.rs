@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gateway_bridge_core::bridge::Event;
-use gateway_bridge_core::tasks::{Decision, End, Held, Phase, Reason, ShellRequest, Task};
+use gateway_bridge_core::tasks::{Decision, End, Phase, Reason, ReviewStage, ShellRequest, Task};
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::wire::ids::LocalId;
 use gateway_bridge_core::wire::request::RoomMessage;
@@ -16,7 +16,7 @@ use crate::gateway::OWNER;
 use crate::rooms::STRANGER;
 use crate::world::World;
 
-const UNDECIDED: Phase = Phase::HeldForOwner(Held::Undecided);
+const UNDECIDED: Phase = Phase::HeldForOwner(ReviewStage::Undecided);
 
 /// By the review's id.
 pub type Reviews = BTreeMap<String, Case>;
@@ -116,7 +116,7 @@ impl World {
         };
         let text = (self.file_with(Dir::Undelivered, &format!("<answer {id}>")))
             .and_then(|name| Some(self.disk.file(Dir::Undelivered, name)?.text.clone()));
-        let has_failed = task.phase != UNDECIDED;
+        let has_failed = *task.phase() != UNDECIDED;
         let decision = match text {
             Some(text) if has_failed || self.random.bool() => Decision::Release(Some(text)),
             Some(_) => Decision::KeepPrivate,
@@ -153,7 +153,7 @@ impl World {
             let case = self.reviews.get_mut(&review).expect("a case");
             let task = self.ledger.tasks.get(case.task.as_str());
             let event = task
-                .filter(|task| task.phase == UNDECIDED)
+                .filter(|task| *task.phase() == UNDECIDED)
                 .and_then(question_of);
             let Some(event) = event
                 .filter(|_| case.next_nudge <= self.awake)
@@ -177,7 +177,7 @@ impl World {
     pub fn check_decision(&mut self, task: &Task) {
         let Some(review) = &task.review else { return };
         let (id, name) = (&task.id, review.id.to_string());
-        let has_failed = |task: &Task| matches!(task.phase, Phase::SetAside(_));
+        let has_failed = |task: &Task| matches!(task.phase(), Phase::SetAside(_));
         let is_news = self
             .ledger
             .tasks
@@ -190,7 +190,7 @@ impl World {
         let case = self.reviews.entry(name).or_default();
         case.task = id.to_string();
         let is_released =
-            (review.decided_at).map(|_| task.phase != Phase::Closed(End::KeptPrivate));
+            (review.decided_at).map(|_| *task.phase() != Phase::Closed(End::KeptPrivate));
         let before = std::mem::replace(&mut case.is_released, is_released);
         assert!(
             before.is_none() || before == is_released || self.faults.may_lose_ledger,
@@ -219,12 +219,12 @@ impl World {
                 continue;
             };
             assert!(
-                task.lease.notice.is_some() || is_first && case.is_released == Some(*releases),
+                task.lease().notice.is_some() || is_first && case.is_released == Some(*releases),
                 "{} was not decided as the owner first said",
                 case.task
             );
             let record = self.gateway.leases.record(task.id.as_str());
-            is_first &= task.lease.notice.is_some() && record.is_some_and(|r| r.serves.len() > 1);
+            is_first &= task.lease().notice.is_some() && record.is_some_and(|r| r.serves.len() > 1);
         }
     }
 
@@ -265,7 +265,7 @@ impl World {
         self.check_first_answer(case);
         let tag = format!("<answer {id}>");
         let is_in_outbox = self.file_with(Dir::Undelivered, &tag).is_some();
-        let (is_right, words) = match &task.phase {
+        let (is_right, words) = match &task.phase() {
             Phase::Closed(End::KeptPrivate) => (case.posts == 0 && !is_in_outbox, ": kept private"),
             Phase::Closed(End::Released) => (case.posts > 0 && !is_in_outbox, ": posted in"),
             Phase::SetAside(Reason::NotReleased(_)) => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gateway_bridge_core::bridge::Event;
-use gateway_bridge_core::room_checks::{MOST_AT_ONCE, RoomCheck, RoomCheckReport, Verdict};
+use gateway_bridge_core::host::{MOST_AT_ONCE, RoomCheck, RoomCheckReport, Verdict};
 
 use crate::Defect;
 use crate::host::VOICE_ROOM;

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use gateway_bridge_core::wire::failure::Failure;
-use gateway_bridge_core::wire::request::{Outcome, Refusal, Request, Response, RoomMessage};
+use gateway_bridge_core::wire::reply::Refusal;
+use gateway_bridge_core::wire::reply::{EditReply, PostReply, Reply};
+use gateway_bridge_core::wire::request::{Outcome, Request, RoomMessage};
 use serde_json::json;
 
 use crate::gateway::{AGENT, DM, OWNER};
@@ -55,15 +57,17 @@ impl Rooms {
         self.checks.contains_key(room)
     }
 
-    pub fn agents(&self) -> Response {
+    pub fn agents(&self) -> Reply {
         let dm = (!self.is_missing).then_some(&self.dm);
-        Response::Agents(json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": dm}]}))
+        Reply::Agents(Ok(
+            json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": dm}]}),
+        ))
     }
 
-    pub fn members(&self, room: &str) -> Response {
+    pub fn members(&self, room: &str) -> Reply {
         let stranger = (self.has_stranger && room == self.dm).then_some(STRANGER);
         let members = [AGENT, OWNER].into_iter().chain(stranger);
-        Response::Members(members.map(str::to_owned).collect())
+        Reply::Members(Ok(members.map(str::to_owned).collect()))
     }
 }
 
@@ -131,8 +135,8 @@ impl World {
         })
     }
 
-    pub fn note_members(&mut self, request: &Request, outcome: &Result<Response, Failure>) {
-        let (Request::Members(room), Ok(Response::Members(members))) = (request, outcome) else {
+    pub fn note_members(&mut self, request: &Request, reply: &Reply) {
+        let (Request::Members(room), Reply::Members(Ok(members))) = (request, reply) else {
             return;
         };
         if members.iter().all(|member| member != STRANGER) {
@@ -184,14 +188,14 @@ impl World {
     }
 
     /// `number` is the request's.
-    pub fn hear_message(&mut self, number: u64, message: &RoomMessage) -> Response {
+    pub fn hear_message(&mut self, number: u64, message: &RoomMessage) -> PostReply<String> {
         let event = format!("${number}");
         assert!(
             !message.body.contains(&refusal().to_string()),
             "a message to the DM was given up, since that was upgraded"
         );
         if self.rooms.is_upgraded(&message.room) {
-            return Response::Upgraded(refusal(), Some("!unchecked:example.org".to_owned()));
+            return PostReply::Upgraded(refusal(), Some("!unchecked:example.org".to_owned()));
         } else if is_release(message) {
             self.hear_release(message);
         } else if !is_private(message) {
@@ -200,16 +204,16 @@ impl World {
             let key = (message.room.clone(), message.dedupe_key.clone());
             let first = self.rooms.keys.entry(key).or_insert(event.clone());
             if *first != event {
-                return Response::Posted(first.clone());
+                return PostReply::Done(first.clone());
             }
             self.show(&event, number, message);
         }
-        Response::Posted(event)
+        PostReply::Done(event)
     }
 
-    pub fn hear_edit(&mut self, number: u64, event: &str, message: &RoomMessage) -> Response {
+    pub fn hear_edit(&mut self, number: u64, event: &str, message: &RoomMessage) -> EditReply {
         match self.rooms.events.get(event) {
-            _ if self.rooms.is_upgraded(&message.room) => return Response::Refused(refusal()),
+            _ if self.rooms.is_upgraded(&message.room) => return EditReply::Refused(refusal()),
             // No bridge can help it if the last request of a process that was killed arrives after its successor's.
             Some((last, shown)) if shown.room == message.room && *last < number => {
                 self.show(event, number, message)
@@ -217,7 +221,7 @@ impl World {
             // As in Matrix, an edit of an event that is not in the room is taken, and shows nowhere.
             _ => {}
         }
-        Response::Accepted
+        EditReply::Accepted
     }
 
     fn show(&mut self, event: &str, number: u64, message: &RoomMessage) {

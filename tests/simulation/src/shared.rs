@@ -101,7 +101,7 @@ impl World {
         }
         self.ledger.tasks.values().find_map(|task| {
             let review = task.review.as_ref()?;
-            let status = match task.phase {
+            let status = match task.phase() {
                 Phase::Closed(End::KeptPrivate) => "kept_private",
                 Phase::Closed(End::Released) => "published",
                 _ => "publish_failed",

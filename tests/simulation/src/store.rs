@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gateway_bridge_core::disk::{
-    Changes, Fault, FileMove, Findings, Known, Listing, Lists, Look, Lookup, MessageRecord, Place,
-    Presence, PutAway, Scan, Sight, Step, Survey,
+    Changes, Fault, FileMove, Findings, Known, Listing, Lists, Look, Lookup, MessageRecord,
+    Presence, PutAway, Scan, Sight, Step, Survey, SyncTarget,
 };
 use gateway_bridge_core::tasks::{
     End, Ending, Import, Listed, Phase, Reason, SourceFile, Task, TaskFiles,
@@ -123,14 +123,14 @@ impl World {
             let mut files = self.task_files(id);
             if task
                 .as_ref()
-                .is_some_and(|task| task.phase != Phase::Closed(End::Unknown))
+                .is_some_and(|task| *task.phase() != Phase::Closed(End::Unknown))
             {
                 files = TaskFiles {
                     result: files.result,
                     ..TaskFiles::default()
                 };
             }
-            let is_resend_asked = self.is_resend_asked(id);
+            let is_resend_wanted = self.is_resend_wanted(id);
             let source = task.as_ref().and_then(Task::source_file);
             let source = source.and_then(|source| match source {
                 SourceFile::OfTask(first) => self.task_file(first),
@@ -141,7 +141,7 @@ impl World {
                 task,
                 text: self.ledger.texts.get(id).cloned(),
                 files,
-                is_resend_asked,
+                is_resend_wanted,
                 decision: self.requested_decision(id),
             }
         };
@@ -166,7 +166,7 @@ impl World {
     }
 
     /// A request that is not empty is a decision on a review.
-    fn is_resend_asked(&self, id: &LocalId) -> bool {
+    fn is_resend_wanted(&self, id: &LocalId) -> bool {
         let request = self.disk.file(Dir::Resends, id.as_str());
         request.is_some_and(|file| file.text.is_empty())
     }
@@ -216,7 +216,7 @@ impl World {
         };
         let is_in_place = |id: &LocalId| self.disk.inode(Dir::Results, &id.file_name()).is_some();
         let resends: Vec<_> = (self.disk.names(Dir::Resends).filter_map(local_id))
-            .filter(|id| is_in_place(id) && self.is_resend_asked(id))
+            .filter(|id| is_in_place(id) && self.is_resend_wanted(id))
             .collect();
         let only = only.filter(|_| is_unbroken && resends.is_empty());
         let mut names: Vec<_> = self.disk.names(Dir::Results).map(str::to_owned).collect();
@@ -232,7 +232,7 @@ impl World {
                 .disk
                 .names(Dir::Resends)
                 .filter_map(local_id)
-                .filter(|id| !self.is_resend_asked(id))
+                .filter(|id| !self.is_resend_wanted(id))
                 .collect(),
             is_watched: self.process.can_watch,
             presence: roll_call
@@ -309,7 +309,7 @@ impl World {
                 }
             }
             Step::RemoveStaged(id) => self.disk.remove(Dir::Tasks, &staged_name(id.as_str())),
-            Step::ClearResend(id) => {
+            Step::ClearRequest(id) => {
                 self.disk.remove(Dir::Resends, id.as_str());
                 self.disk.sync_dir(Dir::Resends);
             }
@@ -340,25 +340,25 @@ impl World {
         Ok(())
     }
 
-    fn sync(&mut self, place: &Place) {
+    fn sync(&mut self, place: &SyncTarget) {
         let is_left_out = match self.options.defect {
             Some(Defect::ArchivesNotSynced) => self.process.is_putting_away,
             Some(Defect::MessagesNotRecorded) => {
-                matches!(place, Place::Results | Place::ResultArchive)
+                matches!(place, SyncTarget::Results | SyncTarget::ResultArchive)
             }
             _ => false,
         };
         match place {
             _ if is_left_out => {}
-            Place::Staged(id) => self.disk.sync_file(Dir::Tasks, &staged_name(id.as_str())),
-            Place::StagedLists => {}
-            Place::Result(name) => self.disk.sync_file(Dir::Results, name),
-            Place::Tasks => self.disk.sync_dir(Dir::Tasks),
-            Place::TaskArchive => self.disk.sync_dir(Dir::TaskArchive),
-            Place::Results => self.disk.sync_dir(Dir::Results),
-            Place::ResultArchive => self.disk.sync_dir(Dir::ResultArchive),
-            Place::Undelivered => self.disk.sync_dir(Dir::Undelivered),
-            Place::State => self.disk.sync_dir(Dir::State),
+            SyncTarget::Staged(id) => self.disk.sync_file(Dir::Tasks, &staged_name(id.as_str())),
+            SyncTarget::StagedLists => {}
+            SyncTarget::Result(name) => self.disk.sync_file(Dir::Results, name),
+            SyncTarget::Tasks => self.disk.sync_dir(Dir::Tasks),
+            SyncTarget::TaskArchive => self.disk.sync_dir(Dir::TaskArchive),
+            SyncTarget::Results => self.disk.sync_dir(Dir::Results),
+            SyncTarget::ResultArchive => self.disk.sync_dir(Dir::ResultArchive),
+            SyncTarget::Undelivered => self.disk.sync_dir(Dir::Undelivered),
+            SyncTarget::State => self.disk.sync_dir(Dir::State),
         }
     }
 
@@ -376,7 +376,7 @@ impl World {
         }
         for task in &changes.tasks {
             ledger.tasks.insert(task.id.clone(), task.clone());
-            if !task.phase.needs_text() {
+            if !task.needs_text() {
                 ledger.texts.remove(&task.id);
             }
         }
@@ -455,7 +455,7 @@ impl World {
                     .disk
                     .rename((Dir::Results, name), (Dir::ResultArchive, &new_name))
             }
-            Ending::SetAside(_) if task.as_ref().is_some_and(|id| self.is_resend_asked(id)) => {}
+            Ending::SetAside(_) if task.as_ref().is_some_and(|id| self.is_resend_wanted(id)) => {}
             Ending::SetAside(_) => {
                 self.disk.sync_file(Dir::Results, name);
                 self.disk

@@ -3,7 +3,8 @@
 use gateway_bridge_core::tasks::{End, Phase, Task};
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
-use gateway_bridge_core::wire::request::{AskState, Outcome};
+use gateway_bridge_core::wire::reply::AskState;
+use gateway_bridge_core::wire::request::Outcome;
 use serde_json::Value;
 
 use crate::disk::Dir;
@@ -58,7 +59,7 @@ impl World {
 
     /// Whether an ask was rightly kept from the agent for good.
     pub fn was_never_to_run(&self, id: &str) -> bool {
-        let phase = self.ledger.tasks.get(id).map(|task| &task.phase);
+        let phase = self.ledger.tasks.get(id).map(|task| task.phase());
         let has_lost_trust = self.worker.tasks[id].is_ack_first
             && phase == Some(&Phase::Closed(End::Failed))
             && !self.checks.published.contains_key(id)
@@ -76,7 +77,7 @@ impl World {
             && listed("remote-task-ack-first-manifest.json").is_some_and(|entry| {
                 let name = entry["staged"].as_str().unwrap_or_default();
                 entry["accepted"] != task.awaits_consent()
-                    && entry["lease_id"].as_str() == task.lease.id.as_deref()
+                    && entry["lease_id"].as_str() == task.lease().id.as_deref()
                     && self.disk.file(Dir::State, name).is_some()
             })
     }

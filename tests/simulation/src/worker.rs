@@ -301,7 +301,7 @@ impl World {
                 .ledger
                 .tasks
                 .get(id.as_str())
-                .is_some_and(|task| task.phase.has_ended());
+                .is_some_and(|task| task.phase().has_ended());
             if !self.checks.published.contains_key(&id) {
                 self.worker.tasks.get_mut(&id).expect("a task").is_taken = false;
                 self.disk.remove(Dir::Results, &name);
@@ -351,7 +351,7 @@ impl World {
             .ledger
             .tasks
             .values()
-            .filter(|task| matches!(task.phase, Phase::SetAside(Reason::Refused(_))));
+            .filter(|task| matches!(task.phase(), Phase::SetAside(Reason::Refused(_))));
         refused
             .filter_map(|task| {
                 Some((

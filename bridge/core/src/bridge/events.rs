@@ -1,20 +1,20 @@
 //! What the machine is told, and what it asks for.
 
-use super::{HookStart, News};
-use crate::cards::{CardId, CardReport, Change};
 use crate::disk::{
-    Activity, Fault, Findings, Inspection, Listing, Look, Lookup, Scan, Sight, Step, StepResult,
-    Survey,
+    Activity, Fault, Findings, Listing, Look, Lookup, Scan, Sight, Step, StepResult, Survey,
 };
-use crate::episodes::Notice;
-use crate::host::Host;
+use crate::health::episodes::Alert;
+use crate::health::{DiskWork, HookStart, Inspection};
+use crate::host::{Host, RoomCheckReport, Verdict};
 use crate::link;
-use crate::room_checks::{RoomCheckReport, Verdict};
-use crate::sends::Subject;
+use crate::log_events::LogEvent;
+use crate::owner::cards::{CardReport, Change};
 use crate::tasks::Exit;
 use crate::wire::failure::Failure;
-use crate::wire::ids::LocalId;
-use crate::wire::request::{Batch, Request, Response};
+use crate::wire::ids::{CardId, LocalId};
+use crate::wire::reply::{Batch, Reply};
+use crate::wire::request::Request;
+use crate::wire::subject::Subject;
 
 /// Something that happened.
 #[derive(Debug)]
@@ -30,7 +30,7 @@ pub enum Event {
     /// [`Action::Write`] ended.
     Wrote(Vec<(Step, StepResult)>),
     /// Something happened to the file of this name in the results directory.
-    Noticed(String, Activity),
+    FileSeen(String, Activity),
     /// Some such events were lost, or a command has asked for a scan.
     EventsLost,
     /// The results directory was removed or renamed, so no more will come until it is scanned.
@@ -61,7 +61,7 @@ pub enum Event {
     /// More of a request's body has gone out, or of its reply has come.
     Progress(Subject),
     /// [`Action::Send`] ended.
-    Replied(Subject, Result<Response, Failure>),
+    Replied(Subject, Reply),
     /// [`Action::Wake`] ended.
     Woke(LocalId, HookStart),
     /// A hook that this process started has ended.
@@ -84,7 +84,7 @@ pub enum Event {
     Displaced,
 }
 
-/// Something for the driver to do. All but [`Action::Link`] and [`Action::Tell`] end in exactly one event.
+/// Something for the driver to do. All but [`Action::Link`] and [`Action::Log`] end in exactly one event.
 #[derive(Debug)]
 pub enum Action {
     /// Do as the link asks, and abandon each call for which [`link::Link::awaits`] turns false.
@@ -114,7 +114,37 @@ pub enum Action {
     /// Look the whole workspace over.
     Inspect,
     /// Run the notify command.
-    Notify(Notice),
+    Notify(Alert),
     /// Log and count this.
-    Tell(News),
+    Log(LogEvent),
+}
+
+impl Event {
+    /// The disk work that it ends.
+    pub(super) fn disk_work(&self) -> Option<DiskWork> {
+        Some(match self {
+            Self::Loaded(_) | Self::LookedUp(_) | Self::Wrote(_) => DiskWork::Job,
+            Self::Scanned(_) => DiskWork::Scan,
+            Self::Looked { .. } => DiskWork::Look,
+            Self::Cards(_) => DiskWork::Cards,
+            Self::RoomChecks(_) => DiskWork::RoomChecks,
+            Self::Inspected(_) => DiskWork::Inspection,
+            _ => return None,
+        })
+    }
+}
+
+impl Action {
+    /// The disk work that it begins.
+    pub(super) fn disk_work(&self) -> Option<DiskWork> {
+        Some(match self {
+            Self::Load | Self::LookUp(_) | Self::Write(_) => DiskWork::Job,
+            Self::Scan(_) => DiskWork::Scan,
+            Self::Look(_) => DiskWork::Look,
+            Self::Cards(_) => DiskWork::Cards,
+            Self::RoomChecks(_) => DiskWork::RoomChecks,
+            Self::Inspect => DiskWork::Inspection,
+            _ => return None,
+        })
+    }
 }

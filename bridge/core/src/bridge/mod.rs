@@ -1,346 +1,236 @@
-//! The whole bridge, as one state machine.
+//! The whole bridge, as one state machine. It routes each event to the parts, and passes on what they return.
 //!
 //! Its driver reports what happened with [`Bridge::handle`], starts whatever [`Bridge::next_action`] gives until that
 //! is `None`, and sends [`Event::Tick`] at [`Bridge::next_deadline`].
-//!
-//! The parts that it is made of each own their facts: the link, the tasks, the sends and the conditions. Each file
-//! here moves tasks and files through one stretch of their way.
 
-mod activity;
-mod again;
-mod asks;
-mod cards;
-mod control;
-mod deliver;
-mod endings;
 mod events;
-mod files;
-mod heartbeat;
-mod holds;
-mod hooks;
-mod intake;
-mod leases;
-mod leaving;
-mod news;
-mod notices;
-mod noticing;
-mod owner;
-mod plan;
-mod read_back;
-mod record;
-mod recover;
-mod review_turn;
-mod reviews;
-mod room_checks;
-mod scans;
-mod sharing;
-mod strays;
 #[cfg(test)]
 mod tests;
-mod upkeep;
-mod voice_results;
-mod watch;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::collections::VecDeque;
 
 use gateway_status::State;
 
-use self::activity::Activity;
-use self::asks::Asks;
-use self::cards::Cards;
 pub use self::events::{Action, Event};
-use self::files::Files;
-use self::heartbeat::Health;
-use self::holds::Holds;
-pub use self::hooks::HookStart;
-use self::intake::Intake;
-use self::leases::LeaseRequest;
-use self::leaving::Leaving;
-pub use self::news::{Level, News};
-use self::owner::Owner;
-use self::record::Backlog;
-use self::reviews::Reviews;
-use self::room_checks::RoomChecks;
-use self::scans::Scans;
-use self::sharing::Sharing;
-use self::strays::Questions;
-use self::upkeep::Upkeep;
-use self::voice_results::VoiceResults;
-pub use self::watch::Outlook;
-use self::watch::Watch;
 use crate::conditions::{Code, Conditions};
-use crate::disk::Fault;
-use crate::link::{self, Link, Memory, Policy};
-use crate::retry::Ladder;
-use crate::sends::{Lane, LinkState, OnAuthError, Sends, Subject};
-use crate::tasks::Tasks;
+use crate::context::{Context, Life, Settings, WorkspaceClock};
+use crate::disk::{Fault, Findings, Shared, SharedFile, Step, StepResult, Survey, SyncTarget};
+use crate::health::{Heartbeat, Hooks, Inspection, Outlook, Watch};
+use crate::host::{OwnerActivity, RoomChecks};
+use crate::inbound::holds::{self, Holds};
+use crate::inbound::leases::{self, Consent, Leases};
+use crate::inbound::{Arrivals, Intake};
+use crate::journal::{Done, Job, Journal, Need, Pruning, RecordOutcome};
+use crate::link::{self, Link, Memory};
+use crate::log_events::LogEvent;
+use crate::monitor::{Monitor, Upset};
+use crate::outbound::{self, Outbound, SCAN};
+use crate::owner::cards::{self, Cards};
+use crate::owner::reviews::{self, Reviews};
+use crate::owner::{Checked, Members, Owner};
+use crate::sends::{Fate, Lane, LinkState, OnAuthError, Sends};
+use crate::tasks::{Happening, Phase};
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
-use crate::wire::ids::{Instance, LocalId};
-use crate::wire::request::{Request, Response};
-use crate::wire::token::BaseUrl;
-
-/// A disk that is full now may not be in a moment, and trying costs the gateway nothing.
-pub const DISK_RETRY: Duration = Duration::from_secs(1);
-/// A lost ledger is replaced at once, so the work needs only to be done again.
-const LEDGER_RETRY: Duration = Duration::from_millis(50);
-
-/// What the machine is told at start.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// The link's timing.
-    pub link: Policy,
-    /// The gateway.
-    pub url: BaseUrl,
-    /// Which of the workspace's bridges this is.
-    pub instance: Instance,
-    /// Where the agent is told to answer.
-    pub results_dir: PathBuf,
-    /// The source of a task that names none.
-    pub provider: String,
-    /// The tag of an attachment's marker.
-    pub media_marker: String,
-    /// The most requests at once, the poll included.
-    pub max_requests: usize,
-    /// How long acks pause when the gateway has no route for them.
-    pub ack_cooldown: Duration,
-    /// The time between scans of the results directory, if the user chose one.
-    pub scan_every: Option<Duration>,
-    /// Whether there is a wake hook.
-    pub has_hook: bool,
-    /// Whether a command answers the tasks.
-    pub has_command: bool,
-    /// Whether there is a notify command.
-    pub has_notify: bool,
-    /// Whether a command says how the agent is.
-    pub has_health_command: bool,
-    /// How long a task may go unanswered before that is a condition. `None` is for ever.
-    pub overdue_after: Option<Duration>,
-    /// The room on a disk below which that is a condition.
-    pub least_free_bytes: u64,
-    /// The age at which tasks are pruned, if they are.
-    pub prune_after: Option<Duration>,
-    /// Whose clicks on approval cards count, if not those of the owner whom the gateway names.
-    pub approver: Option<String>,
-    /// This process's id, for the names of the messages that it claims.
-    pub pid: u32,
-}
+use crate::wire::ids::LocalId;
+use crate::wire::reply::{Batch, PostReply, Reply};
+use crate::wire::subject::Subject;
 
 /// The bridge.
 #[derive(Debug)]
 pub struct Bridge {
-    settings: Settings,
-    life: Life,
+    context: Context,
+    /// The time of the event or the step that is being handled.
+    now: Moment,
     link: Link,
-    tasks: Tasks,
+    /// A poll that the link wants, and that waits for the disk to catch up.
+    waiting_poll: Option<link::Action>,
     sends: Sends,
-    conditions: Conditions,
-    intake: Intake,
-    holds: Holds,
-    asks: Asks,
-    files: Files,
-    scans: Scans,
-    leaving: Leaving,
-    voice_results: VoiceResults,
-    room_checks: RoomChecks,
-    questions: Questions,
-    backlog: Backlog,
-    health: Health,
-    upkeep: Upkeep,
-    owner: Owner,
-    activity: Activity,
-    reviews: Reviews,
-    cards: Cards,
-    sharing: Sharing,
-    watch: Watch,
-    /// The work on the ledger and the queue that is under way. One at a time, so each sees all that came before.
+    monitor: Monitor,
+    journal: Journal,
+    /// The journal's job that is under way, and the last that was.
     job: Option<Job>,
     last_job: Job,
-    /// A poll that the link has asked for, and that waits for the disk to catch up.
-    held_poll: Option<link::Action>,
-    lease_requests: BTreeMap<LocalId, LeaseRequest>,
-    /// Until when the gateway is taken to have no ack route.
-    acks_paused_until: Option<Instant>,
-    requests_out: usize,
-    agent_id: Option<String>,
+    pruning: Pruning,
+    arrivals: Arrivals,
+    holds: holds::State,
+    leases: leases::State,
+    outbound: outbound::State,
+    owner: Owner,
+    members: Members,
+    reviews: reviews::State,
+    cards: cards::State,
+    activity: OwnerActivity,
+    room_checks: RoomChecks,
+    watch: Watch,
+    heartbeat: Heartbeat,
     actions: VecDeque<Action>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Life {
-    /// What the last process left is not known yet. The link does not wait for that.
-    Loading {
-        not_before: Instant,
-    },
-    Running,
-    /// What has been received is stored and acknowledged. Nothing else starts.
-    Stopping,
-    /// Nothing is to be written: it was never loaded, or the workspace is another process's now.
-    Leaving,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Job {
-    Load,
-    /// Asks what is known of the tasks that have arrived.
-    Recognise,
-    /// Records and publishes them.
-    Store,
-    /// Makes that survive a power cut.
-    SyncQueue,
-    /// Asks what is known of tasks that results name.
-    Ask,
-    /// Records everything else, and moves files.
-    Record,
-}
-
+/// What the driver calls.
 impl Bridge {
     /// A bridge that is about to poll.
     pub fn new(settings: Settings, memory: Memory, now: Moment) -> Self {
         let mut bridge = Self {
-            life: Life::Loading {
-                not_before: now.steady,
-            },
+            now,
             link: Link::new(settings.link.clone(), memory, now),
-            tasks: Tasks::default(),
+            waiting_poll: None,
             // The link's own request never waits for a place.
             sends: Sends::new(settings.max_requests - 1, now.steady),
-            conditions: Conditions::default(),
-            intake: Intake::default(),
-            holds: Holds::default(),
-            asks: Asks::default(),
-            files: Files::default(),
-            scans: Scans::default(),
-            leaving: Leaving::default(),
-            voice_results: VoiceResults::default(),
-            room_checks: RoomChecks::default(),
-            questions: Questions::default(),
-            backlog: Backlog::default(),
-            health: Health::default(),
-            upkeep: Upkeep::default(),
-            owner: Owner::default(),
-            activity: Activity::default(),
-            reviews: Reviews::default(),
-            cards: Cards::default(),
-            sharing: Sharing::default(),
-            watch: Watch::default(),
+            monitor: Monitor::default(),
+            journal: Journal::default(),
             job: None,
             last_job: Job::Load,
-            held_poll: None,
-            lease_requests: BTreeMap::new(),
-            acks_paused_until: None,
-            requests_out: 0,
-            agent_id: None,
+            pruning: Pruning::default(),
+            arrivals: Arrivals::default(),
+            holds: holds::State::default(),
+            leases: leases::State::default(),
+            outbound: outbound::State::default(),
+            owner: Owner::default(),
+            members: Members::default(),
+            reviews: reviews::State::default(),
+            cards: cards::State::default(),
+            activity: OwnerActivity::default(),
+            room_checks: RoomChecks::default(),
+            watch: Watch::default(),
+            heartbeat: Heartbeat::new(&settings),
             actions: VecDeque::new(),
-            settings,
+            context: Context {
+                settings,
+                life: Life::Loading {
+                    not_before: now.steady,
+                },
+                agent_id: None,
+                clock: WorkspaceClock::default(),
+            },
         };
-        bridge.follow_link(now);
+        bridge.follow_link();
         bridge
+    }
+
+    /// Goes on from what the last process recorded. Call it before the first action.
+    pub fn inherit(&mut self, past: &Outlook, now: Moment) {
+        self.context.clock.reading = (now.steady, past.watched);
+        self.watch
+            .inherit(past, &self.context.settings, &mut self.monitor, now);
     }
 
     /// Takes in an event.
     pub fn handle(&mut self, event: Event, now: Moment) {
-        self.watch.note_event(&event);
+        self.now = now;
+        if let Some(work) = event.disk_work() {
+            self.watch.note_ended(work);
+        }
         match event {
-            Event::Link(event) => self.tell_link(event, now),
-            Event::Polled(outcome) => {
-                self.watch_poll(&outcome, now);
-                self.sends.observe_poll(outcome.as_ref().err(), now.steady);
-                let outcome = outcome.map(|batch| self.handle_batch(batch, now));
-                self.tell_link(link::Event::Polled(outcome), now);
-            }
-            Event::Loaded(outcome) => self.handle_survey(outcome, now),
+            Event::Link(event) => self.tell_link(event),
+            Event::Polled(outcome) => self.handle_poll(outcome),
+            Event::Progress(subject) => self.sends.handle_progress(&subject, now.steady),
+            Event::Replied(subject, reply) => self.handle_reply(subject, reply),
+            Event::Loaded(outcome) => self.handle_survey(outcome),
             Event::LookedUp(outcome) => match self.job.take() {
-                Some(Job::Recognise) => self.handle_recognition(outcome, now),
-                _ => self.handle_answers(outcome, now),
+                Some(Job::Recognise) => self.handle_recognition(outcome),
+                _ => self.handle_findings(outcome),
             },
             Event::Wrote(results) => match self.job.take() {
-                Some(Job::Store) => self.handle_stored(results, now),
-                Some(Job::SyncQueue) => self.handle_queue_synced(&results, now),
-                _ => self.handle_recorded(results, now),
+                Some(Job::Store) => self.handle_stored(results),
+                Some(Job::SyncQueue) => self.handle_queue_synced(&results),
+                _ => self.handle_recorded(results),
             },
-            Event::Noticed(name, activity) => self.notice(name, Some(activity), now),
-            Event::CardsTouched => self.cards.handle_touch(),
-            Event::Cards(report) => self.handle_cards(report, now),
-            Event::RoomChecksTouched => self.room_checks.handle_touch(),
-            Event::RoomChecks(report) => self.handle_room_checks(report, now),
-            Event::Pruned(outcome) => self.handle_pruned(outcome, now),
-            Event::LedgerDoubted => self.backlog.hasten(now.steady),
-            Event::EventsLost => self.scans.hasten(now.steady),
+            Event::LedgerDoubted => self.journal.backlog.hasten(now.steady),
+            Event::FileSeen(name, activity) => self.outbound().file_seen(name, Some(activity)),
+            Event::EventsLost => self.outbound.scans.hasten(now.steady),
             // Whoever removed the directory may be about to make it again.
-            Event::WatchEnded => self.scans.hasten(now.steady + scans::SCAN),
-            Event::Scanned(outcome) => self.handle_listing(outcome, now),
+            Event::WatchEnded => self.outbound.scans.hasten(now.steady + SCAN),
+            Event::Scanned(outcome) => self.outbound().handle_listing(outcome),
             Event::Looked {
                 sights,
                 agent_id,
                 host,
             } => {
                 if let Some(host) = host {
-                    self.leaving.host = host;
+                    self.outbound.other_channels.host = host;
                 }
-                self.agent_id = agent_id;
-                self.handle_sights(sights, now);
+                self.context.agent_id = agent_id;
+                self.outbound().handle_sights(sights);
             }
-            Event::Progress(subject) => self.sends.handle_progress(&subject, now.steady),
-            Event::Replied(subject, outcome) => self.handle_reply(subject, outcome, now),
-            Event::Woke(id, start) => self.handle_hook_start(id, start, now),
-            Event::CommandEnded(id, outcome) => self.handle_command_end(id, outcome.err(), now),
-            Event::CommandCutShort(id, how) => self.handle_command_failure(id, how, now),
-            Event::HookEnded(id, exit) => self.handle_hook_end(id, exit, now),
-            Event::HealthChecked(outcome) => self.handle_health(outcome, now),
-            Event::Inspected(found) => self.handle_inspection(found, now),
-            Event::Notified(outcome) => self.handle_notified(outcome, now),
+            Event::CardsTouched => self.cards.handle_touch(),
+            Event::Cards(report) => {
+                self.cards().handle_report(report);
+                self.arrivals.unpark();
+            }
+            Event::RoomChecksTouched => self.room_checks.handle_touch(),
+            Event::RoomChecks(report) => {
+                for room in
+                    self.room_checks
+                        .handle_report(report, &self.context, &mut self.monitor, now)
+                {
+                    self.owner
+                        .wait_for_name(&self.context, &mut self.sends, now);
+                    Members::check(&room, &mut self.sends, now);
+                }
+            }
+            Event::Pruned(outcome) => {
+                self.pruning.handle_end(outcome.is_ok(), now);
+                self.monitor
+                    .log(outcome.map_or_else(LogEvent::PruneFailed, LogEvent::Pruned));
+            }
+            Event::Woke(id, start) => self.hooks().handle_start(id, start),
+            Event::HookEnded(id, exit) => self.hooks().handle_end(id, exit),
+            Event::CommandEnded(id, outcome) => self.hooks().handle_command_end(id, outcome.err()),
+            Event::CommandCutShort(id, how) => {
+                self.journal
+                    .add_to_story(id, Happening::CommandFailed(how), now)
+            }
+            Event::HealthChecked(outcome) => {
+                self.heartbeat.handle_check(outcome, &mut self.monitor, now)
+            }
+            Event::Inspected(found) => self.handle_inspection(found),
+            Event::Notified(outcome) => {
+                self.watch
+                    .handle_notified(outcome, &self.context, &mut self.monitor, now.steady)
+            }
             // Whatever is due is done before the next action, so no flood of other events can put it off.
             Event::Tick => {}
-            Event::Stop => self.stop(Life::Stopping, now),
-            Event::Displaced => self.stop(Life::Leaving, now),
+            Event::Stop => self.stop(Life::Stopping),
+            Event::Displaced => self.stop(Life::Leaving),
         }
+        self.pass_on();
     }
 
     /// The next thing to do now.
     pub fn next_action(&mut self, now: Moment) -> Option<Action> {
+        self.now = now;
         if self.actions.is_empty() {
-            self.start_link_calls(now);
-            if matches!(self.life, Life::Loading { .. } | Life::Running) {
-                self.keep_watch(now);
-            }
-            match self.life {
-                Life::Loading { not_before } if self.job.is_none() && not_before <= now.steady => {
-                    self.start_job(Job::Load, Action::Load);
-                }
-                Life::Loading { .. } | Life::Leaving => {}
-                Life::Running | Life::Stopping => self.start_work(now),
-            }
+            self.advance();
+            self.pass_on();
         }
-        self.actions
-            .pop_front()
-            .inspect(|action| self.watch.note_action(action, now.steady))
+        let action = self.actions.pop_front()?;
+        if let Some(work) = action.disk_work() {
+            self.watch.note_begun(work, now.steady);
+        }
+        Some(action)
     }
 
     /// When to send [`Event::Tick`] if nothing else happens. `None` once it is stopping, when it waits for no timer.
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let is_idle = self.job.is_none();
-        let own = match self.life {
+        let own = match self.context.life {
             Life::Loading { not_before } => is_idle.then_some(not_before),
             Life::Running => {
                 let jobs = [
-                    self.intake.next_deadline(),
-                    self.questions.next_deadline(),
+                    self.arrivals.next_deadline(),
+                    self.journal.lookups.next_deadline(),
                     self.next_record_deadline(),
                 ];
                 let others = [
                     self.sends.next_deadline(now),
-                    self.next_look(),
-                    self.scans.next_deadline(),
-                    self.next_health_check(),
-                    self.upkeep.next_deadline(),
                     self.holds.next_deadline(),
-                    self.asks.next_deadline(),
-                    self.owner.next_deadline(self.sends.is_serving(), now),
-                    self.next_cards_deadline(),
+                    self.outbound.next_deadline(),
+                    self.owner.next_deadline(&self.sends, now),
+                    self.cards.next_deadline(&self.context),
                     self.room_checks.next_deadline(),
+                    self.heartbeat.next_deadline(),
+                    self.pruning.next_deadline(),
                 ];
                 jobs.into_iter()
                     .filter(|_| is_idle)
@@ -350,24 +240,25 @@ impl Bridge {
             }
             Life::Stopping | Life::Leaving => return None,
         };
+        let watch = self.watch.next_deadline(&self.context, &self.monitor, now);
         own.into_iter()
-            .chain(self.next_watch_deadline(now))
+            .chain(watch)
             .chain([self.link.next_deadline()])
             .min()
     }
 
-    /// Whether it was told to stop and has nothing left to do. Ask once [`Self::next_action`] has given `None`.
+    /// Whether it was told to stop and has nothing left to do. Call it once [`Self::next_action`] has given `None`.
     pub fn has_stopped(&self) -> bool {
-        matches!(self.life, Life::Stopping | Life::Leaving)
+        self.is_ending()
             && self.job.is_none()
             && !self.cards.is_busy()
-            && self.requests_out == 0
-            && !self.watch.episodes.is_notifying()
+            && !self.awaits_replies()
+            && !self.watch.is_notifying()
     }
 
     /// Whether any request is out, apart from the link's own.
     pub fn awaits_replies(&self) -> bool {
-        self.requests_out > 0
+        self.sends.awaits_replies()
     }
 
     /// The connection.
@@ -377,266 +268,767 @@ impl Bridge {
 
     /// What is wrong.
     pub fn conditions(&self) -> &Conditions {
-        &self.conditions
+        &self.monitor.conditions
+    }
+
+    /// What the status file should say besides the link's report.
+    pub fn outlook(&self, now: Instant) -> Outlook {
+        self.watch.outlook(&self.context, &self.monitor, now)
     }
 
     /// How many tasks wait for an answer. `None` until that is known.
     pub fn in_flight(&self) -> Option<usize> {
-        let count = || self.tasks.iter().filter(|task| task.is_in_flight()).count();
-        (!matches!(self.life, Life::Loading { .. })).then(count)
+        (!matches!(self.context.life, Life::Loading { .. })).then(|| self.journal.tasks.in_flight())
     }
 
-    fn start_link_calls(&mut self, now: Moment) {
-        if matches!(self.life, Life::Stopping | Life::Leaving) {
+    /// How many files lay set aside at the last inspection, if that is known.
+    pub fn set_aside(&self) -> Option<usize> {
+        self.watch.set_aside()
+    }
+}
+
+/// Starting what is due.
+impl Bridge {
+    fn advance(&mut self) {
+        if !self.is_ending() {
+            self.start_link_calls();
+            self.keep_watch();
+        }
+        match self.context.life {
+            Life::Loading { not_before } if self.job.is_none() && not_before <= self.now.steady => {
+                self.start_job(Job::Load, Action::Load);
+            }
+            Life::Loading { .. } | Life::Leaving => {}
+            Life::Running | Life::Stopping => self.start_work(),
+        }
+    }
+
+    fn start_link_calls(&mut self) {
+        if self.link.next_deadline() <= self.now.steady {
+            self.tell_link(link::Event::Tick);
+        }
+        while let Some(action) = self.link.next_action(self.now.steady) {
+            match action {
+                link::Action::Poll { .. } => self.waiting_poll = Some(action),
+                link::Action::ExitStalled => return self.act(Some(Action::Link(action))),
+                _ => self.act(Some(Action::Link(action))),
+            }
+        }
+        self.waiting_poll
+            .take_if(|_| !self.link.awaits(link::Call::Poll));
+        let poll = self
+            .waiting_poll
+            .take_if(|_| self.arrivals.can_take_batch());
+        self.act(poll.map(Action::Link));
+    }
+
+    fn keep_watch(&mut self) {
+        let (now, link) = (self.now, self.link.report().state);
+        let inspection = self.watch.start_inspection(now.steady);
+        self.act(inspection.then_some(Action::Inspect));
+        if !self.watch.begin_round(
+            link,
+            &mut self.journal.tasks,
+            &self.context,
+            &mut self.monitor,
+            now,
+        ) {
             return;
         }
-        if self.link.next_deadline() <= now.steady {
-            self.tell_link(link::Event::Tick, now);
+        if self.context.is_running() {
+            let results = &self.context.settings.results_dir;
+            self.outbound
+                .suspects
+                .check(&self.journal.tasks, results, &mut self.monitor, now);
         }
-        while let Some(action) = self.link.next_action(now.steady) {
-            match action {
-                link::Action::Poll { .. } => self.held_poll = Some(action),
-                link::Action::ExitStalled => return self.actions.push_back(Action::Link(action)),
-                _ => self.actions.push_back(Action::Link(action)),
-            }
-        }
-        self.held_poll
-            .take_if(|_| !self.link.awaits(link::Call::Poll));
-        // There is no point in leasing tasks that have nowhere to go.
-        self.actions.extend(
-            self.held_poll
-                .take_if(|_| self.intake.has_room())
-                .map(Action::Link),
+        self.pass_on();
+        let alert = self.watch.end_round(
+            &self.link.report(),
+            &self.context,
+            &self.monitor,
+            now.steady,
         );
+        self.act(alert.map(Action::Notify));
     }
 
-    fn start_work(&mut self, now: Moment) {
-        let is_running = self.life == Life::Running;
+    fn start_work(&mut self) {
+        let (now, is_running) = (self.now, self.context.is_running());
         if is_running {
-            self.follow_health(now);
-            self.release_overdue_holds(now);
-            self.recheck_asks(now);
-            self.pass_review_turn(now);
-            self.check_owner_if_due(now);
+            let check = self.heartbeat.next_check(now.steady);
+            self.act(check.map(Action::CheckHealth));
+            self.heartbeat
+                .follow_row(&self.journal.tasks, &mut self.sends, now.steady);
+            self.holds().advance();
+            self.reviews().advance();
+            self.owner.check_if_due(&mut self.sends, now);
         }
         let lanes: &[Lane] = if is_running { &Lane::ALL } else { &[Lane::Ack] };
-        loop {
-            let hold_from = [self.files.hold_from(), self.owner.hold_from(now.steady)]
-                .into_iter()
-                .flatten()
-                .min();
-            let Some(subject) = self.sends.next_start(lanes, hold_from, now.steady) else {
-                break;
-            };
-            self.start_send(subject, now);
+        while let Some(subject) = self.sends.next_start(lanes, self.barrier(), now.steady) {
+            self.start_send(subject);
         }
-        self.files.unload();
+        self.outbound.files.unload();
         if is_running {
-            self.start_looks(now);
-            self.start_scan(now);
-            self.start_prune(now);
-            self.start_room_checks(now);
+            let looks = self.outbound.next_looks(now.steady).map(Action::Look);
+            let scan = self.outbound().next_scan().map(Action::Scan);
+            let prune =
+                (self.context.settings.prune_after).filter(|_| self.pruning.start_if_due(now));
+            let room_checks = self
+                .room_checks
+                .next_job(now.steady)
+                .map(Action::RoomChecks);
+            [looks, scan, prune.map(Action::Prune), room_checks]
+                .into_iter()
+                .for_each(|action| self.act(action));
+        } else {
+            self.outbound().wind_down();
         }
-        self.start_cards(now);
-        self.gather_changes(now);
-        // They take turns, so that a flood of either kind starves no other.
-        let order = match self.last_job {
-            Job::Recognise | Job::Store | Job::SyncQueue => [Job::Record, Job::Ask, Job::Recognise],
-            Job::Record => [Job::Ask, Job::Recognise, Job::Record],
-            Job::Ask | Job::Load => [Job::Recognise, Job::Record, Job::Ask],
-        };
-        for job in order {
-            match job {
+        let cards = self.cards.next_job(&self.context, now.steady);
+        self.act(cards.map(Action::Cards));
+        self.journal.gather_changes(!is_running, now.steady);
+        self.outbound.forget_gone_files();
+        for job in self.last_job.followers() {
+            let action = match job {
                 _ if self.job.is_some() => break,
-                Job::Recognise => self.start_recognition(now),
-                Job::Ask if is_running => self.start_asking(now),
-                Job::Record => self.start_record(now),
-                _ => {}
+                Job::Recognise => self.arrivals.begin_round(now.steady).map(Action::LookUp),
+                Job::LookUp if is_running => {
+                    self.journal.lookups.begin(now.steady).map(Action::LookUp)
+                }
+                Job::Record => self.next_record().map(Action::Write),
+                _ => None,
+            };
+            action
+                .into_iter()
+                .for_each(|action| self.start_job(job, action));
+        }
+    }
+
+    /// Nothing goes to a room if it is this new or newer, since something earlier may be on its way there.
+    fn barrier(&self) -> Option<u64> {
+        let of_owner = self.owner.barrier(&self.sends, self.now.steady);
+        self.outbound
+            .files
+            .barrier()
+            .into_iter()
+            .chain(of_owner)
+            .min()
+    }
+
+    /// Has the part whose send has been given a place make its request.
+    fn start_send(&mut self, subject: Subject) {
+        let now = self.now;
+        match subject {
+            Subject::Lease(id) => self.leases().start(&id),
+            Subject::AskState(id) => self.leases().start_ask_state(&id),
+            Subject::Unusable(id) => self.leases().start_rejection(&id),
+            Subject::Attachment(id, index) => self.holds().start_download(&id, index),
+            Subject::File(id) => self.outbound().start_try(id),
+            Subject::Delivery(id) => self.outbound().start_reading(id),
+            Subject::Review(id) => self.journal.lookups.add(id, Need::WithheldText),
+            Subject::Question(id) => self.reviews().start_edit(&id),
+            Subject::Card(id) => self.cards().start_card(&id),
+            Subject::CardFollowUp => self.cards().start_follow_up(),
+            Subject::Owner => self.sends.start(Subject::Owner, self.owner.next_request()),
+            Subject::Members(room) => {
+                self.members.start_check(
+                    &room,
+                    &self.owner,
+                    &mut self.room_checks,
+                    &mut self.sends,
+                    now,
+                );
+            }
+            Subject::Heartbeat => {
+                self.heartbeat
+                    .start(&self.journal.tasks, &mut self.sends, now.steady)
             }
         }
+    }
+
+    fn next_record_deadline(&self) -> Option<Instant> {
+        self.journal
+            .next_record_deadline(self.outbound.next_record_deadline())
+    }
+
+    /// The steps of the job that records what has happened, if that is due.
+    fn next_record(&mut self) -> Option<Vec<Step>> {
+        let now = self.now.steady;
+        self.next_record_deadline().filter(|due| *due <= now)?;
+        let has_gathered = self.journal.end_gathering(now);
+        if has_gathered && self.activity.is_unwritten() && self.owner.has_been_looked_up() {
+            self.journal.shared.mark(SharedFile::Activity);
+        }
+        let mut shared = Vec::new();
+        for file in self.journal.shared.take_due(now) {
+            let content = match &file {
+                SharedFile::Activity => self
+                    .activity
+                    .take(|sender| self.owner.is_agent(sender))
+                    .map(Shared::Activity),
+                SharedFile::Routing => self.owner.routing(),
+                SharedFile::Upgrade => Some(Shared::Upgrade(self.owner.upgrade.clone())),
+                SharedFile::Task(id) => self.journal.shared_content(id),
+            };
+            match content {
+                Some(content) => shared.push(Step::Share(file, content)),
+                None => self.handle_shared(file, StepResult::Done),
+            }
+        }
+        let files = self.outbound.begin_record(now);
+        Some(self.journal.record_steps(shared, files, has_gathered, now))
     }
 
     fn start_job(&mut self, job: Job, action: Action) {
         (self.job, self.last_job) = (Some(job), job);
-        self.actions.push_back(action);
+        self.act(Some(action));
     }
 
-    fn start_send(&mut self, subject: Subject, now: Moment) {
-        match &subject {
-            Subject::Lease(id) => self.start_lease_request(id, now),
-            Subject::AskState(id) => self.start_ask_state(id),
-            Subject::Unusable(id) => self.start_rejection(id),
-            Subject::Attachment(id, index) => self.start_download(id, *index),
-            Subject::File(id) => self.start_try(*id, now),
-            Subject::Delivery(id) => self.start_reading(*id, now),
-            Subject::Review(id) => self.questions.ask_for_withheld_text(id.clone()),
-            Subject::Question(id) => self.start_edit(id),
-            Subject::Card(id) => self.start_card(id, now),
-            Subject::CardNotice => self.start_card_notice(now),
-            Subject::Owner => self.request(subject, self.owner.next_request()),
-            Subject::Members(room) => self.start_members_check(room, now),
-            Subject::Heartbeat => self.start_heartbeat(now),
+    /// Adds an action, after whatever the parts have put out so far.
+    fn act(&mut self, action: Option<Action>) {
+        self.pass_on();
+        self.actions.extend(action);
+    }
+
+    /// Takes what the parts have put out to whoever must know of it.
+    fn pass_on(&mut self) {
+        while let Some(id) = self.outbound.next_reask() {
+            self.holds().add_reask(&id);
         }
-    }
-
-    fn request(&mut self, subject: Subject, request: Request) {
-        self.requests_out += 1;
-        self.actions.push_back(Action::Send(subject, request));
-    }
-
-    fn handle_reply(&mut self, subject: Subject, outcome: Result<Response, Failure>, now: Moment) {
-        self.requests_out -= 1;
-        let outcome = outcome.map(|response| match response {
-            Response::Upgraded(refusal, room) => self.handle_upgrade(&subject, refusal, room, now),
-            response => response,
-        });
-        self.sends.observe(outcome.as_ref().err(), now.steady);
-        let on_auth_error = self.sends.on_auth_error(&subject);
-        match &outcome {
-            Err(Failure::Rejected(status)) if on_auth_error == OnAuthError::EnterAuthWait => {
-                self.tell_link(link::Event::Rejected(*status), now);
+        while let Some(id) = self.holds.next_released() {
+            self.arrivals.release(id);
+        }
+        while let Some(upset) = self.monitor.next_upset() {
+            match upset {
+                Upset::Storage(fault) => self.tell_link(link::Event::Storage(fault)),
+                Upset::LedgerLost { keeps_happening } => {
+                    self.journal.tasks.mark_all_unsaved();
+                    (self.outbound.files.records())
+                        .for_each(|record| self.journal.backlog.save_message(record));
+                    if !keeps_happening {
+                        self.watch.inspect_by(self.now.steady);
+                    }
+                }
             }
-            Err(_) | Ok(Response::Unsent(_) | Response::DiskFull | Response::BadFile(_)) => {}
-            // An ask is acknowledged again after these.
-            Ok(Response::NotLeased | Response::NoRoute) => {}
-            // These start again from their first message after any failure, so only their end is progress.
-            Ok(_)
-                if matches!(
-                    subject,
-                    Subject::Review(_) | Subject::Card(_) | Subject::CardNotice
-                ) => {}
-            Ok(_) => self.sends.forgive(&subject),
         }
-        match &subject {
-            Subject::Lease(id) => self.handle_lease_reply(id, outcome, now),
-            Subject::AskState(id) => self.handle_ask_state(id, outcome, now),
-            Subject::Unusable(id) => self.handle_rejection_reply(id, outcome, now),
-            Subject::Attachment(id, index) => self.handle_download(id, *index, outcome, now),
-            Subject::File(id) => self.handle_try(*id, outcome, on_auth_error, now),
-            Subject::Delivery(id) => self.handle_reading(*id, outcome, now),
-            Subject::Review(id) => self.handle_review_reply(id, outcome, now),
-            Subject::Question(id) => self.handle_edit_reply(id, outcome, now),
-            Subject::Card(id) => self.handle_card_reply(id, outcome, now),
-            Subject::CardNotice => self.handle_card_notice_reply(outcome, now),
-            Subject::Owner => self.handle_owner_reply(outcome, now),
-            Subject::Members(room) => self.handle_members(room, outcome, now),
-            Subject::Heartbeat => self.handle_heartbeat(outcome, now),
+        let requests = std::iter::from_fn(|| self.sends.next_request());
+        self.actions
+            .extend(requests.map(|(subject, request)| Action::Send(subject, request)));
+        self.actions
+            .extend(std::iter::from_fn(|| self.monitor.next_log_event()).map(Action::Log));
+    }
+}
+
+/// What the gateway says.
+impl Bridge {
+    fn handle_poll(&mut self, outcome: Result<Batch, Failure>) {
+        let was_connected = self.link.report().connected();
+        self.watch
+            .handle_poll(&outcome, was_connected, &mut self.monitor, self.now);
+        self.sends
+            .observe_poll(outcome.as_ref().err(), self.now.steady);
+        let outcome = outcome.map(|batch| {
+            let instance = &self.context.settings.instance;
+            let brought =
+                self.arrivals
+                    .handle_batch(batch.tasks, batch.skipped, instance, &mut self.monitor);
+            batch
+                .unusable
+                .into_iter()
+                .for_each(|id| self.leases().reject(id));
+            brought
+        });
+        self.tell_link(link::Event::Polled(outcome));
+    }
+
+    fn handle_reply(&mut self, subject: Subject, reply: Reply) {
+        let now = self.now;
+        let on_auth_error = self.sends.handle_reply(&subject, &reply, now.steady);
+        if let (Some(Failure::Rejected(status)), OnAuthError::EnterAuthWait) =
+            (reply.failure(), on_auth_error)
+        {
+            self.tell_link(link::Event::Rejected(*status));
+        }
+        match (&subject, reply) {
+            (Subject::Lease(id), Reply::Ack(outcome)) => {
+                let consent = self.leases().handle_ack(id, outcome);
+                self.handle_consent(id, consent);
+            }
+            (Subject::AskState(id), Reply::AskState(outcome)) => {
+                let consent = self.leases().handle_ask_state(id, outcome);
+                self.handle_consent(id, consent);
+            }
+            (Subject::Lease(id), Reply::Result(outcome)) => self.leases().handle_close(id, outcome),
+            (Subject::Unusable(id), Reply::Result(outcome)) => {
+                self.leases().handle_rejection(id, outcome)
+            }
+            (Subject::Attachment(id, index), Reply::Download(outcome)) => {
+                self.holds().handle_download(id, *index, outcome)
+            }
+            (Subject::File(id), Reply::Result(outcome)) => {
+                self.outbound().handle_result(*id, outcome)
+            }
+            (Subject::File(id), Reply::Message(outcome)) => {
+                let fate = self.fate_of(&subject, outcome);
+                self.outbound().handle_message(*id, fate);
+            }
+            (Subject::File(id), Reply::Upload(outcome)) => {
+                let fate = self.fate_of(&subject, outcome);
+                self.outbound().handle_upload(*id, fate, on_auth_error);
+            }
+            (Subject::Delivery(id), Reply::Delivery(outcome)) => {
+                self.outbound().handle_reading(*id, outcome)
+            }
+            (Subject::Review(id), Reply::Message(outcome)) => {
+                let fate = self.fate_of(&subject, outcome);
+                self.reviews().handle_posted(id, fate);
+                self.arrivals.unpark();
+            }
+            (Subject::Question(id), Reply::Edit(outcome)) => {
+                self.reviews().handle_edited(id, outcome)
+            }
+            (Subject::Card(id), Reply::Message(outcome)) => {
+                let fate = self.fate_of(&subject, outcome);
+                self.cards().handle_posted(id, fate);
+            }
+            (Subject::Card(id), Reply::Edit(outcome)) => self.cards().handle_edited(id, outcome),
+            (Subject::CardFollowUp, Reply::Message(outcome)) => {
+                let fate = self.fate_of(&subject, outcome);
+                self.cards().handle_follow_up(fate);
+            }
+            (Subject::Owner, Reply::Agents(outcome)) => {
+                let checked = (self.owner).handle_agents(
+                    outcome,
+                    self.context.agent(),
+                    &mut self.journal,
+                    &mut self.sends,
+                    now,
+                );
+                self.arrivals.hasten(now.steady);
+                self.arrivals.unpark();
+                self.handle_owner_checked(checked);
+            }
+            (Subject::Owner, Reply::Members(outcome)) => {
+                let checked =
+                    self.owner
+                        .handle_members(outcome, self.context.agent(), &mut self.sends);
+                self.handle_owner_checked(checked);
+            }
+            (Subject::Members(room), Reply::Members(outcome)) => {
+                let ids = [self.context.agent(), self.owner.id()];
+                self.members.handle_reply(
+                    room,
+                    outcome,
+                    ids,
+                    &mut self.room_checks,
+                    &mut self.sends,
+                    now,
+                );
+                self.outbound().report_voice_results();
+            }
+            (Subject::Heartbeat, Reply::Heartbeat(outcome)) => {
+                self.heartbeat.handle_reply(
+                    outcome,
+                    &mut self.sends,
+                    &mut self.monitor,
+                    now.steady,
+                );
+            }
+            (subject, _) => {
+                unreachable!("the driver gave {subject:?} the reply to another kind of request")
+            }
         }
         if !self.sends.is_failing() {
-            self.clear(Code::SendsFailing, now);
+            self.monitor.clear(Code::SendsFailing);
         }
     }
 
-    /// The one way in which a request that failed is tried again. `what` completes "cannot".
-    fn retry(
-        &mut self,
-        subject: &Subject,
-        ladder: Ladder,
-        what: &str,
-        failure: &Failure,
-        now: Moment,
-    ) {
-        self.sends.retry(subject, ladder, failure, now.steady);
-        self.tell(News::Retrying);
-        self.raise(Code::SendsFailing, format!("cannot {what}: {failure}"), now);
+    fn fate_of<T>(&mut self, subject: &Subject, outcome: Result<PostReply<T>, Failure>) -> Fate<T> {
+        self.owner.fate_of(
+            outcome,
+            self.sends.outgoing(subject),
+            &mut self.journal,
+            self.now,
+        )
     }
 
-    /// The one way in which disk work that failed is tried again. Gives the time for that.
-    fn retry_disk_work(&mut self, code: Code, what: &str, fault: &Fault, now: Moment) -> Instant {
-        if *fault == Fault::LedgerLost {
-            self.tasks.mark_all_unsaved();
-            self.files
-                .records()
-                .for_each(|record| self.backlog.save_message(record));
-            if !self.backlog.note_ledger_loss(now.steady) {
-                self.watch.inspect_by(now.steady);
-                return now.steady + LEDGER_RETRY;
+    fn handle_consent(&mut self, id: &LocalId, consent: Option<Consent>) {
+        if let Some(is_given) = consent {
+            self.holds().handle_consent(id, is_given);
+        }
+    }
+
+    fn handle_owner_checked(&mut self, checked: Option<Checked>) {
+        // It is now known which senders are agents.
+        if self.activity.is_unwritten() {
+            self.journal.backlog.hasten(self.now.steady);
+        }
+        let Some(checked) = checked else { return };
+        let (agent, now) = (self.context.agent(), self.now);
+        let end = self.owner.end_check(
+            checked,
+            agent,
+            &mut self.journal,
+            &mut self.sends,
+            &mut self.monitor,
+            now,
+        );
+        // An open card may now be in the wrong room.
+        if end.has_moved {
+            self.cards.handle_touch();
+        }
+        for subject in end.stuck {
+            if let Subject::Review(id) = subject {
+                self.reviews().close_lease(&id);
             }
         }
-        self.raise(code, format!("cannot {what}: {fault}"), now);
-        now.steady + DISK_RETRY
     }
 
-    fn raise(&mut self, code: Code, detail: String, now: Moment) {
-        if let Some(count) = self.conditions.raise(code, detail.clone(), now) {
-            self.tell(News::Raised {
-                code,
-                detail,
-                count,
-            });
-        }
-        self.follow_storage(code, now);
+    fn tell_link(&mut self, event: link::Event) {
+        self.link.handle(event, self.now);
+        self.follow_link();
     }
 
-    /// Raises or clears a condition that is found by looking, and that no retry can end.
-    fn find(&mut self, code: Code, detail: Option<String>, now: Moment) {
-        let Some(detail) = detail else {
-            return self.clear(code, now);
-        };
-        if self.conditions.raise(code, detail.clone(), now) == Some(1) {
-            self.tell(News::Found(code, detail));
-        }
-        self.follow_storage(code, now);
-    }
-
-    fn clear(&mut self, code: Code, now: Moment) {
-        if self.conditions.clear(code) {
-            self.tell(News::Cleared(code));
-            self.follow_storage(code, now);
-        }
-    }
-
-    fn follow_storage(&mut self, changed: Code, now: Moment) {
-        if changed.stalls_link() {
-            let first = self.conditions.iter().find(|(code, _)| code.stalls_link());
-            // The link's own words say what cannot be done.
-            let fault = first.map(|(_, held)| {
-                let why = held
-                    .detail
-                    .strip_prefix("cannot ")
-                    .and_then(|rest| rest.split_once(": "));
-                why.map_or(&*held.detail, |(_, why)| why).to_owned()
-            });
-            self.tell_link(link::Event::Storage(fault), now);
-        }
-    }
-
-    fn tell(&mut self, news: News) {
-        self.actions.push_back(Action::Tell(news));
-    }
-
-    fn tell_link(&mut self, event: link::Event, now: Moment) {
-        self.link.handle(event, now);
-        self.follow_link(now);
-    }
-
-    fn follow_link(&mut self, now: Moment) {
+    fn follow_link(&mut self) {
+        let now = self.now.steady;
         let state = match self.link.report().state {
             State::Serving => LinkState::Serving,
             State::AuthWait => LinkState::Rejected,
             State::Stopped => return,
             _ => LinkState::Unproven,
         };
-        let could_ask = self.sends.is_open(Lane::Other, now.steady);
-        if self.sends.handle_link(state, now.steady) {
+        let was_open = self.sends.is_open(Lane::Other, now);
+        if self.sends.handle_link(state, now) {
             self.owner.handle_recovery();
         }
-        if !could_ask && self.sends.is_open(Lane::Other, now.steady) {
-            self.owner.restart_patience(now.steady);
+        if !was_open && self.sends.is_open(Lane::Other, now) {
+            self.owner.restart_patience(now);
+        }
+    }
+}
+
+/// What the disk says.
+impl Bridge {
+    fn handle_survey(&mut self, outcome: Result<Survey, Fault>) {
+        let now = self.now;
+        self.job = None;
+        let survey = match outcome {
+            _ if self.context.life == Life::Leaving => return,
+            Ok(survey) => survey,
+            Err(fault) => {
+                let what = "take over the workspace's tasks";
+                let not_before = self
+                    .monitor
+                    .retry_disk_work(Code::Storage, what, &fault, now);
+                self.context.life = Life::Loading { not_before };
+                return;
+            }
+        };
+        (self.context.life, self.context.agent_id) = (Life::Running, survey.agent_id);
+        self.owner.upgrade = survey.upgrade;
+        self.monitor.clear(Code::Storage);
+        let found = (survey.tasks, survey.import);
+        let served = self
+            .journal
+            .load(found, survey.staged, &self.context, &mut self.monitor, now);
+        self.arrivals.handle_batch(
+            served,
+            0,
+            &self.context.settings.instance,
+            &mut self.monitor,
+        );
+        self.journal
+            .oldest_first()
+            .iter()
+            .for_each(|id| self.resume_task(id));
+        self.holds().resume();
+        self.outbound()
+            .resume_messages(survey.abandoned, survey.messages);
+        Heartbeat::begin(&mut self.sends, now);
+    }
+
+    fn resume_task(&mut self, id: &LocalId) {
+        let task = self.journal.resume_task(id, self.context.settings.has_hook);
+        match task.map(|task| (task.phase(), task.chores.wake)) {
+            Some((Phase::Queued { .. }, true)) => self.act(Some(Action::Wake(id.clone()))),
+            Some((Phase::Sending(_), _)) => self.outbound().file_seen(id.file_name(), None),
+            _ => {}
+        }
+        self.leases().pursue(id);
+        self.reviews().pursue(id);
+    }
+
+    fn handle_recognition(&mut self, outcome: Result<Findings, Fault>) {
+        let findings = match outcome {
+            _ if self.context.life == Life::Leaving => return,
+            Ok(findings) => findings,
+            Err(fault) => return self.intake().fail_round(&fault),
+        };
+        self.context.agent_id = findings.agent_id.clone();
+        let Some(round) = self.intake().admit_round(findings) else {
+            return;
+        };
+        round
+            .repeated
+            .iter()
+            .for_each(|id| self.outbound().handle_repeat(id));
+        let preserve = self.outbound.take_unpreserved(self.now.steady);
+        let steps = self.intake().store_steps(round, preserve);
+        self.start_job(Job::Store, Action::Write(steps));
+    }
+
+    fn handle_stored(&mut self, results: Vec<(Step, StepResult)>) {
+        let mut first_fault = None;
+        for (step, result) in results {
+            let is_done = result == StepResult::Done;
+            match step {
+                Step::Commit(changes) => {
+                    let saved = self.journal.handle_commit(&changes, is_done);
+                    if is_done {
+                        self.handle_saved(&saved);
+                    }
+                    self.intake().handle_texts(&changes.texts, is_done);
+                }
+                Step::Preserve(names) if !is_done => {
+                    self.outbound.handle_unpreserved(&names, self.now.steady)
+                }
+                Step::Publish(id) if is_done => {
+                    let wake = self.intake().handle_published(&id);
+                    self.outbound().expect_result(&id);
+                    self.act(wake.then_some(Action::Wake(id)));
+                }
+                Step::Publish(id) => self.journal.unpublish(&id),
+                _ => {}
+            }
+            first_fault = first_fault.or(result.into_fault());
+        }
+        self.outbound().take_up_early_results();
+        match first_fault {
+            Some(fault) => self.intake().fail_round(&fault),
+            None => {
+                let sync = Step::Sync(vec![SyncTarget::Tasks, SyncTarget::State]);
+                self.start_job(Job::SyncQueue, Action::Write(vec![sync]));
+            }
         }
     }
 
-    fn stop(&mut self, life: Life, now: Moment) {
-        self.tell_link(link::Event::Stop, now);
-        self.life = match (self.life, life) {
-            // Tasks that came with the first poll are not acknowledged, so they are served again.
-            (Life::Loading { .. } | Life::Leaving, _) => Life::Leaving,
-            _ => life,
+    fn handle_queue_synced(&mut self, results: &[(Step, StepResult)]) {
+        if let [(_, StepResult::Failed(fault))] = results {
+            return self.intake().fail_round(fault);
+        }
+        for id in self.intake().end_round() {
+            self.leases().pursue(&id);
+            self.holds().pursue(&id);
+        }
+    }
+
+    fn handle_findings(&mut self, outcome: Result<Findings, Fault>) {
+        let now = self.now;
+        let findings = match outcome {
+            _ if !self.context.is_running() => return,
+            Ok(findings) => findings,
+            Err(fault) => {
+                let retry_at =
+                    self.monitor
+                        .retry_disk_work(Code::Record, "read the records", &fault, now);
+                self.journal.lookups.fail(retry_at);
+                return self.journal.backlog.hasten(retry_at);
+            }
         };
-        if self.life == Life::Stopping {
-            self.release_all_holds(now);
-            self.backlog.hasten(now.steady);
-            self.intake.hasten(now.steady);
+        self.context.agent_id = findings.agent_id;
+        for (((id, need), activity), known) in
+            self.journal.lookups.end().into_iter().zip(findings.known)
+        {
+            let task = self.journal.tasks.get(id.as_str()).cloned();
+            let task = task.or_else(|| self.journal.known_task(&id, &known, &self.context, now));
+            match need {
+                Need::UnknownResult => self
+                    .outbound()
+                    .handle_unknown_result(id, task, &known, activity),
+                Need::Referral(file) => self.outbound().handle_referred(file, id, task.as_ref()),
+                Need::LateStep => self.journal.add_late_steps(&id, known.task),
+                Need::WithheldText | Need::ShellDecision => {
+                    // `outbox rm` deletes the text as it decides, and such a text is not to be reported as lost.
+                    let is_decided = need == Need::ShellDecision
+                        || known.text.is_none() && known.decision.is_some();
+                    if is_decided
+                        && !self
+                            .reviews()
+                            .handle_shell_request(&id, task, known.decision)
+                    {
+                        self.outbound.scans.hasten(now.steady + SCAN);
+                    }
+                    if need == Need::WithheldText {
+                        self.reviews().handle_text(&id, known.text);
+                    }
+                }
+            }
+        }
+    }
+
+    fn handle_recorded(&mut self, results: Vec<(Step, StepResult)>) {
+        let (mut outcome, now) = (RecordOutcome::of(&results), self.now);
+        for (step, result) in results {
+            match self.journal.handle_step(step, result, &mut outcome) {
+                Some(Done::Saved(tasks)) => self.handle_saved(&tasks),
+                Some(Done::Unpreserved(names)) => {
+                    self.outbound.handle_unpreserved(&names, now.steady)
+                }
+                Some(Done::Shared(file, result)) => self.handle_shared(file, result),
+                Some(Done::Claimed(name, claimed, result)) => {
+                    outcome.errand_fault = self
+                        .outbound()
+                        .handle_claim(&name, claimed, result)
+                        .or(outcome.errand_fault);
+                }
+                Some(Done::FileSeen(name, activity)) => self.outbound().file_seen(name, activity),
+                Some(Done::SetAside(successor)) => {
+                    self.watch.inspect_by(now.steady);
+                    successor
+                        .into_iter()
+                        .for_each(|name| self.outbound().file_seen(name, None));
+                }
+                None => {}
+            }
+        }
+        let is_synced = outcome.is_synced;
+        let retry_at = self.journal.end_record(outcome, &mut self.monitor, now);
+        self.outbound().start_recorded(is_synced, retry_at);
+    }
+
+    /// Goes on with whatever waited for the ledger to have these tasks.
+    fn handle_saved(&mut self, tasks: &[LocalId]) {
+        if self.context.settings.prune_after.is_some() {
+            self.pruning.begin(self.now.steady);
+        }
+        for id in tasks {
+            self.leases().pursue(id);
+            self.reviews().pursue(id);
+            self.holds().handle_saved(id);
+        }
+    }
+
+    fn handle_shared(&mut self, file: SharedFile, result: StepResult) {
+        let task = self
+            .journal
+            .handle_shared(file, result, &mut self.monitor, self.now);
+        // A ledger that was lost must be known before a review takes its record for saved.
+        self.pass_on();
+        if let Some(id) = task {
+            self.watch.inspect_by(self.now.steady);
+            self.reviews().pursue(&id);
+        }
+    }
+
+    fn handle_inspection(&mut self, found: Inspection) {
+        if self.is_ending() {
+            return;
+        }
+        self.outbound().take_up_left_messages(&found.host);
+        if found.has_room_checks {
+            self.room_checks.handle_touch();
+        }
+        self.watch
+            .handle_inspection(found, &self.context.settings, &mut self.monitor, self.now);
+    }
+
+    fn stop(&mut self, life: Life) {
+        self.tell_link(link::Event::Stop);
+        self.context.life = match self.context.life {
+            // Tasks that came with the first poll are not acknowledged, so they are served again.
+            Life::Loading { .. } | Life::Leaving => Life::Leaving,
+            Life::Running | Life::Stopping => life,
+        };
+        if self.context.life == Life::Stopping {
+            self.holds().release_all();
+            self.journal.backlog.hasten(self.now.steady);
+            self.arrivals.hasten(self.now.steady);
+        }
+    }
+
+    fn is_ending(&self) -> bool {
+        matches!(self.context.life, Life::Stopping | Life::Leaving)
+    }
+}
+
+/// Each part, with exactly what it may touch.
+impl Bridge {
+    fn intake(&mut self) -> Intake<'_> {
+        Intake {
+            arrivals: &mut self.arrivals,
+            holds: &mut self.holds,
+            owner: &mut self.owner,
+            cards: &mut self.cards,
+            reviews: &mut self.reviews,
+            activity: &mut self.activity,
+            journal: &mut self.journal,
+            sends: &mut self.sends,
+            monitor: &mut self.monitor,
+            context: &self.context,
+            now: self.now,
+        }
+    }
+
+    fn holds(&mut self) -> Holds<'_> {
+        Holds {
+            state: &mut self.holds,
+            journal: &mut self.journal,
+            sends: &mut self.sends,
+            monitor: &mut self.monitor,
+            context: &self.context,
+            now: self.now,
+        }
+    }
+
+    fn leases(&mut self) -> Leases<'_> {
+        Leases {
+            state: &mut self.leases,
+            journal: &mut self.journal,
+            sends: &mut self.sends,
+            monitor: &mut self.monitor,
+            context: &self.context,
+            now: self.now,
+        }
+    }
+
+    fn outbound(&mut self) -> Outbound<'_> {
+        Outbound {
+            state: &mut self.outbound,
+            owner: &self.owner,
+            members: &mut self.members,
+            journal: &mut self.journal,
+            sends: &mut self.sends,
+            monitor: &mut self.monitor,
+            context: &self.context,
+            now: self.now,
+        }
+    }
+
+    fn reviews(&mut self) -> Reviews<'_> {
+        Reviews {
+            state: &mut self.reviews,
+            owner: &self.owner,
+            journal: &mut self.journal,
+            sends: &mut self.sends,
+            monitor: &mut self.monitor,
+            context: &self.context,
+            now: self.now,
+        }
+    }
+
+    fn cards(&mut self) -> Cards<'_> {
+        Cards {
+            state: &mut self.cards,
+            owner: &self.owner,
+            sends: &mut self.sends,
+            monitor: &mut self.monitor,
+            now: self.now,
+        }
+    }
+
+    fn hooks(&mut self) -> Hooks<'_> {
+        Hooks {
+            journal: &mut self.journal,
+            monitor: &mut self.monitor,
+            now: self.now,
         }
     }
 }

@@ -34,11 +34,11 @@ impl Lists {
 
     /// A task stays listed until its files are put away: it must not be in the queue and in no list.
     pub(crate) fn of<'a>(tasks: impl Iterator<Item = &'a Task>) -> Self {
-        let is_listed = |task: &&Task| match task.phase {
+        let is_listed = |task: &&Task| match task.phase() {
             Phase::Fetching(_) => false,
-            _ => !task.phase.has_ended() || task.chores.leftovers.is_some(),
+            _ => !task.phase().has_ended() || task.chores.leftovers.is_some(),
         };
-        let missing_since = |task: &Task| match task.phase {
+        let missing_since = |task: &Task| match *task.phase() {
             Phase::Queued { missing_since } => missing_since,
             _ => None,
         };
@@ -56,7 +56,7 @@ impl Lists {
         let unacked: Vec<_> = tasks
             .iter()
             .copied()
-            .filter(|task| task.lease.ack == Ack::Failed)
+            .filter(|task| task.lease().ack == Ack::Failed)
             .collect();
         // An ask's mark outlasts all else that is owed for it.
         let marks: BTreeMap<_, _> = all
@@ -65,7 +65,7 @@ impl Lists {
             .map(|task| (task.wire_id.as_str(), task.first_id()))
             .collect();
         Self([
-            by_id(&all, |task| Some(&task.again.as_ref()?.first)),
+            by_id(&all, |task| Some(&task.reask.as_ref()?.first)),
             json(&marks),
             by_id(&all, Task::manifest_entry),
             by_id(&tasks, Task::room),
@@ -75,7 +75,7 @@ impl Lists {
                     .as_ref()
                     .is_some_and(|origin| origin.trust.owner_mentioned)
             }),
-            by_id(&unacked, |task| task.lease.id.as_deref()),
+            by_id(&unacked, |task| task.lease().id.as_deref()),
             by_id(&unacked, |_| Some(true)),
             ids(&|task| missing_since(task).is_none()),
         ])
@@ -136,7 +136,12 @@ mod tests {
         ];
         let tasks = acks.map(|(id, ack)| {
             let mut task = Task::served_as(id, Phase::QUEUED);
-            (task.lease.id, task.lease.ack) = (Some("lease".to_owned()), ack);
+            task.handle_serve(Some("lease".to_owned()));
+            match ack {
+                Ack::Due => {}
+                Ack::Failed => task.fail_ack(),
+                Ack::Settled => task.settle_ack(),
+            }
             task
         });
         assert_eq!(

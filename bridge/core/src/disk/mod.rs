@@ -10,15 +10,21 @@ mod shared;
 mod steps;
 
 use std::fmt;
+use std::time::Duration;
 
 pub use self::lists::Lists;
-pub use self::reads::{Findings, Inspection, Known, Listing, Lookup, Presence, Scan, Survey};
+pub use self::reads::{Findings, Known, Listing, Lookup, Presence, Scan, Survey};
 pub(crate) use self::ready::SETTLE;
-pub use self::ready::{Activity, Look, RESULT_LIMIT, Sight, Stamp};
+pub use self::ready::{Look, Sight};
 pub use self::shared::{Shared, SharedFile, Upgrade};
 pub use self::steps::{
-    Changes, FileMove, MessageRecord, Place, PutAway, Step, StepResult, perform,
+    Changes, FileMove, MessageRecord, PutAway, Step, StepResult, SyncTarget, perform,
 };
+
+pub use crate::stamp::{Activity, RESULT_LIMIT, Stamp};
+
+/// A disk that is full now may not be in a moment, and trying costs the gateway nothing.
+pub const DISK_RETRY: Duration = Duration::from_secs(1);
 
 /// Why some disk work failed.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,10 +1,8 @@
 //! What the core asks to know of the disk.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{MessageRecord, Upgrade};
-use crate::host::Host;
 use crate::tasks::{Import, ShellRequest, Task, TaskFiles};
 use crate::text::tier_map::Caps;
 use crate::wire::ids::LocalId;
@@ -59,7 +57,7 @@ pub struct Known {
     /// Its files. Only the result that waits is looked for if the record says how the task stands.
     pub files: TaskFiles,
     /// A person has asked for its result to be sent again.
-    pub is_resend_asked: bool,
+    pub is_resend_wanted: bool,
     /// What a person has decided about its withheld answer.
     pub decision: Option<ShellRequest>,
 }
@@ -89,29 +87,6 @@ pub struct Listing {
     pub is_watched: bool,
     /// The answer to the roll call.
     pub presence: Vec<(LocalId, Presence)>,
-}
-
-/// What a look over the whole workspace found. Each fault is in words that name the path.
-#[derive(Clone, Debug, Default)]
-pub struct Inspection {
-    /// Why one of the three directories cannot be used.
-    pub unusable: Option<String>,
-    /// The one of them with the least room, and that room in bytes.
-    pub least_free: Option<(PathBuf, u64)>,
-    /// Why the status file was not replaced the last time.
-    pub status_fault: Option<String>,
-    /// Where a ledger lies that was replaced because it was damaged.
-    pub damaged_ledger: Option<PathBuf>,
-    /// What is wrong with the tier map.
-    pub tier_map_fault: Option<String>,
-    /// How many of this instance's files lie set aside. `None` if they cannot be listed.
-    pub set_aside: Option<usize>,
-    /// How many of those the owner is being asked about.
-    pub under_review: usize,
-    /// What the host's files say.
-    pub host: Host,
-    /// Whether the bridge runs in a host that has a directory for asking about rooms.
-    pub has_room_checks: bool,
 }
 
 /// Where a task's file is.

@@ -2,12 +2,8 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::Fault;
-
-/// The largest result, in bytes.
-pub const RESULT_LIMIT: u64 = 8 << 20;
+use crate::stamp::{Activity, Stamp};
 
 /// A script may append in several steps, closing the file between them.
 pub(crate) const SETTLE: Duration = Duration::from_millis(50);
@@ -15,51 +11,6 @@ pub(crate) const SETTLE: Duration = Duration::from_millis(50);
 const QUIET: Duration = Duration::from_secs(5);
 /// An agent can leave a server running that inherited its output, and so never closes it.
 const ABANDONED: Duration = Duration::from_secs(3600);
-
-/// What was last seen to happen to a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity {
-    /// It was renamed into place.
-    Renamed,
-    /// It was written to, and the system will report when it is closed.
-    Writing,
-    /// Its writer closed it.
-    Closed,
-    /// It is there, and that is all that is known.
-    Present,
-}
-
-impl Activity {
-    /// Takes in the next sign of a file. False if it tells nothing new, and so is no reason to look.
-    pub fn advance(&mut self, next: Self) -> bool {
-        // That it is there does not say that its writer has finished.
-        let is_news = *self != Self::Writing || !matches!(next, Self::Writing | Self::Present);
-        // macOS reports a file's earlier events again after its rename.
-        let undoes_rename = *self == Self::Renamed && matches!(next, Self::Closed | Self::Present);
-        if is_news && !undoes_rename {
-            *self = next;
-        }
-        is_news
-    }
-}
-
-/// What changes when a file is written to or replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    /// Its inode.
-    pub inode: u64,
-    /// Its length in bytes.
-    pub size: u64,
-    /// When it was last written, in Unix nanoseconds.
-    pub modified: u64,
-}
-
-impl Stamp {
-    /// Whether `found` is the file that had this stamp. A power cut may have emptied it.
-    pub fn describes(self, found: Self) -> bool {
-        found == self || (found.inode == self.inode && found.size == 0)
-    }
-}
 
 /// A file in the results directory to look at, and what is known of it so far.
 #[derive(Clone, Debug)]
@@ -122,7 +73,7 @@ pub enum Sight {
     Unfinished(Stamp, Duration),
     /// It is whole.
     Text(Stamp, String),
-    /// It is whole, and past [`RESULT_LIMIT`].
+    /// It is whole, and past [`super::RESULT_LIMIT`].
     TooLarge(Stamp),
     /// It is a link, a pipe or the like.
     NotAFile(Stamp),

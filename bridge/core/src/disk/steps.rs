@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Lists, Shared, SharedFile, Stamp};
-use crate::tasks::{Attempts, Ending, Note, Task};
+use crate::tasks::{Attempts, Ending, Task};
+use crate::text::proactive::Note;
 use crate::wire::ids::LocalId;
 
 /// One change. None survives a power cut until a later step syncs it, unless it says so.
@@ -16,7 +17,7 @@ pub enum Step {
     /// Writes, under hidden names, each list that differs from its file.
     StageLists(Lists),
     /// Syncs these. One that does not exist needs none.
-    Sync(Vec<Place>),
+    Sync(Vec<SyncTarget>),
     /// Syncs these files in the results directory, and the directory, as far as that can be done.
     Preserve(Vec<String>),
     /// Writes to the ledger, whole and durably.
@@ -28,7 +29,7 @@ pub enum Step {
     /// Removes a staged task, if there is one.
     RemoveStaged(LocalId),
     /// Removes a person's request about a task's result, durably.
-    ClearResend(LocalId),
+    ClearRequest(LocalId),
     /// Leaves a message in the results directory, durably.
     LeaveNote(LocalId, Note),
     /// Renames a message, so that no other bridge takes it. It fails with [`Fault::Changed`] unless it is as read.
@@ -55,7 +56,7 @@ pub enum Step {
 
 /// Something to sync.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum SyncTarget {
     /// A staged task's content.
     Staged(LocalId),
     /// The content of the staged lists.

@@ -8,7 +8,7 @@ use gateway_status::Reenroll;
 use super::{Action, Call, Event, Policy, Slot};
 use crate::time::Moment;
 use crate::wire::failure::Failure;
-use crate::wire::request::Claim;
+use crate::wire::reply::RelinkReply;
 
 /// A new token takes effect within a second.
 const RECHECK_EVERY: Duration = Duration::from_millis(500);
@@ -91,7 +91,7 @@ impl AuthWait {
             },
             relink: Relink::Unclaimed,
             recheck: now_if(policy.has_token_file),
-            claim: now_if(policy.claim_retry.is_some()),
+            claim: now_if(policy.relink_retry.is_some()),
         }
     }
 
@@ -100,7 +100,7 @@ impl AuthWait {
         self.status = status;
         if matches!(self.relink, Relink::Approved { .. }) {
             self.relink = Relink::Unclaimed;
-            self.claim_again(policy.claim_retry, now);
+            self.claim_again(policy.relink_retry, now);
         }
         self.phase = Phase::Waiting {
             probe: self.next_probe(policy, now),
@@ -123,7 +123,7 @@ impl AuthWait {
             Event::Probed(outcome) if self.awaits(Call::Probe) => {
                 self.handle_probe(outcome, policy, now)
             }
-            Event::Claimed(claim) if self.awaits(Call::Claim) => {
+            Event::RelinkEnded(claim) if self.awaits(Call::Relink) => {
                 self.handle_claim(claim, policy, now);
                 false
             }
@@ -139,7 +139,7 @@ impl AuthWait {
             return None;
         };
         if *may_claim && self.claim.start(now) {
-            return Some(Action::Claim);
+            return Some(Action::Relink);
         }
         probe.start(now).then_some(Action::Probe)
     }
@@ -157,7 +157,7 @@ impl AuthWait {
     pub fn awaits(&self, call: Call) -> bool {
         match call {
             Call::RecheckToken => self.recheck == Slot::Out,
-            Call::Claim => self.claim == Slot::Out,
+            Call::Relink => self.claim == Slot::Out,
             Call::Probe => matches!(
                 self.phase,
                 Phase::Waiting {
@@ -254,7 +254,7 @@ impl AuthWait {
                     failure: None,
                 };
                 if self.claim == Slot::Out {
-                    self.claim_again(policy.claim_retry, now);
+                    self.claim_again(policy.relink_retry, now);
                 }
                 true
             }
@@ -273,28 +273,28 @@ impl AuthWait {
         }
     }
 
-    fn handle_claim(&mut self, claim: Claim, policy: &Policy, now: Moment) {
-        self.claim_again(policy.claim_retry, now);
+    fn handle_claim(&mut self, claim: RelinkReply, policy: &Policy, now: Moment) {
+        self.claim_again(policy.relink_retry, now);
         match claim {
-            Claim::Parked(code) => {
+            RelinkReply::Parked(code) => {
                 self.relink = Relink::Pending { code, at: now };
                 self.claim = Slot::Idle;
                 if !self.awaits(Call::Probe) {
                     self.schedule_probe(policy, now);
                 }
             }
-            Claim::Refused(status, name) => {
+            RelinkReply::Refused(status, name) => {
                 self.relink = Relink::Refused {
                     status,
                     name,
                     at: now.seconds(),
                 }
             }
-            Claim::NoIdentity => self.claim_again(
-                policy.claim_retry.map(|retry| retry.min(IDENTITY_RETRY)),
+            RelinkReply::NoIdentity => self.claim_again(
+                policy.relink_retry.map(|retry| retry.min(IDENTITY_RETRY)),
                 now,
             ),
-            Claim::NotParked => {}
+            RelinkReply::NotParked => {}
         }
     }
 

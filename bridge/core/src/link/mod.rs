@@ -18,7 +18,7 @@ use self::auth_wait::AuthWait;
 use crate::retry::Ladder;
 use crate::time::Moment;
 use crate::wire::failure::Failure;
-use crate::wire::request::Claim;
+use crate::wire::reply::RelinkReply;
 
 /// The longest that the link goes without an event, and so how soon it notices that the machine slept.
 const TICK: Duration = Duration::from_secs(3);
@@ -47,7 +47,7 @@ pub struct Policy {
     /// The time between probes, if the user chose one.
     pub probe_every: Option<Duration>,
     /// The time between re-link claims. `None` turns them off.
-    pub claim_retry: Option<Duration>,
+    pub relink_retry: Option<Duration>,
     /// Whether there is a file in which a new token can appear.
     pub has_token_file: bool,
 }
@@ -76,7 +76,7 @@ pub enum Event {
     /// The probe ended.
     Probed(Result<(), Failure>),
     /// The claim ended.
-    Claimed(Claim),
+    RelinkEnded(RelinkReply),
     /// Tasks cannot be stored, for this reason; or they can again.
     Storage(Option<String>),
     /// Time passed.
@@ -108,8 +108,8 @@ pub enum Action {
     RecheckToken,
     /// Try the credential, and report [`Event::Probed`].
     Probe,
-    /// Make a re-link claim, and report [`Event::Claimed`].
-    Claim,
+    /// Make a re-link claim, and report [`Event::RelinkEnded`].
+    Relink,
     /// Abandon every connection.
     Reconnect,
     /// Exit, to be restarted.
@@ -125,8 +125,8 @@ pub enum Call {
     RecheckToken,
     /// [`Action::Probe`].
     Probe,
-    /// [`Action::Claim`].
-    Claim,
+    /// [`Action::Relink`].
+    Relink,
 }
 
 /// The connection to the gateway.

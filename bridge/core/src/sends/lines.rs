@@ -1,15 +1,15 @@
-//! Sends for one room stand in a line, in the order written, and only the first may go. One that fails, or makes no
+//! The sends of one queue stand in a line, by priority, and only the first may go. One that fails, or makes no
 //! progress for a while, steps out of the line, so that it holds up no other.
 
 use std::collections::BTreeSet;
 
-use super::{Lane, PATIENCE, Sends, State, Subject, Turn};
+use super::{Lane, PATIENCE, Position, Priority, Sends, State, Subject};
 use crate::time::Instant;
 
 #[derive(Debug)]
 pub(super) struct Line {
     pub first: Subject,
-    pub behind: BTreeSet<Turn>,
+    pub behind: BTreeSet<Position>,
 }
 
 impl Sends {
@@ -35,7 +35,7 @@ impl Sends {
         if !self.is_open(lane, now) {
             return Some(self.link_since + PATIENCE);
         }
-        if self.places.has_room(lane, 0) {
+        if self.places.has_place(lane, 0) {
             return None;
         }
         let (last_progress, _) =
@@ -44,25 +44,31 @@ impl Sends {
     }
 
     pub(super) fn is_first(&self, subject: &Subject) -> bool {
-        let room = self
+        let queue = self
             .entries
             .get(subject)
-            .and_then(|entry| entry.send.room.as_ref());
-        room.and_then(|room| self.lines.get(room))
+            .and_then(|entry| entry.next.queue.as_ref());
+        queue
+            .and_then(|queue| self.lines.get(queue))
             .is_some_and(|line| line.first == *subject)
     }
 
-    pub(super) fn turn(&self, subject: &Subject) -> Turn {
+    pub(super) fn position(&self, subject: &Subject) -> Position {
         let entry = &self.entries[subject];
-        (entry.send.written, entry.number, subject.clone())
+        // Files are numbered as they are found, and may be read in another order.
+        let number = match entry.next.priority {
+            Priority::Written(_) => 0,
+            Priority::Urgent | Priority::Wanted(_) => entry.number,
+        };
+        (entry.next.priority.time(), number, subject.clone())
     }
 
-    /// Puts a detached send in its turn.
+    /// Puts a detached send in its position in line.
     pub(super) fn join_line(&mut self, subject: &Subject) {
-        let Some(room) = self.entries[subject].send.room.clone() else {
+        let Some(queue) = self.entries[subject].next.queue.clone() else {
             return self.attach(subject, State::Ready);
         };
-        let line = self.lines.entry(room.clone()).or_insert_with(|| Line {
+        let line = self.lines.entry(queue.clone()).or_insert_with(|| Line {
             first: subject.clone(),
             behind: BTreeSet::new(),
         });
@@ -70,11 +76,11 @@ impl Sends {
         if first == *subject {
             self.attach(subject, State::Ready);
         } else if self.entries[&first].state == State::Ready
-            && self.turn(subject) < self.turn(&first)
+            && self.position(subject) < self.position(&first)
         {
             self.detach(&first);
             self.lines
-                .entry(room)
+                .entry(queue)
                 .and_modify(|line| line.first = subject.clone());
             self.attach(&first, State::Behind);
             self.attach(subject, State::Ready);
@@ -85,20 +91,20 @@ impl Sends {
 
     /// If the send is first in its line, makes the next one first. It must be neither ready nor behind.
     pub(super) fn leave_line(&mut self, subject: &Subject) {
-        let room = self
+        let queue = self
             .entries
             .get(subject)
-            .and_then(|entry| entry.send.room.clone());
-        let Some(room) = room.filter(|_| self.is_first(subject)) else {
+            .and_then(|entry| entry.next.queue.clone());
+        let Some(queue) = queue.filter(|_| self.is_first(subject)) else {
             return;
         };
-        let Some((.., next)) = self.lines[&room].behind.first().cloned() else {
-            self.lines.remove(&room);
+        let Some((.., next)) = self.lines[&queue].behind.first().cloned() else {
+            self.lines.remove(&queue);
             return;
         };
         self.detach(&next);
         self.lines
-            .entry(room)
+            .entry(queue)
             .and_modify(|line| line.first = next.clone());
         self.attach(&next, State::Ready);
     }

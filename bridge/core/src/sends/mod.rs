@@ -1,89 +1,42 @@
 //! What goes out, when, and how much at once: one scheduler for every request but the link's own.
 //!
-//! A send is known here only by its [`Subject`]. Its body stays on disk until it is given a place.
+//! A send is known here only by its [`Subject`], which is never looked into, and its [`Outgoing`]. Its body stays on disk until it is given a place.
 
 mod lines;
+mod members;
+mod once;
+mod outgoing;
 mod places;
 #[cfg(test)]
 mod tests;
 mod tries;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use self::lines::Line;
+use self::members::Waiting;
+pub(crate) use self::once::Fate;
+use self::outgoing::Priority;
+pub(crate) use self::outgoing::{Audience, Outgoing, Queue, Role};
 pub(crate) use self::places::Lane;
 use self::places::Places;
 use self::tries::{LinkRecord, Tries};
-use crate::cards::CardId;
+use crate::conditions::{Code, Detail};
+use crate::log_events::LogEvent;
+use crate::monitor::Monitor;
 use crate::retry::Ladder;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
-use crate::wire::ids::LocalId;
+use crate::wire::reply::Reply;
+use crate::wire::request::Request;
+use crate::wire::subject::Subject;
 
-/// How long a send that makes no progress keeps the next in its room waiting.
+/// How long a send that makes no progress keeps the next in its queue waiting.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 
 /// How long acks queue for places before they take first claim on them. Each is due within ten seconds.
 const ACK_PATIENCE: Duration = Duration::from_secs(2);
-
-/// What a send is for. Each has at most one request out.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
-    /// A task's ack, or the close of its lease.
-    Lease(LocalId),
-    /// The question how a voice ask stands, after its ack has failed.
-    AskState(LocalId),
-    /// The rejection of an entry that can never be a task.
-    Unusable(String),
-    /// One of a task's attachments.
-    Attachment(LocalId, usize),
-    /// An answer or a message, with its uploads.
-    File(FileId),
-    /// The question whether that answer has reached its room.
-    Delivery(FileId),
-    /// The messages that put a withheld answer to the owner, or its release.
-    Review(LocalId),
-    /// The edit of that question.
-    Question(LocalId),
-    /// An approval card.
-    Card(CardId),
-    /// A reminder of some cards, or the word that they are over.
-    CardNotice,
-    /// The check of who the owner is, and which room is private with them.
-    Owner,
-    /// The check of who is in the room that a voice result names, or that the host asks about.
-    Members(String),
-    /// The heartbeat.
-    Heartbeat,
-}
-
-/// Stands for a file in the results directory, whose name may change on its way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct FileId(pub(crate) u64);
-
-/// A send's next request.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Send {
-    pub lane: Lane,
-    pub bytes: u64,
-    /// The room in whose order it takes part.
-    pub room: Option<String>,
-    /// Unix nanoseconds.
-    pub written: u64,
-}
-
-impl Send {
-    /// A small request that waits for no other.
-    pub fn unordered(lane: Lane, now: Moment) -> Self {
-        Self {
-            lane,
-            bytes: 0,
-            room: None,
-            written: now.nanoseconds(),
-        }
-    }
-}
 
 /// How the link stands, as far as other requests care.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,9 +69,9 @@ pub(crate) enum Rest {
 #[derive(Debug)]
 pub(crate) struct Sends {
     entries: BTreeMap<Subject, Box<Entry>>,
-    lines: BTreeMap<String, Line>,
+    lines: BTreeMap<Queue, Line>,
     /// For each lane, those that lack only a place.
-    ready: [BTreeSet<Turn>; Lane::ALL.len()],
+    ready: [BTreeSet<Position>; Lane::ALL.len()],
     /// For each lane, those of `ready` that are first in a line.
     ready_firsts: [BTreeSet<Subject>; Lane::ALL.len()],
     /// Those that are out, or paused between two requests, by when they last made progress.
@@ -126,8 +79,8 @@ pub(crate) struct Sends {
     resting: BTreeSet<(Instant, Subject)>,
     /// For each lane, those that left their line because the lane was blocked. They return when it opens.
     overtaken: [Vec<Subject>; Lane::ALL.len()],
-    /// While the link is down, when each room's failed sends go again: together, so that they keep their order.
-    next_rounds: BTreeMap<String, Instant>,
+    /// While the link is down, when each queue's failed sends go again: together, so that they keep their order.
+    next_rounds: BTreeMap<Queue, Instant>,
     places: Places,
     /// Since when there has always been an ack that lacks only a place.
     acks_queued_since: Option<Instant>,
@@ -141,14 +94,20 @@ pub(crate) struct Sends {
     /// How many have failed and not yet got through.
     failing: usize,
     added: u64,
+    waiting: Waiting,
+    /// The requests that have been started, until the driver is given them.
+    started: VecDeque<(Subject, Request)>,
+    requests_out: usize,
 }
 
-/// Sorts by when it was written, and then by when it was added.
-type Turn = (u64, u64, Subject);
+/// Sorts by priority, and then by when it was added.
+type Position = (u64, u64, Subject);
 
 #[derive(Debug)]
 struct Entry {
-    send: Send,
+    next: Outgoing,
+    /// A request that waits for the ledger to know that it is about to go.
+    unrecorded: Option<Box<Request>>,
     number: u64,
     state: State,
     failures: u32,
@@ -168,7 +127,7 @@ enum State {
         progress_at: Instant,
         auth_waits: u64,
     },
-    /// It has given back its place, and keeps its turn.
+    /// It has given back its place, and keeps its position.
     Paused {
         since: Instant,
     },
@@ -196,28 +155,27 @@ impl Sends {
             doubts: 0,
             failing: 0,
             added: 0,
+            waiting: Waiting::default(),
+            started: VecDeque::new(),
+            requests_out: 0,
         }
     }
 
-    /// Adds a send, or gives one its next request. That keeps its turn, if its room is the same.
-    pub fn queue(&mut self, subject: &Subject, send: Send) {
+    /// Adds a send, or gives one its next request. That keeps its position, if its queue is the same.
+    pub fn queue(&mut self, subject: &Subject, next: Outgoing) {
         self.detach(subject);
         if self
             .entries
             .get(subject)
-            .is_some_and(|entry| entry.send.room != send.room)
+            .is_some_and(|entry| entry.next.queue != next.queue)
         {
             self.leave_line(subject);
         }
         self.added += 1;
         let entry = Entry {
-            send: send.clone(),
-            // Files are numbered as they are noticed, and may be read in another order.
-            number: if matches!(subject, Subject::File(_)) {
-                0
-            } else {
-                self.added
-            },
+            next: next.clone(),
+            unrecorded: None,
+            number: self.added,
             state: State::Detached,
             failures: 0,
             tries: Tries::default(),
@@ -226,21 +184,51 @@ impl Sends {
         self.entries
             .entry(subject.clone())
             .or_insert(Box::new(entry))
-            .send = send;
+            .next = next;
         self.join_line(subject);
+    }
+
+    /// Makes the request of a send that has a place.
+    pub fn start(&mut self, subject: Subject, request: Request) {
+        self.requests_out += 1;
+        self.started.push_back((subject, request));
+    }
+
+    /// The next request for the driver. Its end is reported to [`Self::handle_reply`].
+    pub fn next_request(&mut self) -> Option<(Subject, Request)> {
+        self.started.pop_front()
+    }
+
+    pub fn awaits_replies(&self) -> bool {
+        self.requests_out > 0
+    }
+
+    /// Takes note of how a request ended. Gives what it would mean if that was a 401 or 403.
+    pub fn handle_reply(&mut self, subject: &Subject, reply: &Reply, now: Instant) -> OnAuthError {
+        self.requests_out -= 1;
+        self.observe(reply.failure(), now);
+        let on_auth_error = self.on_auth_error(subject);
+        if reply.is_progress()
+            && self
+                .outgoing(subject)
+                .is_some_and(|sent| sent.role != Role::Sequence)
+        {
+            self.forgive(subject);
+        }
+        on_auth_error
     }
 
     pub fn contains(&self, subject: &Subject) -> bool {
         self.entries.contains_key(subject)
     }
 
-    pub fn send_of(&self, subject: &Subject) -> Option<&Send> {
-        Some(&self.entries.get(subject)?.send)
+    pub fn outgoing(&self, subject: &Subject) -> Option<&Outgoing> {
+        Some(&self.entries.get(subject)?.next)
     }
 
     /// Queues a send for another request like its last.
     pub fn go_on(&mut self, subject: &Subject) {
-        if let Some(send) = self.send_of(subject).cloned() {
+        if let Some(send) = self.outgoing(subject).cloned() {
             self.queue(subject, send);
         }
     }
@@ -252,13 +240,12 @@ impl Sends {
     /// The lane in which it has a place, if it has one.
     pub fn place_of(&self, subject: &Subject) -> Option<Lane> {
         let entry = self.entries.get(subject)?;
-        matches!(entry.state, State::Out { .. }).then_some(entry.send.lane)
+        matches!(entry.state, State::Out { .. }).then_some(entry.next.lane)
     }
 
-    pub fn is_in_room(&self, subject: &Subject, room: &Option<String>) -> bool {
-        self.entries
-            .get(subject)
-            .is_some_and(|entry| entry.send.room == *room)
+    pub fn is_in_room(&self, subject: &Subject, room: Option<&str>) -> bool {
+        self.outgoing(subject)
+            .is_some_and(|next| next.room() == room)
     }
 
     /// Ends a send, however it went.
@@ -282,8 +269,23 @@ impl Sends {
         self.attach(subject, State::Resting(until, rest));
     }
 
-    /// Has a send that failed go again after the ladder's next delay.
-    pub fn retry(&mut self, subject: &Subject, ladder: Ladder, failure: &Failure, now: Instant) {
+    /// The one way in which a request that failed is tried again. `what` completes "cannot".
+    pub fn retry(
+        &mut self,
+        subject: &Subject,
+        ladder: Ladder,
+        what: &str,
+        failure: &Failure,
+        monitor: &mut Monitor,
+        now: Moment,
+    ) {
+        self.back_off(subject, ladder, failure, now.steady);
+        monitor.log(LogEvent::Retrying);
+        monitor.raise(Code::SendsFailing, Detail::cannot(what, failure), now);
+    }
+
+    /// Has a send go again after the ladder's next delay.
+    fn back_off(&mut self, subject: &Subject, ladder: Ladder, failure: &Failure, now: Instant) {
         let delay = ladder.delay(self.count_failure(subject, failure), failure.retry_after());
         let rest = if failure.retry_after().is_some() {
             Rest::InFull
@@ -293,12 +295,12 @@ impl Sends {
         let mut until = now + delay;
         if self.link != LinkState::Serving
             && rest == Rest::UntilRecovery
-            && let Some(room) = self
+            && let Some(queue) = self
                 .entries
                 .get(subject)
-                .and_then(|entry| entry.send.room.clone())
+                .and_then(|entry| entry.next.queue.clone())
         {
-            let round = self.next_rounds.entry(room).or_insert(until);
+            let round = self.next_rounds.entry(queue).or_insert(until);
             if *round <= now {
                 *round = until;
             }
@@ -316,7 +318,7 @@ impl Sends {
         let Some(entry) = self.entries.get_mut(subject) else {
             return 0;
         };
-        self.failing += usize::from(entry.failures == 0 && *subject != Subject::Heartbeat);
+        self.failing += usize::from(entry.failures == 0 && entry.next.role != Role::Background);
         entry.failures = entry.failures.saturating_add(1);
         entry.was_rejected = was_rejected;
         entry.failures
@@ -338,7 +340,7 @@ impl Sends {
     /// Forgets a send's failures, once one of its requests has got through.
     pub fn forgive(&mut self, subject: &Subject) {
         if let Some(entry) = self.entries.get_mut(subject) {
-            self.failing -= usize::from(entry.failures > 0 && *subject != Subject::Heartbeat);
+            self.failing -= usize::from(entry.failures > 0 && entry.next.role != Role::Background);
             (entry.failures, entry.was_rejected) = (0, false);
             entry.tries = Tries::default();
         }
@@ -349,19 +351,9 @@ impl Sends {
         self.failing > 0
     }
 
-    pub fn on_auth_error(&self, subject: &Subject) -> OnAuthError {
+    fn on_auth_error(&self, subject: &Subject) -> OnAuthError {
         match self.entries.get(subject).map(Box::as_ref) {
-            Some(entry)
-                if entry.was_rejected
-                    || matches!(
-                        subject,
-                        Subject::Attachment(..)
-                            | Subject::AskState(_)
-                            | Subject::Delivery(_)
-                            | Subject::Owner
-                            | Subject::Members(_)
-                    ) =>
-            {
+            Some(entry) if entry.was_rejected || entry.next.role == Role::Optional => {
                 OnAuthError::FailRequest
             }
             Some(Entry {
@@ -392,23 +384,11 @@ impl Sends {
     }
 
     /// Takes note of how any request ended.
-    pub fn observe(&mut self, failure: Option<&Failure>, now: Instant) {
+    fn observe(&mut self, failure: Option<&Failure>, now: Instant) {
         self.places.observe(
             matches!(failure, Some(Failure::Http { status: 429, .. })),
             now,
         );
-    }
-
-    /// Whatever left one such send's outcome unknown would do the same to the rest, so they back off.
-    pub fn handle_unknown_outcome(&mut self, now: Instant) {
-        if now >= self.in_doubt_until {
-            self.doubts = self.doubts.saturating_add(1);
-            self.in_doubt_until = now + Ladder::RESULT.delay(self.doubts, None);
-        }
-    }
-
-    pub fn handle_known_outcome(&mut self) {
-        self.doubts = 0;
     }
 
     /// Says how the link stands. True if it has just recovered.
@@ -432,7 +412,7 @@ impl Sends {
             return false;
         }
         self.next_rounds.clear();
-        // Their failures were the link's, so they take their turns again.
+        // Their failures were the link's, so they take their positions again.
         let ends = |subject: &Subject| {
             matches!(
                 self.entries[subject].state,
@@ -466,16 +446,16 @@ impl Sends {
     /// Gives a place to the next send that may go in one of `lanes`. The lane that holds the fewest gets it, unless
     /// acks have queued for too long.
     ///
-    /// Nothing goes to a room if it was written at `hold_from` or later, since an earlier file may be on its way.
+    /// Nothing goes to a room if it was written at `barrier` or later, since an earlier file may be on its way.
     pub fn next_start(
         &mut self,
         lanes: &[Lane],
-        hold_from: Option<u64>,
+        barrier: Option<u64>,
         now: Instant,
     ) -> Option<Subject> {
         self.handle_timeouts(now);
         for &lane in lanes {
-            if !self.is_open(lane, now) || !self.places.has_room(lane, 0) {
+            if !self.is_open(lane, now) || !self.places.has_place(lane, 0) {
                 continue;
             }
             self.recall_overtaken(lane);
@@ -490,10 +470,12 @@ impl Sends {
         };
         let next_in_each = lanes.iter().filter_map(|&lane| {
             let (written, _, subject) = self.ready[lane as usize].first()?;
-            let is_held = lane.reaches_rooms() && hold_from.is_some_and(|from| *written >= from);
-            let may_go = !is_held
+            let is_barred = lane.reaches_rooms() && barrier.is_some_and(|from| *written >= from);
+            let may_go = !is_barred
                 && self.is_open(lane, now)
-                && self.places.has_room(lane, self.entries[subject].send.bytes);
+                && self
+                    .places
+                    .has_place(lane, self.entries[subject].next.bytes);
             may_go.then(|| (rank(lane), subject))
         });
         let subject = next_in_each.min_by_key(|(rank, _)| *rank)?.1.clone();
@@ -557,16 +539,16 @@ impl Sends {
             return;
         };
         entry.state = state;
-        let (lane, bytes, room) = (entry.send.lane, entry.send.bytes, entry.send.room.clone());
-        let turn = self.turn(subject);
+        let (lane, bytes, queue) = (entry.next.lane, entry.next.bytes, entry.next.queue.clone());
+        let position = self.position(subject);
         match state {
             State::Detached => {}
-            State::Behind => room
-                .and_then(|room| self.lines.get_mut(&room))
+            State::Behind => queue
+                .and_then(|queue| self.lines.get_mut(&queue))
                 .into_iter()
-                .for_each(|line| _ = line.behind.insert(turn.clone())),
+                .for_each(|line| _ = line.behind.insert(position.clone())),
             State::Ready => {
-                self.ready[lane as usize].insert(turn);
+                self.ready[lane as usize].insert(position);
                 if self.is_first(subject) {
                     self.ready_firsts[lane as usize].insert(subject.clone());
                 }
@@ -587,16 +569,16 @@ impl Sends {
             return;
         };
         let state = std::mem::replace(&mut entry.state, State::Detached);
-        let (lane, bytes, room) = (entry.send.lane, entry.send.bytes, entry.send.room.clone());
-        let turn = self.turn(subject);
+        let (lane, bytes, queue) = (entry.next.lane, entry.next.bytes, entry.next.queue.clone());
+        let position = self.position(subject);
         match state {
             State::Detached | State::Overtaken => {}
-            State::Behind => room
-                .and_then(|room| self.lines.get_mut(&room))
+            State::Behind => queue
+                .and_then(|queue| self.lines.get_mut(&queue))
                 .into_iter()
-                .for_each(|line| _ = line.behind.remove(&turn)),
+                .for_each(|line| _ = line.behind.remove(&position)),
             State::Ready => {
-                self.ready[lane as usize].remove(&turn);
+                self.ready[lane as usize].remove(&position);
                 self.ready_firsts[lane as usize].remove(subject);
             }
             State::Out { progress_at, .. } => {

@@ -97,7 +97,7 @@ impl Places {
         }
     }
 
-    pub fn has_room(&self, lane: Lane, bytes: u64) -> bool {
+    pub fn has_place(&self, lane: Lane, bytes: u64) -> bool {
         let acks = self.taken[Lane::Ack as usize];
         let shared: usize = Lane::ALL.map(|lane| self.share_of(lane)).iter().sum();
         let has_place = shared < self.limit || (lane == Lane::Ack && acks < self.kept_for_acks);
@@ -161,7 +161,7 @@ mod tests {
 
     fn fill(places: &mut Places, lane: Lane, bytes: u64) -> usize {
         let mut count = 0;
-        while places.has_room(lane, bytes) {
+        while places.has_place(lane, bytes) {
             places.take(lane, bytes);
             count += 1;
         }
@@ -193,7 +193,7 @@ mod tests {
         for (bytes, at_once) in [(100 << 10, 4), (3 << 20, 2), (9 << 20, 1)] {
             let mut places = Places::new(31);
             assert_eq!(fill(&mut places, Lane::for_result(bytes), bytes), at_once);
-            assert!(places.has_room(Lane::for_result(100), 100));
+            assert!(places.has_place(Lane::for_result(100), 100));
         }
     }
 
@@ -210,7 +210,7 @@ mod tests {
         let mut places = Places::new(31);
         assert_eq!(fill(&mut places, Lane::LargeResult, 4 << 20), 2);
         places.give_back(Lane::LargeResult, 4 << 20);
-        assert!(places.has_room(Lane::LargeResult, 4 << 20));
-        assert!(!places.has_room(Lane::LargeResult, (4 << 20) + 1));
+        assert!(places.has_place(Lane::LargeResult, 4 << 20));
+        assert!(!places.has_place(Lane::LargeResult, (4 << 20) + 1));
     }
 }

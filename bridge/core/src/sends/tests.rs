@@ -1,4 +1,5 @@
 use super::*;
+use crate::wire::ids::FileId;
 
 fn at(seconds: u64) -> Instant {
     Instant::ORIGIN + Duration::from_secs(seconds)
@@ -15,12 +16,7 @@ fn serving(sends: &[(u64, Lane, &str)]) -> Sends {
     for &(written, lane, room) in sends {
         scheduler.queue(
             &file(written),
-            Send {
-                lane,
-                bytes: 0,
-                room: Some(room.to_owned()),
-                written,
-            },
+            Outgoing::for_file(lane, 0, written).in_room(Some(room)),
         );
     }
     scheduler
@@ -51,12 +47,7 @@ fn a_send_keeps_its_turn_from_one_request_to_the_next() {
     assert_eq!(starts(&mut sends, 0), [file(1)]);
     sends.queue(
         &file(1),
-        Send {
-            lane: Lane::Result,
-            bytes: 0,
-            room: Some("a".to_owned()),
-            written: 1,
-        },
+        Outgoing::for_file(Lane::Result, 0, 1).in_room(Some("a")),
     );
     assert_eq!(starts(&mut sends, 0), [file(1)]);
 }
@@ -75,7 +66,7 @@ fn only_a_send_that_fails_or_stalls_is_overtaken() {
         (vec![], Some(at(3)))
     );
     assert_eq!(starts(&mut sends, 3), [file(2)]);
-    sends.retry(&file(2), Ladder::RESULT, &Failure::Timeout, at(3));
+    sends.back_off(&file(2), Ladder::RESULT, &Failure::Timeout, at(3));
     assert_eq!(starts(&mut sends, 3), [file(3)]);
     assert_eq!(starts(&mut sends, 5), [file(2)]);
 }
@@ -90,7 +81,7 @@ fn sends_that_failed_in_an_outage_take_their_turns_again_after_it() {
     sends.handle_link(LinkState::Unproven, at(0));
     for (second, number) in [(9, 1), (9, 3)] {
         assert_eq!(starts(&mut sends, second), [file(number)]);
-        sends.retry(&file(number), Ladder::RESULT, &Failure::Timeout, at(second));
+        sends.back_off(&file(number), Ladder::RESULT, &Failure::Timeout, at(second));
     }
     assert!(sends.handle_link(LinkState::Serving, at(10)) && sends.is_failing());
     for number in 1..=3 {
@@ -107,7 +98,7 @@ fn after_an_unknown_outcome_messages_back_off_and_answers_go_on() {
         (2, Lane::Message, "a"),
         (3, Lane::Result, "a"),
     ]);
-    sends.handle_unknown_outcome(at(0));
+    sends.note_fate(&Fate::<()>::Unknown(Failure::Timeout), at(0));
     assert_eq!(starts(&mut sends, 0), [file(3)]);
     sends.remove(&file(3));
     assert_eq!(
@@ -115,7 +106,7 @@ fn after_an_unknown_outcome_messages_back_off_and_answers_go_on() {
         (vec![], vec![file(1)])
     );
     sends.remove(&file(1));
-    sends.handle_unknown_outcome(at(2));
+    sends.note_fate(&Fate::<()>::Unknown(Failure::Timeout), at(2));
     assert_eq!(
         (starts(&mut sends, 5), starts(&mut sends, 6)),
         (vec![], vec![file(2)])
@@ -134,7 +125,7 @@ fn a_rejection_speaks_for_the_credential_only_once() {
     let mut sends = serving(&[(1, Lane::Result, "a"), (2, Lane::Result, "b")]);
     starts(&mut sends, 0);
     assert_eq!(sends.on_auth_error(&file(1)), OnAuthError::EnterAuthWait);
-    sends.retry(&file(1), Ladder::RESULT, &Failure::Rejected(401), at(0));
+    sends.back_off(&file(1), Ladder::RESULT, &Failure::Rejected(401), at(0));
     sends.handle_link(LinkState::Rejected, at(0));
     assert_eq!(starts(&mut sends, 60), []);
     sends.handle_link(LinkState::Serving, at(60));
@@ -152,12 +143,7 @@ fn files_of_one_tick_go_in_the_order_noticed_whichever_is_read_first() {
         let (lane, room) = (Lane::Result, Some("a".to_owned()));
         sends.queue(
             &file(number),
-            Send {
-                lane,
-                bytes: 0,
-                room,
-                written: 7,
-            },
+            Outgoing::for_file(lane, 0, 7).in_room(room.as_deref()),
         );
     }
     assert_eq!(starts(&mut sends, 0), [file(1)]);
@@ -169,7 +155,7 @@ fn in_an_outage_a_rooms_answers_are_tried_again_together_and_in_order() {
     sends.handle_link(LinkState::Unproven, at(0));
     let fail = |sends: &mut Sends, number, second| {
         assert_eq!(starts(sends, second), [file(number)]);
-        sends.retry(&file(number), Ladder::RESULT, &Failure::Timeout, at(second));
+        sends.back_off(&file(number), Ladder::RESULT, &Failure::Timeout, at(second));
     };
     for (number, second) in [(1, 0), (2, 1), (1, 2), (2, 2)] {
         fail(&mut sends, number, second);
@@ -189,20 +175,15 @@ fn after_an_auth_wait_an_answer_stays_behind_a_message_until_the_first_poll() {
     assert_eq!(starts(&mut sends, 62), [file(1)]);
 }
 
-fn answer_in(room: &str, written: u64) -> Send {
-    Send {
-        lane: Lane::Result,
-        bytes: 0,
-        room: Some(room.to_owned()),
-        written,
-    }
+fn answer_in(room: &str, written: u64) -> Outgoing {
+    Outgoing::for_file(Lane::Result, 0, written).in_room(Some(room))
 }
 
 #[test]
 fn a_send_that_moves_to_another_room_frees_the_first() {
     let mut sends = serving(&[(1, Lane::Result, "a"), (2, Lane::Result, "a")]);
     sends.queue(&file(1), answer_in("b", 1));
-    let is_in = |room: &str| sends.is_in_room(&file(1), &Some(room.to_owned()));
+    let is_in = |room: &str| sends.is_in_room(&file(1), Some(room));
     assert_eq!(["a", "b"].map(is_in), [false, true]);
     assert_eq!(starts(&mut sends, 0), [file(1), file(2)]);
 }
@@ -216,7 +197,7 @@ fn requests_of_one_tick_go_in_the_order_added() {
         wall: 1.0,
     };
     for subject in &subjects {
-        sends.queue(subject, Send::unordered(Lane::Other, now));
+        sends.queue(subject, Outgoing::now(Lane::Other, now));
     }
     assert_eq!(starts(&mut sends, 0), subjects);
 }
@@ -244,7 +225,7 @@ fn a_retry_after_is_kept_to_although_the_room_is_tried_again_sooner() {
     };
     for (number, failure) in [(1, Failure::Timeout), (2, busy)] {
         assert_eq!(starts(&mut sends, 0), [file(number)]);
-        sends.retry(&file(number), Ladder::RESULT, &failure, at(0));
+        sends.back_off(&file(number), Ladder::RESULT, &failure, at(0));
     }
     assert_eq!(starts(&mut sends, 2), [file(1)]);
     sends.remove(&file(1));
@@ -269,7 +250,7 @@ fn a_download_that_could_not_be_stored_waits_before_it_goes_again() {
 fn queue_apart(sends: &mut Sends, lane: Lane, numbers: std::ops::Range<u64>) {
     for number in numbers {
         let send = answer_in(&number.to_string(), number);
-        sends.queue(&file(number), Send { lane, ..send });
+        sends.queue(&file(number), Outgoing { lane, ..send });
     }
 }
 
@@ -331,9 +312,9 @@ fn only_a_429_halves_the_requests_that_go_at_once() {
 #[test]
 fn a_known_outcome_starts_the_back_off_of_messages_afresh() {
     let mut sends = serving(&[]);
-    sends.handle_unknown_outcome(at(0));
-    sends.handle_known_outcome();
-    sends.handle_unknown_outcome(at(10));
+    sends.note_fate(&Fate::<()>::Unknown(Failure::Timeout), at(0));
+    sends.note_fate(&Fate::Done(()), at(0));
+    sends.note_fate(&Fate::<()>::Unknown(Failure::Timeout), at(10));
     assert_eq!(sends.next_deadline(at(10)), Some(at(12)));
 }
 
@@ -341,7 +322,7 @@ fn a_known_outcome_starts_the_back_off_of_messages_afresh() {
 fn a_message_holds_its_turn_from_the_instant_that_the_back_off_ends() {
     for (second, expected) in [(1, Some(file(2))), (2, None)] {
         let mut sends = serving(&[(1, Lane::Message, "a"), (2, Lane::Result, "a")]);
-        sends.handle_unknown_outcome(at(0));
+        sends.note_fate(&Fate::<()>::Unknown(Failure::Timeout), at(0));
         assert_eq!(
             sends.next_start(&[Lane::Result], None, at(second)),
             expected
@@ -361,7 +342,7 @@ fn an_outage_does_not_excuse_the_rejection_of_a_request_that_was_out() {
 fn on_a_working_link_a_retry_does_not_wait_for_the_send_that_overtook_it() {
     let mut sends = serving(&[(1, Lane::Result, "a"), (2, Lane::Result, "a")]);
     assert_eq!(starts(&mut sends, 0), [file(1)]);
-    sends.retry(&file(1), Ladder::RESULT, &Failure::Timeout, at(0));
+    sends.back_off(&file(1), Ladder::RESULT, &Failure::Timeout, at(0));
     assert_eq!(starts(&mut sends, 1), [file(2)]);
     assert_eq!(starts(&mut sends, 2), [file(1)]);
 }

@@ -1,9 +1,8 @@
 //! What the record says of a voice ask: a task that the gateway may withdraw until its ack is accepted.
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::{Hold, Phase, Task};
+use super::hold::{HeldFile, Hold};
 use crate::text::task_file;
 use crate::wire::ids::LocalId;
 use crate::wire::served::Served;
@@ -25,35 +24,6 @@ impl Ask {
             speaker: speaker.map(|speaker| task_file::digest(&format!("{speaker:?}"))),
             sending_from_ms: None,
         }
-    }
-}
-
-/// A held ask's task file, where the Python bridge keeps its own. Either bridge can finish the ask from it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HeldFile {
-    /// Its name in the directory of held asks.
-    pub name: String,
-    /// Of its text, in hex.
-    pub sha256: String,
-    /// The ask was imported, so nothing else has its text.
-    pub is_source: bool,
-}
-
-impl HeldFile {
-    /// The name has the Python bridge's form, with a process id and random digits. A newer serve takes the same one.
-    pub(crate) fn new(id: &LocalId, text: &str) -> Self {
-        Self {
-            name: format!(".{}.0.0000000000000000.tmp", id.file_name()),
-            sha256: hex::encode(Sha256::digest(text)),
-            is_source: false,
-        }
-    }
-
-    /// The text to publish, if `found` is what was held. The digest may be from before the stamp.
-    pub(crate) fn verified(&self, found: &str) -> Option<String> {
-        let bare = task_file::without_stamp(found);
-        let is_held = |text: &str| hex::encode(Sha256::digest(text)) == self.sha256;
-        (is_held(found) || is_held(&bare)).then(|| bare.into_owned())
     }
 }
 
@@ -103,48 +73,10 @@ impl ManifestEntry {
     }
 }
 
-impl Task {
-    /// Whether the gateway may yet withdraw it.
-    pub fn awaits_consent(&self) -> bool {
-        matches!(&self.phase, Phase::Fetching(hold) if hold.awaits_consent)
-    }
-
-    /// Its hold and its file, if it is an ask that the agent has not been given.
-    pub(crate) fn held_ask(&self) -> Option<(&Hold, &HeldFile)> {
-        match &self.phase {
-            Phase::Fetching(hold) | Phase::Publishing(Some(hold)) => {
-                Some((hold, hold.file.as_ref()?))
-            }
-            _ => None,
-        }
-    }
-
-    pub(crate) fn manifest_entry(&self) -> Option<ManifestEntry> {
-        let (hold, file) = self.held_ask()?;
-        Some(ManifestEntry {
-            broker_id: self.wire_id.to_string(),
-            lease_id: self.lease.id.clone(),
-            staged: file.name.clone(),
-            dest: self.id.file_name(),
-            sha256: file.sha256.clone(),
-            accepted: !hold.awaits_consent,
-            ..ManifestEntry::default()
-        })
-    }
-
-    /// Asks have no room and all name the owner, so equal headers prove nothing of them.
-    pub(super) fn has_same_speaker(&self, other: &Self) -> bool {
-        match (&self.ask, &other.ask) {
-            (None, None) => true,
-            (Some(own), Some(other)) => own.speaker.is_some() && own.speaker == other.speaker,
-            _ => false,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tasks::{Phase, Task};
 
     fn id() -> LocalId {
         "task-1".to_owned().try_into().unwrap()
@@ -188,7 +120,7 @@ mod tests {
                 ..Hold::default()
             };
             let mut task = Task::served_as("task-1", Phase::Fetching(hold));
-            task.lease.id = Some("lease".to_owned());
+            task.handle_serve(Some("lease".to_owned()));
             let entry = task.manifest_entry().unwrap();
             assert_eq!(
                 (&*entry.broker_id, entry.lease_id.as_deref(), entry.accepted),

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::disk::RESULT_LIMIT;
+use crate::stamp::RESULT_LIMIT;
 use crate::text::proactive::TEXT_LIMIT;
-use crate::wire::request::Refusal;
+use crate::wire::reply::Refusal;
 
 /// What became of a result or a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,13 +5,17 @@
 
 use std::time::Duration;
 
-use super::again::{Again, Flaw};
 use super::ask::ManifestEntry;
-use super::ending::{End, Notice, Reason};
-use super::review::FoundReview;
+use super::attempts::Attempts;
+use super::chores::Leftovers;
+use super::ending::{End, Reason};
+use super::phase::Phase;
+use super::reask::Reask;
+use super::review_record::FoundReview;
 use super::story::Happening;
-use super::task::{Ack, Attempts, Leftovers, Phase, Task};
-use crate::disk::Stamp;
+use super::task::Task;
+use crate::stamp::Stamp;
+use crate::text::prose::Flaw;
 use crate::text::trust::{Origin, Trust};
 use crate::wire::ids::{GatewayId, Instance, LocalId};
 use crate::wire::served::Served;
@@ -128,7 +132,8 @@ impl Task {
             Some(task)
                 if !task.is_settled()
                     || task.was_pruned()
-                    || !(task.is_only_imported() || task.phase == Phase::Closed(End::Unknown)) =>
+                    || !(task.is_only_imported()
+                        || *task.phase() == Phase::Closed(End::Unknown)) =>
             {
                 return Some(task);
             }
@@ -137,16 +142,18 @@ impl Task {
             None => Self::imported(id, Phase::Closed(End::Unknown), files, instance, now),
         };
         if let Some(end) = files.archived_result {
-            task.phase = Phase::Closed(end);
+            task.import_phase(Phase::Closed(end));
         } else if let Some(reason) = files
             .set_aside
             .clone()
-            .filter(|_| task.phase == Phase::Closed(End::Unknown))
+            .filter(|_| *task.phase() == Phase::Closed(End::Unknown))
         {
-            task.phase = Phase::SetAside(reason);
+            task.import_phase(Phase::SetAside(reason));
         }
         // Whoever ended it may have closed its lease.
-        task.lease.spent |= task.phase != Phase::Closed(End::Unknown);
+        if *task.phase() != Phase::Closed(End::Unknown) {
+            task.spend_lease();
+        }
         if task.origin.is_none() {
             task.origin = files
                 .origin
@@ -158,27 +165,32 @@ impl Task {
 
     /// Settles a task that is known to have ended since this record of it was written.
     pub fn end_as_found(&mut self, files: Option<&TaskFiles>, review: Option<&FoundReview>) {
-        match (review.map(|found| &found.phase), &self.phase) {
-            (Some(end @ (Phase::Closed(_) | Phase::SetAside(_))), _) => self.phase = end.clone(),
+        match (review.map(|found| &found.phase), self.phase()) {
+            (Some(end @ (Phase::Closed(_) | Phase::SetAside(_))), _) => {
+                self.import_phase(end.clone())
+            }
             (_, Phase::Closed(_) | Phase::SetAside(_)) => {}
-            _ => self.phase = Phase::Closed(End::Unknown),
+            _ => self.import_phase(Phase::Closed(End::Unknown)),
         }
         if let Some(files) = files {
             self.correct_ending(files);
         }
-        (self.chores, self.lease.ack) = Default::default();
-        (self.lease.owes_close, self.lease.spent) = (false, true);
+        self.chores = Default::default();
+        self.settle_ack();
+        self.end_leases(self.lease().serves);
+        self.spend_lease();
     }
 
     /// A result that was set aside, and is now only in the archive, has been sent again since the record was written.
     fn correct_ending(&mut self, files: &TaskFiles) {
-        if let (Phase::SetAside(_), Some(end)) = (&self.phase, files.archived_result)
+        if let (Phase::SetAside(_), Some(end)) = (self.phase(), files.archived_result)
             && !self.was_withheld()
             && files.set_aside.is_none()
             && files.result.is_none()
         {
-            (self.phase, self.chores.note) = (Phase::Closed(end), None);
-            self.lease.spent = true;
+            self.import_phase(Phase::Closed(end));
+            self.chores.note = None;
+            self.spend_lease();
         }
     }
 
@@ -191,21 +203,6 @@ impl Task {
             self.story.add(Happening::Imported, now);
         }
         self
-    }
-
-    fn take_up_held_ask(&mut self, entry: ManifestEntry) {
-        (self.lease.id, self.lease.ack) = (entry.lease_id.clone(), Ack::Settled);
-        if entry.refused {
-            self.phase = Phase::Closed(End::Withdrawn);
-        } else if entry.ending {
-            self.phase = Phase::Closed(End::Failed);
-            (self.lease.owes_close, self.lease.notice) = (true, Some(Notice::NotAnswered));
-        } else {
-            if !entry.accepted {
-                self.lease.ack = Ack::Due;
-            }
-            (self.phase, self.chores.wake) = (Phase::Fetching(entry.into_hold()), true);
-        }
     }
 
     fn imported(
@@ -257,16 +254,16 @@ impl Listed {
         // An ask that was withdrawn may have been served to the other bridge since.
         let is_taken_up = self.is_ask || self.held.is_some() || self.files.show_publication();
         self.recorded
-            .take_if(|task| is_taken_up && task.phase == Phase::Closed(End::Withdrawn));
+            .take_if(|task| is_taken_up && *task.phase() == Phase::Closed(End::Withdrawn));
         let is_unpublished = !self.files.show_publication()
             && self.files.result.is_none()
-            && (self.recorded.iter()).all(|task| matches!(task.phase, Phase::Fetching(_)));
+            && (self.recorded.iter()).all(|task| matches!(task.phase(), Phase::Fetching(_)));
         let mut task = match self.recorded.take() {
-            Some(stand_in) if stand_in.phase == Phase::Closed(End::Unknown) => {
+            Some(stand_in) if *stand_in.phase() == Phase::Closed(End::Unknown) => {
                 let task = self.unrecorded_task(predecessor, instance, now);
                 task.with_what_is_left_of(stand_in, now)
             }
-            Some(mut task) if task.phase.has_ended() => {
+            Some(mut task) if task.phase().has_ended() => {
                 task.correct_ending(&self.files);
                 return task;
             }
@@ -278,16 +275,16 @@ impl Listed {
         }
         if let Some((entry, origin)) = self.held.filter(|_| is_unpublished) {
             task.origin = origin.or(task.origin);
-            task.take_up_held_ask(entry);
+            task.import_held_ask(entry);
         }
-        if matches!(task.phase, Phase::Fetching(_) | Phase::Publishing(_))
+        if matches!(task.phase(), Phase::Fetching(_) | Phase::Publishing(_))
             && self.files.show_publication()
         {
-            task.phase = Phase::QUEUED;
+            task.import_as_queued();
             task.chores.wake = false;
         }
         let has_ended_somehow = self.has_left_lists
-            && matches!(task.phase, Phase::Queued { .. } | Phase::Sending(_))
+            && matches!(task.phase(), Phase::Queued { .. } | Phase::Sending(_))
             && !self.files.is_queued
             && self.files.result.is_none();
         if let Some(end) = self
@@ -304,8 +301,10 @@ impl Listed {
                 .filter(|_| is_unarchived);
             task.chores.leftovers =
                 (self.files.is_queued || result.is_some()).then_some(Leftovers { result });
-            (task.phase, task.chores.wake) = (end, false);
-            (task.lease.spent, task.lease.ack) = (true, Ack::Settled);
+            task.import_phase(end);
+            task.chores.wake = false;
+            task.spend_lease();
+            task.settle_ack();
         }
         task
     }
@@ -316,22 +315,19 @@ impl Listed {
         };
         let mut task = Task::imported(&self.id, phase, &self.files, instance, now);
         task.wire_id = instance.gateway_id(self.first_id.as_ref().unwrap_or(&self.id));
-        task.again = self.first_id.take().map(|first| {
-            Box::new(Again {
+        task.reask = self.first_id.take().map(|first| {
+            Box::new(Reask {
                 first,
                 flaw: Flaw::Unanswered,
                 digest: None,
             })
         });
         task.attempts = std::mem::take(&mut self.attempts);
-        task.lease.id = self.lease.take();
-        task.lease.ack = if self.owes_ack {
-            Ack::Failed
-        } else {
-            Ack::Settled
-        };
+        task.import_lease(self.lease.take(), self.owes_ack);
         // That it is in the undelivered directory too means that a person has asked for it to go again.
-        task.lease.spent = self.files.set_aside.is_some();
+        if self.files.set_aside.is_some() {
+            task.spend_lease();
+        }
         let lists_are_enough = self.owner_mentioned || predecessor == Predecessor::FirstRelease;
         let guest = || Origin {
             trust: Trust {
@@ -403,7 +399,7 @@ mod tests {
             (["undelivered", "result"], Phase::QUEUED),
         ] {
             let task = import(Listed::new(id(), None, files(&names)));
-            assert_eq!(task.phase, expected, "{names:?}");
+            assert_eq!(*task.phase(), expected, "{names:?}");
         }
     }
 
@@ -426,7 +422,7 @@ mod tests {
             );
             let task = Task::from_files(&id(), Some(recorded), &files, &instance, None, 200.0);
             let expected = if is_corrected { ANSWERED } else { phase };
-            assert_eq!(task.unwrap().phase, expected, "{first:?}");
+            assert_eq!(task.unwrap().phase().clone(), expected, "{first:?}");
         }
     }
 
@@ -450,8 +446,8 @@ mod tests {
                 ..Listed::new(id(), None, files(&names))
             });
             assert_eq!(
-                (task.phase, task.chores.leftovers),
-                (ANSWERED, expected),
+                (task.phase(), task.chores.leftovers),
+                (&ANSWERED, expected),
                 "{names:?}"
             );
         }
@@ -487,7 +483,7 @@ mod tests {
     fn a_listed_task_that_the_ledger_has_open_ends_as_its_files_show() {
         let recorded = Task::served_as("task-1", Phase::QUEUED);
         let listed = Listed::new(id(), Some(recorded), files(&["archived result"]));
-        assert_eq!(import(listed).phase, ANSWERED);
+        assert_eq!(import(listed).phase().clone(), ANSWERED);
     }
 
     #[test]
@@ -504,7 +500,7 @@ mod tests {
                 has_left_lists: true,
                 ..Listed::new(id(), Some(recorded), files(names))
             });
-            assert_eq!(task.phase, expected, "{names:?}");
+            assert_eq!(*task.phase(), expected, "{names:?}");
         }
     }
 
@@ -518,7 +514,7 @@ mod tests {
         ] {
             let recorded = Task::served_as("task-1", SET_ASIDE);
             let task = import(Listed::new(id(), Some(recorded), files(names)));
-            assert_eq!(task.phase, expected, "{names:?}");
+            assert_eq!(*task.phase(), expected, "{names:?}");
         }
     }
 
@@ -528,18 +524,18 @@ mod tests {
             let withdrawn = Task::served_as("task-1", WITHDRAWN);
             Listed::new(id(), Some(withdrawn), files(names))
         };
-        assert_eq!(import(listed(&[])).phase, WITHDRAWN);
-        assert_eq!(import(listed(&["task"])).phase, Phase::QUEUED);
+        assert_eq!(import(listed(&[])).phase().clone(), WITHDRAWN);
+        assert_eq!(import(listed(&["task"])).phase().clone(), Phase::QUEUED);
         let marked = import(Listed {
             is_ask: true,
             ..listed(&[])
         });
-        assert!(marked.phase == Phase::QUEUED && marked.ask.is_some());
+        assert!(marked.phase().clone() == Phase::QUEUED && marked.ask.is_some());
         let held = import(Listed {
             held: Some(Default::default()),
             ..listed(&[])
         });
-        assert!(matches!(held.phase, Phase::Fetching(_)) && held.ask.is_some());
+        assert!(matches!(held.phase().clone(), Phase::Fetching(_)) && held.ask.is_some());
     }
 
     #[test]
@@ -559,7 +555,7 @@ mod tests {
                 held: Some((refused, None)),
                 ..Listed::new(id(), recorded, files(names))
             });
-            assert_eq!(task.phase, expected, "{names:?}");
+            assert_eq!(*task.phase(), expected, "{names:?}");
         }
     }
 }

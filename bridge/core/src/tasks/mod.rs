@@ -2,33 +2,43 @@
 //!
 //! The ledger has every task. Only those with something still to be done are also in memory.
 
-mod again;
 mod ask;
+mod attempts;
+mod chores;
 mod ending;
+mod hold;
 mod import;
+mod lease;
 mod parts;
+mod phase;
 mod pruning;
+mod readings;
+mod reask;
 mod review;
+mod review_record;
 mod story;
 mod task;
 mod unreadable;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::again::{Again, Flaw, SourceFile};
-pub use self::ask::{Ask, HeldFile, ManifestEntry};
+pub use self::ask::{Ask, ManifestEntry};
+pub use self::attempts::{Attempts, Form, Upload};
+pub use self::chores::{Chores, Leftovers};
 pub use self::ending::{End, Ending, Notice, Reason, SECOND_RESULT, WITHHELD_RESULT};
+pub use self::hold::{Attachment, HeldFile, Hold};
+pub(crate) use self::hold::{attached, attachments_of};
 pub use self::import::{Import, Listed, Predecessor, TaskFiles};
+pub use self::lease::{Ack, Lease};
 pub use self::parts::Parts;
-pub(crate) use self::review::INTERRUPTED;
-pub use self::review::{Decision, FoundReview, Held, Question, Review, ReviewRecord, ShellRequest};
+pub use self::phase::{Occasion, Phase, ReviewStage};
+pub use self::reask::{Reask, SourceFile};
+pub use self::review::{Decision, Question, Review};
+pub(crate) use self::review_record::INTERRUPTED;
+pub use self::review_record::{FoundReview, ReviewRecord, ShellRequest};
 pub use self::story::{Exit, Happening, Step, Story};
-pub use self::task::{
-    Ack, Attachment, Attempts, Chores, Form, Hold, Lease, Leftovers, Note, Occasion, Phase, Task,
-    Upload,
-};
+pub use self::task::Task;
 pub use self::unreadable::Unreadable;
-use crate::disk::Changes;
 use crate::wire::ids::LocalId;
 
 /// How soon a change must reach the ledger.
@@ -62,20 +72,25 @@ impl Tasks {
     /// A task that only the ledger has, with what it waits for.
     pub fn held(&self, id: &LocalId) -> Option<(&Task, &Hold)> {
         let task = self.get(id.as_str())?;
-        match &task.phase {
+        match task.phase() {
             Phase::Fetching(hold) => Some((task, hold)),
             _ => None,
         }
     }
 
-    /// The task that asks this one again, or else this one.
+    /// The task that reasks this one, or else this one.
     pub fn latest(&self, id: &str) -> Option<&Task> {
-        let again = LocalId::try_from(id.to_owned()).ok()?.asked_again();
+        let again = LocalId::try_from(id.to_owned()).ok()?.reasked();
         self.get(again.as_str()).or_else(|| self.get(id))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Task> + Clone {
         self.open.values().map(Box::as_ref)
+    }
+
+    /// How many are taken and not yet answered.
+    pub fn in_flight(&self) -> usize {
+        self.iter().filter(|task| task.is_in_flight()).count()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -145,19 +160,15 @@ impl Tasks {
         (self.is_urgent, self.has_changed) = (true, true);
     }
 
-    /// Gives what the next commit must hold. Its end is reported to [`Self::handle_commit`].
-    pub fn begin_commit(&mut self) -> Changes {
+    /// Gives the records that the next commit must write and remove. Its end is reported to [`Self::handle_commit`].
+    pub fn begin_commit(&mut self) -> (Vec<Task>, Vec<LocalId>) {
         self.saving = std::mem::take(&mut self.unsaved);
         self.is_urgent = false;
-        Changes {
-            tasks: self
-                .saving
-                .keys()
-                .filter_map(|id| self.get(id.as_str()).cloned())
-                .collect(),
-            withdrawn: self.withdrawn.iter().cloned().collect(),
-            ..Changes::default()
-        }
+        let tasks = self
+            .saving
+            .keys()
+            .filter_map(|id| self.get(id.as_str()).cloned());
+        (tasks.collect(), self.withdrawn.iter().cloned().collect())
     }
 
     /// Gives the tasks that are now saved and still in memory. Those that are settled leave it.
@@ -181,6 +192,10 @@ impl Tasks {
     }
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -197,8 +212,8 @@ mod tests {
     fn the_latest_task_for_an_id_is_the_one_that_asks_it_again() {
         let (mut tasks, id) = loaded();
         assert_eq!(tasks.latest("task-1").unwrap().id, id);
-        tasks.load(Task::served_as(id.asked_again().as_str(), Phase::QUEUED));
-        assert_eq!(tasks.latest("task-1").unwrap().id, id.asked_again());
+        tasks.load(Task::served_as(id.reasked().as_str(), Phase::QUEUED));
+        assert_eq!(tasks.latest("task-1").unwrap().id, id.reasked());
     }
 
     #[test]
@@ -209,7 +224,7 @@ mod tests {
         assert!(tasks.take_has_changed());
         assert!(!tasks.take_has_changed());
         let changes = tasks.begin_commit();
-        assert_eq!(changes.tasks[0].story.steps()[1].what, Happening::Published);
+        assert_eq!(changes.0[0].story.steps()[1].what, Happening::Published);
     }
 
     #[test]
@@ -234,7 +249,7 @@ mod tests {
         assert!(tasks.is_empty());
         for succeeds in [false, true] {
             assert!(tasks.is_withdrawn(&id));
-            assert_eq!(tasks.begin_commit().withdrawn, std::slice::from_ref(&id));
+            assert_eq!(tasks.begin_commit().1, std::slice::from_ref(&id));
             tasks.handle_commit(succeeds);
         }
         assert!(!tasks.is_withdrawn(&id));
@@ -245,6 +260,6 @@ mod tests {
         let (mut tasks, id) = loaded();
         tasks.mark_all_unsaved();
         assert!(tasks.is_urgent() && !tasks.is_saved(&id));
-        assert_eq!(tasks.begin_commit().tasks[0].id, id);
+        assert_eq!(tasks.begin_commit().0[0].id, id);
     }
 }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{End, Occasion, Phase, Task};
-use crate::disk::{Activity, Stamp};
+use super::ending::End;
+use crate::stamp::{Activity, Stamp};
 use crate::text::markers::Text;
 use crate::text::redact::ends_inside_key;
 
@@ -56,9 +56,13 @@ impl Mark {
 }
 
 impl Parts {
-    /// What will have been sent for a task once this content has. `None` if it asks for silence, so nothing follows.
-    pub(crate) fn after(task: &Task, content: &str, stamp: Stamp) -> Option<Self> {
-        let earlier = task.earlier_parts();
+    /// What will have been sent once this content has. `None` if it asks for silence, so nothing follows.
+    pub(crate) fn after(
+        earlier: Option<&Self>,
+        is_for_room: bool,
+        content: &str,
+        stamp: Stamp,
+    ) -> Option<Self> {
         let new = earlier.map_or(content, |parts| parts.rest_of(content, stamp));
         let text = Text::parse(new).ok();
         let mut parts = match earlier {
@@ -81,7 +85,7 @@ impl Parts {
             parts.new_thread |= text.new_thread;
         }
         parts.redirect.take_if(|_| text.dm_only);
-        if !text.is_empty() && !task.origin.as_ref()?.trust.owner_mentioned {
+        if !text.is_empty() && is_for_room {
             parts.end = End::Answered;
         }
         let new = new.trim();
@@ -127,20 +131,5 @@ impl Parts {
         text.redirect = (self.redirect.clone().or(text.redirect)).filter(|_| !text.dm_only);
         text.new_thread = self.new_thread || is_first && text.new_thread;
         Some(text)
-    }
-}
-
-impl Task {
-    /// What has been sent, while more of its answer is on its way.
-    pub(crate) fn earlier_parts(&self) -> Option<&Parts> {
-        (self.parts.as_deref()).filter(|_| self.phase == Phase::Sending(Occasion::More))
-    }
-
-    /// Whether this file, which came after its end, is more of its answer.
-    pub(crate) fn goes_on_in(&self, found: Stamp, sign: Option<Activity>) -> bool {
-        self.room().is_some()
-            && (self.parts.as_ref()).is_some_and(|parts| {
-                self.phase == Phase::Closed(parts.end) && parts.go_on_in(found, sign)
-            })
     }
 }

@@ -30,7 +30,7 @@ impl Task {
     ///
     /// It is made afresh, so that no field survives unless it is named here.
     pub fn pruned(&self, now: f64) -> Self {
-        let end = match self.phase {
+        let end = match *self.phase() {
             Phase::Closed(end) => end,
             _ => End::Failed,
         };
@@ -46,7 +46,9 @@ impl Task {
             Happening::Pruned,
             at,
         );
-        left.lease.spent = self.lease.spent;
+        if self.lease().spent {
+            left.spend_lease();
+        }
         left
     }
 }
@@ -61,10 +63,14 @@ mod tests {
 
     #[test]
     fn a_task_without_an_origin_is_ours_only_if_more_than_its_files_is_known() {
-        let Task {
-            id, wire_id, phase, ..
-        } = answered();
-        let mut task = Task::new(id, wire_id, phase, Happening::Imported, 100.0);
+        let Task { id, wire_id, .. } = answered();
+        let mut task = Task::new(
+            id,
+            wire_id,
+            Phase::Closed(End::Answered),
+            Happening::Imported,
+            100.0,
+        );
         assert!(!task.is_ours());
         task.story.add(Happening::ServedAgain, 200.0);
         assert!(task.is_ours());
@@ -75,7 +81,7 @@ mod tests {
         let mut task = answered();
         task.story.add(Happening::Closed(End::Answered), 200.0);
         assert!(task.was_over_by(200.0) && !task.was_over_by(199.0));
-        task.lease.owes_close = true;
+        task.owe_close();
         assert!(!task.was_over_by(200.0));
     }
 

@@ -1,19 +1,31 @@
-//! One task: who sent it, the trust that it came with, its lease and its phase.
+//! One task, and every way in which its phase or its lease can change. No other file can write either.
 //!
-//! This is also the ledger's record, as JSON. A new field needs a default, and no name may change.
+//! ```text
+//! served ─▶ Fetching ─▶ Publishing ─▶ Queued ─▶ Sending ─▶ Closed
+//!                                        ▲         ├─▶ HeldForOwner ─▶ Closed
+//!                                        └─────────┴─▶ SetAside ─▶ (resend) Sending
+//! ```
+//!
+//! A task is also the ledger's record, as JSON. A new field needs a default, and no stored name may change.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::again::Again;
-use super::ask::{Ask, HeldFile};
-use super::ending::{End, Notice, Reason};
+use super::ask::{Ask, ManifestEntry};
+use super::attempts::Attempts;
+use super::chores::{Chores, Leftovers};
+use super::ending::{End, Ending, Notice};
+use super::hold::Hold;
+use super::is_default;
+use super::lease::{Ack, Lease};
 use super::parts::Parts;
-use super::review::{Held, Review};
+use super::phase::{Occasion, Phase, ReviewStage};
+use super::reask::Reask;
+use super::review::Review;
 use super::story::{Happening, Story};
-use crate::disk::Stamp;
+use crate::stamp::Stamp;
+use crate::text::prose::Flaw;
 use crate::text::trust::Origin;
 use crate::wire::ids::{GatewayId, LocalId};
 
@@ -24,15 +36,15 @@ use crate::wire::ids::{GatewayId, LocalId};
 pub struct Task {
     /// Its id in the workspace.
     pub id: LocalId,
-    /// The id under which it is answered. A task that is asked again has the first's.
+    /// The id under which it is answered. A task that is reasked has the first's.
     pub wire_id: GatewayId,
     /// As it was at intake, whatever has happened to its file. `None` if it was imported without its headers.
     pub origin: Option<Origin>,
     /// Where it stands.
-    pub phase: Phase,
+    phase: Phase,
     /// What the gateway is owed for it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub lease: Lease,
+    lease: Lease,
     /// What has been sent for it that is not safe to repeat.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts: Attempts,
@@ -51,9 +63,9 @@ pub struct Task {
     /// The digest of the file that the agent was given.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: Option<String>,
-    /// Set if it asks another task again.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub again: Option<Box<Again>>,
+    /// Set if it reasks another task.
+    #[serde(default, rename = "again", skip_serializing_if = "is_default")]
+    pub reask: Option<Box<Reask>>,
     /// Set if it is a voice ask.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ask: Option<Box<Ask>>,
@@ -67,277 +79,20 @@ pub struct Task {
     pub story: Story,
 }
 
-/// Where a task stands. Nothing else works that out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    /// Only the ledger has it, with its text.
-    Fetching(Hold),
-    /// Its file is staged. After a crash it counts as published only if the staged file is gone.
-    Publishing(Option<Hold>),
-    /// The agent has it.
-    Queued {
-        /// Since when no file has shown that anyone works on it. A late answer is still sent.
-        missing_since: Option<u64>,
-    },
-    /// Its answer is on its way.
-    Sending(Occasion),
-    /// Its answer was withheld, and the owner decides. The ledger has the text.
-    HeldForOwner(Held),
-    /// Its answer was not delivered, and is kept.
-    SetAside(Reason),
-    /// It is over.
-    Closed(End),
-}
-
-impl Phase {
-    /// The agent has it, as far as is known.
-    pub const QUEUED: Self = Self::Queued {
-        missing_since: None,
-    };
-
-    /// Every word that [`Self::state`] gives.
-    pub const STATES: [&str; 15] = [
-        "fetching",
-        "waiting",
-        "sending",
-        "confirming",
-        "held_for_owner",
-        "released",
-        "kept_private",
-        "consumed",
-        "set_aside",
-        "answered",
-        "silenced",
-        "asked_again",
-        "failed",
-        "withdrawn",
-        "unknown",
-    ];
-
-    /// The word for it in `tasks`.
-    pub fn state(&self) -> &'static str {
-        match self {
-            Self::Fetching(_) => "fetching",
-            Self::Publishing(_) | Self::Queued { .. } => "waiting",
-            Self::Sending(Occasion::Accepted) => "confirming",
-            Self::Sending(_) => "sending",
-            Self::HeldForOwner(_) => "held_for_owner",
-            Self::SetAside(_) => "set_aside",
-            Self::Closed(end) => end.state(),
-        }
+/// What can be read of a task.
+impl Task {
+    /// Where it stands.
+    pub fn phase(&self) -> &Phase {
+        &self.phase
     }
 
-    /// Whether the ledger must keep a text: the task's while no file has it, or an answer's that is under review.
-    pub fn needs_text(&self) -> bool {
-        matches!(
-            self,
-            Self::Fetching(_) | Self::Publishing(Some(_)) | Self::HeldForOwner(_)
-        )
-    }
-
-    /// Whether no answer is expected any more.
-    pub fn has_ended(&self) -> bool {
-        matches!(
-            self,
-            Self::HeldForOwner(_) | Self::SetAside(_) | Self::Closed(_)
-        )
+    /// What the gateway is owed for it.
+    pub fn lease(&self) -> &Lease {
+        &self.lease
     }
 }
 
-/// Why an answer is being sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Occasion {
-    /// The agent wrote it.
-    Answer,
-    /// It was found long after it was written, for a task that no record listed.
-    Recovered,
-    /// A person asked for it, and it has not been tried since.
-    Resend,
-    /// The gateway has it, and has not said that the room does. A restart posts it once more, which is ignored.
-    Accepted,
-    /// More was written after the task had ended, and follows as a message.
-    More,
-}
-
-/// What a task waits for before the agent may see it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
-    /// Its place among the tasks that wait, in the order served.
-    pub turn: u64,
-    /// The gateway may yet withdraw it, until its ack is accepted.
-    pub awaits_consent: bool,
-    /// Its attachments, in the order of their markers.
-    pub attachments: Vec<Attachment>,
-    /// Set for a voice ask.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub file: Option<Box<HeldFile>>,
-    /// That ask's sender has lost some of the trust that it came with.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub awaits_trust: bool,
-}
-
-impl Hold {
-    /// Whether only its turn keeps it waiting.
-    pub(crate) fn is_complete(&self) -> bool {
-        !self.awaits_consent
-            && self
-                .attachments
-                .iter()
-                .all(|file| !matches!(file, Attachment::Wanted { .. }))
-    }
-}
-
-/// A file that a sender attached.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Attachment {
-    /// It is still to be fetched.
-    Wanted {
-        /// Where from.
-        url: String,
-        /// How its name is to start.
-        stem: String,
-        /// How it is to end.
-        extension: String,
-    },
-    /// It is on disk.
-    Saved {
-        /// Where.
-        path: PathBuf,
-        /// Its length in bytes.
-        size: u64,
-    },
-    /// It cannot be had, for this reason.
-    Lost(String),
-}
-
-/// The gateway's lease on a task, as far as the bridge knows it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Lease {
-    /// Its id, from the latest serve.
-    pub id: Option<String>,
-    /// Whether that serve has been acknowledged.
-    pub ack: Ack,
-    /// No answer is coming to end it, so the bridge must.
-    pub owes_close: bool,
-    /// What the sender is to read when it does. See [`Task::notice`].
-    pub notice: Option<Notice>,
-    /// The gateway may have recorded a result already, and would then post no other.
-    pub spent: bool,
-    /// How often it has been served. A result ends only the leases from before it was sent.
-    pub serves: u32,
-}
-
-/// Whether a serve has been acknowledged.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ack {
-    /// It has, or there is no point.
-    #[default]
-    Settled,
-    /// Not yet. A restart forgets this, since it has most likely gone out; if not, the task is served again.
-    Due,
-    /// An ack failed, so a later process owes it too.
-    Failed,
-}
-
-/// The requests for one answer or message that are not safe to repeat. Each is recorded before it starts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Attempts {
-    /// Each file, by the path in its marker.
-    pub uploads: BTreeMap<String, Upload>,
-    /// The text has gone out as a message, or may have.
-    pub message_started: bool,
-    /// How much of an answer is still tried as text.
-    pub form: Form,
-}
-
-impl Attempts {
-    /// What stands in `uploads` for the answer's own text. No marker's path has a `]`.
-    pub(crate) const OWN_TEXT: &str = "[answer]";
-
-    /// Forgets what became of the text, which a person may have changed since.
-    pub(crate) fn forget_text(&mut self) {
-        (self.message_started, self.form) = (false, Form::Whole);
-        self.uploads.remove(Self::OWN_TEXT);
-    }
-}
-
-/// How an answer travels. Each time that the gateway calls it too large, it takes the next form.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Form {
-    /// As text.
-    #[default]
-    Whole,
-    /// As a file, with its start as the text.
-    FileWithStart,
-    /// As a file, with only a line that says so.
-    FileAlone,
-}
-
-impl Form {
-    pub(crate) fn smaller(self) -> Option<Self> {
-        match self {
-            Self::Whole => Some(Self::FileWithStart),
-            Self::FileWithStart => Some(Self::FileAlone),
-            Self::FileAlone => None,
-        }
-    }
-}
-
-/// What came of an upload.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Upload {
-    /// It went out, and nothing more is known.
-    Started,
-    /// The gateway has it.
-    Sent,
-    /// It is given up, for a reason that is fit for the room.
-    Failed(String),
-    /// The same, because its path names no file that may be sent.
-    Unfit(String),
-}
-
-/// What is still to be done for a task on this machine. A restart takes each up again.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Chores {
-    /// The wake hook has not been started.
-    pub wake: bool,
-    /// A message for the owner has not been left in the results directory.
-    pub note: Option<Box<Note>>,
-    /// Its files have not been put away.
-    pub leftovers: Option<Leftovers>,
-    /// The file that other programs read about it is not up to date.
-    #[serde(skip_serializing_if = "is_default")]
-    pub share: bool,
-    /// The question to the owner does not show how its review stands.
-    #[serde(skip_serializing_if = "is_default")]
-    pub edit: bool,
-}
-
-/// A message for the owner about a task.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Note {
-    /// The name of its file.
-    pub name: String,
-    /// That file's text.
-    pub text: String,
-}
-
-/// The files of a task that has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Leftovers {
-    /// The result that ended it. Any other file of that name is a second one.
-    pub result: Option<Stamp>,
-}
-
+/// On the way to the agent.
 impl Task {
     /// A task of which nothing is known but this, and what first happened to it.
     pub(crate) fn new(
@@ -361,7 +116,7 @@ impl Task {
             downloads: Vec::new(),
             review: None,
             digest: None,
-            again: None,
+            reask: None,
             ask: None,
             is_redirected: false,
             parts: None,
@@ -369,54 +124,24 @@ impl Task {
         }
     }
 
-    /// Whether nothing more is to be done for it.
-    pub fn is_settled(&self) -> bool {
-        matches!(self.phase, Phase::SetAside(_) | Phase::Closed(_))
-            && self.chores == Chores::default()
-            && self.lease.ack == Ack::Settled
-            && !self.lease.owes_close
-    }
-
-    /// Whether it counts as taken and not yet answered.
-    pub fn is_in_flight(&self) -> bool {
-        !self.phase.has_ended()
-            && !matches!(
-                self.phase,
-                Phase::Queued {
-                    missing_since: Some(_)
-                }
-            )
-    }
-
-    /// Whether a result of its own, put back by a person, could reach whoever asked and tell them something new.
-    pub fn may_be_resent(&self) -> bool {
-        !self.was_withheld()
-            && !matches!(self.phase, Phase::Closed(End::Answered | End::AskedAgain))
-    }
-
-    /// Whether the guard kept its answer from its room.
-    pub fn was_withheld(&self) -> bool {
-        self.review.is_some() || matches!(self.phase, Phase::SetAside(Reason::Withheld(_)))
-    }
-
-    /// Whether `outbox` can release its answer, or keep it private.
-    pub fn may_be_decided_from_a_shell(&self) -> bool {
-        matches!(
-            self.phase,
-            Phase::HeldForOwner(Held::Undecided)
-                | Phase::SetAside(Reason::Withheld(_) | Reason::NotReleased(_))
-        )
-    }
-
-    /// What the bridge's close of the lease says to the room, if anything.
-    pub fn notice(&self) -> Option<Notice> {
-        let may_hear = self.origin.as_ref().is_some_and(Origin::awaits_answer);
-        self.lease.notice.filter(|_| may_hear && !self.lease.spent)
-    }
-
-    /// The room that it came from.
-    pub fn room(&self) -> Option<&str> {
-        self.origin.as_ref()?.trust.room.as_deref()
+    /// A message that was for the bridge itself. It is answered with `notice`, and gets no ack.
+    pub(crate) fn consumed(
+        id: LocalId,
+        wire_id: GatewayId,
+        notice: Option<Notice>,
+        at: f64,
+    ) -> Self {
+        let mut task = Self::new(
+            id,
+            wire_id,
+            Phase::Closed(End::Consumed),
+            Happening::Served,
+            at,
+        );
+        task.story.add(Happening::Closed(End::Consumed), at);
+        task.handle_serve(None);
+        task.lease.notice = notice;
+        task
     }
 
     /// Takes note of a serve. No answer is coming for a task that has ended, so its new lease is to be closed.
@@ -428,17 +153,275 @@ impl Task {
         self.lease.owes_close |= self.phase.has_ended() || self.earlier_parts().is_some();
         self.lease.serves = self.lease.serves.saturating_add(1);
     }
+
+    /// What it waits for, while only the ledger has it.
+    pub(crate) fn hold_mut(&mut self) -> Option<&mut Hold> {
+        match &mut self.phase {
+            Phase::Fetching(hold) => Some(hold),
+            _ => None,
+        }
+    }
+
+    /// A held task's file is about to be staged.
+    pub(crate) fn stage(&mut self) {
+        if let Phase::Fetching(hold) = &mut self.phase {
+            self.phase = Phase::Publishing(Some(std::mem::take(hold)));
+        }
+    }
+
+    /// Its file is in the queue. True if it had been held.
+    pub(crate) fn publish(&mut self, at: f64) -> bool {
+        self.story.add(Happening::Published, at);
+        std::mem::replace(&mut self.phase, Phase::QUEUED) != Phase::Publishing(None)
+    }
+
+    /// Its file did not reach the queue. False if it was never held, so that nothing has its text.
+    pub(crate) fn unstage(&mut self) -> bool {
+        let Phase::Publishing(Some(hold)) = &mut self.phase else {
+            return false;
+        };
+        self.phase = Phase::Fetching(std::mem::take(hold));
+        true
+    }
+
+    /// Takes up a task that the last process left. Its staged file, if it had one, is gone.
+    pub(crate) fn resume(&mut self) {
+        if matches!(self.phase, Phase::Publishing(_)) {
+            self.phase = Phase::QUEUED;
+        }
+        if self.lease.ack == Ack::Due && !matches!(self.phase, Phase::Fetching(_)) {
+            self.lease.ack = Ack::Settled;
+        }
+    }
+
+    /// Says since when no file has shown that anyone works on it, or that one does again.
+    pub(crate) fn set_missing_since(&mut self, missing_since: Option<u64>) {
+        if matches!(self.phase, Phase::Queued { .. }) {
+            self.phase = Phase::Queued { missing_since };
+        }
+    }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
+/// On the way back.
+impl Task {
+    /// Its result is whole.
+    pub(crate) fn find_answer(&mut self, at: f64) {
+        if self.awaits_result() {
+            self.phase = Phase::Sending(Occasion::Answer);
+            self.story.add(Happening::AnswerFound, at);
+        }
+    }
+
+    /// Its result has gone or turned blank before it was sent.
+    pub(crate) fn lose_answer(&mut self) {
+        if matches!(self.phase, Phase::Sending(_)) {
+            self.phase =
+                (self.earlier_parts()).map_or(Phase::QUEUED, |parts| Phase::Closed(parts.end));
+        }
+    }
+
+    /// More of its answer was written after it had ended.
+    pub(crate) fn find_more(&mut self, at: f64) {
+        self.phase = Phase::Sending(Occasion::More);
+        self.story.add(Happening::MoreFound, at);
+    }
+
+    /// A result was found long after it was written, for a task that no record listed.
+    pub(crate) fn recover_answer(&mut self, at: f64) {
+        self.phase = Phase::Sending(Occasion::Recovered);
+        self.story.add(Happening::AnswerFound, at);
+    }
+
+    /// A person has read its result and wants it sent. With no sender known, it is guarded as a guest's.
+    pub(crate) fn resend(&mut self, at: f64) {
+        // Whoever set it aside may have closed its lease since.
+        self.lease.spent |= self.phase == Phase::Closed(End::Unknown);
+        self.origin.get_or_insert_with(Origin::default);
+        self.attempts.forget_text();
+        (self.phase, self.parts) = (Phase::Sending(Occasion::Resend), None);
+        self.story.add(Happening::ResendAsked, at);
+    }
+
+    /// The first try at a resend is about to go out, or surely did not after all.
+    pub(crate) fn set_resend_started(&mut self, is_started: bool) {
+        self.phase = Phase::Sending(if is_started {
+            Occasion::Answer
+        } else {
+            Occasion::Resend
+        });
+    }
+
+    /// The gateway has its answer, and has yet to say that the room does.
+    pub(crate) fn await_delivery(&mut self, at: f64) {
+        self.phase = Phase::Sending(Occasion::Accepted);
+        self.story.add(Happening::Accepted, at);
+    }
+
+    /// Ends it. `result` is the file that did so.
+    pub(crate) fn end(&mut self, ending: Ending, result: Option<Stamp>, at: f64) {
+        let ending = match ending {
+            Ending::Closed(End::Answered) if self.story.has_notice_for_answer() => {
+                Ending::Closed(End::Failed)
+            }
+            ending => ending,
+        };
+        if matches!(ending, Ending::Closed(_)) {
+            self.attempts = Attempts::default();
+        }
+        let has_files = !matches!(self.phase, Phase::Fetching(_));
+        self.chores.leftovers = has_files.then_some(Leftovers { result });
+        self.chores.wake = false;
+        self.enter_ending(ending, at);
+    }
+
+    /// Makes the task that takes this one's place and lease. It is held until the ledger has it.
+    pub(crate) fn pass_on(&mut self, flaw: Flaw, at: f64) -> Self {
+        let id = self.id.reasked();
+        self.story.add(Happening::PassedTo(id.clone()), at);
+        let (phase, first) = (
+            Phase::Fetching(Hold::default()),
+            Happening::TookOver(self.id.clone()),
+        );
+        Self {
+            origin: self.origin.clone(),
+            ask: self.ask.clone(),
+            lease: std::mem::take(&mut self.lease),
+            reask: Some(Box::new(Reask {
+                first: self.id.clone(),
+                flaw,
+                digest: self.digest.clone(),
+            })),
+            ..Self::new(id, self.wire_id.clone(), phase, first, at)
+        }
+    }
+
+    fn enter_ending(&mut self, ending: Ending, at: f64) {
+        let (phase, happening) = match ending {
+            Ending::Closed(end) => (Phase::Closed(end), Happening::Closed(end)),
+            Ending::SetAside(reason) => {
+                (Phase::SetAside(reason.clone()), Happening::SetAside(reason))
+            }
+        };
+        self.story.add(happening, at);
+        self.phase = phase;
+    }
+}
+
+/// Under review.
+impl Task {
+    /// Its answer was withheld, and the owner is to decide.
+    pub(crate) fn open_review(&mut self, review: Review) {
+        self.phase = Phase::HeldForOwner(ReviewStage::Undecided);
+        self.review = Some(Box::new(review));
+    }
+
+    /// The owner wants its answer posted.
+    pub(crate) fn release(&mut self, dedupe_key: String, at: f64) {
+        self.phase = Phase::HeldForOwner(ReviewStage::Releasing {
+            dedupe_key,
+            is_started: false,
+        });
+        self.story.add(Happening::ReleaseAsked, at);
+    }
+
+    /// That post is about to go out, or surely did not after all.
+    pub(crate) fn set_release_started(&mut self, has_started: bool) {
+        if let Phase::HeldForOwner(ReviewStage::Releasing { is_started, .. }) = &mut self.phase {
+            *is_started = has_started;
+        }
+    }
+
+    /// Its review is over. The owner's question, if it was posted, is to show that.
+    pub(crate) fn end_review(&mut self, ending: Ending, at: f64) {
+        self.chores.edit = self.has_question();
+        self.enter_ending(ending, at);
+    }
+}
+
+/// Its lease.
+impl Task {
+    /// Its ack failed, so a later process owes it too.
+    pub(crate) fn fail_ack(&mut self) {
+        self.lease.ack = Ack::Failed;
+    }
+
+    /// Its ack was answered, or there is no point in one.
+    pub(crate) fn settle_ack(&mut self) {
+        self.lease.ack = Ack::Settled;
+    }
+
+    /// No result is coming to end its lease, so the bridge must.
+    pub(crate) fn owe_close(&mut self) {
+        self.lease.owes_close = true;
+    }
+
+    /// Says what its sender is to read when the bridge closes the lease.
+    pub(crate) fn set_notice(&mut self, notice: Option<Notice>) {
+        self.lease.notice = notice;
+    }
+
+    /// The gateway may have recorded a result, and would then post no other.
+    pub(crate) fn spend_lease(&mut self) {
+        self.lease.spent = true;
+    }
+
+    /// A result has ended the leases of the first `serves` serves. A later one is still to be closed.
+    pub(crate) fn end_leases(&mut self, serves: u32) {
+        self.lease.owes_close = serves != self.lease.serves;
+    }
+}
+
+/// From a workspace's files, for a ledger that has missed something.
+impl Task {
+    /// Files show that the agent has it, although its record did not.
+    pub(crate) fn import_as_queued(&mut self) {
+        self.phase = Phase::QUEUED;
+    }
+
+    /// Only a ledger that is lost had its text, so it is to be taken in afresh.
+    pub fn import_as_withdrawn(&mut self) {
+        self.phase = Phase::Closed(End::Withdrawn);
+    }
+
+    /// Files show how it stands, or its review's record does.
+    pub(super) fn import_phase(&mut self, phase: Phase) {
+        self.phase = phase;
+    }
+
+    /// The other bridge's lists give its lease, and whether the ack is still owed.
+    pub(super) fn import_lease(&mut self, id: Option<String>, owes_ack: bool) {
+        self.lease.id = id;
+        self.lease.ack = if owes_ack { Ack::Failed } else { Ack::Settled };
+    }
+
+    /// The other bridge's manifest says how a held ask stands.
+    pub(super) fn import_held_ask(&mut self, entry: ManifestEntry) {
+        self.import_lease(entry.lease_id.clone(), false);
+        if entry.refused {
+            self.phase = Phase::Closed(End::Withdrawn);
+        } else if entry.ending {
+            self.phase = Phase::Closed(End::Failed);
+            (self.lease.owes_close, self.lease.notice) = (true, Some(Notice::NotAnswered));
+        } else {
+            if !entry.accepted {
+                self.lease.ack = Ack::Due;
+            }
+            (self.phase, self.chores.wake) = (Phase::Fetching(entry.into_hold()), true);
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tasks::{Form, Reason, Upload};
 
     impl Task {
+        /// Puts it in any phase, with its lease unspent, as an old or damaged record may have it.
+        pub(crate) fn force(&mut self, phase: Phase) {
+            (self.phase, self.lease.spent) = (phase, false);
+        }
+
         /// One that was served at Unix time 100.
         pub(crate) fn served_as(id: &str, phase: Phase) -> Self {
             let wire_id = GatewayId::parse(id).unwrap();
@@ -462,13 +445,13 @@ mod tests {
                 false,
             ),
             (Phase::Sending(Occasion::Answer), true, false),
-            (Phase::HeldForOwner(Held::Undecided), false, true),
+            (Phase::HeldForOwner(ReviewStage::Undecided), false, true),
             (Phase::SetAside(Reason::Stale), false, false),
             (Phase::Closed(End::Answered), false, false),
         ] {
             let task = Task::served_as("task-1", phase);
-            let found = (task.is_in_flight(), task.phase.needs_text());
-            assert_eq!(found, (is_in_flight, needs_text), "{:?}", task.phase);
+            let found = (task.is_in_flight(), task.needs_text());
+            assert_eq!(found, (is_in_flight, needs_text), "{:?}", task.phase());
         }
     }
 

@@ -29,20 +29,20 @@ impl Unreadable {
             _ => Phase::Closed(End::Unknown),
         };
         let wire_id = (self.field("wire_id")).unwrap_or_else(|| instance.gateway_id(&self.id));
-        let mut task = Task {
-            origin: self.field("origin"),
-            attempts: self.field("attempts").unwrap_or_default(),
-            downloads: self.field("downloads").unwrap_or_default(),
-            review: self.field("review").filter(|_| !self.is_open),
-            ..Task::new(
-                self.id.clone(),
-                wire_id,
-                phase,
-                Happening::Imported,
-                self.began,
-            )
-        };
-        task.lease.spent = !self.is_open;
+        let mut task = Task::new(
+            self.id.clone(),
+            wire_id,
+            phase,
+            Happening::Imported,
+            self.began,
+        );
+        task.origin = self.field("origin");
+        task.attempts = self.field("attempts").unwrap_or_default();
+        task.downloads = self.field("downloads").unwrap_or_default();
+        if !self.is_open {
+            task.review = self.field("review");
+            task.spend_lease();
+        }
         if let Some(story) = self.field::<Story>("story") {
             task.story = story;
         }
@@ -88,7 +88,7 @@ mod tests {
     #[test]
     fn a_finished_task_keeps_the_fields_that_can_be_read() {
         let task = stand_in(false, true, json!({"phase": {"closed": "answered"}}));
-        assert!(task.phase == Phase::Closed(End::Answered) && task.is_stand_in());
+        assert!(*task.phase() == Phase::Closed(End::Answered) && task.is_stand_in());
         assert!(task.is_settled() && task.story.began() == 100.0);
     }
 
@@ -110,6 +110,9 @@ mod tests {
         let listed = Listed::new(task.id.clone(), Some(task), files);
         let task = listed.into_task(Predecessor::Other, &Instance::default(), 200.0);
         assert!(!task.is_stand_in());
-        assert_eq!((task.phase, task.origin), (Phase::QUEUED, Some(origin)));
+        assert_eq!(
+            (task.phase().clone(), task.origin),
+            (Phase::QUEUED, Some(origin))
+        );
     }
 }

@@ -5,10 +5,9 @@ use std::path::Path;
 use super::flatten::printable;
 use super::guard;
 use super::markers::{Answer, Skip, Text, is_marked_dm_only};
-use super::readers::Company;
 use super::redact::mask;
 use super::tier::Tier;
-use super::trust::Origin;
+use super::trust::{Company, Origin};
 use crate::wire::request::Outcome;
 
 /// What the asker reads when the claim that another answer covers theirs does not hold.

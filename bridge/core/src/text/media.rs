@@ -40,7 +40,8 @@ pub struct Download {
 
 /// What became of a task's markers, each list in the order of the text.
 #[derive(Debug, Default)]
-pub(crate) struct Attached {
+pub struct Attached {
+    /// The files that were fetched.
     pub saved: Vec<Download>,
     /// Which marker, counted from 1, and why.
     pub lost: Vec<(usize, String)>,
@@ -156,7 +157,7 @@ impl Attached {
     }
 
     /// A paragraph on the files that the agent does not get. It holds nothing that the sender wrote.
-    pub(super) fn notice(&self) -> Option<String> {
+    pub(super) fn remark(&self) -> Option<String> {
         let mut lines = String::new();
         for (number, why) in &self.lost {
             lines += &format!(
@@ -296,7 +297,7 @@ mod tests {
                 past_limit,
                 ..Attached::default()
             }
-            .notice()
+            .remark()
         };
         assert_eq!(notice(0), None);
         assert!(

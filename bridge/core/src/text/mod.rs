@@ -14,7 +14,6 @@ pub mod proactive;
 pub mod prose;
 pub mod readers;
 pub mod redact;
-pub mod review;
 pub(crate) mod said;
 pub mod task_file;
 pub mod tier;

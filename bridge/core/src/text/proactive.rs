@@ -1,9 +1,9 @@
 //! Messages that nobody asked for, `results/proactive-*.txt`: whose each is, and where it goes.
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::markers::{Answer, Text};
-use crate::tasks::Note;
 use crate::wire::ids::LocalId;
 use crate::wire::request::RoomMessage;
 
@@ -13,6 +13,15 @@ pub const TEXT_LIMIT: usize = 48 << 10;
 /// What a stem ends with when the message is for this kind of channel.
 const FOR_GATEWAY: &str = ".to-ag2space";
 const CLAIM: &str = ".sending.";
+
+/// A message for the owner about a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// The name of its file.
+    pub name: String,
+    /// That file's text.
+    pub text: String,
+}
 
 /// What the bridge itself tells the owner about a task.
 #[derive(Clone, Copy)]

@@ -1,30 +1,6 @@
 //! Who can read a room, and so whether a secret may be posted there.
 
-use serde::{Deserialize, Serialize};
-
-use super::trust::Origin;
-
-/// How many were in a task's room when it was sent, as the gateway told it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Company {
-    /// The sender and the agent.
-    SenderAlone,
-    /// More than those.
-    Others,
-}
-
-impl Company {
-    /// From `channel_kind` and `room_member_count`. The count wins, since a third person can be invited to a DM.
-    pub(super) fn of(kind: Option<&str>, count: Option<&str>) -> Option<Self> {
-        match count.map(str::parse::<u64>) {
-            Some(Ok(2)) => Some(Self::SenderAlone),
-            Some(Ok(3..)) => Some(Self::Others),
-            Some(_) => None,
-            None => (kind == Some("dm")).then_some(Self::SenderAlone),
-        }
-    }
-}
+use super::trust::{Company, Origin};
 
 /// What the last look-up of the owner found.
 #[derive(Clone, Copy, Debug, Default)]

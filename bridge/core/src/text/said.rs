@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::wire::ids::ReviewId;
+use crate::wire::served::Served;
 
 const ROOM_METADATA: &str = "AG2 Space room metadata";
 const REPLY_CONTEXT: &str = "AG2 Space reply context";
@@ -85,6 +86,14 @@ impl YesOrNo {
             is_sensitive,
             review,
         })
+    }
+}
+
+/// What a message names a review by, if it could decide one.
+pub(crate) fn review_named_by(served: &Served) -> Option<String> {
+    match YesOrNo::parse(served.text())?.review {
+        Some(id) => Some(id.to_string()),
+        None => served.value("reply_to_event").map(str::to_owned),
     }
 }
 

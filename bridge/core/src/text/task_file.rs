@@ -6,12 +6,11 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::flatten::{flatten, quote};
-use super::media::{Attached, Download};
-use super::prose;
+use super::media::Attached;
+use super::prose::{self, Flaw};
 use super::redact::redact;
 use super::tier::Tier;
 use super::trust::Origin;
-use crate::tasks::Flaw;
 use crate::wire::ids::LocalId;
 use crate::wire::served::Served;
 
@@ -33,30 +32,19 @@ pub struct Context<'a> {
     pub cap: Tier,
     /// Where its answer belongs.
     pub results_dir: &'a Path,
-    /// Its attachment, if that was fetched.
-    pub download: Option<&'a Download>,
 }
 
 /// Headers, then the sender's text if it has several lines, then instructions for the agent.
-pub fn render(task: &Served, context: &Context) -> String {
-    let attached = Attached {
-        saved: context.download.into_iter().cloned().collect(),
-        ..Attached::default()
-    };
-    render_with(task, context, &attached)
-}
-
-/// The same, with any number of attachments in place of the context's one.
-pub(crate) fn render_with(task: &Served, context: &Context, attached: &Attached) -> String {
+pub fn render(task: &Served, context: &Context, attached: &Attached) -> String {
     let origin = Origin::of(task, context.cap, context.provider, context.agent_id);
     let text = attached.substitute(task.text());
     let (text, secret_kinds) = redact(&text);
 
     let mut file = headers(task, context, &origin, &text, attached);
     if !secret_kinds.is_empty() {
-        file.extend([&prose::secret_notice(&secret_kinds), "\n"]);
+        file.extend([&prose::secrets_remark(&secret_kinds), "\n"]);
     }
-    file.extend(attached.notice());
+    file.extend(attached.remark());
     if let Some(lines) = quote(&text) {
         file.extend(["\n", prose::AS_TYPED, "\n", &lines]);
     }
@@ -66,7 +54,7 @@ pub(crate) fn render_with(task: &Served, context: &Context, attached: &Attached)
 /// The file that asks a task again under a new id. `first` must be as it was rendered, without a stamp.
 ///
 /// Only what its sender wrote is kept. What grants trust or instructs the agent comes from `origin`.
-pub(crate) fn again(
+pub(crate) fn reask(
     first: &str,
     id: &LocalId,
     origin: &Origin,
@@ -89,7 +77,7 @@ pub(crate) fn again(
     }
     let result = result_path(results_dir, id);
     file += &instructions(origin, &result);
-    file.extend(["\n", &prose::asked_again(flaw, &result), "\n"]);
+    file.extend(["\n", &prose::reasked(flaw, &result), "\n"]);
     file
 }
 
@@ -204,7 +192,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::text::media::MediaMarker;
+    use crate::text::media::{Download, MediaMarker};
     use crate::text::trust::Trust;
     use crate::wire::ids::Instance;
 
@@ -217,9 +205,8 @@ mod tests {
             provider: "remote",
             cap: Tier::Owner,
             results_dir: Path::new("/w/results"),
-            download: None,
         };
-        render(&task, &context)
+        render(&task, &context, &Attached::default())
     }
 
     fn first_words(file: &str) -> Vec<&str> {
@@ -267,7 +254,7 @@ mod tests {
     fn a_fetched_file_takes_the_place_of_its_marker() {
         let task = Served::parse(r#"{"id": "t", "task": "see [m: u]"}"#).unwrap();
         let download = Download {
-            marker: MediaMarker::find(task.text(), "m").unwrap(),
+            marker: MediaMarker::all(task.text(), "m").next().unwrap(),
             path: "/w/media/a".into(),
             size: 1,
         };
@@ -278,9 +265,12 @@ mod tests {
             provider: "remote",
             cap: Tier::Owner,
             results_dir: Path::new("/w/results"),
-            download: Some(&download),
         };
-        let file = render(&task, &context);
+        let attached = Attached {
+            saved: vec![download],
+            ..Attached::default()
+        };
+        let file = render(&task, &context, &attached);
         assert!(
             file.contains("\ntask: see [File attached: /w/media/a]\n"),
             "{file}"
@@ -296,7 +286,7 @@ mod tests {
         for grants in [(true, true), (true, false), (false, false)] {
             let mut origin = Origin::read(&first).unwrap();
             (origin.trust.collaborator, origin.trust.filter_waived) = grants;
-            let file = again(&first, &id, &origin, Flaw::Unanswered, Path::new("/w"));
+            let file = reask(&first, &id, &origin, Flaw::Unanswered, Path::new("/w"));
             let found = (
                 file.contains("\ncollaborator: true\n"),
                 file.contains("\nsensitive_data_filter: false\n"),

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::flatten::{flatten, is_line_break, printable};
-use super::readers::Company;
 use super::tier::Tier;
 use crate::wire::served::Served;
 
@@ -249,6 +248,28 @@ pub fn headers(task_file: &str) -> impl Iterator<Item = (&str, &str)> {
         .split(is_line_break)
         .filter_map(|line| line.split_once(':'))
         .map(|(key, value)| (key, value.trim()))
+}
+
+/// How many were in a task's room when it was sent, as the gateway told it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Company {
+    /// The sender and the agent.
+    SenderAlone,
+    /// More than those.
+    Others,
+}
+
+impl Company {
+    /// From `channel_kind` and `room_member_count`. The count wins, since a third person can be invited to a DM.
+    fn of(kind: Option<&str>, count: Option<&str>) -> Option<Self> {
+        match count.map(str::parse::<u64>) {
+            Some(Ok(2)) => Some(Self::SenderAlone),
+            Some(Ok(3..)) => Some(Self::Others),
+            Some(_) => None,
+            None => (kind == Some("dm")).then_some(Self::SenderAlone),
+        }
+    }
 }
 
 #[cfg(test)]

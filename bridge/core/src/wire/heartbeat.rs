@@ -3,8 +3,6 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value, json};
 
-use crate::text::tier::Tier;
-
 /// The most bytes that the health command may print.
 pub const ROW_LIMIT: usize = 4096;
 
@@ -152,7 +150,7 @@ pub struct Heartbeat<'a> {
     /// Its `provider` setting.
     pub provider: &'a str,
     /// The local cap on trust.
-    pub tier: Tier,
+    pub tier: &'a str,
     /// How many tasks wait for an answer.
     pub in_flight: usize,
     /// What the health command last said.
@@ -173,7 +171,7 @@ impl Heartbeat<'_> {
             "client": "sutando-gateway-client",
             "protocol_version": 1,
             "provider": self.provider,
-            "tier": self.tier.as_str(),
+            "tier": self.tier,
             "inflight": self.in_flight,
             "package_version": self.version,
             "capabilities": CAPABILITIES.iter().chain(health).collect::<Vec<_>>(),
@@ -285,7 +283,7 @@ mod tests {
             let heartbeat = Heartbeat {
                 version: "1",
                 provider: "remote",
-                tier: Tier::Owner,
+                tier: "owner",
                 in_flight: 0,
                 health: None,
                 core: json!(status.map(|_| json!({"status": "running", "step": "a build"}))),

@@ -49,14 +49,14 @@ impl LocalId {
 
     /// The id under which it is asked again, by either bridge. It has no instance's prefix.
     #[doc(hidden)]
-    pub fn asked_again(&self) -> Self {
+    pub fn reasked(&self) -> Self {
         let digest = Sha256::digest(format!("dedup-reask\0{self}"));
         Self(format!("task-{}", hex::encode(&digest[..AGAIN_BYTES])).into())
     }
 
     /// Whether it has the shape of such an id, and so may be any instance's.
     #[doc(hidden)]
-    pub fn may_be_asked_again(&self) -> bool {
+    pub fn may_be_reasked(&self) -> bool {
         self.0.strip_prefix("task-").is_some_and(|digits| {
             digits.len() == 2 * AGAIN_BYTES && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
         })
@@ -104,6 +104,28 @@ impl ConversationId {
     }
 }
 
+/// Stands for a file in the results directory, whose name may change on its way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileId(pub(crate) u64);
+
+/// A card's id, which is also its file's stem.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CardId(pub(crate) String);
+
+impl CardId {
+    /// Accepts `hitl_` and up to 128 of `[A-Za-z0-9_-]`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let rest = text.strip_prefix("hitl_")?;
+        is_made_of(rest, 128, b"_-").then(|| Self(text.to_owned()))
+    }
+}
+
+impl fmt::Display for CardId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 /// One of the bridges in a workspace. The default has no name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instance(Option<String>);
@@ -140,7 +162,7 @@ impl Instance {
     /// The same, or an id that is this instance's only if its records say that it asked a task again under it.
     #[doc(hidden)]
     pub fn parse_possible(&self, text: &str) -> Option<LocalId> {
-        let again = || Some(LocalId(text.into())).filter(LocalId::may_be_asked_again);
+        let again = || Some(LocalId(text.into())).filter(LocalId::may_be_reasked);
         self.parse_local(text).or_else(again)
     }
 
@@ -231,13 +253,13 @@ mod tests {
     #[test]
     fn only_18_hex_digits_look_like_a_task_that_is_asked_again() {
         let id = |text: &str| LocalId::try_from(text.to_owned()).unwrap();
-        assert!(id("task-1").asked_again().may_be_asked_again());
+        assert!(id("task-1").reasked().may_be_reasked());
         for text in [
             "task-1",
             "task-0123456789abcdef012",
             "task-0123456789abcdefgh",
         ] {
-            assert!(!id(text).may_be_asked_again(), "{text}");
+            assert!(!id(text).may_be_reasked(), "{text}");
         }
     }
 

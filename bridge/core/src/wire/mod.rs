@@ -4,6 +4,8 @@ pub mod failure;
 pub mod heartbeat;
 pub mod ids;
 pub(crate) mod json;
+pub mod reply;
 pub mod request;
 pub mod served;
+pub mod subject;
 pub mod token;

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use gateway_bridge_core::episodes::Notice;
+use gateway_bridge_core::health::episodes::Alert;
 
 use super::{Check, Findings, Outcome};
 use crate::config::{self, Env};
@@ -20,7 +20,7 @@ impl Findings {
         let sent = match config::notify(&mut env) {
             Ok(Some(command)) => hook::notify(
                 &command,
-                &Notice::test(),
+                &Alert::test(),
                 &instance,
                 &Secrets::from_iter(config::secrets_in_reach(&env)),
                 Stdio::inherit(),

@@ -1,5 +1,6 @@
 //! Voice asks that stay held.
 
+use super::says::Says;
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,7 +10,8 @@ use crate::conditions::Code;
 use crate::disk::Survey;
 use crate::text::tier::Tier;
 use crate::wire::failure::Failure;
-use crate::wire::request::{AskState, Request, Response};
+use crate::wire::reply::AskState;
+use crate::wire::request::Request;
 
 /// A bridge whose ack of an ask is out. It seldom scans, so that only the ask's own timers wake it.
 fn with_ask() -> Rig {
@@ -23,7 +25,7 @@ fn with_ask() -> Rig {
 fn with_distrusted_ask() -> Rig {
     let mut rig = with_ask();
     rig.caps.default = Tier::Guest;
-    rig.reply(|_| true, Ok(Response::Accepted));
+    rig.reply(|_| true, Ok(Says::Accepted));
     rig
 }
 
@@ -33,7 +35,7 @@ fn an_ask_is_not_acknowledged_again_until_the_gateway_has_said_how_it_stands() {
     rig.reply(|_| true, Err(Failure::Timeout));
     rig.pass(seconds(5));
     assert!(matches!(rig.out()[..], [Request::AskState(_)]));
-    rig.reply(|_| true, Ok(Response::AskState(AskState::Open)));
+    rig.reply(|_| true, Ok(Says::AskState(AskState::Open)));
     rig.pass(seconds(1));
     assert!(matches!(rig.out()[..], [Request::Ack { .. }]));
 }
@@ -52,9 +54,9 @@ fn an_ask_is_published_within_two_seconds_of_regaining_its_trust() {
     let mut rig = with_distrusted_ask();
     rig.caps.default = Tier::Owner;
     rig.pass(Duration::from_millis(1999));
-    assert_eq!(rig.task("task-1").phase.state(), "fetching");
+    assert_eq!(rig.task("task-1").phase().state(), "fetching");
     rig.pass(Duration::from_millis(1));
-    assert_eq!(rig.task("task-1").phase.state(), "waiting");
+    assert_eq!(rig.task("task-1").phase().state(), "waiting");
 }
 
 #[test]
@@ -65,7 +67,7 @@ fn the_status_says_why_an_ask_is_held_and_for_how_long() {
     ] {
         rig.pass(seconds(150));
         let wanted = format!("the voice ask task-1 has been held for 2 min: {why}");
-        assert_eq!(rig.condition(Code::AskHeld), Some(&*wanted));
+        assert_eq!(rig.condition(Code::AskHeld).as_deref(), Some(&*wanted));
     }
 }
 
@@ -79,7 +81,7 @@ fn the_close_of_an_ask_that_was_given_up_is_listed_once_it_has_waited_ten_minute
     };
     let mut rig = with_distrusted_ask();
     rig.pass(seconds(600));
-    assert_eq!(rig.task("task-1").phase.state(), "failed");
+    assert_eq!(rig.task("task-1").phase().state(), "failed");
     rig.pass(seconds(590));
     assert!(!is_listed(&rig));
     rig.pass(seconds(20));

@@ -1,19 +1,21 @@
 //! Reading approval cards, and the owner's clicks on them.
 
+use super::says::Says;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::owner::{INSTANT, is_agents, is_lookup, is_message, naming, pass_without_dm, survey};
 use super::rig::{DM, Rig, is_work_request, seconds, task};
-use crate::bridge::{Action, Event, Settings};
-use crate::cards::{Card, CardId, CardReport, Change};
+use crate::bridge::{Action, Event};
 use crate::conditions::Code;
+use crate::context::Settings;
 use crate::disk::Fault;
+use crate::owner::cards::{Card, CardReport, Change};
 use crate::tasks::Notice;
 use crate::wire::failure::Failure;
+use crate::wire::ids::CardId;
 use crate::wire::ids::Instance;
-use crate::wire::request::Response;
 
 fn is_reading(action: &Action) -> bool {
     matches!(action, Action::Cards(_))
@@ -111,11 +113,11 @@ fn of_the_owners_messages_only_a_reply_waits_for_the_first_reading_of_the_cards(
     let reply = json!({"task": "Allow", "channel_id": DM, "reply_to_event": "$hitl_a"});
     rig.serve([task("task-1", reply), task("task-2", json!({}))]);
     assert!(!rig.ledger.contains_key("task-1"));
-    assert_eq!(rig.task("task-2").phase.state(), "waiting");
+    assert_eq!(rig.task("task-2").phase().state(), "waiting");
 
     read(&mut rig, &mut cards);
     assert_eq!(read(&mut rig, &mut cards), ["hitl_a"]);
-    assert_eq!(rig.task("task-1").phase.state(), "consumed");
+    assert_eq!(rig.task("task-1").phase().state(), "consumed");
 }
 
 #[test]
@@ -162,7 +164,7 @@ fn cards_that_were_never_read_keep_a_click_through_an_outage_and_hold_up_no_repl
     rig.pass(seconds(30));
     read(&mut rig, &mut cards);
     rig.reply(is_agents, naming(None));
-    // News of the owner brings a reading of its own, before the click's.
+    // LogEvent of the owner brings a reading of its own, before the click's.
     read(&mut rig, &mut cards);
     assert_eq!(read(&mut rig, &mut cards), ["hitl_a"]);
 }
@@ -208,7 +210,7 @@ fn cards_go_to_the_dm_one_at_a_time() {
     read(&mut rig, &mut [new_card("hitl_a"), new_card("hitl_b")]);
     for _ in 0..2 {
         assert_eq!(rig.out().len(), 1);
-        rig.reply(is_message, Ok(Response::Posted("$card".to_owned())));
+        rig.reply(is_message, Ok(Says::Posted("$card".to_owned())));
     }
 }
 
@@ -221,7 +223,7 @@ fn every_change_that_comes_during_a_reading_is_written_by_the_next() {
     rig.pass(Duration::from_millis(100));
     rig.serve([click("task-1", "hitl_a")]);
     for _ in 0..2 {
-        rig.reply(is_message, Ok(Response::Posted("$card".to_owned())));
+        rig.reply(is_message, Ok(Says::Posted("$card".to_owned())));
     }
     read(&mut rig, &mut cards);
     assert_eq!(read(&mut rig, &mut cards), ["hitl_a"]);

@@ -1,5 +1,6 @@
 //! An answer's requests, and what their replies mean.
 
+use super::says::Says;
 use serde_json::json;
 
 use super::result_helpers::{
@@ -12,7 +13,7 @@ use crate::disk::Survey;
 use crate::link;
 use crate::tasks::{Happening, Phase, Reason};
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::Request;
 
 const WITH_FILE: &str = "[file: /tmp/a.png]\nanswer";
 
@@ -21,7 +22,7 @@ fn is_upload(request: &Request) -> bool {
 }
 
 /// A person resends the answer to a task from this room. The gateway refused the first, and gave this to the close.
-fn resend(room: &str, to_close: Response, text: &str) -> Rig {
+fn resend(room: &str, to_close: Says, text: &str) -> Rig {
     let mut rig = Rig::running();
     rig.queue(task("task-1", json!({"channel_id": room})));
     rig.write("task-1.txt", "refused");
@@ -30,7 +31,7 @@ fn resend(room: &str, to_close: Response, text: &str) -> Rig {
     rig.pass(seconds(2));
     rig.holds = |action| is_work_request(action) || is_lookup(action);
     rig.write("task-1.txt", text);
-    end_lookup(&mut rig, |known| known.is_resend_asked = true);
+    end_lookup(&mut rig, |known| known.is_resend_wanted = true);
     rig
 }
 
@@ -49,7 +50,7 @@ fn an_answer_that_had_to_wait_is_read_afresh_in_its_turn() {
     rig.write("task-1.txt", "first");
     rig.write("task-2.txt", "draft");
     rig.write("task-2.txt", "corrected");
-    rig.reply(is_result, Ok(Response::Accepted));
+    rig.reply(is_result, Ok(Says::Accepted));
     assert_eq!(results_out(&rig), ["corrected"]);
 }
 
@@ -62,9 +63,9 @@ fn a_text_waits_for_a_place_of_its_own_after_its_upload() {
     let large = "x".repeat(20_000);
     rig.write("task-1.txt", &large);
     rig.write("task-2.txt", &format!("{WITH_FILE}{large}"));
-    rig.reply(is_upload, Ok(Response::Accepted));
+    rig.reply(is_upload, Ok(Says::Accepted));
     assert_eq!(results_out(&rig).len(), 1);
-    rig.reply(is_result, Ok(Response::Accepted));
+    rig.reply(is_result, Ok(Says::Accepted));
     assert!(results_out(&rig)[0].starts_with("answer"));
 }
 
@@ -85,7 +86,7 @@ fn an_upload_that_meets_a_second_revocation_is_still_sent() {
         let mut rig = after_a_revocation(status);
         rig.reply(is_upload, Err(Failure::Rejected(status)));
         rig.pass(seconds(30));
-        rig.reply(is_upload, Ok(Response::Accepted));
+        rig.reply(is_upload, Ok(Says::Accepted));
         assert_eq!(results_out(&rig), ["answer"]);
     }
 }
@@ -117,10 +118,7 @@ fn an_upload_that_a_proxy_turns_away_six_times_is_given_up_and_the_text_goes() {
 
 #[test]
 fn the_story_tells_of_an_upload_only_if_it_was_sent() {
-    for (response, is_told) in [
-        (Response::Accepted, true),
-        (Response::Refused(refusal()), false),
-    ] {
+    for (response, is_told) in [(Says::Accepted, true), (Says::Refused(refusal()), false)] {
         let mut rig = with_tasks(&["task-1"]);
         rig.write("task-1.txt", WITH_FILE);
         rig.reply(is_upload, Ok(response));
@@ -131,11 +129,8 @@ fn the_story_tells_of_an_upload_only_if_it_was_sent() {
 
 #[test]
 fn a_resend_goes_as_a_message_if_the_gateway_already_has_a_result() {
-    for duplicate in [
-        Response::Duplicate,
-        Response::Readable { is_duplicate: true },
-    ] {
-        let mut rig = resend(ROOM, Response::Refused(refusal()), "answer");
+    for duplicate in [Says::Duplicate, Says::Readable { is_duplicate: true }] {
+        let mut rig = resend(ROOM, Says::Refused(refusal()), "answer");
         rig.reply(is_result, Ok(duplicate));
         assert_eq!(messages_out(&rig, ROOM), ["answer"]);
     }
@@ -143,16 +138,16 @@ fn a_resend_goes_as_a_message_if_the_gateway_already_has_a_result() {
 
 #[test]
 fn a_duplicate_resend_is_set_aside_if_its_task_names_no_room() {
-    let mut rig = resend("", Response::Accepted, "answer");
-    rig.reply(is_result, Ok(Response::Duplicate));
+    let mut rig = resend("", Says::Accepted, "answer");
+    rig.reply(is_result, Ok(Says::Duplicate));
     let set_aside = Phase::SetAside(Reason::NowhereToPost);
-    assert_eq!(rig.task("task-1").phase, set_aside);
+    assert_eq!(*rig.task("task-1").phase(), set_aside);
 }
 
 #[test]
 fn a_resend_of_up_to_48_kib_goes_as_text_and_a_longer_one_as_a_file() {
     for (length, is_file) in [(49_152, false), (49_153, true)] {
-        let rig = resend(ROOM, Response::Accepted, &"x".repeat(length));
+        let rig = resend(ROOM, Says::Accepted, &"x".repeat(length));
         let is_text_upload = |request| matches!(request, &Request::UploadText { .. });
         assert_eq!(rig.out().into_iter().any(is_text_upload), is_file);
         assert_eq!(messages_out(&rig, ROOM).is_empty(), is_file);
@@ -168,7 +163,7 @@ fn a_withheld_answer_stays_withheld_if_its_close_is_refused() {
     ));
     rig.write("task-1.txt", WITH_FILE);
     refuse_result(&mut rig);
-    let phase = &rig.task("task-1").phase;
+    let phase = &rig.task("task-1").phase();
     assert!(matches!(phase, Phase::SetAside(Reason::Withheld(_))));
 }
 
@@ -179,7 +174,7 @@ fn nobody_is_told_of_a_silence_that_is_refused() {
         rig.write("task-1.txt", silence);
         refuse_result(&mut rig);
         rig.pass(seconds(5));
-        assert_eq!(rig.task("task-1").phase.state(), "set_aside");
+        assert_eq!(rig.task("task-1").phase().state(), "set_aside");
         assert!(rig.out().is_empty());
     }
 }

@@ -1,14 +1,16 @@
 //! The heartbeat, and the health command that gives it its row.
 
+use super::says::Says;
 use std::time::Duration;
 
 use super::rig::{Rig, seconds};
-use crate::bridge::{Action, Event, News};
+use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::disk::Survey;
-use crate::sends::Subject;
+use crate::log_events::LogEvent;
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::Request;
+use crate::wire::subject::Subject;
 
 /// A bridge whose first heartbeat is out, and whose health command runs if it has one.
 fn beating(has_command: bool) -> Rig {
@@ -50,14 +52,14 @@ fn a_failing_health_command_is_mentioned_again_only_when_it_fails_in_another_way
         end_check(&mut rig, Err(why));
         rig.pass(seconds(60));
     }
-    let found = |why| News::Found(Code::HealthFailing, format!("the health command {why}"));
+    let found = |why| LogEvent::Found(Code::HealthFailing, format!("the health command {why}"));
     assert_eq!(rig.news, ["hung", "crashed"].map(found));
 }
 
 #[test]
 fn a_new_row_brings_the_heartbeat_forward_to_a_second_after_the_last() {
     let mut rig = beating(true);
-    rig.reply(|_| true, Ok(Response::Accepted));
+    rig.reply(|_| true, Ok(Says::Accepted));
     end_check(
         &mut rig,
         Ok(r#"{"motion": "idle", "condition": "healthy"}"#),
@@ -92,7 +94,7 @@ fn a_heartbeat_that_is_taken_ends_the_count_of_failures() {
     let mut rig = beating(false);
     for outcome in [
         Err(Failure::Timeout),
-        Ok(Response::Accepted),
+        Ok(Says::Accepted),
         Err(Failure::Timeout),
     ] {
         rig.reply(|_| true, outcome);
@@ -100,6 +102,6 @@ fn a_heartbeat_that_is_taken_ends_the_count_of_failures() {
     }
     assert_eq!(
         rig.news,
-        vec![News::HeartbeatFailed(Failure::Timeout, 1); 2]
+        vec![LogEvent::HeartbeatFailed(Failure::Timeout, 1); 2]
     );
 }

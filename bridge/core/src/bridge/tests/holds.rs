@@ -1,16 +1,18 @@
 //! Tasks that wait for their attachments, or for their turn.
 
+use super::says::Says;
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::rig::{Rig, URL, id, is_work_request, seconds, task};
-use crate::bridge::{Action, Event, News};
+use crate::bridge::{Action, Event};
 use crate::conditions::Code;
-use crate::disk::{Fault, Place, Step, Survey};
+use crate::disk::{Fault, Step, Survey, SyncTarget};
+use crate::log_events::LogEvent;
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::Request;
 
 fn with_files(id: &str, count: usize) -> Value {
     let marker = format!("[remote-media: {URL}/v1/media/file]");
@@ -26,7 +28,7 @@ fn downloads(rig: &Rig) -> usize {
 }
 
 fn is_published(rig: &Rig, task: &str) -> bool {
-    rig.news.contains(&News::Published(id(task)))
+    rig.news.contains(&LogEvent::Published(id(task)))
 }
 
 #[test]
@@ -69,7 +71,7 @@ fn nothing_is_fetched_for_a_task_until_its_round_is_synced() {
     let mut rig = Rig::running();
     rig.holds = |action| match action {
         Action::Write(steps) => {
-            matches!(&steps[..], [Step::Sync(places)] if places.contains(&Place::State))
+            matches!(&steps[..], [Step::Sync(places)] if places.contains(&SyncTarget::State))
         }
         action => is_work_request(action),
     };
@@ -85,7 +87,7 @@ fn nothing_is_fetched_for_an_ask_until_its_ack_is_accepted() {
     ask["ack_first"] = true.into();
     rig.serve([ask]);
     assert_eq!(downloads(&rig), 0);
-    rig.reply(|_| true, Ok(Response::Accepted));
+    rig.reply(|_| true, Ok(Says::Accepted));
     assert_eq!(downloads(&rig), 1);
 }
 
@@ -97,10 +99,11 @@ fn a_task_whose_file_is_not_the_gateways_is_not_held() {
         task("task-1", json!({"task": text})),
         task("task-2", json!({"channel_id": "!other:example.org"})),
     ]);
-    rig.news.retain(|news| matches!(news, News::Published(_)));
+    rig.news
+        .retain(|news| matches!(news, LogEvent::Published(_)));
     assert_eq!(
         rig.news,
-        ["task-1", "task-2"].map(|task| News::Published(id(task)))
+        ["task-1", "task-2"].map(|task| LogEvent::Published(id(task)))
     );
     assert_eq!(downloads(&rig), 0);
 }
@@ -111,13 +114,13 @@ fn a_file_that_cannot_be_saved_is_given_up_at_the_sixth_try() {
     rig.queue(with_files("task-1", 1));
     for _ in 0..6 {
         assert!(!is_published(&rig, "task-1"));
-        rig.reply(is_download, Ok(Response::BadFile("denied".to_owned())));
+        rig.reply(is_download, Ok(Says::BadFile("denied".to_owned())));
         rig.pass(seconds(30));
     }
     assert!(is_published(&rig, "task-1"));
     assert!(
         rig.news
-            .contains(&News::AttachmentLost(id("task-1"), "denied".to_owned()))
+            .contains(&LogEvent::AttachmentLost(id("task-1"), "denied".to_owned()))
     );
 }
 
@@ -133,15 +136,15 @@ fn a_task_that_is_stored_during_a_stop_is_published_without_its_files() {
     assert!(!rig.requests.iter().any(is_download));
 }
 
-fn saved() -> Response {
-    Response::Saved {
+fn saved() -> Says {
+    Says::Saved {
         path: "/media/file".into(),
         size: 1,
     }
 }
 
 fn is_any_lost(rig: &Rig) -> bool {
-    (rig.news.iter()).any(|news| matches!(news, News::AttachmentLost(..)))
+    (rig.news.iter()).any(|news| matches!(news, LogEvent::AttachmentLost(..)))
 }
 
 #[test]
@@ -159,7 +162,10 @@ fn a_file_that_is_too_large_is_given_up_at_once_and_the_limit_is_named() {
     rig.queue(with_files("task-1", 1));
     rig.reply(is_download, Err(Failure::TooLarge(1000)));
     let why = "it is larger than the limit of 1000 bytes".to_owned();
-    assert!(rig.news.contains(&News::AttachmentLost(id("task-1"), why)));
+    assert!(
+        rig.news
+            .contains(&LogEvent::AttachmentLost(id("task-1"), why))
+    );
     assert!(is_published(&rig, "task-1"));
 }
 
@@ -168,9 +174,9 @@ fn a_file_is_not_given_up_however_long_the_disk_is_full() {
     let mut rig = Rig::running();
     rig.queue(with_files("task-1", 1));
     for _ in 0..10 {
-        rig.reply(is_download, Ok(Response::DiskFull));
+        rig.reply(is_download, Ok(Says::DiskFull));
         assert_eq!(
-            rig.condition(Code::SendsFailing),
+            rig.condition(Code::SendsFailing).as_deref(),
             Some("cannot fetch an attachment of task-1: the disk is full")
         );
         rig.pass(seconds(30));

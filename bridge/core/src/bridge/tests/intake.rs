@@ -1,21 +1,24 @@
 //! From a poll reply to a task file.
 
+use super::says::Says;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::result_helpers::end_lookup;
 use super::rig::{Rig, id, is_work_request, seconds, task};
-use crate::bridge::{Action, Event, News};
-use crate::disk::{Fault, Lookup, Place, Step, Survey};
+use crate::bridge::{Action, Event};
+use crate::disk::{Fault, Lookup, Step, Survey, SyncTarget};
 use crate::link::{self, Call};
-use crate::sends::Subject;
+use crate::log_events::LogEvent;
 use crate::tasks::{End, Phase, Task};
 use crate::text::tier::Tier;
 use crate::text::tier_map::Reading;
 use crate::wire::ids::GatewayId;
-use crate::wire::request::{Batch, Request, Response};
+use crate::wire::reply::Batch;
+use crate::wire::request::Request;
 use crate::wire::served::Served;
+use crate::wire::subject::Subject;
 
 fn is_lookup(action: &Action) -> bool {
     matches!(action, Action::LookUp(_))
@@ -133,11 +136,12 @@ fn entries_with_no_id_are_mentioned_ever_less_often() {
             ..Batch::default()
         })));
     }
-    rig.news.retain(|news| matches!(news, News::Skipped(..)));
+    rig.news
+        .retain(|news| matches!(news, LogEvent::Skipped(..)));
     let wanted = [(1, 1), (5, 2), (7, 4)];
     assert_eq!(
         rig.news,
-        wanted.map(|(entries, time)| News::Skipped(entries, time))
+        wanted.map(|(entries, time)| LogEvent::Skipped(entries, time))
     );
 }
 
@@ -146,8 +150,8 @@ fn each_task_is_announced_once_whether_or_not_it_was_held() {
     for is_ask in [false, true] {
         let mut rig = Rig::running();
         rig.queue(task("task-1", json!({"ack_first": is_ask})));
-        let came = News::Came(id("task-1"), Tier::Owner);
-        assert_eq!(rig.news, [came, News::Published(id("task-1"))]);
+        let came = LogEvent::Came(id("task-1"), Tier::Owner);
+        assert_eq!(rig.news, [came, LogEvent::Published(id("task-1"))]);
     }
 }
 
@@ -155,7 +159,7 @@ fn each_task_is_announced_once_whether_or_not_it_was_held() {
 fn a_round_that_is_done_again_is_not_taken_for_a_second_serve() {
     let mut rig = Rig::running();
     rig.fails = |step| {
-        matches!(step, Step::Sync(places) if places.contains(&Place::State))
+        matches!(step, Step::Sync(places) if places.contains(&SyncTarget::State))
             .then(|| Fault::Io("full".to_owned()))
     };
     rig.serve([task("task-1", json!({}))]);
@@ -163,7 +167,7 @@ fn a_round_that_is_done_again_is_not_taken_for_a_second_serve() {
     rig.fails = |_| None;
     rig.pass(seconds(1));
     assert!(matches!(rig.out()[..], [Request::Ack { .. }]));
-    assert!(!rig.news.contains(&News::Repeated(id("task-1"))));
+    assert!(!rig.news.contains(&LogEvent::Repeated(id("task-1"))));
 }
 
 #[test]
@@ -190,7 +194,10 @@ fn a_task_that_waits_for_the_owners_name_is_stored_as_soon_as_that_comes() {
     rig.pass(seconds(1));
     assert!(rig.ledger.is_empty());
     rig.release(|_| true);
-    assert!(rig.news.contains(&News::Came(id("task-1"), Tier::Owner)));
+    assert!(
+        rig.news
+            .contains(&LogEvent::Came(id("task-1"), Tier::Owner))
+    );
 }
 
 #[test]
@@ -201,13 +208,16 @@ fn a_task_waits_three_seconds_for_the_owners_name_however_many_polls_end() {
     rig.pass(Duration::from_millis(999));
     assert!(rig.ledger.is_empty());
     rig.pass(Duration::from_millis(1));
-    assert!(rig.news.contains(&News::Came(id("task-1"), Tier::Guest)));
+    assert!(
+        rig.news
+            .contains(&LogEvent::Came(id("task-1"), Tier::Guest))
+    );
 }
 
 #[test]
 fn no_more_than_256_messages_wait_to_learn_whom_they_are_for() {
     let is_message = |request: &Request| matches!(request, Request::Message(_));
-    let posted = |event: &str| Ok(Response::Posted(event.to_owned()));
+    let posted = |event: &str| Ok(Says::Posted(event.to_owned()));
     let mut rig = Rig::knowing_the_owners_dm();
     rig.queue(task("task-guest", json!({"access_tier": "guest"})));
     rig.write("task-guest.txt", "see /home/me/notes");
@@ -241,6 +251,10 @@ fn an_old_task_that_is_served_again_waits_only_if_its_end_is_unknown_and_its_fil
         rig.holds = |action| is_work_request(action) || is_lookup(action);
         rig.serve([task("task-1", json!({}))]);
         end_lookup(&mut rig, |known| known.files.is_queued = is_queued);
-        assert_eq!(rig.task("task-1").phase == Phase::QUEUED, waits, "{end:?}");
+        assert_eq!(
+            rig.task("task-1").phase() == &Phase::QUEUED,
+            waits,
+            "{end:?}"
+        );
     }
 }

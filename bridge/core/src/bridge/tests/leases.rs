@@ -1,12 +1,15 @@
 //! When an ack or a rejection is sent, and when it is left out.
 
+use super::says::Says;
 use serde_json::json;
 
 use super::result_helpers::{is_result, refusal, refuse_result};
 use super::rig::{Rig, seconds, task};
-use crate::bridge::{Event, News};
+use crate::bridge::Event;
+use crate::log_events::LogEvent;
 use crate::wire::failure::Failure;
-use crate::wire::request::{Batch, Request, Response};
+use crate::wire::reply::Batch;
+use crate::wire::request::Request;
 
 fn is_ack(request: &Request) -> bool {
     matches!(request, Request::Ack { .. })
@@ -14,7 +17,7 @@ fn is_ack(request: &Request) -> bool {
 
 fn answer(rig: &mut Rig) {
     rig.write("task-1.txt", "answer");
-    rig.reply(|request| !is_ack(request), Ok(Response::Accepted));
+    rig.reply(|request| !is_ack(request), Ok(Says::Accepted));
 }
 
 #[test]
@@ -32,7 +35,7 @@ fn acks_go_in_the_order_served() {
 fn acks_pause_for_the_cooldown_when_the_gateway_has_no_route_for_them() {
     let mut rig = Rig::running();
     rig.serve([task("task-1", json!({}))]);
-    rig.reply(is_ack, Ok(Response::NoRoute));
+    rig.reply(is_ack, Ok(Says::NoRoute));
     rig.pass(seconds(299));
     rig.serve([task("task-2", json!({}))]);
     assert!(rig.out().is_empty());
@@ -57,7 +60,7 @@ fn an_ack_that_fails_after_its_task_is_answered_is_no_trouble() {
     rig.serve([task("task-1", json!({}))]);
     answer(&mut rig);
     rig.reply(is_ack, Err(Failure::Timeout));
-    assert!(!rig.news.contains(&News::Retrying));
+    assert!(!rig.news.contains(&LogEvent::Retrying));
     assert_eq!(rig.bridge.conditions().iter().count(), 0);
 }
 
@@ -67,8 +70,8 @@ fn the_ack_of_an_earlier_lease_does_not_count_for_a_later_one() {
     for lease in ["first", "second"] {
         rig.serve([task("task-1", json!({"lease_id": lease}))]);
     }
-    rig.reply(is_ack, Ok(Response::Accepted));
-    let ack = rig.reply(is_ack, Ok(Response::Accepted));
+    rig.reply(is_ack, Ok(Says::Accepted));
+    let ack = rig.reply(is_ack, Ok(Says::Accepted));
     assert!(matches!(ack, Request::Ack { lease: Some(lease), .. } if lease == "second"));
 }
 
@@ -86,6 +89,6 @@ fn the_rejection_of_an_unusable_id_is_tried_until_the_gateway_answers() {
     assert!(rig.out().is_empty());
     assert!(
         rig.news
-            .contains(&News::CloseRefused(".a".to_owned(), refusal()))
+            .contains(&LogEvent::CloseRefused(".a".to_owned(), refusal()))
     );
 }

@@ -1,5 +1,6 @@
 //! Starting, stopping, and the pace of what is tried again.
 
+use super::says::Says;
 use std::time::Duration;
 
 use serde_json::json;
@@ -7,11 +8,10 @@ use serde_json::json;
 use super::rig::{Rig, is_work_request, seconds, task};
 use crate::bridge::{Action, Event};
 use crate::conditions::Code;
-use crate::disk::{Fault, Place, Step, Survey};
+use crate::disk::{Fault, Step, Survey, SyncTarget};
 use crate::link;
 use crate::wire::failure::Failure;
 use crate::wire::ids::Instance;
-use crate::wire::request::Response;
 
 fn is_lookup(action: &Action) -> bool {
     matches!(action, Action::LookUp(_))
@@ -58,7 +58,7 @@ fn a_lost_ledger_is_tried_again_after_a_moment_and_is_no_storage_fault() {
     assert_eq!(rig.condition(Code::Storage), None);
     rig.pass(Duration::from_millis(50));
     rig.release(is_lookup);
-    assert_eq!(rig.task("task-1").phase.state(), "waiting");
+    assert_eq!(rig.task("task-1").phase().state(), "waiting");
 }
 
 #[test]
@@ -68,9 +68,9 @@ fn sends_are_failing_until_the_last_that_failed_gets_through() {
     rig.reply(|_| true, Err(Failure::Timeout));
     rig.reply(|_| true, Err(Failure::Timeout));
     rig.pass(seconds(1));
-    rig.reply(|_| true, Ok(Response::Accepted));
+    rig.reply(|_| true, Ok(Says::Accepted));
     assert!(rig.condition(Code::SendsFailing).is_some());
-    rig.reply(|_| true, Ok(Response::Accepted));
+    rig.reply(|_| true, Ok(Says::Accepted));
     assert_eq!(rig.condition(Code::SendsFailing), None);
 }
 
@@ -84,7 +84,7 @@ fn an_idle_bridge_neither_rewrites_the_lists_nor_syncs_the_queue() {
     for step in &rig.steps {
         match step {
             Step::ReplaceLists => panic!("the lists were written"),
-            Step::Sync(places) => assert!(!places.contains(&Place::Tasks)),
+            Step::Sync(places) => assert!(!places.contains(&SyncTarget::Tasks)),
             _ => {}
         }
     }
@@ -96,7 +96,7 @@ fn a_stop_waits_for_the_replies_that_are_out() {
     rig.serve([task("task-1", json!({}))]);
     rig.tell(Event::Stop);
     assert!(rig.bridge.awaits_replies() && !rig.bridge.has_stopped());
-    rig.reply(|_| true, Ok(Response::Accepted));
+    rig.reply(|_| true, Ok(Says::Accepted));
     assert!(!rig.bridge.awaits_replies() && rig.bridge.has_stopped());
 }
 
@@ -120,7 +120,7 @@ fn a_stop_sends_no_ack_with_a_token_that_stands_rejected() {
     rig.tell(Event::Stop);
     rig.holds = is_work_request;
     rig.release(is_lookup);
-    assert_eq!(rig.ledger["task-1"].phase.state(), "waiting");
+    assert_eq!(rig.ledger["task-1"].phase().state(), "waiting");
     assert!(rig.out().is_empty() && rig.bridge.has_stopped());
 }
 

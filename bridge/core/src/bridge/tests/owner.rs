@@ -1,5 +1,6 @@
 //! Looking up the owner and their DM, and what waits for that.
 
+use super::says::Says;
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,11 +10,12 @@ use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::disk::{Shared, Step, Survey};
 use crate::link;
-use crate::sends::Subject;
 use crate::text::tier::Tier;
 use crate::text::tier_map::Reading;
 use crate::wire::failure::Failure;
-use crate::wire::request::{Refusal, Request, Response};
+use crate::wire::reply::Refusal;
+use crate::wire::request::Request;
+use crate::wire::subject::Subject;
 
 pub const INSTANT: Duration = Duration::from_millis(1);
 
@@ -54,9 +56,9 @@ pub fn looking_up() -> Rig {
 }
 
 /// The gateway's list of agents, naming this DM.
-pub fn naming(dm: Option<&str>) -> Result<Response, Failure> {
+pub fn naming(dm: Option<&str>) -> Result<Says, Failure> {
     let agent = json!({"id": AGENT, "owner": OWNER, "owner_dm_room": dm});
-    Ok(Response::Agents(json!({"agents": [agent]})))
+    Ok(Says::Agents(json!({"agents": [agent]})))
 }
 
 /// Lets whole seconds pass, in which the gateway names no DM. Gives the number of lookups.
@@ -153,7 +155,7 @@ fn a_lookup_is_made_when_it_is_due_and_not_at_some_later_tick() {
     let mut rig = with_dm();
     rig.pass(Duration::from_millis(5400));
     send(&mut rig, 1, "hello");
-    rig.reply(is_message, Ok(Response::Posted("$1".to_owned())));
+    rig.reply(is_message, Ok(Says::Posted("$1".to_owned())));
     rig.pass(seconds(300));
     assert_eq!(lookups(&rig), 3);
 }
@@ -238,7 +240,7 @@ fn a_dm_that_is_upgraded_during_a_lookup_takes_no_more_messages() {
         status: 409,
         name: None,
     };
-    rig.reply(is_message, Ok(Response::Upgraded(refusal, None)));
+    rig.reply(is_message, Ok(Says::Upgraded(refusal, None)));
     let is_upgrade = |it: &Shared| matches!(it, Shared::Upgrade(Some(old)) if old.room == DM);
     assert_eq!(shares(&rig, is_upgrade), 1);
 

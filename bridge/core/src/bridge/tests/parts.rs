@@ -1,5 +1,6 @@
 //! Answers that are written in place, in parts.
 
+use super::says::Says;
 use serde_json::{Value, json};
 
 use super::result_helpers::{OTHER_ROOM, is_message, is_result, messages_out, moves, results_out};
@@ -8,7 +9,7 @@ use crate::bridge::Event;
 use crate::disk::Activity;
 use crate::tasks::{Ending, Reason};
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::Request;
 
 const NAME: &str = "task-1.txt";
 
@@ -21,14 +22,14 @@ fn append(rig: &mut Rig, more: &str) {
         }
         None => rig.put(NAME, more),
     }
-    rig.tell(Event::Noticed(NAME.to_owned(), Activity::Closed));
+    rig.tell(Event::FileSeen(NAME.to_owned(), Activity::Closed));
 }
 
 fn after_first_part(fields: Value, first: &str) -> Rig {
     let mut rig = Rig::running();
     rig.queue(task("task-1", fields));
     append(&mut rig, first);
-    rig.reply(is_result, Ok(Response::Accepted));
+    rig.reply(is_result, Ok(Says::Accepted));
     rig.pass(seconds(1));
     rig
 }
@@ -38,7 +39,7 @@ fn posted(rig: &mut Rig) -> Vec<(String, Option<String>, String)> {
     let mut all = Vec::new();
     rig.pass(seconds(2));
     while rig.out().into_iter().any(is_message) {
-        if let Request::Message(it) = rig.reply(is_message, Ok(Response::Posted("$e".into()))) {
+        if let Request::Message(it) = rig.reply(is_message, Ok(Says::Posted("$e".into()))) {
             all.push((it.room, it.thread_root, it.body));
         }
         rig.pass(seconds(2));
@@ -81,7 +82,7 @@ fn a_later_part_follows_in_the_first_ones_room_and_thread() {
             let expected = (room.to_owned(), thread.map(str::to_owned), part.to_owned());
             assert_eq!(posted(&mut rig), [expected], "{first}");
         }
-        assert_eq!(rig.task("task-1").phase.state(), "answered");
+        assert_eq!(rig.task("task-1").phase().state(), "answered");
         assert!(rig.out().is_empty() && rig.results.is_empty());
     }
 }
@@ -98,7 +99,7 @@ fn what_repeats_the_answer_is_not_posted_again() {
     ] {
         append(&mut rig, written);
         assert_eq!(bodies(&mut rig), Vec::from_iter(new), "{written:?}");
-        assert_eq!(rig.task("task-1").phase.state(), "answered");
+        assert_eq!(rig.task("task-1").phase().state(), "answered");
     }
 }
 
@@ -125,7 +126,7 @@ fn a_later_part_meets_the_same_guard() {
     let mut rig = after_first_part(json!({"access_tier": "guest"}), "one\n");
     append(&mut rig, "it is in /home/me\n");
     assert!(posted(&mut rig).iter().all(|(room, ..)| room == DM));
-    assert_eq!(rig.task("task-1").phase.state(), "held_for_owner");
+    assert_eq!(rig.task("task-1").phase().state(), "held_for_owner");
 }
 
 #[test]
@@ -152,7 +153,7 @@ fn more_of_a_summary_goes_to_the_owner_alone() {
     assert_eq!(bodies(&mut rig), ["one"]);
     append(&mut rig, "two\n");
     assert_eq!(posted(&mut rig), [(DM.to_owned(), None, "two".to_owned())]);
-    assert_eq!(rig.task("task-1").phase.state(), "silenced");
+    assert_eq!(rig.task("task-1").phase().state(), "silenced");
 }
 
 #[test]
@@ -165,6 +166,6 @@ fn what_was_appended_after_a_try_whose_reply_was_lost_still_follows() {
     rig.pass(seconds(1));
     let mut rig = rig.restart();
     assert_eq!(results_out(&rig), ["one\ntwo"]);
-    rig.reply(is_result, Ok(Response::Duplicate));
+    rig.reply(is_result, Ok(Says::Duplicate));
     assert_eq!(messages_out(&rig, ROOM), ["two"]);
 }

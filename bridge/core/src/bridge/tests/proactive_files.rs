@@ -1,5 +1,6 @@
 //! Messages that nobody asked for: their claims, their records, and those that are another bridge's.
 
+use super::says::Says;
 use serde_json::json;
 
 use super::result_helpers::{
@@ -12,7 +13,6 @@ use crate::host::Host;
 use crate::tasks::{Attempts, End, Ending, Reason};
 use crate::wire::failure::Failure;
 use crate::wire::ids::Instance;
-use crate::wire::request::Response;
 
 const NAME: &str = "proactive-a.txt";
 
@@ -154,7 +154,7 @@ fn a_note_goes_only_once_the_ledger_knows_that_it_was_left() {
 
     rig.fails = |_| None;
     rig.pass(seconds(3));
-    rig.reply(is_message, Ok(Response::Accepted));
+    rig.reply(is_message, Ok(Says::Accepted));
     rig.pass(seconds(3));
     assert!(messages_out(&rig, DM).is_empty());
 }

@@ -2,9 +2,11 @@
 
 use super::result_helpers::{is_result, millis, moves, with_tasks};
 use super::rig::Rig;
+use super::says::Says;
 use crate::bridge::Event;
 use crate::wire::failure::Failure;
-use crate::wire::request::{Delivery, Request, Response};
+use crate::wire::reply::Delivery;
+use crate::wire::request::Request;
 
 fn is_reading(request: &Request) -> bool {
     matches!(request, Request::Delivery(_))
@@ -13,11 +15,11 @@ fn is_reading(request: &Request) -> bool {
 fn accept(rig: &mut Rig, id: &str, text: &str) {
     rig.write(&format!("{id}.txt"), text);
     let is_duplicate = false;
-    rig.reply(is_result, Ok(Response::Readable { is_duplicate }));
+    rig.reply(is_result, Ok(Says::Readable { is_duplicate }));
 }
 
 fn report(rig: &mut Rig, delivery: Delivery) {
-    rig.reply(is_reading, Ok(Response::Delivery(delivery)));
+    rig.reply(is_reading, Ok(Says::Delivery(delivery)));
 }
 
 fn confirming() -> Rig {
@@ -36,7 +38,7 @@ fn a_pending_answer_is_asked_about_six_times_with_growing_pauses() {
         rig.pass(millis(1));
     }
     report(&mut rig, Delivery::Pending);
-    assert_eq!(rig.task("task-1").phase.state(), "answered");
+    assert_eq!(rig.task("task-1").phase().state(), "answered");
 }
 
 #[test]
@@ -46,7 +48,7 @@ fn no_reading_begins_once_a_minute_has_passed() {
         rig.pass(millis(hangs_ms));
         report(&mut rig, Delivery::Pending);
         rig.pass(millis(250));
-        assert_eq!(rig.task("task-1").phase.state(), state);
+        assert_eq!(rig.task("task-1").phase().state(), state);
     }
 }
 
@@ -55,7 +57,7 @@ fn a_reading_that_a_stop_cuts_short_is_left_to_the_next_process() {
     let mut rig = confirming();
     rig.tell(Event::Stop);
     rig.reply(is_reading, Err(Failure::Timeout));
-    assert_eq!(rig.ledger["task-1"].phase.state(), "confirming");
+    assert_eq!(rig.ledger["task-1"].phase().state(), "confirming");
     assert!(rig.results.contains_key("task-1.txt"));
 }
 

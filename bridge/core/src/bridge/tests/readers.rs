@@ -1,12 +1,13 @@
 //! What is posted, given who can read the room and what a terminal would show.
 
+use super::says::Says;
 use serde_json::{Value, json};
 
 use super::result_helpers::{OTHER_ROOM, messages_out, millis, results_out};
 use super::rig::{AGENT, DM, OWNER, Rig, is_work_request, seconds, task};
 use crate::bridge::Action;
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::Request;
 
 const SECRET: &str = "use AKIAIOSFODNN7EXAMPLE now";
 const MASKED: &str = "use [REDACTED-AWS Access Key] now";
@@ -71,7 +72,7 @@ fn the_dm_is_looked_at_again_before_a_secret_goes_there() {
     for (fields, found) in [
         (
             json!({"channel_id": DM, "channel_kind": "dm"}),
-            Ok(Response::Members(three.into())),
+            Ok(Says::Members(three.into())),
         ),
         (json!({"channel_id": DM}), Err(Failure::Timeout)),
     ] {
@@ -90,11 +91,11 @@ fn the_dm_is_looked_at_again_before_a_secret_goes_there() {
 #[test]
 fn an_answer_that_goes_as_a_file_is_masked_too() {
     let mut rig = answered(json!({}), SECRET);
-    let too_large = crate::wire::request::Refusal {
+    let too_large = crate::wire::reply::Refusal {
         status: 413,
         name: None,
     };
-    rig.reply(|_| true, Ok(Response::Refused(too_large)));
+    rig.reply(|_| true, Ok(Says::Refused(too_large)));
     assert!(matches!(rig.out()[..], [Request::UploadText { text, .. }] if text == MASKED));
 }
 
@@ -112,7 +113,7 @@ fn escape_codes_hide_no_marker_and_nothing_from_the_guard() {
         "in \x1b[34m/home/me\x1b[0m",
     );
     rig.pass(seconds(2));
-    assert_eq!(rig.task("task-1").phase.state(), "held_for_owner");
+    assert_eq!(rig.task("task-1").phase().state(), "held_for_owner");
     assert!(messages_out(&rig, DM)[0].contains("in /home/me"));
     rig.write(
         "proactive-1.txt",

@@ -1,15 +1,17 @@
 //! What is written when, and what happens while the disk refuses it.
 
+use super::says::Says;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::rig::{Rig, seconds, task};
-use crate::bridge::{Action, Event, News};
+use crate::bridge::{Action, Event};
 use crate::conditions::Code;
-use crate::disk::{Fault, Place, PutAway, SharedFile, Step, Survey};
+use crate::disk::{Fault, PutAway, SharedFile, Step, Survey, SyncTarget};
+use crate::log_events::LogEvent;
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::Request;
 
 const MESSAGE: &str = "[channel: !room:example.org]\nnews";
 
@@ -36,7 +38,7 @@ fn with_a_task() -> Rig {
 
 fn accept_result(rig: &mut Rig) {
     let is_result = |request: &Request| matches!(request, Request::Result { .. });
-    rig.reply(is_result, Ok(Response::Accepted));
+    rig.reply(is_result, Ok(Says::Accepted));
 }
 
 /// A message is claimed, and waits for another try since the first did not connect.
@@ -55,9 +57,9 @@ fn changes_that_nothing_waits_for_are_gathered_for_a_quarter_of_a_second() {
     let mut rig = with_a_task();
     rig.write("task-1.txt", "answer");
     rig.pass(millis(249));
-    assert_eq!(rig.ledger["task-1"].phase.state(), "waiting");
+    assert_eq!(rig.ledger["task-1"].phase().state(), "waiting");
     rig.pass(millis(1));
-    assert_eq!(rig.ledger["task-1"].phase.state(), "sending");
+    assert_eq!(rig.ledger["task-1"].phase().state(), "sending");
 }
 
 #[test]
@@ -65,7 +67,7 @@ fn an_ending_is_written_at_once_and_that_its_files_are_away_can_wait() {
     let mut rig = with_a_task();
     rig.write("task-1.txt", "answer");
     accept_result(&mut rig);
-    assert_eq!(rig.ledger["task-1"].phase.state(), "answered");
+    assert_eq!(rig.ledger["task-1"].phase().state(), "answered");
     assert!(rig.results.is_empty() && !rig.ledger["task-1"].is_settled());
     rig.pass(millis(250));
     assert!(rig.ledger["task-1"].is_settled());
@@ -76,7 +78,7 @@ fn a_stop_writes_what_was_being_gathered() {
     let mut rig = with_a_task();
     rig.write("task-1.txt", "answer");
     rig.tell(Event::Stop);
-    assert_eq!(rig.ledger["task-1"].phase.state(), "sending");
+    assert_eq!(rig.ledger["task-1"].phase().state(), "sending");
     assert_eq!(
         count_steps(&rig, |step| matches!(step, Step::ReplaceLists)),
         1
@@ -119,7 +121,9 @@ fn a_stop_gives_an_unsent_message_its_name_back_durably_and_forgets_it() {
 
     assert_eq!(Vec::from_iter(rig.results.keys()), ["proactive-1.txt"]);
     let mut later = (rig.steps.iter()).skip_while(|step| !matches!(step, Step::HandBack { .. }));
-    assert!(later.any(|step| matches!(step, Step::Sync(places) if *places == [Place::Results])));
+    assert!(
+        later.any(|step| matches!(step, Step::Sync(places) if *places == [SyncTarget::Results]))
+    );
     assert!(later.any(
         |step| matches!(step, Step::Commit(changes) if changes.finished_messages.contains(&claimed))
     ));
@@ -162,7 +166,7 @@ fn nothing_is_committed_after_a_start_until_the_queue_is_synced() {
     rig.fails = |_| None;
     rig.pass(seconds(1));
     assert!(
-        matches!(&rig.steps[..], [Step::Sync(places), Step::Commit(_), ..] if *places == [Place::Tasks])
+        matches!(&rig.steps[..], [Step::Sync(places), Step::Commit(_), ..] if *places == [SyncTarget::Tasks])
     );
 }
 
@@ -171,10 +175,10 @@ fn a_request_to_resend_that_cannot_be_removed_is_a_fault_of_the_records() {
     let mut rig = with_a_task();
     rig.write("task-1.txt", "answer");
     rig.pass(seconds(1));
-    rig.fails = |step| matches!(step, Step::ClearResend(_)).then(full);
+    rig.fails = |step| matches!(step, Step::ClearRequest(_)).then(full);
     let rig = rig.restart();
     assert_eq!(
-        rig.condition(Code::Record),
+        rig.condition(Code::Record).as_deref(),
         Some("cannot write the records: the disk is full")
     );
     assert_eq!(rig.condition(Code::PutAway), None);
@@ -204,7 +208,7 @@ fn a_file_that_cannot_be_moved_is_one_condition_until_it_is() {
     accept_result(&mut rig);
     rig.pass(seconds(5));
     assert!(rig.condition(Code::PutAway).is_some());
-    assert!(!rig.news.contains(&News::Cleared(Code::PutAway)));
+    assert!(!rig.news.contains(&LogEvent::Cleared(Code::PutAway)));
 
     rig.fails = |_| None;
     rig.pass(seconds(1));
@@ -220,7 +224,10 @@ fn a_file_that_waits_to_be_moved_is_not_taken_up_again() {
     rig.fails = |step| matches!(step, Step::PutAway(_)).then(full);
     rig.write("task-1.txt", "a second answer");
     rig.pass(seconds(65));
-    let endings = rig.news.iter().filter(|news| **news == News::SettingAside);
+    let endings = rig
+        .news
+        .iter()
+        .filter(|news| **news == LogEvent::SettingAside);
     assert_eq!(endings.count(), 1);
 }
 
@@ -236,5 +243,5 @@ fn a_result_that_is_written_while_the_last_is_moved_needs_no_scan() {
 
     rig.write("task-1.txt", "a second answer");
     rig.tell(end);
-    assert!(rig.news.contains(&News::SettingAside) && rig.results.is_empty());
+    assert!(rig.news.contains(&LogEvent::SettingAside) && rig.results.is_empty());
 }

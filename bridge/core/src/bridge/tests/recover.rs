@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::rig::{Rig, id, seconds, task};
-use crate::bridge::{Action, Event, News};
+use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::disk::{Fault, Listing, MessageRecord, Presence, PutAway, Step, Survey};
+use crate::log_events::LogEvent;
 use crate::tasks::{
     Attempts, End, Ending, Import, Listed, Occasion, Phase, Reason, Task, TaskFiles,
 };
@@ -88,7 +89,7 @@ fn an_import_says_how_many_unfinished_tasks_it_took_over_if_any() {
             ..Import::default()
         }));
         let count = rig.news.iter().find_map(|news| match news {
-            News::Imported(count) => Some(*count),
+            LogEvent::Imported(count) => Some(*count),
             _ => None,
         });
         assert_eq!(count, told, "{ends:?}");
@@ -102,7 +103,7 @@ fn a_task_that_the_first_release_kept_out_of_sight_is_taken_in() {
         held,
         ..Import::default()
     }));
-    assert!(rig.news.contains(&News::Published(id("task-1"))));
+    assert!(rig.news.contains(&LogEvent::Published(id("task-1"))));
 }
 
 #[test]
@@ -127,10 +128,8 @@ fn an_answer_on_its_way_goes_on_and_uses_up_a_request_to_resend_unless_it_was_on
         (Occasion::Resend, true),
         (Occasion::Recovered, false),
     ] {
-        let sending = Task {
-            phase: Phase::Sending(occasion),
-            ..queued_task()
-        };
+        let mut sending = queued_task();
+        sending.force(Phase::Sending(occasion));
         let mut rig = Rig::with(|_| {});
         rig.put("task-1.txt", "answer");
         let rig = rig.start(Survey {
@@ -138,7 +137,7 @@ fn an_answer_on_its_way_goes_on_and_uses_up_a_request_to_resend_unless_it_was_on
             ..Survey::default()
         });
         assert!(matches!(rig.out()[..], [Request::Result { .. }]));
-        let is_cleared = (rig.steps.iter()).any(|step| matches!(step, Step::ClearResend(_)));
+        let is_cleared = (rig.steps.iter()).any(|step| matches!(step, Step::ClearRequest(_)));
         assert_eq!(is_cleared, is_used_up, "{occasion:?}");
     }
 }
@@ -223,7 +222,7 @@ fn under_a_command_a_task_without_its_file_is_closed_with_a_notice() {
             matches!(request, Request::Result { outcome: Outcome::Answer { body, .. }, .. } if body.contains("send it again"))
         });
         assert_eq!(
-            (rig.task("task-1").phase.has_ended(), is_told),
+            (rig.task("task-1").phase().has_ended(), is_told),
             (is_closed, is_closed)
         );
     }
@@ -239,5 +238,5 @@ fn a_ledger_that_keeps_being_lost_stalls_the_link_until_the_tasks_are_stored() {
     rig.fails = |_| None;
     rig.pass(seconds(3));
     assert_eq!(rig.condition(Code::Storage), None);
-    assert_eq!(rig.task("task-1").phase, Phase::QUEUED);
+    assert_eq!(*rig.task("task-1").phase(), Phase::QUEUED);
 }

@@ -1,5 +1,6 @@
 //! What the tests of results and messages share.
 
+use super::says::Says;
 use std::time::Duration;
 
 use serde_json::json;
@@ -7,7 +8,8 @@ use serde_json::json;
 use super::rig::{Rig, is_work_request, task};
 use crate::bridge::{Action, Event};
 use crate::disk::{Fault, FileMove, Known, Listing, Presence, Step};
-use crate::wire::request::{Outcome, Refusal, Request, Response};
+use crate::wire::reply::Refusal;
+use crate::wire::request::{Outcome, Request};
 
 pub const OTHER_ROOM: &str = "!other:example.org";
 
@@ -50,7 +52,7 @@ pub fn refusal() -> Refusal {
 }
 
 pub fn refuse_result(rig: &mut Rig) {
-    rig.reply(is_result, Ok(Response::Refused(refusal())));
+    rig.reply(is_result, Ok(Says::Refused(refusal())));
 }
 
 pub fn fail_to_put_away(step: &Step) -> Option<Fault> {

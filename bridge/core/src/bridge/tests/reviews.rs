@@ -1,5 +1,6 @@
 //! Putting a withheld answer to the owner, and what they decide.
 
+use super::says::Says;
 use serde_json::{Value, json};
 
 use super::owner::{
@@ -10,20 +11,22 @@ use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::disk::{Fault, Listing, Shared, Step, Survey};
 use crate::tasks::{
-    Decision, End, FoundReview, Happening, Held, Import, Notice, Phase, Reason, ShellRequest, Task,
+    Decision, End, FoundReview, Happening, Import, Notice, Phase, Reason, ReviewStage,
+    ShellRequest, Task,
 };
 use crate::wire::failure::Failure;
 use crate::wire::ids::ReviewId;
-use crate::wire::request::{Refusal, Request, Response};
+use crate::wire::reply::Refusal;
+use crate::wire::request::Request;
 
 const WITHHELD: &str = "see /home/me/notes";
 
-fn posted(event: &str) -> Result<Response, Failure> {
-    Ok(Response::Posted(event.to_owned()))
+fn posted(event: &str) -> Result<Says, Failure> {
+    Ok(Says::Posted(event.to_owned()))
 }
 
-fn refused() -> Result<Response, Failure> {
-    Ok(Response::Refused(Refusal {
+fn refused() -> Result<Says, Failure> {
+    Ok(Says::Refused(Refusal {
         status: 400,
         name: None,
     }))
@@ -46,7 +49,7 @@ fn has_step(action: &Action, is_wanted: impl Fn(&Step) -> bool) -> bool {
 }
 
 fn is_started(task: &Task) -> bool {
-    matches!(task.phase, Phase::HeldForOwner(Held::Releasing { is_started, .. }) if is_started)
+    matches!(task.phase(), Phase::HeldForOwner(ReviewStage::Releasing { is_started, .. }) if *is_started)
 }
 
 /// Whether it is the write which says that a release is about to go.
@@ -75,7 +78,7 @@ fn asked() -> Rig {
     let mut rig = showing();
     rig.reply(is_message, posted("$answer"));
     rig.reply(is_message, posted("$question"));
-    rig.reply(is_result, Ok(Response::Accepted));
+    rig.reply(is_result, Ok(Says::Accepted));
     rig
 }
 
@@ -168,19 +171,20 @@ fn a_second_decision_is_told_how_the_first_stands() {
 #[test]
 fn past_a_thousand_open_reviews_an_answer_is_only_set_aside() {
     let open = asked().task("task-1").clone();
-    let copy = |number| Task {
-        id: id(&format!("task-old-{number}")),
-        ..open.clone()
+    let copy = |number| {
+        let mut task = open.clone();
+        task.id = id(&format!("task-old-{number}"));
+        task
     };
     let mut rig = Rig::with(|_| {}).start(Survey {
         tasks: (0..999).map(copy).collect(),
         ..survey()
     });
     withhold(&mut rig, "task-1");
-    assert_eq!(rig.task("task-1").phase.state(), "held_for_owner");
+    assert_eq!(rig.task("task-1").phase().state(), "held_for_owner");
     withhold(&mut rig, "task-2");
-    rig.reply(is_result, Ok(Response::Accepted));
-    assert_eq!(rig.task("task-2").phase.state(), "set_aside");
+    rig.reply(is_result, Ok(Says::Accepted));
+    assert_eq!(rig.task("task-2").phase().state(), "set_aside");
 }
 
 #[test]
@@ -255,14 +259,14 @@ fn a_release_that_is_decided_as_the_owner_is_about_to_be_asked_takes_its_turn_in
     let mut rig = showing();
     rig.queue(task("task-2", json!({})));
     rig.reply(is_message, Err(unreachable_gateway()));
-    rig.reply(is_result, Ok(Response::Accepted));
+    rig.reply(is_result, Ok(Says::Accepted));
     let request = release_request(&rig);
     find_request(&mut rig);
     rig.pass(seconds(2));
     rig.write("task-2.txt", "answer");
     read_request(&mut rig, &request);
     assert_eq!(messages_out(&rig), []);
-    rig.reply(is_result, Ok(Response::Accepted));
+    rig.reply(is_result, Ok(Says::Accepted));
     assert_eq!(messages_out(&rig), [(ROOM, "edited")]);
 }
 
@@ -276,7 +280,7 @@ fn a_shells_request_is_void_once_it_has_been_tried() {
     find_request(&mut rig);
     read_request(&mut rig, &request);
     assert_eq!(messages_out(&rig), []);
-    assert_eq!(rig.task("task-1").phase.state(), "set_aside");
+    assert_eq!(rig.task("task-1").phase().state(), "set_aside");
 }
 
 #[test]
@@ -287,7 +291,7 @@ fn a_review_whose_text_is_lost_is_set_aside_and_the_owner_told() {
     rig.pass(seconds(2));
     let why = "the review's text went with a ledger that was lost";
     let (task, reason) = (rig.task("task-1"), Reason::NotReleased(why.to_owned()));
-    assert_eq!(task.phase, Phase::SetAside(reason.clone()));
+    assert_eq!(*task.phase(), Phase::SetAside(reason.clone()));
     assert_eq!(*last_step(task), Happening::SetAside(reason));
     assert!(rig.out().into_iter().any(is_result));
     let out = messages_out(&rig);
@@ -306,7 +310,7 @@ fn a_reviews_record_is_taken_over_only_if_it_is_ahead_of_the_ledger() {
     ] {
         let rig = importing(ReviewId::of(&known.id), &record(status), Some(&known));
         let task = rig.task("task-1");
-        assert_eq!(task.phase.state(), state);
+        assert_eq!(task.phase().state(), state);
         assert_eq!(*last_step(task) == Happening::ReviewImported, is_taken);
         assert_eq!(rig.ledger.len(), 1);
     }
@@ -321,22 +325,22 @@ fn a_further_review_of_one_task_stands_in_for_a_task_that_has_no_lease_to_close(
     let review = FURTHER.to_owned().try_into().unwrap();
     let mut rig = importing(review, &further, Some(&known));
     say(&mut rig, "task-2", &format!("yes {FURTHER}"));
-    assert_eq!(rig.task(FURTHER).phase.state(), "kept_private");
-    assert_eq!(rig.task("task-1").phase.state(), "held_for_owner");
+    assert_eq!(rig.task(FURTHER).phase().state(), "kept_private");
+    assert_eq!(rig.task("task-1").phase().state(), "held_for_owner");
     let is_close = |it: &Request| matches!(it, Request::Result { id, .. } if id == FURTHER);
     assert!(!rig.requests.iter().any(is_close));
 }
 
 /// Accepts every close, and answers each message with what `reply` makes of its key. Gives the keys of those posted.
-fn run_dm(rig: &mut Rig, mut reply: impl FnMut(&str) -> Result<Response, Failure>) -> Vec<String> {
+fn run_dm(rig: &mut Rig, mut reply: impl FnMut(&str) -> Result<Says, Failure>) -> Vec<String> {
     let mut keys = Vec::new();
     for _ in 0..120 {
         while let Some(request) = rig.out().first().copied().cloned() {
             let outcome = match &request {
                 Request::Message(message) => reply(&message.dedupe_key),
-                _ => Ok(Response::Accepted),
+                _ => Ok(Says::Accepted),
             };
-            if let Ok(Response::Posted(key)) = &outcome
+            if let Ok(Says::Posted(key)) = &outcome
                 && !keys.contains(key)
             {
                 keys.push(key.clone());
@@ -352,7 +356,7 @@ fn key(task: &str, number: u32) -> String {
     format!("withheld-review:{}:{number}", ReviewId::of(&id(task)))
 }
 
-fn status(status: u16) -> Result<Response, Failure> {
+fn status(status: u16) -> Result<Says, Failure> {
     Err(Failure::Http {
         status,
         retry_after: None,
@@ -398,6 +402,6 @@ fn a_text_that_a_shell_has_deleted_is_not_reported_as_lost() {
     rig.holds = is_work_request;
     read_request(&mut rig, &request);
     rig.pass(seconds(5));
-    assert_eq!(rig.task("task-1").phase.state(), "kept_private");
+    assert_eq!(rig.task("task-1").phase().state(), "kept_private");
     assert_eq!(messages_out(&rig), []);
 }

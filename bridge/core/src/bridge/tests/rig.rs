@@ -5,24 +5,30 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::bridge::{Action, Bridge, Event, HookStart, News, Settings};
-use crate::cards::CardReport;
+pub use super::says::Says;
+use super::says::reply_to;
+use crate::bridge::{Action, Bridge, Event};
 use crate::conditions::Code;
+use crate::context::Settings;
 use crate::disk::{
-    self, Activity, Fault, Findings, Inspection, Known, Listing, Lookup, Presence, Sight, Stamp,
-    Step, Survey,
+    self, Activity, Fault, Findings, Known, Listing, Lookup, Presence, Sight, Stamp, Step, Survey,
 };
+use crate::health::HookStart;
+use crate::health::Inspection;
+use crate::host::RoomCheckReport;
 use crate::link::{Call, Memory, Policy};
-use crate::room_checks::RoomCheckReport;
-use crate::sends::Subject;
+use crate::log_events::LogEvent;
+use crate::owner::cards::CardReport;
 use crate::tasks::Task;
 use crate::text::tier::Tier;
 use crate::text::tier_map::{Caps, Entries, Reading};
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
 use crate::wire::ids::{Instance, LocalId};
-use crate::wire::request::{Batch, Request, Response};
+use crate::wire::reply::Batch;
+use crate::wire::request::Request;
 use crate::wire::served::Served;
+use crate::wire::subject::Subject;
 use crate::wire::token::BaseUrl;
 
 pub const URL: &str = "https://gateway.example.org";
@@ -52,7 +58,7 @@ pub struct Rig {
     pub steps: Vec<Step>,
     /// Each request that was made, but for heartbeats.
     pub requests: Vec<Request>,
-    pub news: Vec<News>,
+    pub news: Vec<LogEvent>,
     inodes: u64,
 }
 
@@ -94,7 +100,7 @@ impl Rig {
                 stall_limit: None,
                 exit_when_stalled: false,
                 probe_every: None,
-                claim_retry: None,
+                relink_retry: None,
                 has_token_file: false,
             },
             url: BaseUrl::parse(URL).unwrap(),
@@ -153,7 +159,11 @@ impl Rig {
 
     /// Kills the bridge, and starts another on the same ledger and results.
     pub fn restart(mut self) -> Self {
-        self.bridge = Bridge::new(self.bridge.settings.clone(), Memory::default(), self.now);
+        self.bridge = Bridge::new(
+            self.bridge.context.settings.clone(),
+            Memory::default(),
+            self.now,
+        );
         self.held.clear();
         let open = self.ledger.values().filter(|task| !task.is_settled());
         let tasks = open.cloned().collect();
@@ -223,14 +233,14 @@ impl Rig {
         self.serve([task]);
         self.reply(
             |request| matches!(request, Request::Ack { .. }),
-            Ok(Response::Accepted),
+            Ok(Says::Accepted),
         );
     }
 
     /// Renames a file into the results directory.
     pub fn write(&mut self, name: &str, text: &str) {
         self.put(name, text);
-        self.tell(Event::Noticed(name.to_owned(), Activity::Renamed));
+        self.tell(Event::FileSeen(name.to_owned(), Activity::Renamed));
     }
 
     /// Puts a file there, and tells the bridge nothing.
@@ -267,13 +277,13 @@ impl Rig {
     pub fn reply(
         &mut self,
         is_wanted: impl Fn(&Request) -> bool,
-        outcome: Result<Response, Failure>,
+        outcome: Result<Says, Failure>,
     ) -> Request {
         let is_it = |action: &Action| matches!(action, Action::Send(_, it) if is_wanted(it));
         let Action::Send(subject, request) = self.take(is_it) else {
             unreachable!()
         };
-        self.tell(Event::Replied(subject, outcome));
+        self.tell(Event::Replied(subject, reply_to(&request, outcome)));
         request
     }
 
@@ -289,14 +299,13 @@ impl Rig {
     /// A task as it now stands, in memory or else in the ledger.
     #[track_caller]
     pub fn task(&self, id: &str) -> &Task {
-        let open = self.bridge.tasks.get(id);
+        let open = self.bridge.journal.tasks.get(id);
         open.or(self.ledger.get(id)).expect("a task")
     }
 
     /// A condition's detail, if it holds.
-    pub fn condition(&self, code: Code) -> Option<&str> {
-        let mut all = self.bridge.conditions().iter();
-        Some(&all.find(|(found, _)| *found == code)?.1.detail)
+    pub fn condition(&self, code: Code) -> Option<String> {
+        Some(self.bridge.conditions().get(code)?.detail.to_string())
     }
 
     /// Does an action, and gives the event that ends it. The test itself ends a load and the link's calls.
@@ -304,7 +313,7 @@ impl Rig {
         let agent_id = Some(AGENT.to_owned());
         Some(match action {
             Action::Link(_) | Action::Load => return None,
-            Action::Tell(news) => {
+            Action::Log(news) => {
                 self.news.push(news);
                 return None;
             }
@@ -339,7 +348,9 @@ impl Rig {
             }),
             Action::RoomChecks(_) => Event::RoomChecks(RoomCheckReport::default()),
             Action::Prune(_) => Event::Pruned(Ok(0)),
-            Action::Send(subject, request) => Event::Replied(subject, Ok(usual_reply(&request))),
+            Action::Send(subject, request) => {
+                Event::Replied(subject, reply_to(&request, Ok(usual_reply(&request))))
+            }
             Action::Wake(id) => Event::Woke(id, HookStart::Started),
             Action::CheckHealth(_) => Event::HealthChecked(Ok(String::new())),
             Action::Inspect => Event::Inspected(self.inspection.clone()),
@@ -419,14 +430,14 @@ impl Rig {
 }
 
 /// What a sound gateway says.
-fn usual_reply(request: &Request) -> Response {
+fn usual_reply(request: &Request) -> Says {
     match request {
-        Request::Agents => Response::Agents(
-            json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": DM}]}),
-        ),
-        Request::Members(_) => Response::Members(vec![AGENT.to_owned(), OWNER.to_owned()]),
-        Request::Message(message) => Response::Posted(format!("${}", message.dedupe_key)),
-        _ => Response::Accepted,
+        Request::Agents => {
+            Says::Agents(json!({"agents": [{"id": AGENT, "owner": OWNER, "owner_dm_room": DM}]}))
+        }
+        Request::Members(_) => Says::Members(vec![AGENT.to_owned(), OWNER.to_owned()]),
+        Request::Message(message) => Says::Posted(format!("${}", message.dedupe_key)),
+        _ => Says::Accepted,
     }
 }
 
@@ -435,9 +446,9 @@ fn a_task_is_acknowledged_answered_and_put_away() {
     let mut rig = Rig::running();
     rig.queue(task("task-1", json!({})));
     rig.write("task-1.txt", "answer");
-    rig.reply(|_| true, Ok(Response::Accepted));
+    rig.reply(|_| true, Ok(Says::Accepted));
     rig.pass(seconds(3600));
-    assert_eq!(rig.ledger["task-1"].phase.state(), "answered");
+    assert_eq!(rig.ledger["task-1"].phase().state(), "answered");
     assert!(rig.results.is_empty() && rig.out().is_empty());
     assert_eq!(rig.bridge.conditions().iter().count(), 0);
 }

@@ -1,5 +1,6 @@
 //! The host's questions about a room, and the voice results that wait for the same check.
 
+use super::says::Says;
 use std::time::Duration;
 
 use super::owner::{INSTANT, is_agents, is_lookup, looking_up, naming, with_dm};
@@ -7,9 +8,9 @@ use super::rig::{AGENT, OWNER, ROOM, Rig, is_work_request, seconds};
 use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::disk::Fault;
-use crate::room_checks::{RoomCheck, RoomCheckReport};
+use crate::host::{RoomCheck, RoomCheckReport};
 use crate::wire::failure::Failure;
-use crate::wire::request::{Request, Response};
+use crate::wire::request::Request;
 
 fn is_reading(action: &Action) -> bool {
     matches!(action, Action::RoomChecks(_))
@@ -43,8 +44,8 @@ fn read(rig: &mut Rig, rooms: &[&str]) -> Vec<bool> {
     verdicts.iter().map(|verdict| verdict.confirms()).collect()
 }
 
-fn both() -> Result<Response, Failure> {
-    Ok(Response::Members(vec![AGENT.to_owned(), OWNER.to_owned()]))
+fn both() -> Result<Says, Failure> {
+    Ok(Says::Members(vec![AGENT.to_owned(), OWNER.to_owned()]))
 }
 
 #[test]
@@ -117,7 +118,7 @@ fn a_voice_result_that_is_removed_is_held_no_longer() {
     let mut rig = with_dm();
     let text = format!("[channel: {ROOM}]\nhello");
     rig.write("proactive-result-1.to-ag2space.txt", &text);
-    rig.reply(is_members, Ok(Response::Members(vec![AGENT.to_owned()])));
+    rig.reply(is_members, Ok(Says::Members(vec![AGENT.to_owned()])));
     assert!(rig.condition(Code::VoiceResultHeld).is_some());
     rig.results.clear();
     rig.tell(Event::EventsLost);

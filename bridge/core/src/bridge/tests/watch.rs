@@ -5,18 +5,19 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::rig::{Rig, seconds, task};
-use crate::bridge::{Action, Event, Outlook};
+use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::disk::{Activity, Survey};
+use crate::health::Outlook;
 use crate::wire::failure::Failure;
-use crate::wire::request::Batch;
+use crate::wire::reply::Batch;
 
 fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
 fn a_message_comes() -> Event {
-    Event::Noticed("proactive-1.txt".to_owned(), Activity::Renamed)
+    Event::FileSeen("proactive-1.txt".to_owned(), Activity::Renamed)
 }
 
 fn entries_without_ids() -> Event {
@@ -42,7 +43,7 @@ fn disk_work_is_hung_from_its_eighteenth_second_until_it_ends() {
         assert_eq!(rig.condition(Code::DiskHung), None);
         rig.pass(millis(1));
         assert_eq!(
-            rig.condition(Code::DiskHung),
+            rig.condition(Code::DiskHung).as_deref(),
             Some("the disk has not answered for over 18 s")
         );
         rig.release(is_disk_work);
@@ -131,14 +132,14 @@ fn overdue_tasks_are_counted_without_those_whose_answer_is_on_its_way() {
     }
     rig.pass(seconds(12));
     assert_eq!(
-        rig.condition(Code::TaskOverdue),
+        rig.condition(Code::TaskOverdue).as_deref(),
         Some("task-1 has had no answer for 15 s (and 2 more)")
     );
     rig.write("task-1.txt", "answer");
     rig.write("task-2.txt", "answer");
     rig.pass(seconds(1));
     assert_eq!(
-        rig.condition(Code::TaskOverdue),
+        rig.condition(Code::TaskOverdue).as_deref(),
         Some("task-3 has had no answer for 14 s")
     );
 }
@@ -152,7 +153,7 @@ fn a_result_that_stays_blank_for_a_minute_is_named() {
     assert_eq!(rig.condition(Code::BlankResult), None);
     rig.pass(seconds(1));
     assert_eq!(
-        rig.condition(Code::BlankResult),
+        rig.condition(Code::BlankResult).as_deref(),
         Some("/results/task-1.txt stays blank")
     );
 }
@@ -213,7 +214,7 @@ fn a_disk_is_low_from_below_the_limit_until_it_has_a_quarter_more() {
         rig.inspection.least_free = Some(("/results".into(), mib << 20));
         rig.pass(seconds(10));
         let words = is_low.then(|| format!("the disk of /results has {mib} MiB left"));
-        assert_eq!(rig.condition(Code::LowDisk), words.as_deref());
+        assert_eq!(rig.condition(Code::LowDisk).as_deref(), words.as_deref());
     }
 }
 
@@ -249,7 +250,7 @@ fn a_blank_result_from_before_a_restart_stands_until_there_has_been_time_to_look
     let mut rig = rig.start(Survey::default());
     rig.pass(seconds(4));
     rig.tell(Event::Tick);
-    assert_eq!(rig.condition(Code::BlankResult), Some("blank"));
+    assert_eq!(rig.condition(Code::BlankResult).as_deref(), Some("blank"));
     rig.pass(seconds(10));
     assert_eq!(rig.condition(Code::BlankResult), None);
 }

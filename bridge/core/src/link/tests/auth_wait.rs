@@ -6,7 +6,7 @@ const REJECTED: Failure = Failure::Rejected(401);
 
 fn relinking() -> Policy {
     Policy {
-        claim_retry: Some(secs(600)),
+        relink_retry: Some(secs(600)),
         ..policy()
     }
 }
@@ -19,8 +19,8 @@ fn rejected(policy: Policy) -> Rig {
 
 fn with_code_pending(policy: Policy) -> Rig {
     let mut rig = rejected(policy);
-    assert_eq!(rig.actions(), [Action::Claim]);
-    rig.handle(Event::Claimed(Claim::Parked("a1b2".to_owned())));
+    assert_eq!(rig.actions(), [Action::Relink]);
+    rig.handle(Event::RelinkEnded(RelinkReply::Parked("a1b2".to_owned())));
     rig
 }
 
@@ -42,7 +42,7 @@ fn time_to_claim(rig: &mut Rig) -> f64 {
         let (gap, actions) = rig.next();
         total += gap;
         rig.handle(Event::Probed(Err(REJECTED)));
-        if actions.contains(&Action::Claim) {
+        if actions.contains(&Action::Relink) {
             break;
         }
     }
@@ -74,13 +74,13 @@ fn a_code_that_comes_late_brings_the_probe_forward_but_disturbs_none_that_is_out
     let mut rig = rejected(relinking());
     rig.actions();
     probe_gaps(&mut rig, 1);
-    rig.handle(Event::Claimed(Claim::Parked("a1b2".to_owned())));
+    rig.handle(Event::RelinkEnded(RelinkReply::Parked("a1b2".to_owned())));
     assert_eq!(probe_gaps(&mut rig, 1), [5.0]);
 
     let mut rig = rejected(relinking());
     rig.actions();
     rig.next();
-    rig.handle(Event::Claimed(Claim::Parked("a1b2".to_owned())));
+    rig.handle(Event::RelinkEnded(RelinkReply::Parked("a1b2".to_owned())));
     assert!(rig.link.awaits(Call::Probe));
 }
 
@@ -126,18 +126,18 @@ fn a_probe_that_passes_while_polls_are_rejected_starts_no_hot_loop() {
 
 #[test]
 fn a_claim_is_repeated_at_the_pace_that_its_answer_calls_for() {
-    let refused = Claim::Refused(409, Some("not_revoked".to_owned()));
+    let refused = RelinkReply::Refused(409, Some("not_revoked".to_owned()));
     for (answer, expected) in [
         (refused, 600.0),
-        (Claim::NotParked, 600.0),
-        (Claim::NoIdentity, 30.0),
+        (RelinkReply::NotParked, 600.0),
+        (RelinkReply::NoIdentity, 30.0),
     ] {
         let mut rig = rejected(relinking());
         rig.actions();
-        rig.handle(Event::Claimed(answer.clone()));
+        rig.handle(Event::RelinkEnded(answer.clone()));
         assert_eq!(
             rig.error().contains("refused (HTTP 409, not_revoked)"),
-            matches!(answer, Claim::Refused(..))
+            matches!(answer, RelinkReply::Refused(..))
         );
         assert_eq!(time_to_claim(&mut rig), expected);
     }
@@ -149,7 +149,7 @@ fn a_claim_that_a_good_probe_overtook_shows_no_code() {
     rig.actions();
     rig.next();
     rig.handle(Event::Probed(Ok(())));
-    rig.handle(Event::Claimed(Claim::Parked("a1b2".to_owned())));
+    rig.handle(Event::RelinkEnded(RelinkReply::Parked("a1b2".to_owned())));
     assert_eq!(rig.link.report().reenroll, None);
 }
 
@@ -162,8 +162,8 @@ fn the_token_file_is_read_before_any_claim_and_twice_a_second() {
     assert_eq!(rig.actions(), [Action::RecheckToken]);
     rig.idle(1);
     rig.handle(Event::TokenRechecked { changed: false });
-    assert_eq!(rig.actions(), [Action::Claim]);
-    rig.handle(Event::Claimed(Claim::Parked("a1b2".to_owned())));
+    assert_eq!(rig.actions(), [Action::Relink]);
+    rig.handle(Event::RelinkEnded(RelinkReply::Parked("a1b2".to_owned())));
     rig.handle(Event::TokenRechecked { changed: true });
     assert_eq!(rig.next(), (0.5, vec![Action::RecheckToken]));
 
@@ -174,7 +174,7 @@ fn the_token_file_is_read_before_any_claim_and_twice_a_second() {
     );
     assert_eq!(rig.error(), "auth rejected HTTP 401: trying the token");
     rig.fail(REJECTED);
-    assert_eq!(rig.actions(), [Action::Claim]);
+    assert_eq!(rig.actions(), [Action::Relink]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn policy() -> Policy {
         stall_limit: Some(secs(600)),
         exit_when_stalled: false,
         probe_every: None,
-        claim_retry: None,
+        relink_retry: None,
         has_token_file: false,
     }
 }

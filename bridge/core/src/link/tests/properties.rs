@@ -35,9 +35,9 @@ fn failure() -> impl Strategy<Value = Failure> {
 
 fn step() -> impl Strategy<Value = Step> {
     let claim = prop_oneof![
-        Just(Claim::Parked("a1".to_owned())),
-        Just(Claim::Refused(409, None)),
-        Just(Claim::NotParked)
+        Just(RelinkReply::Parked("a1".to_owned())),
+        Just(RelinkReply::Refused(409, None)),
+        Just(RelinkReply::NotParked)
     ];
     let event = prop_oneof![
         3 => prop_oneof![Just(PollYield::New), Just(PollYield::Nothing)].prop_map(|brought| Event::Polled(Ok(brought))),
@@ -45,7 +45,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => Just(Event::Rejected(401)),
         1 => any::<bool>().prop_map(|changed| Event::TokenRechecked { changed }),
         2 => prop::result::maybe_ok(Just(()), failure()).prop_map(Event::Probed),
-        1 => claim.prop_map(Event::Claimed),
+        1 => claim.prop_map(Event::RelinkEnded),
         1 => prop::option::weighted(0.3, Just("full".to_owned())).prop_map(Event::Storage),
     ];
     prop_oneof![
@@ -104,7 +104,7 @@ proptest! {
 
     #[test]
     fn the_status_never_lies(has_token_file: bool, steps in prop::collection::vec(step(), 0..60)) {
-        let policy = Policy { has_token_file, claim_retry: Some(secs(600)), ..policy() };
+        let policy = Policy { has_token_file, relink_retry: Some(secs(600)), ..policy() };
         let (mut rig, mut truth) = (Rig::new(policy.clone(), Memory::default()), Truth::default());
         check(&mut rig, &truth);
         for step in steps {

@@ -1,0 +1,178 @@
+//! The tasks that wait to be stored, and the rounds in which they are.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use crate::disk::Lookup;
+use crate::link::PollYield;
+use crate::log_events::LogEvent;
+use crate::monitor::Monitor;
+use crate::retry::Streak;
+use crate::text::said::review_named_by;
+use crate::time::Instant;
+use crate::wire::ids::{Instance, LocalId};
+use crate::wire::served::Served;
+
+/// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written. The first
+/// is just enough to keep the link busy. Each costs syncs, so they double up to the usual size.
+const FIRST_ROUND: usize = 32;
+const USUAL_ROUND: usize = 128;
+/// Each round also rewrites the lists, so it takes at least this share of what is left.
+const SHARES: usize = 32;
+/// Past this many, polling waits for the disk.
+const WAITING_BATCHES: usize = 2;
+/// How many ids are remembered in order to see that a gateway serves the same tasks over and over.
+const RECENT_IDS: usize = 1024;
+/// One more is dropped, unacknowledged, and the gateway serves it again.
+const MOST_PARKED: usize = 256;
+
+#[derive(Debug, Default)]
+pub(crate) struct Arrivals {
+    waiting: VecDeque<Arrival>,
+    batches: usize,
+    /// Those that the job under way is about.
+    pub(super) round: Vec<Arrival>,
+    /// The size of the last round, if it left any waiting.
+    last_round: usize,
+    /// Messages that may be for the bridge, which will be known in a moment.
+    parked: Vec<(LocalId, Served)>,
+    /// The parked messages can be judged now, and go first in the next round.
+    pub(super) is_unparking: bool,
+    not_before: Instant,
+    recent_ids: BTreeSet<LocalId>,
+    skips: Streak,
+}
+
+#[derive(Debug)]
+pub(super) enum Arrival {
+    Served(LocalId, Served),
+    /// A task that was held, and is to be published now.
+    Released(LocalId),
+}
+
+impl Arrival {
+    pub fn id(&self) -> &LocalId {
+        match self {
+            Self::Served(id, _) | Self::Released(id) => id,
+        }
+    }
+}
+
+impl Arrivals {
+    /// There is no point in leasing tasks that have nowhere to go.
+    pub fn can_take_batch(&self) -> bool {
+        self.batches < WAITING_BATCHES
+    }
+
+    /// Takes in a poll's tasks. `skipped` is how many of its entries had no id.
+    pub fn handle_batch(
+        &mut self,
+        mut tasks: Vec<Served>,
+        skipped: usize,
+        instance: &Instance,
+        monitor: &mut Monitor,
+    ) -> PollYield {
+        // Voice asks go first, unless they have a room whose order they must keep.
+        tasks.sort_by_key(|served| !served.ack_first || served.value("channel_id").is_some());
+        if skipped > 0
+            && let Some(count) = self.skips.extend()
+        {
+            monitor.log(LogEvent::Skipped(skipped, count));
+        }
+        if self.recent_ids.len() > RECENT_IDS {
+            self.recent_ids.clear();
+        }
+        let mut is_new = false;
+        self.batches += usize::from(!tasks.is_empty());
+        for served in tasks {
+            let id = instance.local_id(&served.id);
+            is_new |= self.recent_ids.insert(id.clone());
+            self.waiting.push_back(Arrival::Served(id, served));
+        }
+        if is_new {
+            PollYield::New
+        } else {
+            PollYield::Nothing
+        }
+    }
+
+    pub fn release(&mut self, id: LocalId) {
+        self.waiting.push_back(Arrival::Released(id));
+    }
+
+    /// Has the parked messages judged again.
+    pub fn unpark(&mut self) {
+        self.is_unparking = !self.parked.is_empty();
+    }
+
+    pub fn hasten(&mut self, now: Instant) {
+        self.not_before = self.not_before.min(now);
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        (self.is_unparking || !self.waiting.is_empty()).then_some(self.not_before)
+    }
+
+    /// If a round is due, gives what must be looked up for it.
+    pub fn begin_round(&mut self, now: Instant) -> Option<Lookup> {
+        self.next_deadline().filter(|due| *due <= now)?;
+        if std::mem::take(&mut self.is_unparking) {
+            for (id, served) in self.parked.drain(..).rev() {
+                self.waiting.push_front(Arrival::Served(id, served));
+            }
+        }
+        let size = round_size(self.waiting.len(), self.last_round);
+        self.last_round = if size < self.waiting.len() { size } else { 0 };
+        self.round = self.waiting.drain(..size).collect();
+        self.waiting.shrink_to_fit();
+        let ids = self.round.iter().map(|arrival| arrival.id().clone());
+        let reviews = self.round.iter().filter_map(|arrival| match arrival {
+            Arrival::Served(_, served) => review_named_by(served),
+            Arrival::Released(_) => None,
+        });
+        Some(Lookup(ids.collect(), reviews.collect()))
+    }
+
+    /// Gives the round, now that it is stored.
+    pub(super) fn end_round(&mut self) -> Vec<Arrival> {
+        if self.waiting.is_empty() {
+            (self.waiting, self.batches) = (VecDeque::new(), 0);
+        }
+        std::mem::take(&mut self.round)
+    }
+
+    pub(super) fn put_round_back(&mut self, not_before: Instant) {
+        self.round
+            .drain(..)
+            .rev()
+            .for_each(|arrival| self.waiting.push_front(arrival));
+        (self.not_before, self.last_round) = (not_before, 0);
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.round.len() + self.waiting.len()
+    }
+
+    pub(super) fn park(&mut self, id: &LocalId, served: &Served) {
+        self.parked.retain(|(other, _)| other != id);
+        if self.parked.len() < MOST_PARKED {
+            self.parked.push((id.clone(), served.clone()));
+        }
+    }
+
+    /// Whether a parked message could decide a review.
+    pub(super) fn has_parked_decision(&self) -> bool {
+        (self.parked.iter()).any(|(_, served)| review_named_by(served).is_some())
+    }
+}
+
+/// A few that would be left over are not worth a round of their own.
+fn round_size(waiting: usize, last_round: usize) -> usize {
+    let size = (last_round * 2)
+        .clamp(FIRST_ROUND, USUAL_ROUND)
+        .max(waiting / SHARES);
+    if waiting < size + FIRST_ROUND {
+        waiting
+    } else {
+        size
+    }
+}
