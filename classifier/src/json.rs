@@ -13,6 +13,12 @@ impl<'a> Object<'a> {
         serde_json::from_slice(json).ok().map(Self)
     }
 
+    /// The object under `key`.
+    pub fn object(&self, key: &str) -> Option<Self> {
+        let raw: &'a RawValue = self.0.get(key)?;
+        Self::parse(raw.get().as_bytes())
+    }
+
     /// `None` if the key is missing or of another type.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         serde_json::from_str(self.0.get(key)?.get()).ok()

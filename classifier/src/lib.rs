@@ -36,6 +36,7 @@ mod json;
 mod lock;
 mod process;
 mod screen;
+mod signs;
 
 pub use file::Mtime;
 

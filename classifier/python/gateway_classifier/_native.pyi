@@ -19,6 +19,7 @@ from .types import (
     Report,
     Row,
     Runtime,
+    Signs,
     Socket,
     Spawn,
     WatcherStep,
@@ -72,6 +73,7 @@ class Supervisor:
         now: float,
         runtime: Runtime | None = None,
         pane_dead: bool = False,
+        signs: Signs | None = None,
     ) -> Report: ...
     def explain(self) -> Explanation | None: ...
 

@@ -79,11 +79,36 @@ class Report(TypedDict):
     kind: Optional[str]
 
 
+class _RequiredFailure(TypedDict):
+    cause: Literal["login", "limit", "passing", "refused"]
+    text: str
+
+
+class Failure(_RequiredFailure, total=False):
+    resets_at: Optional[float]
+    shared: bool
+
+
+class Failed(TypedDict):
+    failed: Failure
+
+
+class Signs(TypedDict, total=False):
+    """What the pane's processes and the agent's own records say."""
+
+    pane_pid: int
+    program: Literal["agent", "stopped-agent", "shell", "launcher", "busy-shell", "other"]
+    activity: Optional[Literal["busy", "idle", "approval", "question", "menu"]]
+    last_turn: Union[Literal["answered"], Failed, None]
+    log_bytes: Optional[int]
+
+
 class Observation(TypedDict):
     session: Presence
     pane: Optional[str]
     runtime: Optional[Runtime]
     pane_dead: bool
+    signs: Signs
 
 
 class Explanation(TypedDict):

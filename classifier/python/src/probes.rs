@@ -96,6 +96,7 @@ impl Tmux {
             "pane": seen.pane,
             "runtime": seen.runtime,
             "pane_dead": seen.pane_dead,
+            "signs": seen.signs,
         });
         answer(py, &keys)
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gateway_classifier::cards;
-use gateway_classifier::supervisor::{self, CoreStatus, Finding, Observation, Runtime};
+use gateway_classifier::supervisor::{self, CoreStatus, Finding, Observation, Runtime, Signs};
 use gateway_classifier::tmux::Presence;
 use pyo3::prelude::*;
 
@@ -29,8 +29,8 @@ impl Supervisor {
 
     /// Judge one tick. `pane` is the screen and `status` the text of core-status.json, or None if unread.
     ///
-    /// Tmux.observe gives `session`, `pane`, `runtime` and `pane_dead`. A `runtime` of None keeps the last one.
-    #[pyo3(signature = (*, session, pane, status, gateway_up, now, runtime = None, pane_dead = false))]
+    /// Tmux.observe gives `session`, `pane`, `runtime`, `pane_dead` and `signs`. A `runtime` of None keeps the last one.
+    #[pyo3(signature = (*, session, pane, status, gateway_up, now, runtime = None, pane_dead = false, signs = None))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn tick<'py>(
         &mut self,
@@ -42,12 +42,14 @@ impl Supervisor {
         now: Time,
         runtime: Option<Plain<Runtime>>,
         pane_dead: bool,
+        signs: Option<Plain<Signs>>,
     ) -> Answer<'py> {
         let pane = pane.map(|pane| String::from_utf8_lossy(&pane.0).into_owned());
         let status = CoreStatus::parse(&status.unwrap_or_default().0);
         let mut seen = Observation::new(session.0, pane, status);
         seen.runtime = runtime.map(|runtime| runtime.0);
         seen.pane_dead = pane_dead;
+        seen.signs = signs.map(|signs| signs.0).unwrap_or_default();
         let finding = self.last.insert(self.rules.tick(&seen, gateway_up, now.0));
         answer(py, &finding.report)
     }

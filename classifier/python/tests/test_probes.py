@@ -79,12 +79,30 @@ class Probes(unittest.TestCase):
             self.fail(found)
 
         # It is a refused turn only if the suggestion is seen to be dim.
-        tmux("new-session", "-d", "-s", "core", r"printf '■ /usage-credits\n› \033[2mhi\033[0m\no3 · x\n'; read x")
+        tmux("new-session", "-d", "-s", "core", r"printf '■ /usage-credits\n› \033[2mhi\033[0m\no3 · x\n'; head -1")
         self.addCleanup(tmux, "kill-server")
         tmux("set-option", "-g", "remain-on-exit", "on", ";", "set-environment", "SUTANDO_CORE_RUNTIME", "codex")
         wait_for("refused-turn")
         tmux("send-keys", "Enter")
         wait_for("pane-dead")
+
+    def test_the_agents_own_signs_outrank_its_screen(self) -> None:
+        socket = str(self.root / "socket")
+        (self.root / "codex").symlink_to("/bin/cat")
+        script = rf"printf '\033]2;Action Required\007? for shortcuts'; exec {self.root}/codex"
+        subprocess.run(["tmux", "-S", socket, "-f", os.devnull, "new-session", "-d", "-s", "core", script], check=True)
+        self.addCleanup(subprocess.run, ["tmux", "-S", socket, "kill-server"])
+        for _ in range(3000):
+            if (seen := gc.Tmux(socket).observe("core"))["signs"]["activity"]:
+                break
+            time.sleep(0.02)
+        self.assertEqual(set(seen["signs"]), set(get_type_hints(types.Signs)))
+        supervisor = gc.Supervisor(1)
+        report = supervisor.tick(**seen, status=None, gateway_up=True, now=0)
+        self.assertEqual((seen["runtime"], report["state"]), ("codex", "blocked-human"))
+        seen["signs"] = {"program": "agent", "last_turn": {"failed": {"cause": "login", "text": "No."}}}
+        report = supervisor.tick(**seen, status=None, gateway_up=True, now=0)
+        self.assertEqual((report["state"], report["prompt"]), ("logged-out", "No."))
 
     def test_a_blocked_core_gets_a_card(self) -> None:
         supervisor, cards = gc.Supervisor(1), gc.Cards(self.root, "core", seat="Beds")

@@ -39,6 +39,19 @@ impl Card {
             _ => ("is waiting for you", "Open its terminal to answer."),
         };
         let excerpt: String = block.text.chars().take(MAX_EXCERPT_CHARS).collect();
+        let (title, message) = if report.state == State::Unobserved {
+            let title = format!("{name} may be stuck");
+            let why = report.detail;
+            let message = format!(
+                "{title}. Its state has been unknown for some minutes: {why}.\n\nOpen its tmux session, {session}, to check."
+            );
+            (title, message)
+        } else {
+            let title = format!("{name} {problem}");
+            let message =
+                format!("{title}. Its tmux session, {session}, shows:\n\n{excerpt}\n\n{remedy}");
+            (title, message)
+        };
 
         let mut subject = json!({
             "source": SOURCE,
@@ -70,10 +83,8 @@ impl Card {
                 "status": "pending",
                 "revision": 1,
                 "guard": guard,
-                "title": format!("{name} {problem}"),
-                "message": format!(
-                    "{name} {problem}. Its tmux session, {session}, shows:\n\n{excerpt}\n\n{remedy}"
-                ),
+                "title": title,
+                "message": message,
                 "device": {"id": session, "name": name},
                 "actions": [{"id": "open_terminal", "kind": "open_terminal", "label": "Open terminal"}],
                 "subject": subject,

@@ -48,7 +48,7 @@ pub enum Source {
     Env,
     /// The key `socket` of a fresh heartbeat file.
     Heartbeat,
-    /// Nothing named one: it is [`DEFAULT_SOCKET`].
+    /// Nothing named one: it is `/tmp/sutando-tmux.sock`.
     Default,
 }
 

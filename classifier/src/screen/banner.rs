@@ -1,6 +1,6 @@
 //! The banner that shows while a usage limit is waited out, and can stay up after it.
 
-use super::kind::Kind;
+use super::kind::{Cause, Kind};
 use super::layout::{Screen, TAIL_ROWS};
 use super::row::{MESSAGE_INDENT, Row, Shape};
 
@@ -100,7 +100,7 @@ impl Screen {
         // The turn that ran into the limit may have been a long one.
         let hit_limit = self
             .turn_ending_at(done)
-            .any(|at| self.is_limit_refusal(at));
+            .any(|at| self.cause_at(at) == Some(Cause::Limit));
         let was_served = self.rows[done].shape == Shape::Done { short: false } && !hit_limit;
         was_served && earlier.is_none_or(|earlier| !earlier.is_same_as(&last))
     }

@@ -16,8 +16,16 @@ type Place = (usize, usize);
 impl Screen {
     /// The live dialog's kind, and the row that names it, or else its hint.
     pub fn dialog(&self) -> Option<(Kind, &Row)> {
+        if let Some(row) = self.viewer() {
+            let hides_one = self.phrases.hidden_dialog.is_match(&row.text);
+            return hides_one.then_some((Kind::Unknown, row));
+        }
         let live = self.live();
-        let is_hint = |row: &Row| row.is_caret || self.phrases.hint.is_match(&row.text);
+        let is_hint = |row: &Row| {
+            row.is_caret
+                || self.phrases.hint.is_match(&row.text)
+                || (self.composer.is_none() && self.phrases.keys.is_match(&row.text))
+        };
         let (_, hint) = live.iter().rfind(|(_, row)| is_hint(row))?;
         // Older dialogs scroll up, so the lowest wins. The menu comes last among equals, which makes
         // "Select login method" a sign-in.
@@ -69,7 +77,9 @@ impl Screen {
     /// The rows of the tail that may be asking something now. The rest is history.
     pub(super) fn live(&self) -> Vec<(usize, &Row)> {
         let below_draft = self.composer.as_ref().map_or(0, |composer| composer.end);
-        let history_end = below_draft.max(self.below_last_done());
+        let history_end = below_draft
+            .max(self.below_last_done())
+            .max(self.panel().unwrap_or(0));
         let all_live = self.banner().is_some();
         self.tail()
             .filter(|at| !self.outdated.contains(at))

@@ -1,20 +1,24 @@
-//! Turns a capture into plain lines, and notes which of them are dim.
+//! Turns a capture into plain lines, and notes which of them are dim or coloured.
 
 use anstyle_parse::{DefaultCharAccumulator, Params, Parser, Perform};
 
 /// The grey ramp at the end of the 256-colour palette.
 const GREYS: std::ops::RangeInclusive<u16> = 232..=255;
+/// The palette's other blacks, greys and whites.
+const COLOURLESS: [u16; 10] = [0, 7, 8, 15, 16, 59, 102, 145, 188, 231];
 
 /// One line of a capture.
 pub struct Line {
     /// Its text without escapes.
     pub text: String,
-    pub dim: Dim,
+    pub dim: Extent,
+    /// In a colour, as the runtime draws its errors.
+    pub coloured: Extent,
 }
 
-/// How much of a line is dim.
+/// How much of a line has some style.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dim {
+pub enum Extent {
     Whole,
     /// All but its first character, and perhaps a cursor on the second.
     AfterGlyph,
@@ -22,10 +26,18 @@ pub enum Dim {
     No,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Ink {
+    #[default]
+    Plain,
+    Grey,
+    Colour,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Style {
     faint: bool,
-    grey: bool,
+    ink: Ink,
     reversed: bool,
 }
 
@@ -38,6 +50,8 @@ struct LineReader {
     any_dim: bool,
     bright_glyph: bool,
     bright_text: bool,
+    plain_glyph: bool,
+    plain_text: bool,
 }
 
 /// Every line of `capture`, blank ones too.
@@ -60,14 +74,20 @@ pub fn lines(capture: &str) -> impl Iterator<Item = Line> {
 
 impl LineReader {
     fn finish(self) -> Line {
-        let dim = match (self.any_dim && !self.bright_text, self.bright_glyph) {
-            (false, _) => Dim::No,
-            (true, true) => Dim::AfterGlyph,
-            (true, false) => Dim::Whole,
-        };
         Line {
+            dim: Extent::of(self.any_dim && !self.bright_text, !self.bright_glyph),
+            coloured: Extent::of(self.visible > 1 && !self.plain_text, !self.plain_glyph),
             text: self.text,
-            dim,
+        }
+    }
+}
+
+impl Extent {
+    fn of(text: bool, glyph: bool) -> Self {
+        match (text, glyph) {
+            (false, _) => Self::No,
+            (true, false) => Self::AfterGlyph,
+            (true, true) => Self::Whole,
         }
     }
 }
@@ -79,10 +99,15 @@ impl Perform for LineReader {
             return;
         }
         match self.visible {
-            _ if self.style.faint || self.style.grey => self.any_dim = true,
+            _ if self.style.faint || self.style.ink == Ink::Grey => self.any_dim = true,
             0 => self.bright_glyph = true,
             1 if self.style.reversed => {}
             _ => self.bright_text = true,
+        }
+        match self.visible {
+            _ if self.style.ink == Ink::Colour => {}
+            0 => self.plain_glyph = true,
+            _ => self.plain_text = true,
         }
         self.visible += 1;
     }
@@ -110,9 +135,10 @@ impl Style {
                 [22] => self.faint = false,
                 [7] => self.reversed = true,
                 [27] => self.reversed = false,
-                [30..=37 | 39 | 90..=97] => self.grey = false,
-                [38] => self.grey = take_colour(&mut params.by_ref().flatten().copied()),
-                [38, ref colour @ ..] => self.grey = take_colour(&mut colour.iter().copied()),
+                [31..=36 | 91..=96] => self.ink = Ink::Colour,
+                [30 | 37 | 39 | 90 | 97] => self.ink = Ink::Plain,
+                [38] => self.ink = take_colour(&mut params.by_ref().flatten().copied()),
+                [38, ref colour @ ..] => self.ink = take_colour(&mut colour.iter().copied()),
                 // The numbers of a background or underline colour are no attributes.
                 [48 | 58] => _ = take_colour(&mut params.by_ref().flatten().copied()),
                 _ => {}
@@ -121,14 +147,18 @@ impl Style {
     }
 }
 
-/// Takes `5;n` or `2;r;g;b`, and says whether it is a grey.
-fn take_colour(numbers: &mut impl Iterator<Item = u16>) -> bool {
+/// Takes `5;n` or `2;r;g;b`.
+fn take_colour(numbers: &mut impl Iterator<Item = u16>) -> Ink {
     match numbers.next() {
-        Some(5) => numbers.next().is_some_and(|index| GREYS.contains(&index)),
-        Some(2) => {
-            numbers.nth(2);
-            false
-        }
-        _ => false,
+        Some(5) => match numbers.next() {
+            Some(index) if GREYS.contains(&index) => Ink::Grey,
+            Some(index) if !COLOURLESS.contains(&index) => Ink::Colour,
+            _ => Ink::Plain,
+        },
+        Some(2) => match [numbers.next(), numbers.next(), numbers.next()] {
+            [red, green, blue] if red == green && green == blue => Ink::Plain,
+            _ => Ink::Colour,
+        },
+        _ => Ink::Plain,
     }
 }

@@ -1,6 +1,6 @@
-//! The kinds of dialog.
+//! The kinds of dialog, and of failed turn.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::json::display_as_serialized;
 
@@ -48,4 +48,19 @@ impl Kind {
     pub(crate) fn is_usage_limit(self) -> bool {
         matches!(self, Self::SessionLimit | Self::UsageLimit)
     }
+}
+
+/// Why a turn failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// Someone must sign in.
+    Login,
+    /// The usage or the credit is spent.
+    Limit,
+    /// An overload or a lost connection. The next turn may work.
+    Passing,
+    /// Anything else. A person must look.
+    Refused,
 }

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::kind::Kind;
+use super::kind::{Cause, Kind};
 use crate::json::display_as_serialized;
 
 /// The program that draws the core's screen.
@@ -29,6 +29,10 @@ display_as_serialized!(Runtime);
 pub struct Phrases {
     /// What a person typed, or the place to type it.
     pub prompt: Regex,
+    /// The same, for a shell command. It is never indented.
+    pub shell_prompt: Regex,
+    /// A prompt that the runtime may answer by itself.
+    pub command: Regex,
     /// The chosen row of a numbered menu.
     pub caret: Regex,
     /// Starts a turn that nobody typed.
@@ -37,26 +41,45 @@ pub struct Phrases {
     pub agent: Regex,
     /// A tool's output, or the runtime's own answer to a turn.
     pub result: Regex,
-    /// Ends a failed turn, in a runtime that draws no done row.
-    pub error: Regex,
+    /// An agent row whose first result is a tool's output.
+    pub tool_call: Regex,
+    /// The runtime speaks for itself. It is never indented.
+    pub notice: Regex,
+    /// An agent row is a notice if it is all in colour and starts like this.
+    pub notice_if_coloured: Regex,
     pub tip: Regex,
     pub spinner: Regex,
+    /// A spinner that waits for the model's server.
+    pub retrying: Regex,
     pub done: Regex,
+    /// A done row under which helpers still work.
+    pub background: Regex,
     /// A done row of a turn that was too short to have reached the model.
     pub short_done: Regex,
     /// The part of a done row that never changes afterwards.
     pub done_label: Regex,
     pub rule: Regex,
+    /// The top of a panel that lies over the conversation.
+    pub panel: Regex,
+    /// The status at the foot of a viewer that takes the whole screen.
+    pub viewer: Regex,
+    /// In that row, shows what the viewer hides.
+    pub hidden_dialog: Regex,
+    pub hidden_turn: Regex,
     pub footer: Regex,
     /// A footer only below a prompt row.
     pub footer_under_prompt: Regex,
     /// In a footer, shows that a turn is in flight.
     pub busy: Regex,
+    /// In a footer, shows that no answer is streaming.
+    pub at_rest: Regex,
     /// Whether the composer has a rule above it. If not, any prompt row but a caret row may be it.
     pub composer_has_rule: bool,
 
     /// Signs that input is awaited. A caret row is one too.
     pub hint: Regex,
+    /// A row of keys to press, which is a hint where there is no composer.
+    pub keys: Regex,
     /// What names a dialog. Of two that start at the same place, the earlier entry wins.
     pub dialogs: Vec<(Kind, Regex)>,
     /// What names a menu. A caret row does too.
@@ -64,34 +87,62 @@ pub struct Phrases {
     /// The runtime waits out a usage limit.
     pub banner: Regex,
 
-    pub login_refusal: Regex,
-    /// Weaker signs of the same, which any program might print.
+    /// What names a failed turn's cause. The first entry that matches wins, and none needs to.
+    pub causes: Vec<(Cause, Regex)>,
+    /// A turn ended early, and nothing is wrong.
+    pub harmless: Regex,
+    /// In the composer: what the runtime says of its failed turn.
+    pub needs_person: Regex,
+    pub try_again: Regex,
+    /// A person has dealt with a failed turn.
+    pub mended: Regex,
+    /// Weak signs of a lost login, which any program might print.
     pub login_marker: Regex,
     pub signed_in: Regex,
-    /// A turn was refused for want of quota.
-    pub limit_refusal: Regex,
-    /// A turn was refused for another reason.
-    pub other_refusal: Regex,
 }
 
-const SESSION_LIMIT: &str = "hit your (session|usage|weekly) limit";
+const SESSION_LIMIT: &str = "hit your (\\S+ ){1,2}limit";
+const BACKGROUND: &str = "^✻ Waiting for [0-9]+ background";
 
 static CLAUDE: LazyLock<Phrases> = LazyLock::new(|| Phrases {
     prompt: any(&["^❯"]),
+    shell_prompt: any(&["^!( |$)"]),
+    command: any(&["^!", r"^.\s*/[a-z0-9:_-]+( |$)"]),
     caret: any(&[r"^(│\s*)?❯\s*[0-9]+\."]),
     event: any(&[r"^[●⏺]\s*Monitor event"]),
     agent: any(&["^[●⏺]"]),
     result: any(&["^[⎿✗]"]),
-    error: any(&[]),
+    tool_call: any(&[r"^[●⏺][^(]{1,60}\("]),
+    notice: any(&[
+        "^∷",
+        r"^[●⏺]\s*(API Error: |Please run /login ·|There's an issue with the selected)",
+    ]),
+    notice_if_coloured: any(&["^[●⏺]"]),
     tip: any(&[r"^([⎿※]\s*)?Tip:"]),
-    spinner: any(&[r"^[·✢✳✶✻✽*]\s*[^\s…(][^…(]*…($|[\s(])"]),
-    done: any(&[r"^✻\s*[^\s·…]+(\s+for(\s*[0-9]+[dhms])+)?\s*(·|$)"]),
+    spinner: any(&[
+        r"^[·✢✳✶✻✽*]\s*[^\s…(][^…(]*…($|[\s(])",
+        "^[·✢✳✶✻✽*] .* · retrying",
+    ]),
+    retrying: any(&["retrying", "reconnecting"]),
+    background: any(&[BACKGROUND]),
+    done: any(&[
+        BACKGROUND,
+        r"^✻\s*[^\s·…]+(\s+for(\s*[0-9]+[dhms])+)?\s*(·|$)",
+    ]),
     short_done: any(&[r"^✻\s*[^\s·…]+(\s+for\s+[01]s)?\s*(·|$)"]),
     done_label: any(&[r"^[^·]*(·\s*done[^·]*)?"]),
-    rule: any(&["^─"]),
+    rule: any(&["^[─▔]"]),
+    panel: any(&["^▔"]),
+    viewer: any(&[
+        "^((dialog waiting|working) · )?Showing( det|$)",
+        "^(dialog waiting|working) ·",
+    ]),
+    hidden_dialog: any(&["^dialog waiting"]),
+    hidden_turn: any(&["^working"]),
     footer: any(&["← for agents", r"\? for shortcuts", "^⏵⏵", "^⏸"]),
     footer_under_prompt: any(&[]),
-    busy: any(&["esc to interrupt"]),
+    busy: any(&["esc to i(nterrupt|[a-z]*…)"]),
+    at_rest: any(&[r"\? for shortcuts"]),
     composer_has_rule: true,
 
     hint: any(&[
@@ -104,8 +155,16 @@ static CLAUDE: LazyLock<Phrases> = LazyLock::new(|| Phrases {
         "to navigate",
         "Continuing automatically",
     ]),
+    keys: any(&[
+        r"(^|[·|] )(esc|enter) (to )?(close|back|go back|exit|quit|clear|reject|continue|submit|select|save|view)",
+        // A narrow window leaves out what the keys do.
+        "^(←/?→|↑/?↓) ",
+    ]),
     dialogs: vec![
-        (Kind::SessionLimit, any(&[SESSION_LIMIT])),
+        (
+            Kind::SessionLimit,
+            any(&[SESSION_LIMIT, "wait for limit to reset"]),
+        ),
         (
             Kind::UsageLimit,
             any(&["(session|usage|weekly) limit reached"]),
@@ -128,6 +187,7 @@ static CLAUDE: LazyLock<Phrases> = LazyLock::new(|| Phrases {
                 "Do you trust",
                 r"Trust this folder\?",
                 "I trust this folder",
+                "Trust and continue",
             ]),
         ),
         (
@@ -140,6 +200,10 @@ static CLAUDE: LazyLock<Phrases> = LazyLock::new(|| Phrases {
                 "Select login method",
                 "Paste code here",
                 "Browser didn'?t open",
+                "OAuth error",
+                "Sign in with (ChatGPT|Device Code)",
+                "Finish signing in",
+                "Use an OpenAI API key",
             ]),
         ),
         (Kind::PressEnter, any(&["Press Enter to continue"])),
@@ -149,6 +213,10 @@ static CLAUDE: LazyLock<Phrases> = LazyLock::new(|| Phrases {
                 "Do you want to (proceed|allow)",
                 "Allow this action",
                 "permission to",
+                // A menu outranks the question above it, so an approval is also known by its choices.
+                r"[0-9]\. (Yes, (and|allow|proceed)|No, and tell|Allow\b|Always allow)",
+                "tab to amend",
+                "ctrl.e to explain",
             ]),
         ),
     ],
@@ -158,14 +226,58 @@ static CLAUDE: LazyLock<Phrases> = LazyLock::new(|| Phrases {
         "esc to cancel.*Continuing automatically",
     ]),
 
-    login_refusal: any(&[
-        "run /login",
-        "^Login expired",
-        "^Invalid API key",
-        "^API Error: 401",
-        "^401 OAuth",
-        "^OAuth.*expired",
+    causes: vec![
+        (
+            Cause::Login,
+            any(&[
+                "run /login",
+                "^Login expired",
+                "^Invalid API key",
+                "^API Error: 401",
+                "^401 OAuth",
+                "^OAuth.*expired",
+                "status:? 401",
+                "(sign|log) in again",
+            ]),
+        ),
+        (
+            Cause::Limit,
+            any(&[
+                SESSION_LIMIT,
+                "(session|usage|weekly|hour) limit reached",
+                "usage.credits",
+                "credit balance",
+                "quota exceeded",
+            ]),
+        ),
+        (
+            Cause::Refused,
+            any(&[
+                "disabled organi[sz]ation",
+                "organi[sz]ation has been disabled",
+            ]),
+        ),
+        (
+            Cause::Passing,
+            any(&[
+                r"(status|error):? \(?(408|429|5[0-9][0-9])\b",
+                "overloaded|at capacity|high demand|server is busy|server-side",
+                "temporarily (limiting|unavailable)",
+                "too many requests|rate limit (reached|exceeded)",
+                "connection (error|refused|reset|failed|closed|lost)|unable to connect|error sending request",
+                "timed out",
+                "stream (closed|disconnected|idle|ended)",
+            ]),
+        ),
+    ],
+    harmless: any(&[
+        "^((Conversation|Turn) )?(interrupted|aborted)",
+        "^(User|You) (declined|rejected|denied|cancell?ed)",
+        r"^\S+ (hook|says)",
     ]),
+    needs_person: any(&["^Once fixed"]),
+    try_again: any(&["^Send a message to try"]),
+    mended: any(&["Login successful", "Set model to", "Model changed to"]),
     login_marker: any(&[
         "not logged in",
         "please run /login",
@@ -175,17 +287,20 @@ static CLAUDE: LazyLock<Phrases> = LazyLock::new(|| Phrases {
         "authentication_error",
     ]),
     signed_in: any(&["Login successful"]),
-    limit_refusal: any(&["out of usage credits", "/usage-credits", SESSION_LIMIT]),
-    other_refusal: any(&["^not logged in"]),
 });
 
 static CODEX: LazyLock<Phrases> = LazyLock::new(|| Phrases {
     prompt: any(&["^[›»]"]),
-    caret: any(&[r"^(│\s*)?[›»❯]\s*[0-9]+\."]),
+    caret: any(&[r"^(│\s*)?[›»❯>]\s*[0-9]+\."]),
     event: any(&[]),
     agent: any(&["^•"]),
-    error: any(&["^■"]),
-    spinner: any(&["esc to interrupt"]),
+    tool_call: any(&[]),
+    notice: any(&["^■"]),
+    notice_if_coloured: any(&[]),
+    done: any(&[r"^([▸─] )?Worked for [0-9]"]),
+    short_done: any(&[]),
+    viewer: any(&[]),
+    spinner: any(&["esc to interrupt", r"^[◦•] .*\([0-9][0-9hms ]* •"]),
     footer_under_prompt: any(&["^(gpt-|codex|o[0-9]).*·"]),
     composer_has_rule: false,
     banner: any(&[]),
@@ -193,6 +308,12 @@ static CODEX: LazyLock<Phrases> = LazyLock::new(|| Phrases {
 });
 
 impl Phrases {
+    /// The cause that a failed turn's words name.
+    pub fn cause(&self, text: &str) -> Option<Cause> {
+        let mut causes = self.causes.iter();
+        causes.find_map(|(cause, words)| words.is_match(text).then_some(*cause))
+    }
+
     /// Whether `text` has the words of `kind`.
     pub fn names(&self, text: &str, kind: Kind) -> bool {
         let mut dialogs = self.dialogs.iter();
@@ -201,6 +322,16 @@ impl Phrases {
 }
 
 impl Runtime {
+    /// Whether a command's output says that a person has dealt with a failed turn.
+    pub(crate) fn tells_of_mending(self, output: &str) -> bool {
+        self.phrases().mended.is_match(output)
+    }
+
+    /// The cause that the words of one of its errors name.
+    pub(crate) fn cause_in(self, error: &str) -> Option<Cause> {
+        self.phrases().cause(&error.replace('’', "'"))
+    }
+
     pub(super) fn phrases(self) -> &'static Phrases {
         match self {
             Self::Claude => &CLAUDE,

@@ -1,6 +1,6 @@
 //! Gives each non-blank line of a screen its shape.
 
-use super::escapes::{self, Dim};
+use super::escapes::{self, Extent};
 use super::phrases::Phrases;
 
 /// How far the rest of an agent's message is indented under its glyph.
@@ -16,7 +16,10 @@ pub struct Row {
     pub text: String,
     pub indent: usize,
     pub shape: Shape,
-    pub dim: Dim,
+    pub dim: Extent,
+    pub coloured: Extent,
+    /// A blank line, or the top of the screen, is just above it.
+    pub follows_gap: bool,
     /// It is the chosen row of a numbered menu, or looks like one.
     pub is_caret: bool,
     /// It is an agent row or is indented under one, so it may quote anything.
@@ -32,10 +35,12 @@ pub enum Shape {
     Event,
     Agent,
     Result,
-    Error,
-    /// A further row of the result or error above it.
+    Notice,
+    /// A further row of the result or notice above it.
     Continuation,
     Tip,
+    /// A passing note at the right, just above the composer.
+    Aside,
     Spinner,
     Done {
         short: bool,
@@ -47,12 +52,17 @@ pub enum Shape {
 
 /// Reads a capture in one pass.
 pub fn parse(capture: &str, phrases: &Phrases) -> Vec<Row> {
-    let mut rows = Vec::new();
+    let mut rows: Vec<Row> = Vec::new();
     let mut under_prompt = false;
     // The indent of the agent row, and of the result, that later rows may still belong to.
     let mut agent: Option<usize> = None;
     let mut result: Option<(usize, Shape)> = None;
-    for (line, escapes::Line { text: shown, dim }) in (1..).zip(escapes::lines(capture)) {
+    for (line, drawn) in (1..).zip(escapes::lines(capture)) {
+        let escapes::Line {
+            text: shown,
+            dim,
+            coloured,
+        } = drawn;
         let text = shown.trim().replace('’', "'").replace('\u{a0}', " ");
         if text.is_empty() {
             continue;
@@ -60,16 +70,25 @@ pub fn parse(capture: &str, phrases: &Phrases) -> Vec<Row> {
         let indent = shown.chars().take_while(|c| c.is_whitespace()).count();
         agent = agent.filter(|above| indent >= above + MESSAGE_INDENT);
         result = result.filter(|(above, _)| indent > *above);
-        let shape = match (shape_of(&text, under_prompt, phrases), result) {
+        let above = rows.last().filter(|above| above.line + 1 == line);
+        // Codex wraps a notice with no indent.
+        let in_notice = above.is_some_and(|above| {
+            above.indent == 0 && matches!(above.shape, Shape::Notice | Shape::Continuation)
+        });
+        let follows_gap = above.is_none();
+        let at_margin = shape_at_margin(&text, coloured, phrases).filter(|_| indent == 0);
+        let shape = at_margin.unwrap_or_else(|| shape_of(&text, under_prompt, phrases));
+        let shape = match (shape, result) {
             // A footer is indented too, and may come straight after a result.
             (Shape::Footer, _) => Shape::Footer,
             (_, Some((_, continuation))) => continuation,
+            (Shape::Text, None) if in_notice => Shape::Continuation,
             (shape, None) => shape,
         };
         match shape {
             Shape::Prompt => under_prompt = true,
             Shape::Agent => agent = agent.or(Some(indent)),
-            Shape::Result | Shape::Error => result = Some((indent, Shape::Continuation)),
+            Shape::Result | Shape::Notice => result = Some((indent, Shape::Continuation)),
             Shape::Tip => result = result.or(Some((indent, Shape::Tip))),
             _ => {}
         }
@@ -82,10 +101,23 @@ pub fn parse(capture: &str, phrases: &Phrases) -> Vec<Row> {
             indent,
             shape,
             dim,
+            coloured,
+            follows_gap,
         });
     }
-    drop_suggestion(&mut rows);
     rows
+}
+
+/// The shapes that no message can quote, since a message is indented.
+fn shape_at_margin(text: &str, coloured: Extent, phrases: &Phrases) -> Option<Shape> {
+    let is_alert = coloured == Extent::Whole
+        && phrases.notice_if_coloured.is_match(text)
+        && !phrases.event.is_match(text);
+    if is_alert || phrases.notice.is_match(text) {
+        Some(Shape::Notice)
+    } else {
+        phrases.shell_prompt.is_match(text).then_some(Shape::Prompt)
+    }
 }
 
 /// A leading glyph outranks words further on, so prose about a footer is no footer.
@@ -104,7 +136,6 @@ fn shape_of(text: &str, under_prompt: bool, phrases: &Phrases) -> Shape {
         (&phrases.agent, Shape::Agent),
         (&phrases.tip, Shape::Tip),
         (&phrases.result, Shape::Result),
-        (&phrases.error, Shape::Error),
         (&phrases.rule, Shape::Rule),
     ];
     let found = by_glyph.iter().find(|(glyph, _)| glyph.is_match(text));
@@ -116,13 +147,14 @@ fn shape_of(text: &str, under_prompt: bool, phrases: &Phrases) -> Shape {
     }
 }
 
-/// Dim text in the last prompt row is the runtime's suggestion, which nobody has typed.
-fn drop_suggestion(rows: &mut [Row]) {
+/// Extent text in the last prompt row is the runtime's suggestion, which nobody has typed.
+pub fn take_suggestion(rows: &mut [Row]) -> Option<String> {
     let last = rows.iter_mut().rfind(|row| row.shape == Shape::Prompt);
-    if let Some(row) = last.filter(|row| row.dim != Dim::No) {
-        row.text = row.text.chars().take(1).collect();
-        row.is_caret = false;
-    }
+    let row = last.filter(|row| row.dim != Extent::No)?;
+    let suggestion = row.body().to_owned();
+    row.text = row.text.chars().take(1).collect();
+    row.is_caret = false;
+    Some(suggestion)
 }
 
 impl Row {
@@ -139,6 +171,11 @@ impl Row {
 
     pub fn is_done(&self) -> bool {
         matches!(self.shape, Shape::Done { .. })
+    }
+
+    /// The runtime's answer to a turn, or a tool's to a call.
+    pub fn is_reply(&self) -> bool {
+        matches!(self.shape, Shape::Result | Shape::Notice)
     }
 
     /// A person wrote it.

@@ -32,7 +32,7 @@ impl Steady {
         let lines: Vec<_> = rows
             .into_iter()
             .filter_map(|row| match row.shape {
-                Shape::Spinner | Shape::Tip => None,
+                Shape::Spinner | Shape::Tip | Shape::Aside => None,
                 // The glyph blinks while a tool runs.
                 Shape::Agent => Some(format!("  {}", row.body())),
                 _ => Some(row.shown.replace('’', "'")),

@@ -5,6 +5,8 @@ use crate::screen::{Menu, Screen};
 
 /// Nothing here answers a routine dialog, so one that stays this long needs a person after all.
 const ROUTINE_PATIENCE_S: f64 = 60.0;
+/// Nothing restarts a core that cannot be read, so its owner must hear of it. A start-up takes far less.
+const UNOBSERVED_PATIENCE_S: f64 = 300.0;
 
 /// What one tick means for the owner.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +37,7 @@ pub struct Escalator {
     stable: u32,
     free_ticks: u32,
     routine_since: Option<f64>,
+    unobserved_since: Option<f64>,
 }
 
 impl Escalator {
@@ -43,6 +46,7 @@ impl Escalator {
             stable,
             free_ticks: 0,
             routine_since: None,
+            unobserved_since: None,
         }
     }
 
@@ -54,7 +58,7 @@ impl Escalator {
         settled: bool,
         now: f64,
     ) -> Escalation {
-        self.free_ticks = 0;
+        (self.free_ticks, self.unobserved_since) = (0, None);
         self.routine_since =
             (state == State::BlockedKnown).then(|| self.routine_since.unwrap_or(now));
         let is_due = self
@@ -67,9 +71,22 @@ impl Escalator {
         }
     }
 
-    /// A tick in any other state.
-    pub fn handle_no_block(&mut self, screen: &Screen) -> Escalation {
-        self.routine_since = None;
+    /// A tick in the state `unobserved`.
+    pub fn handle_unobserved(&mut self, screen: &Screen, now: f64) -> Escalation {
+        let since = self.unobserved_since.map_or(now, |since| since.min(now));
+        let mut escalation = self.handle_no_block(screen, false);
+        self.unobserved_since = Some(since);
+        if now - since >= UNOBSERVED_PATIENCE_S {
+            self.free_ticks = 0;
+            // A screen that is not understood may show anything, so none of it is quoted.
+            escalation = Escalation::Raise(Block::saying("", false));
+        }
+        escalation
+    }
+
+    /// A tick in any other state. `was_answered` is the agent's own word on its last turn.
+    pub fn handle_no_block(&mut self, screen: &Screen, was_answered: bool) -> Escalation {
+        (self.routine_since, self.unobserved_since) = (None, None);
         // A screen that is blank, or could not be read, does not show that anyone answered.
         if screen.is_blank() {
             return Escalation::Hold;
@@ -80,7 +97,7 @@ impl Escalator {
             return Escalation::Hold;
         }
         Escalation::Clear {
-            recovered: screen.shows_recovery(),
+            recovered: was_answered || screen.shows_recovery(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::CoreStatus;
 use crate::screen::Runtime;
+use crate::signs::Signs;
 use crate::tmux::Presence;
 
 /// What one tick saw of the core.
@@ -21,6 +22,8 @@ pub struct Observation {
     pub runtime: Option<Runtime>,
     /// The session remains, but the command in the core's pane has ended.
     pub pane_dead: bool,
+    /// What its process and its own records say.
+    pub signs: Signs,
 }
 
 impl Observation {
@@ -32,6 +35,7 @@ impl Observation {
             status,
             runtime: None,
             pane_dead: false,
+            signs: Signs::default(),
         }
     }
 }

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use super::{CoreStatus, Observation, Runtime};
 use crate::file::read_small;
+use crate::signs;
 use crate::tmux::{CorePane, Presence, Reason, SessionName, Tmux};
 
 /// The launcher sets this in the core's session.
 const RUNTIME_VARIABLE: &str = "SUTANDO_CORE_RUNTIME";
 
-/// Probes the core's session, reads its screen, and then reads `status_file`, its `core-status.json`.
+/// Probes the core's session, reads its screen and its [`Signs`](super::Signs), and then reads `status_file`, its `core-status.json`.
 ///
 /// tmux can take seconds to answer, so judge the gateway and take `now` afterwards.
 pub fn observe(tmux: &Tmux, session: &SessionName, status_file: &Path) -> Observation {
@@ -27,10 +28,13 @@ pub fn observe_session(tmux: &Tmux, session: &SessionName) -> Observation {
         return seen;
     }
     match tmux.core_pane(session) {
-        Some(CorePane::Living(id)) => {
+        Some(CorePane::Living(id, terminal)) => {
             if let Some(capture) = tmux.capture_styled(&id) {
                 seen.pane = Some(capture);
-                seen.runtime = runtime(tmux, session);
+                let read = |terminal| signs::read(&terminal, &tmux.patience);
+                let (signs, running) = terminal.map(read).unwrap_or_default();
+                seen.signs = signs;
+                seen.runtime = running.or_else(|| runtime(tmux, session));
             }
         }
         Some(CorePane::Dead) => seen.pane_dead = true,

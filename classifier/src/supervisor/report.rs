@@ -24,7 +24,7 @@ pub struct Report {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum State {
-    /// Its session is absent, or its pane is dead.
+    /// Its session is absent, its pane is dead, or only a shell is left there.
     Crashed,
     /// It shows a dialog that needs a person, or its last turn was refused.
     BlockedHuman,
@@ -38,9 +38,9 @@ pub enum State {
     Running,
     /// It waits for a task.
     IdleReady,
-    /// tmux could not be asked, or a turn in flight shows no change. Never a reason to restart.
+    /// Nothing that is understood shows its state. Never a reason to restart.
     Unobserved,
-    /// It shows no sign of progress. One long step looks the same.
+    /// Its process is stopped, or a turn has not changed for an hour.
     Hung,
 }
 
@@ -69,8 +69,20 @@ pub enum Rule {
     SessionAbsent,
     /// The command in the core's pane has ended.
     PaneDead,
+    /// Only a shell is left in the pane.
+    ProcessGone,
+    /// The agent's process is stopped.
+    ProcessStopped,
+    /// Claude Code's status record says that it waits.
+    RecordWaiting,
+    /// Codex's title says so.
+    TitleWaiting,
     /// A dialog waits for input.
     Dialog,
+    /// Claude Code's transcript ends in a failed turn.
+    TranscriptError,
+    /// Codex's rollout file does.
+    RolloutError,
     /// The runtime demands a sign-in.
     LoginRefusal,
     /// The screen has a login error, and the core has no fresh status.
@@ -81,18 +93,32 @@ pub enum Rule {
     GatewayDown,
     /// The core says that it is running.
     StatusRunning,
+    /// A turn is in flight, and nothing has changed for an hour.
+    TurnStuck,
+    /// Claude Code's status record says that it is busy.
+    RecordBusy,
+    /// Codex's title says so.
+    TitleBusy,
     /// A turn is in flight, and the screen has changed lately.
     TurnMoving,
+    /// A viewer hides the composer, and says that a turn goes on.
+    TurnHidden,
+    /// A viewer hides the composer.
+    ViewerOpen,
+    /// Claude Code's status record says that it is idle.
+    RecordIdle,
+    /// An answer is growing, though nothing else shows a turn.
+    AnswerStreaming,
     /// The core says that it is idle.
     StatusIdle,
-    /// A footer shows, and no turn is in flight.
+    /// A footer or the composer shows, and no turn is in flight.
     IdleFooter,
     /// tmux could not be asked.
     CannotObserve,
     /// A turn is in flight under a footer, and the screen has not changed lately.
     TurnStill,
     /// Nothing above matched.
-    NoProgress,
+    UnknownScreen,
     /// A dialog or a refused turn has not yet come on enough ticks.
     Settling,
 }
@@ -106,29 +132,40 @@ impl Report {
         let (state, detail) = match rule {
             SessionAbsent => (State::Crashed, "the core's tmux session is gone"),
             PaneDead => (State::Crashed, "the command in the core's pane has ended"),
-            Dialog if kind.is_some_and(Kind::is_routine) => {
+            ProcessGone => (State::Crashed, "only a shell is left in the core's pane"),
+            ProcessStopped => (State::Hung, "the core's process is stopped"),
+            TurnStuck => (State::Hung, "the core's turn has not changed for an hour"),
+            Dialog | RecordWaiting | TitleWaiting if kind.is_some_and(Kind::is_routine) => {
                 (State::BlockedKnown, "the core waits at a routine dialog")
             }
-            Dialog => (
+            Dialog | RecordWaiting | TitleWaiting => (
                 State::BlockedHuman,
                 "the core waits at a dialog that needs a person",
             ),
-            LoginRefusal | LoginMarker => (State::LoggedOut, "the core needs a person to sign in"),
-            RefusedTurn => (State::BlockedHuman, "the core's last turn was refused"),
+            RefusedTurn | TranscriptError | RolloutError if kind == Some(Kind::TurnRejected) => {
+                (State::BlockedHuman, "the core's last turn was refused")
+            }
+            LoginRefusal | LoginMarker | RefusedTurn | TranscriptError | RolloutError => {
+                (State::LoggedOut, "the core needs a person to sign in")
+            }
             GatewayDown => (
                 State::GatewayDown,
                 "the bridge is not serving, so messages cannot reach the core",
             ),
-            StatusRunning | TurnMoving | Settling => (State::Running, "the core is working"),
-            StatusIdle | IdleFooter => (State::IdleReady, "the core is ready for a task"),
+            StatusRunning | RecordBusy | TitleBusy | TurnMoving | TurnHidden | AnswerStreaming
+            | Settling => (State::Running, "the core is working"),
+            RecordIdle | StatusIdle | IdleFooter => {
+                (State::IdleReady, "the core is ready for a task")
+            }
             CannotObserve => (State::Unobserved, "tmux could not be asked about the core"),
             TurnStill => (
                 State::Unobserved,
                 "a turn is in flight, and no progress has been seen",
             ),
-            NoProgress => (
-                State::Hung,
-                "the core shows no recent progress and no known dialog",
+            ViewerOpen => (State::Unobserved, "a viewer hides the core's screen"),
+            UnknownScreen => (
+                State::Unobserved,
+                "the core's screen is blank or not understood",
             ),
         };
         Self {

@@ -1,11 +1,12 @@
 //! What is remembered from one tick to the next.
 
 use super::debounce::Debounce;
+use super::decision::{Decision, Tick};
 use super::escalation::{Escalation, Escalator};
 use super::motion::Motion;
-use super::rule::{Decision, Tick};
-use super::{Explanation, Observation, Report, Rule, Runtime};
+use super::{Explanation, Observation, Report, Rule, Runtime, State, activity, rule};
 use crate::screen::{BannerAge, Screen};
+use crate::signs::Program;
 use crate::tmux::Presence;
 
 /// Judges the core tick by tick. It reads no clock and no file.
@@ -14,6 +15,8 @@ pub struct Supervisor {
     runtime: Runtime,
     motion: Motion,
     banner: BannerAge,
+    /// The pane in which an agent was last seen to take prompts.
+    agent_pane: Option<u32>,
     debounce: Debounce,
     escalator: Escalator,
 }
@@ -38,6 +41,7 @@ impl Supervisor {
             runtime: Runtime::default(),
             motion: Motion::default(),
             banner: BannerAge::default(),
+            agent_pane: None,
             debounce: Debounce::new(stable),
             escalator: Escalator::new(stable),
         }
@@ -46,20 +50,17 @@ impl Supervisor {
     /// Judges the next tick. On a host with no bridge, pass `gateway_up` as true.
     pub fn tick(&mut self, seen: &Observation, gateway_up: bool, now: f64) -> Finding {
         let screen = self.read_screen(seen, now);
-        let moving = self.motion.is_moving(now);
-        let tick = Tick {
-            seen,
-            screen: &screen,
-            gateway_up,
-            moving,
-            now,
-        };
+        let mut tick = self.inputs(seen, &screen, gateway_up, now);
+        self.motion
+            .time_turn(activity::should_progress(&tick), seen.signs.log_bytes, now);
+        tick.pace = self.motion.pace(now);
+        let was_answered = tick.was_answered();
         let Decision {
             rule,
             report,
             row,
             block,
-        } = tick.decide();
+        } = rule::decide(&tick);
 
         let state = report.state;
         let settled = self.debounce.settled(report, &screen);
@@ -67,7 +68,8 @@ impl Supervisor {
             Some(block) => self
                 .escalator
                 .handle_block(state, block, settled.is_some(), now),
-            None => self.escalator.handle_no_block(&screen),
+            None if state == State::Unobserved => self.escalator.handle_unobserved(&screen, now),
+            None => self.escalator.handle_no_block(&screen, was_answered),
         };
         let rule = if settled.is_some() {
             rule
@@ -86,18 +88,40 @@ impl Supervisor {
         }
     }
 
+    fn inputs<'a>(
+        &self,
+        seen: &'a Observation,
+        screen: &'a Screen,
+        gateway_up: bool,
+        now: f64,
+    ) -> Tick<'a> {
+        Tick {
+            seen,
+            screen,
+            runtime: self.runtime,
+            pace: self.motion.pace(now),
+            had_agent: self.agent_pane == Some(seen.signs.pane_pid),
+            gateway_up,
+            now,
+        }
+    }
+
     /// Parses the tick's screen, and compares it with earlier ones. It is blank if there is none.
     fn read_screen(&mut self, seen: &Observation, now: f64) -> Screen {
         self.runtime = seen.runtime.unwrap_or(self.runtime);
         if seen.session == Presence::Absent || seen.pane_dead {
             // The next screen will be another process's.
-            (self.motion, self.banner) = Default::default();
+            (self.motion, self.banner, self.agent_pane) = Default::default();
             return Screen::parse("", self.runtime);
         }
         let mut screen = Screen::parse(seen.pane.as_deref().unwrap_or_default(), self.runtime);
+        // A launcher may run `claude --version` before the agent itself.
+        if seen.signs.program == Program::Agent && screen.ready_row().is_some() {
+            self.agent_pane = Some(seen.signs.pane_pid);
+        }
         // A screen is blank for a moment while it is redrawn, which changes nothing.
         if !screen.is_blank() {
-            self.motion.see(screen.transcript(), now);
+            self.motion.see(screen.work(), now);
             self.banner.apply(&mut screen);
         }
         screen

@@ -5,10 +5,22 @@ use super::SessionName;
 /// The agent's pane.
 #[derive(Debug, PartialEq, Eq)]
 pub enum CorePane {
-    /// It has this pane id.
-    Living(String),
+    /// It has this pane id, and this terminal if tmux said.
+    Living(String, Option<Terminal>),
     /// Its command has ended, and `remain-on-exit` keeps its last screen up.
     Dead,
+}
+
+/// What leads from a pane to its processes.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Terminal {
+    /// The pane's first process, which is a child of the server.
+    pub pid: u32,
+    pub server_pid: u32,
+    pub tty: String,
+    /// What the pane was started with, as tmux quotes it.
+    pub command: String,
+    pub title: String,
 }
 
 struct Listed<'a> {
@@ -16,11 +28,13 @@ struct Listed<'a> {
     dead: bool,
     window: u64,
     command: &'a str,
+    terminal: &'a str,
 }
 
 impl CorePane {
     /// The `-F` argument whose output [`CorePane::choose`] reads.
-    pub const FORMAT: &str = "#{pane_id} #{pane_dead} #{window_index} #{pane_start_command}";
+    pub const FORMAT: &str = "#{pane_id} #{pane_dead} #{window_index} #{pane_start_command} \
+ |terminal| #{pane_pid} #{pid} #{pane_tty} #{pane_title}";
 
     /// A pane that was started with `--name <session>`, or else the first window's oldest.
     pub fn choose(listing: &str, session: &SessionName) -> Option<Self> {
@@ -32,19 +46,32 @@ impl CorePane {
         Some(if pane.dead {
             Self::Dead
         } else {
-            Self::Living(format!("%{}", pane.id))
+            Self::Living(format!("%{}", pane.id), pane.terminal())
         })
     }
 }
 
 impl<'a> Listed<'a> {
     fn parse(line: &'a str) -> Option<Self> {
+        let (line, terminal) = line.split_once(" |terminal| ").unwrap_or((line, ""));
         let mut fields = line.splitn(4, ' ');
         Some(Self {
             id: fields.next()?.strip_prefix('%')?.parse().ok()?,
             dead: fields.next()? == "1",
             window: fields.next()?.parse().ok()?,
             command: fields.next().unwrap_or_default(),
+            terminal,
+        })
+    }
+
+    fn terminal(&self) -> Option<Terminal> {
+        let mut fields = self.terminal.splitn(4, ' ');
+        Some(Terminal {
+            pid: fields.next()?.parse().ok()?,
+            server_pid: fields.next()?.parse().ok()?,
+            tty: fields.next()?.to_owned(),
+            command: self.command.to_owned(),
+            title: fields.next().unwrap_or_default().to_owned(),
         })
     }
 
@@ -75,7 +102,7 @@ mod tests {
     }
 
     fn living(id: &str) -> Option<CorePane> {
-        Some(CorePane::Living(id.to_owned()))
+        Some(CorePane::Living(id.to_owned(), None))
     }
 
     #[test]

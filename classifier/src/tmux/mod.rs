@@ -10,6 +10,6 @@ mod name;
 mod rule;
 
 pub use client::Tmux;
-pub(crate) use core_pane::CorePane;
+pub(crate) use core_pane::{CorePane, Terminal};
 pub use name::{BadSessionName, SessionName, is_pane_id};
 pub use rule::{Panes, Presence, Probe, Reason};

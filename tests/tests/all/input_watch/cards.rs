@@ -265,6 +265,22 @@ fn a_routine_dialog_files_a_card_once_it_has_lasted_a_minute() {
 }
 
 #[test]
+fn a_core_that_stays_unobserved_for_five_minutes_gets_one_card_that_quotes_nothing() {
+    for screen in ["", "token=secret"] {
+        let scratch = Scratch::new();
+        let mut core = Core::new(&scratch, "core", None);
+        core.show(screen, 90);
+        core.show(IDLE, 1);
+        assert_eq!(core.show(screen, 100), "");
+        assert_eq!(core.show(screen, 5), "core-blocked pending");
+        let card = requirement(&scratch);
+        assert_eq!(card["subject"]["supervisor_state"], "unobserved");
+        assert!(!card.to_string().contains("secret"));
+        assert_eq!(core.show(IDLE, 2), "core-blocked resolved");
+    }
+}
+
+#[test]
 fn watch_files_cards_unless_told_not_to_and_outlives_a_locked_store() {
     let scratch = Scratch::new();
     scratch.script_session("present");

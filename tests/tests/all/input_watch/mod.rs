@@ -6,6 +6,7 @@ mod commands;
 mod gateway;
 mod lanes;
 mod manual;
+mod processes;
 mod real_tmux;
 mod rig;
 mod screens;

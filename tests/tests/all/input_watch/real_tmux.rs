@@ -222,7 +222,7 @@ fn the_owners_shell_does_not_hide_the_core() {
 #[test]
 #[ignore = "needs tmux"]
 fn a_core_that_exits_has_crashed_though_its_screen_remains_and_a_new_one_is_found_by_name() {
-    let server = Server::start("core", "echo '? for shortcuts'; read -r line");
+    let server = Server::start("core", "echo '? for shortcuts'; head -n 1");
     server.tmux(&["set-option", "-g", "remain-on-exit", "on"]);
     server.tmux(&["split-window", "-d", "-t", "=core:", LIVES]);
     wait_for_rule(&server, "idle-footer");

@@ -123,7 +123,7 @@ fn a_failed_listing_is_a_failed_capture_and_a_failed_runtime_read_keeps_the_last
         &mut scratch.command(&["--no-gateway", "--interval", "0.02"]),
         scratch.path(OUT),
     );
-    watch.wait_for("hung");
+    watch.wait_for("unobserved");
     for (script, state) in [
         ("echo SUTANDO_CORE_RUNTIME=codex", "idle-ready"),
         (
@@ -131,17 +131,19 @@ fn a_failed_listing_is_a_failed_capture_and_a_failed_runtime_read_keeps_the_last
             "idle-ready",
         ),
         ("exit 0", "idle-ready"),
-        ("echo -SUTANDO_CORE_RUNTIME", "hung"),
+        ("echo -SUTANDO_CORE_RUNTIME", "unobserved"),
         ("echo SUTANDO_CORE_RUNTIME=codex", "idle-ready"),
         (
             "echo 'unknown variable: SUTANDO_CORE_RUNTIME' >&2; exit 1",
-            "hung",
+            "unobserved",
         ),
     ] {
         scratch.write("show-environment.sh", script);
         watch.wait_a_whole_tick();
         assert_eq!(watch.record()["state"], state, "{script}");
     }
+    scratch.write("show-environment.sh", "echo SUTANDO_CORE_RUNTIME=codex");
+    watch.wait_for("idle-ready");
     scratch.write("list-panes.sh", "exit 1");
     watch.wait_for("unobserved");
 }

@@ -1,8 +1,10 @@
-//! The rules that read the core's screen. Every screen here is model-written.
+//! The rules that read the core's screen. The screens that are written out here are model-written.
 
 mod properties;
+mod real;
 mod rules;
 mod saved;
+mod signs;
 mod ticks;
 mod vectors;
 

@@ -5,7 +5,7 @@ use gateway_classifier::tmux::Presence;
 use proptest::prelude::*;
 
 /// Glyphs, phrases and escapes, whole and broken.
-const PIECES: &str = "\n|\n|\n|\n|\n  |\n     | |\t|\r|❯|❯ 1.|›|› 2.|⏺|●|•|● Monitor event|⎿|✗|■|Tip:|────|│|✻ Baked|\
+const PIECES: &str = "\n|\n|\n|\n|\n  |\n     | |\t|\r|❯|❯ 1.|›|› 2.|⏺|●|•|● Monitor event|⎿|✗|■|∷|▔▔|!|/usage|Once fixed|Showing detailed transcript|esc to close|\x1b[31m|Tip:|────|│|✻ Baked|\
     ✻ Baked for 9s|✢ Baking…|⏵⏵|? for shortcuts|gpt-5 ·|esc to interrupt|Esc to cancel|to accept|Select|\
     Press Enter to continue|Continuing automatically · esc to cancel|hit your usage limit|reached your Fable limit|\
     Switch to x and continue|Login expired|not logged in|Login successful|99999999999999999999.|3s|\
@@ -66,7 +66,7 @@ proptest! {
         let [prompt, answer] = [prompt, answer].map(|text| text.replace('\n', "\n  "));
         let screen = match (runtime, scrolled) {
             (Runtime::Codex, _) => format!("› {prompt}\n• {answer}\n›\n  gpt-5 · ~"),
-            (_, false) => format!("❯ {prompt}\n⏺ {answer}\n✻ Baked for 9s\n────\n❯\n────\n  ⏵⏵ auto mode on"),
+            (_, false) => format!("❯ {prompt}\n\x1b[0m⏺ {answer}\n✻ Baked for 9s\n────\n❯\n────\n  ⏵⏵ auto mode on"),
             (_, true) => format!("{}  {answer}\n✻ Baked for 9s", "  a long answer\n".repeat(14)),
         };
         prop_assert_ne!(rule(&screen, runtime), Rule::Dialog, "\n{}", screen);
@@ -94,7 +94,7 @@ fn huge_screens_are_judged() {
         ("⎿ OAuth\n", "  token\n", "  expired", Rule::LoginRefusal),
         ("", "❯ 1.\n", "✻ Baked\n❯\n⏵⏵", Rule::IdleFooter),
         ("", "1s 1.1s1", "Esc to cancel", Rule::Dialog),
-        ("❯ ", "\x1b[2mSelect", " to accept", Rule::NoProgress),
+        ("❯ ", "\x1b[2mSelect", " to accept", Rule::UnknownScreen),
     ] {
         let screen = format!("{start}{}{end}", repeated.repeat(50_000));
         assert_eq!(rule(&screen, Runtime::Claude), expected, "{repeated}");

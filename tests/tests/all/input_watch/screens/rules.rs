@@ -84,7 +84,7 @@ fn a_dialog_needs_a_hint() {
                 "Continuing automatically|Enter to select|↑↓ to navigate|\x1b[1mEsc\x1b[0m to cancel",
             ),
             (
-                "no-progress",
+                "unknown-screen",
                 "Do you want to proceed?|Select one|⏺ The menu had ❯ 1. Yes",
             ),
         ],
@@ -133,7 +133,7 @@ fn history_ends_at_a_done_row_and_not_at_a_spinner() {
         "Esc to cancel\n{}",
         &[
             (
-                "no-progress",
+                "unknown-screen",
                 "✻ Baked|✻ Sautéed for 1h 2m 3s|✻ Baked for 3s · 1 shell running…|✻ Baked · done",
             ),
             (
@@ -165,7 +165,7 @@ fn history_ends_at_a_composer_and_not_at_any_prompt_row() {
     );
     check(
         "Esc to cancel\n{}",
-        &[("dialog unknown", "───\n❯\n───|? for shortcuts\n───\n❯")],
+        &[("dialog unknown", "❯\n───|? for shortcuts\n───\n❯")],
     );
 }
 
@@ -179,7 +179,7 @@ fn a_footer_is_known_by_its_start_or_its_notes() {
                 "⏵⏵ accept edits on|  ⏸ plan mode on|main ← for agents|? for shortcuts|⎿ ok\n  ⏵⏵ auto mode on",
             ),
             (
-                "no-progress",
+                "unknown-screen",
                 "for agents|with ⏵⏵ bypass permissions on|⏺ Type ? for shortcuts|❯ what is ← for agents",
             ),
         ],
@@ -187,7 +187,7 @@ fn a_footer_is_known_by_its_start_or_its_notes() {
     let rows = |count| format!("? for shortcuts{}", "\nrow".repeat(count));
     check(
         "{}",
-        &[("idle-footer", &rows(13)), ("no-progress", &rows(14))],
+        &[("idle-footer", &rows(13)), ("unknown-screen", &rows(14))],
     );
 }
 
@@ -197,11 +197,11 @@ fn a_suggestion_is_the_last_prompt_row_with_all_its_text_dim() {
         "{}to accept",
         &[
             (
-                "no-progress",
+                "unknown-screen",
                 "❯ \x1b[2m|❯ \x1b[0;2m|\x1b[2m❯ |❯ \x1b[38;5;232m|❯ \x1b[38;5;255m|❯ \x1b[38:5:240m",
             ),
             (
-                "no-progress",
+                "unknown-screen",
                 "❯ \x1b[7mx\x1b[0;2m|\x1b[2mabove\n❯ |❯ \x1b[2;39m|❯ \x1b[38;5;240;22m|❯ \x1b[48;2;0;0;0;2m",
             ),
             (
@@ -333,18 +333,18 @@ fn a_marker_counts_outside_what_people_and_the_agent_write() {
 }
 
 #[test]
-fn a_refused_turn_needs_every_one_of_its_signs() {
+fn a_turn_was_refused_if_the_runtime_had_its_last_word() {
     const SPENT: &str = "  ⎿  You’re out of usage credits";
     check(
         "❯ dig\n{}\n✻ Baked for 0s\n[composer]",
         &[
             (
                 "refused-turn",
-                "  ⎿  See /usage-credits|✗ You hit your weekly limit|  ⎿  You are out of\n     usage credits",
+                "  ⎿  No beds are left|∷ No beds|\x1b[33m● No beds\x1b[0m|⏺ Hi.\n  ⎿  \x1b[31mNo beds\x1b[0m|  ⎿  See /usage-credits|✗ You hit your weekly limit|  ⎿  You are out of\n     usage credits",
             ),
             (
                 "idle-footer",
-                "out of usage credits|  ⎿  Set model|⏺ Bash(x)\n  ⎿  out of usage credits",
+                "out of usage credits|  ⎿  Interrupted|  ⎿  API Error: 529|  ⎿  \x1b[2mRead a.txt\x1b[0m|⏺ Bash(x)\n  ⎿  out of usage credits",
             ),
             (
                 "idle-footer",
@@ -357,15 +357,15 @@ fn a_refused_turn_needs_every_one_of_its_signs() {
         &[
             (
                 "refused-turn",
-                "✻ Baked|✻ Baked for 1s|✻ Baked for 1s\nUpdate available",
+                "|✻ Baked|✻ Baked for 1s\nUpdate available|✻ Baked\n❯ /usage\n  ⎿  Closed",
             ),
             (
                 "idle-footer",
-                "|✻ Baked for 1m|✻ Baked for 10s|✻ Baked for 1m 0s",
+                "✻ Baked for 1m|✻ Baked for 10s|✻ Baked for 1m 0s",
             ),
             (
                 "idle-footer",
-                "✻ Baked\n❯ again|✻ Baked\n⏺ Hello.|✻ Baked\n  ⎿  Set model",
+                "✻ Baked\n❯ again|✻ Baked\n⏺ Hello.|✻ Baked\n❯ /model\n  ⎿  Set model to Opus",
             ),
             ("turn-still", "✻ Baked\n✢ Baking…"),
         ],
@@ -374,8 +374,8 @@ fn a_refused_turn_needs_every_one_of_its_signs() {
         &format!("❯ dig\n{SPENT}\n✻ Baked\n{{}}"),
         &[
             ("refused-turn", "[composer \x1b[2mtry it\n  again\x1b[0m]"),
-            ("idle-footer", "[composer again]|[composer\n  again]"),
-            ("no-progress", ""),
+            ("refused-turn", "[composer again]|[composer\n  again]"),
+            ("unknown-screen", ""),
         ],
     );
 }
@@ -394,7 +394,7 @@ fn a_turn_is_in_flight_below_the_last_done_row() {
                 "✻ Baking…\n✻ Baked for 3s\n[composer]|* a list item\n[composer]|[composer x\n  * and so on…]",
             ),
             ("idle-footer", "⏺ Use esc to interrupt\n[composer]"),
-            ("no-progress", "✻ Baking…"),
+            ("unknown-screen", "✻ Baking…"),
         ],
     );
 }
@@ -410,7 +410,7 @@ fn codex_has_glyphs_and_a_footer_of_its_own() {
                 "»\n  o3 · ~|› dig\n  codex-mini · ~|• Esc to cancel\n› dig\n  gpt-5 · ~|›\n  ? for shortcuts",
             ),
             (
-                "no-progress",
+                "unknown-screen",
                 "›\n  gpt-5 high|›\n  old · ~|❯\n  gpt-5 · ~|  gpt-5 · ~\n›",
             ),
             (
@@ -433,7 +433,7 @@ fn codex_has_glyphs_and_a_footer_of_its_own() {
             ),
             (
                 "idle-footer",
-                "■ Stream closed\n›|■ hit your usage limit\n› again|■ hit your usage limit\n• Done.\n›",
+                "■ Stream closed\n›|■ Conversation interrupted\n›|■ hit your usage limit\n• Done.\n›",
             ),
         ],
     );

@@ -1,4 +1,4 @@
-//! Every case in `screens.json`: through the library, and through `watch` beside a real tmux.
+//! Every case in `screens.json` and `real-screens.json` through the library, and the first through `watch` and a real tmux.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -18,7 +18,13 @@ fn all_cases() -> Vec<Value> {
     cases
 }
 
-fn frames(case: &Value) -> Vec<&str> {
+pub fn real_cases() -> Vec<Value> {
+    let cases = cases(include_str!("../../../../vectors/real-screens.json"));
+    assert_eq!(cases.len(), 203);
+    cases
+}
+
+pub fn frames(case: &Value) -> Vec<&str> {
     case["frames"]
         .as_array()
         .expect("a list")
@@ -45,15 +51,22 @@ fn check(case: &Value, mut tick: impl FnMut(&str) -> Value) {
     {
         let record = tick(frame);
         if index >= settled {
-            let found = json!({"state": record["state"], "kind": record["kind"]});
-            assert_eq!(found, case["expect"], "{}, tick {index}", case["name"]);
+            let (expected, state) = (&case["expect"], &record["state"]);
+            let is_among = |states: &Vec<Value>| states.contains(state);
+            let kind = case.get("true_kind").or(expected.get("kind"));
+            assert!(
+                (expected["state"] == *state || expected["state"].as_array().is_some_and(is_among))
+                    && kind.is_none_or(|kind| *kind == record["kind"]),
+                "{}, tick {index}: expected {expected}, found {record}",
+                case["name"]
+            );
         }
     }
 }
 
 #[test]
 fn through_the_library() {
-    for case in all_cases() {
+    for case in all_cases().into_iter().chain(real_cases()) {
         let mut supervisor = Supervisor::new(Supervisor::DEFAULT_STABLE);
         check(&case, |frame| {
             let status = CoreStatus::parse(status(&case).as_bytes());
@@ -65,7 +78,8 @@ fn through_the_library() {
 }
 
 /// Draws the file `frame` whenever a line is typed, and then puts that line in the pane's title.
-const PAINTER: &str = r#"stty -echo; while read -r n; do printf '\033[0m\033[H\033[2J'; cat "$0/frame"; printf '\033]2;%s\007' "$n"; done"#;
+/// The first `cat` keeps the pane from holding only a shell.
+const PAINTER: &str = r#"stty -echo; cat | while read -r n; do printf '\033[0m\033[H\033[2J'; cat "$0/frame"; printf '\033]2;%s\007' "$n"; done"#;
 
 /// The real tmux, but each tick waits for the file `go`, so that it sees exactly one frame.
 const GATED_TMUX: &str = r#"#!/bin/sh

@@ -1,0 +1,55 @@
+"""Scratch homes in which the agents start signed in, with made-up keys, and talk to the scripted model.
+
+Each function fills `home`, and gives the agent's environment.
+"""
+
+import json
+import time
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def claude(home, work, url):
+    trusted = {str(work): {"hasTrustDialogAccepted": True}}
+    write(home / ".claude.json", {"hasCompletedOnboarding": True, "theme": "dark", "projects": trusted})
+    # Only a subscription has the limits of a plan.
+    login = {
+        "accessToken": "made-up",
+        "refreshToken": None,
+        "expiresAt": int(time.time() + 86400) * 1000,
+        "scopes": ["user:inference", "user:profile"],
+        "subscriptionType": "max",
+    }
+    write(home / ".claude/.credentials.json", {"claudeAiOauth": login})
+    return {
+        "ANTHROPIC_BASE_URL": url,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+        "CLAUDE_CODE_TMPDIR": str(home),
+    }
+
+
+def codex(home, work, url):
+    config = f"""
+        model_provider = "scripted"
+        check_for_update_on_startup = false
+        cli_auth_credentials_store = "file"
+        chatgpt_base_url = "{url}"
+        analytics.enabled = false
+        projects."{work}".trust_level = "trusted"
+
+        [model_providers.scripted]
+        name = "scripted"
+        base_url = "{url}/v1"
+        wire_api = "responses"
+        requires_openai_auth = true
+        request_max_retries = 0
+        stream_max_retries = 0
+    """
+    write(home / ".codex/config.toml", config)
+    write(home / ".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": "made-up"})
+    write(work / ".git/HEAD", "ref: refs/heads/main\n")
+    return {}
