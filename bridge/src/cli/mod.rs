@@ -118,6 +118,17 @@ fn conclude(outcome: anyhow::Result<(impl AsRef<[u8]>, u8)>, on_error: u8) -> Ex
     }))
 }
 
+/// As [`conclude`], for a command whose output is too long to hold.
+fn stream(act: impl FnOnce(&mut dyn Write) -> anyhow::Result<u8>, on_error: u8) -> ExitCode {
+    let mut output = io::BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let outcome = act(&mut output).or_else(|error| match error.downcast_ref::<io::Error>() {
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(0),
+        _ => Err(error),
+    });
+    let rest = output.into_parts().1.unwrap_or_default();
+    conclude(outcome.map(|code| (rest, code)), on_error)
+}
+
 fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()

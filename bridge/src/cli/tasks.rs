@@ -1,5 +1,6 @@
 //! `tasks`: what happened to a message.
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,9 +12,9 @@ use serde_json::json;
 use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env};
 use crate::gateway::Secrets;
-use crate::ledger::{Ledger, Mark};
+use crate::ledger::{First, Ledger, Mark};
 use crate::operate::tasks::{self, Entry, Filter};
-use crate::operate::terminal::{json_line, parse_span};
+use crate::operate::terminal::{Columns, json_line, parse_span, write_json_array};
 use crate::workspace::Workspace;
 use crate::workspace::status_file::Writer;
 use crate::workspace::stderr::{self, Stderr};
@@ -58,10 +59,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: Env) -> ExitCode {
-    super::conclude(act(args, env).map(|output| (output, 0)), 1)
+    super::stream(|output| act(args, env, output).map(|()| 0), 1)
 }
 
-fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
+fn act(args: Args, mut env: Env, output: &mut dyn Write) -> anyhow::Result<()> {
     let (workspace, now) = (config::workspace(&mut env)?, SystemClock.unix_now());
     let path = Ledger::path(&workspace);
     let unreadable = || format!("cannot read {}", path.display());
@@ -87,48 +88,73 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
             find(&ledger.context(none_yet)?, &workspace, wanted, &env).with_context(unreadable)?;
         let entry =
             entry.with_context(|| format!("no task called {wanted} has come to this bridge"))?;
-        return Ok(if args.json {
-            json_line(&json!({"tasks": [entry]}))
-        } else {
-            entry.render()
-        });
+        let text = match args.json {
+            true => json_line(&json!({"tasks": [entry]})),
+            false => entry.render(),
+        };
+        return Ok(output.write_all(text.as_bytes())?);
     }
 
     let filter = Filter {
         from: args.from.map(|from| from.to_lowercase()),
         state: args.state,
     };
-    let most = if args.json || args.since.is_some() {
-        usize::MAX
-    } else {
-        SCREENFUL
-    };
-    let (mut entries, mut has_more) = (Vec::new(), false);
     let since = args.since.map_or(f64::MIN, |span| now - span.as_secs_f64());
-    let take = |task| {
-        let entry = Entry::from(task);
-        if filter.admits(&entry) {
-            has_more = entries.len() == most;
-            entries.extend((!has_more).then_some(entry));
-        }
-        !has_more
+    let tasks = |first| {
+        let all = (ledger.iter()).flat_map(move |ledger| ledger.tasks_since(since, first));
+        all.filter(|task| task.as_ref().map_or(true, |task| filter.admits(task)))
+            .map(|task| task.with_context(unreadable))
     };
-    ledger
-        .as_ref()
-        .map_or(Ok(()), |ledger| ledger.visit_tasks(since, take))
-        .with_context(unreadable)?;
-    entries.reverse();
     if args.json {
-        return Ok(json_line(&json!({"tasks": entries})));
+        // So that a ledger that cannot be read at all leaves no half of a line.
+        tasks(First::Earliest).next().transpose()?;
+        output.write_all(br#"{"tasks":"#)?;
+        write_json_array(
+            output,
+            tasks(First::Earliest).map(|task| task.map(Entry::from)),
+        )?;
+        return Ok(output.write_all(b"}\n")?);
     }
-    Ok(match (ledger, entries.is_empty()) {
-        (None, _) => format!("No tasks: {none_yet}.\n"),
-        (_, true) => "No tasks to show.\n".to_owned(),
-        _ if has_more => {
-            tasks::table(&entries, now) + "These are the latest. For earlier ones, add --since.\n"
-        }
-        _ => tasks::table(&entries, now),
-    })
+    if ledger.is_none() {
+        return Ok(writeln!(output, "No tasks: {none_yet}.")?);
+    }
+    let rows = |first| tasks(first).map(|task| Ok(tasks::cells(&task?, now)));
+    if args.since.is_some() {
+        return write_table(output, || rows(First::Earliest));
+    }
+    let latest: Vec<_> =
+        (rows(First::Latest).take(SCREENFUL + 1)).collect::<anyhow::Result<_>>()?;
+    write_table(output, || {
+        latest.iter().take(SCREENFUL).rev().cloned().map(Ok)
+    })?;
+    if latest.len() > SCREENFUL {
+        writeln!(
+            output,
+            "These are the latest. For earlier ones, add --since."
+        )?;
+    }
+    Ok(())
+}
+
+/// Goes through the rows twice, first for the columns' widths, so that it holds none.
+fn write_table<Rows: Iterator<Item = anyhow::Result<[String; 7]>>>(
+    output: &mut dyn Write,
+    rows: impl Fn() -> Rows,
+) -> anyhow::Result<()> {
+    let (heading, mut columns, mut count) =
+        (tasks::HEADING.map(str::to_owned), Columns::default(), 0);
+    columns.fit(&heading);
+    for row in rows() {
+        columns.fit(&row?);
+        count += 1;
+    }
+    if count == 0 {
+        return Ok(writeln!(output, "No tasks to show.")?);
+    }
+    for row in std::iter::once(Ok(heading)).chain(rows()) {
+        output.write_all(columns.line(&row?).as_bytes())?;
+    }
+    Ok(())
 }
 
 /// A person may give the workspace's id, the gateway's, or the name of the task's file.

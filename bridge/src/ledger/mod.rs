@@ -1,6 +1,7 @@
 //! The ledger: one SQLite file for each instance, which is the truth about tasks and sends. All of it blocks.
 
 mod history;
+mod listing;
 mod lookup;
 mod mark;
 mod migrations;
@@ -25,6 +26,7 @@ use rusqlite::{
 };
 
 pub use self::history::History;
+pub use self::listing::First;
 pub use self::lookup::look_up;
 pub use self::mark::Mark;
 pub use self::migrations::VERSION;
@@ -134,26 +136,6 @@ impl Ledger {
             Ok(serde_json::from_slice(bytes_in(row, 1)).unwrap_or_else(in_doubt))
         };
         Ok(query.query_map([], read)?.collect::<Result<_, _>>()?)
-    }
-
-    /// Shows `visit` this bridge's tasks from a time on, the last to come first, until it gives false.
-    pub fn visit_tasks(
-        &self,
-        since: f64,
-        mut visit: impl FnMut(Task) -> bool,
-    ) -> Result<(), Error> {
-        let turn = match self.version {
-            1 => "rowid",
-            _ => "coalesce(turn, began)",
-        };
-        let mut query = self.connection.prepare(&format!(
-            "{TASKS} WHERE is_ours AND began >= ? ORDER BY {turn} DESC, rowid DESC"
-        ))?;
-        let mut rows = query.query([since])?;
-        while let Some(row) = rows.next()?
-            && self.task_in(row).is_none_or(&mut visit)
-        {}
-        Ok(())
     }
 
     /// Writes all of it or none, durably.

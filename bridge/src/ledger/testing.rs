@@ -4,7 +4,7 @@ use gateway_bridge_core::disk::Changes;
 use gateway_bridge_core::tasks::Task;
 use serde_json::json;
 
-use super::Ledger;
+use super::{First, Ledger};
 use crate::workspace::Workspace;
 
 pub struct Scratch {
@@ -49,12 +49,7 @@ impl Ledger {
 
     /// The ids that `tasks` would list, in its order.
     pub(super) fn listed(&self) -> Vec<String> {
-        let mut ids = Vec::new();
-        let take = |task: Task| {
-            ids.insert(0, task.id.to_string());
-            true
-        };
-        self.visit_tasks(f64::MIN, take).unwrap();
-        ids
+        let tasks = self.tasks_since(f64::MIN, First::Earliest);
+        tasks.map(|task| task.unwrap().id.to_string()).collect()
     }
 }

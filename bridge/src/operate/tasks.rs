@@ -50,27 +50,28 @@ struct Step {
 }
 
 impl Filter {
-    pub fn admits(&self, entry: &Entry) -> bool {
-        let names = || {
-            [&entry.sender, &entry.sender_name, &entry.room]
-                .into_iter()
+    pub fn admits(&self, task: &Task) -> bool {
+        let names = (task.origin.iter()).flat_map(|origin| {
+            [
+                &origin.trust.sender,
+                &origin.sender_name,
+                &origin.trust.room,
+            ]
+        });
+        let is_from = |from| {
+            names
                 .flatten()
+                .any(|name| name.to_lowercase().contains(from))
         };
-        self.state.as_ref().is_none_or(|state| state == entry.state)
-            && self
-                .from
-                .as_ref()
-                .is_none_or(|from| names().any(|name| name.to_lowercase().contains(from)))
+        (self.state.as_ref()).is_none_or(|state| state == task.phase().state())
+            && self.from.as_ref().is_none_or(is_from)
     }
 }
 
 impl From<Task> for Entry {
     fn from(task: Task) -> Self {
         let steps = task.story.steps();
-        let ending = steps
-            .iter()
-            .rfind(|step| matches!(step.what, Happening::Closed(_) | Happening::SetAside(_)));
-        let outcome = match &task.phase() {
+        let outcome = match task.phase() {
             Phase::Closed(End::Unknown) if task.is_stand_in() => Happening::Unreadable.to_string(),
             Phase::Closed(End::AskedAgain) => Happening::PassedTo(task.id.reasked()).to_string(),
             Phase::Closed(end) => Happening::Closed(*end).to_string(),
@@ -112,9 +113,7 @@ impl From<Task> for Entry {
             room: task.room().map(str::to_owned),
             tier: origin.map(|origin| origin.trust.tier.as_str()),
             received_at: task.story.began(),
-            ended_at: ending
-                .filter(|_| task.phase().has_ended())
-                .map(|step| step.at),
+            ended_at: ended_at(&task),
             review: task.review.as_ref().map(|review| review.id.to_string()),
             steps: steps
                 .iter()
@@ -131,10 +130,40 @@ impl From<Task> for Entry {
     }
 }
 
-/// A line for each task, in columns.
-pub fn table(entries: &[Entry], now: f64) -> String {
-    let heading = ["ID", "CAME", "FROM", "ROOM", "TIER", "STATE", "TOOK"];
-    super::terminal::table(heading, entries.iter().map(|entry| entry.cells(now)))
+/// The heading of a table of [`cells`].
+pub const HEADING: [&str; 7] = ["ID", "CAME", "FROM", "ROOM", "TIER", "STATE", "TOOK"];
+
+/// A task's line in a table.
+pub fn cells(task: &Task, now: f64) -> [String; 7] {
+    /// A sender chooses some of these, and must not push the other columns off the screen.
+    const WIDEST: usize = 48;
+    let cell = |value: Option<&str>| inert(value.unwrap_or("-")).chars().take(WIDEST).collect();
+    let (came, trust) = (
+        task.story.began(),
+        task.origin.as_ref().map(|origin| &origin.trust),
+    );
+    let took = |until: f64| span((until - came) as u64);
+    let took = match ended_at(task) {
+        Some(at) => took(at),
+        None if !task.phase().has_ended() => format!("{} so far", took(now)),
+        None => "-".to_owned(),
+    };
+    [
+        task.id.to_string(),
+        local_time(came as u64),
+        cell(trust.and_then(|trust| trust.sender.as_deref())),
+        cell(task.room()),
+        cell(trust.map(|trust| trust.tier.as_str())),
+        task.phase().state().to_owned(),
+        took,
+    ]
+}
+
+fn ended_at(task: &Task) -> Option<f64> {
+    let mut steps = task.story.steps().iter();
+    let ending =
+        steps.rfind(|step| matches!(step.what, Happening::Closed(_) | Happening::SetAside(_)));
+    Some(ending.filter(|_| task.phase().has_ended())?.at)
 }
 
 impl Entry {
@@ -193,30 +222,5 @@ impl Entry {
             );
         }
         text
-    }
-
-    fn cells(&self, now: f64) -> [String; 7] {
-        /// A sender chooses some of these, and must not push the other columns off the screen.
-        const WIDEST: usize = 48;
-        let cell = |value: Option<&str>| match display::id(value.unwrap_or("-")) {
-            // Unmarked, the start of a long id could pass for the whole of another.
-            id if id.len() > WIDEST => format!("{}…", &id[..WIDEST - 1]),
-            id => id,
-        };
-        let took = |until: f64| span((until - self.received_at) as u64);
-        let took = match self.ended_at {
-            Some(at) => took(at),
-            None if !self.phase.has_ended() => format!("{} so far", took(now)),
-            None => "-".to_owned(),
-        };
-        [
-            self.id.clone(),
-            local_time(self.received_at as u64),
-            cell(self.sender.as_deref()),
-            cell(self.room.as_deref()),
-            cell(self.tier),
-            self.state.to_owned(),
-            took,
-        ]
     }
 }

@@ -59,14 +59,36 @@ pub fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
 
 /// A value as one line of JSON. What would steer a terminal is escaped, so a program still reads the same value.
 pub fn json_line(value: &impl serde::Serialize) -> String {
-    let mut line = String::new();
-    for character in serde_json::to_string(value).unwrap_or_default().chars() {
+    inert_json(value) + "\n"
+}
+
+/// Writes a JSON array, an item at a time.
+pub fn write_json_array(
+    output: &mut dyn Write,
+    items: impl Iterator<Item = anyhow::Result<impl serde::Serialize>>,
+) -> anyhow::Result<()> {
+    output.write_all(b"[")?;
+    for (number, item) in items.enumerate() {
+        let comma = if number > 0 { "," } else { "" };
+        write!(output, "{comma}{}", inert_json(&item?))?;
+    }
+    Ok(output.write_all(b"]")?)
+}
+
+fn inert_json(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    // The serializer has escaped every other control character of ASCII.
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let mut text = String::new();
+    for character in json.chars() {
         match steers(character) {
-            true => line += &format!("\\u{:04x}", u32::from(character)),
-            false => line.push(character),
+            true => text += &format!("\\u{:04x}", u32::from(character)),
+            false => text.push(character),
         }
     }
-    line + "\n"
+    text
 }
 
 /// Text from a file or a peer, made unable to start a line, reorder it or steer the terminal.
@@ -109,21 +131,35 @@ pub fn table<const N: usize>(
         .into_iter()
         .chain(rows)
         .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        row.iter()
-            .zip(widths)
+    let mut columns = Columns::default();
+    rows.iter().for_each(|row| columns.fit(row));
+    rows.iter().map(|row| columns.line(row)).collect()
+}
+
+/// The widths of a table's columns.
+pub struct Columns<const N: usize>([usize; N]);
+
+impl<const N: usize> Default for Columns<N> {
+    fn default() -> Self {
+        Self([0; N])
+    }
+}
+
+impl<const N: usize> Columns<N> {
+    /// Makes room for a row.
+    pub fn fit(&mut self, row: &[String; N]) {
+        for (width, cell) in self.0.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+
+    pub fn line(&self, row: &[String; N]) -> String {
+        let cells = row.iter().zip(self.0);
+        let line: String = cells
             .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect::<String>()
-    };
-    rows.iter()
-        .map(|row| line(row).trim_end().to_owned() + "\n")
-        .collect()
+            .collect();
+        line.trim_end().to_owned() + "\n"
+    }
 }
 
 /// The command line that does `words` to the same agent as this command.

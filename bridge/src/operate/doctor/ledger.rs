@@ -3,7 +3,7 @@
 use gateway_bridge_core::conditions::Code;
 
 use super::Check;
-use crate::ledger::{Error, Ledger, Mark};
+use crate::ledger::{Error, First, Ledger, Mark};
 use crate::workspace::Workspace;
 
 const NAME: &str = "ledger";
@@ -15,10 +15,9 @@ pub fn check(workspace: &Workspace) -> Option<Check> {
     let read = |ledger: Ledger| {
         ledger.check()?;
         let mut unreadable = 0;
-        ledger.visit_tasks(f64::MIN, |task| {
-            unreadable += usize::from(task.is_stand_in());
-            true
-        })?;
+        for task in ledger.tasks_since(f64::MIN, First::Earliest) {
+            unreadable += usize::from(task?.is_stand_in());
+        }
         Ok((ledger.bookmark()?, unreadable))
     };
     let fail = |what: String, fix| Check::fail(NAME, format!("{}: {what}", path.display()), fix);
