@@ -112,11 +112,8 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<String> {
         }
         Action::Rm { names } => {
             // All are found first, so that one wrong name deletes nothing.
-            let found = names.iter().map(|name| outbox::find(&workspace, name));
-            let items = found.collect::<Result<Vec<_>, _>>()?;
-            items
-                .iter()
-                .try_for_each(|item| outbox::remove(&workspace, item, SystemClock.unix_now()))?;
+            let items = outbox::find_all(&workspace, &names)?;
+            outbox::remove(&workspace, &items, SystemClock.unix_now())?;
             let names: Vec<_> = items.iter().map(|item| &item.name).collect();
             let lines = names
                 .iter()

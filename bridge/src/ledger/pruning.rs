@@ -93,9 +93,13 @@ impl Ledger {
         Ok(true)
     }
 
-    /// Deletes a withheld answer, from the write-ahead log too.
-    pub fn delete_text(&self, id: &LocalId) -> Result<(), Error> {
-        self.execute("DELETE FROM texts WHERE id = ?", [id.as_str()])?;
+    /// Deletes withheld answers, from the write-ahead log too.
+    pub fn delete_texts(&self, ids: &[LocalId]) -> Result<(), Error> {
+        let transaction = self.begin_writing()?;
+        for id in ids {
+            self.execute("DELETE FROM texts WHERE id = ?", [id.as_str()])?;
+        }
+        transaction.commit()?;
         self.empty_log()
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Nothing here talks to the gateway or writes the daemon's records, so it is safe beside a running daemon.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
@@ -22,7 +23,7 @@ use gateway_bridge_core::text::proactive::is_message;
 use gateway_bridge_core::wire::ids::{LocalId, ReviewId};
 
 /// A file in `undelivered/`.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Item {
     pub name: String,
     /// The task's id, or the message's name.
@@ -56,13 +57,14 @@ pub fn list(workspace: &Workspace) -> anyhow::Result<Vec<Item>> {
 fn only_in_records(workspace: &Workspace, items: &[Item]) -> Vec<Item> {
     let ledger = Ledger::read(workspace).ok().flatten();
     let tasks = ledger.and_then(|ledger| ledger.open_tasks().ok());
+    let with_file: HashSet<_> = items.iter().map(|item| &item.id).collect();
     let item = |task: Task| {
         let id = task.id.to_string();
         let review = task
             .review
             .clone()
             .filter(|_| *task.phase() == Phase::HeldForOwner(ReviewStage::Undecided))?;
-        if task.chores.leftovers.is_some() || items.iter().any(|item| item.id == id) {
+        if task.chores.leftovers.is_some() || with_file.contains(&id) {
             return None;
         }
         let [path, _] = reviews::paths(workspace, &review.id);
@@ -84,33 +86,82 @@ fn only_in_records(workspace: &Workspace, items: &[Item]) -> Vec<Item> {
 
 /// The one item with this file name, path, id or review.
 pub fn find(workspace: &Workspace, wanted: &str) -> anyhow::Result<Item> {
-    let mut items = list(workspace)?;
-    items.retain(|item| {
-        let review = item.review.as_ref().map(ReviewId::as_str);
-        item.name == wanted
-            || item.id == wanted
-            || item.path.as_os_str() == wanted
-            || review == Some(wanted)
-    });
-    let names: Vec<_> = items.iter().map(|item| item.name.as_str()).collect();
-    ensure!(
-        names.len() < 2,
-        "{wanted} was set aside more than once: name one of {}",
-        names.join(", ")
-    );
-    items
-        .pop()
-        .with_context(|| format!("nothing called {wanted} is set aside: `outbox` lists what is"))
+    Ok(find_all(workspace, &[wanted])?.remove(0))
 }
 
-/// Deletes an item for good, with each copy that its review keeps. If that is still open, it ends as kept private.
-pub fn remove(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<()> {
-    let workspace = &item.workspace(workspace);
-    let task = match item.review {
-        Some(_) => task_of(workspace, &item.id)?,
-        None => None,
+/// The same, for each of several.
+pub fn find_all(workspace: &Workspace, wanted: &[impl AsRef<str>]) -> anyhow::Result<Vec<Item>> {
+    let items = list(workspace)?;
+    let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+    for item in &items {
+        let review = item.review.as_ref().map(ReviewId::as_str);
+        let names = [
+            Some(&*item.name),
+            Some(&*item.id),
+            item.path.to_str(),
+            review,
+        ];
+        for name in HashSet::<_>::from_iter(names.into_iter().flatten()) {
+            by_name.entry(name).or_default().push(item);
+        }
+    }
+    let find = |wanted: &str| match by_name.get(wanted).map_or(&[][..], Vec::as_slice) {
+        [] => bail!("nothing called {wanted} is set aside: `outbox` lists what is"),
+        [item] => Ok(Item::clone(item)),
+        several => {
+            let names: Vec<_> = several.iter().map(|item| item.name.as_str()).collect();
+            bail!(
+                "{wanted} was set aside more than once: name one of {}",
+                names.join(", ")
+            )
+        }
     };
-    let phase = task.as_ref().map(Task::phase);
+    wanted.iter().map(|wanted| find(wanted.as_ref())).collect()
+}
+
+/// Deletes items for good, with each copy that a review keeps. A review that is still open ends as kept private.
+pub fn remove(workspace: &Workspace, items: &[Item], now: f64) -> anyhow::Result<()> {
+    let mut by_instance: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for item in items {
+        by_instance
+            .entry(item.workspace(workspace).instance)
+            .or_default()
+            .push(item);
+    }
+    for items in by_instance.values() {
+        let workspace = &items[0].workspace(workspace);
+        let ledger = Ledger::read(workspace).ok().flatten();
+        let mut reviewed = Vec::new();
+        let removed = items.iter().try_for_each(|item| {
+            let task = match item.review {
+                Some(_) => task_in(ledger.as_ref(), workspace, &item.id)?,
+                None => None,
+            };
+            remove_files(workspace, item, task.as_ref(), now)?;
+            reviewed.extend(
+                task.filter(|task| task.review.is_some())
+                    .map(|task| task.id),
+            );
+            anyhow::Ok(())
+        });
+        drop(ledger);
+        if !reviewed.is_empty() {
+            let delete =
+                || Ledger::open(workspace)?.map_or(Ok(()), |it| it.delete_texts(&reviewed));
+            delete().context("the files are deleted, but the ledger may still hold their text")?;
+        }
+        removed?;
+    }
+    Ok(())
+}
+
+fn remove_files(
+    workspace: &Workspace,
+    item: &Item,
+    task: Option<&Task>,
+    now: f64,
+) -> anyhow::Result<()> {
+    let phase = task.map(Task::phase);
     ensure!(
         !matches!(
             phase,
@@ -124,7 +175,7 @@ pub fn remove(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<()
         files::remove_if_present(&item.path)?;
         undelivered::forget(&item.path);
     }
-    match &task {
+    match task {
         Some(task) if *task.phase() == Phase::HeldForOwner(ReviewStage::Undecided) => {
             undelivered::request_decision(workspace, task, Decision::KeepPrivate)?
         }
@@ -136,10 +187,6 @@ pub fn remove(workspace: &Workspace, item: &Item, now: f64) -> anyhow::Result<()
     }
     if let Some(review) = &item.review {
         reviews::delete_text(workspace, review, now)?;
-    }
-    if let Some(task) = task.filter(|task| task.review.is_some()) {
-        let delete = || Ledger::open(workspace)?.map_or(Ok(()), |it| it.delete_text(&task.id));
-        delete().context("its file is deleted, but the ledger may still hold its text")?;
     }
     Ok(())
 }
@@ -184,11 +231,22 @@ fn when(standing: &Standing) -> &'static str {
 
 /// What is known of a task. A ledger that cannot be read is about to be rebuilt from the files that are looked at here.
 fn task_of(workspace: &Workspace, id: &str) -> anyhow::Result<Option<Task>> {
+    task_in(
+        Ledger::read(workspace).ok().flatten().as_ref(),
+        workspace,
+        id,
+    )
+}
+
+fn task_in(
+    ledger: Option<&Ledger>,
+    workspace: &Workspace,
+    id: &str,
+) -> anyhow::Result<Option<Task>> {
     let Ok(id) = LocalId::try_from(id.to_owned()) else {
         return Ok(None);
     };
-    let ledger = Ledger::read(workspace).ok().flatten();
-    let known = ledger::look_up(ledger.as_ref(), false, workspace, std::slice::from_ref(&id))?
+    let known = ledger::look_up(ledger, false, workspace, std::slice::from_ref(&id))?
         .pop()
         .unwrap_or_default();
     let instance = &workspace.instance;
