@@ -9,7 +9,7 @@ use gateway_bridge_core::tasks::{Predecessor, Task, TaskFiles};
 use gateway_bridge_core::wire::ids::LocalId;
 
 use crate::config::Settings;
-use crate::ledger::{self, Bookmark, Error, Gap, Ledger, Mark};
+use crate::ledger::{self, Bookmark, Error, Gap, Ledger, Mark, Progress};
 use crate::workspace::status_file::Writer;
 
 pub struct Records {
@@ -55,7 +55,7 @@ impl Records {
             self.losses == 0,
         );
         let mark = Mark::read(&settings.workspace);
-        let (survey, has_history, commits) = self.read(|ledger| {
+        let (survey, unbroken, commits) = self.read(|ledger| {
             let workspace = &settings.workspace;
             if ledger.is_none() && is_first_try && last.as_ref().is_some_and(Writer::had_ledger) {
                 tracing::warn!(
@@ -102,10 +102,10 @@ impl Records {
                 is_older_copy,
             });
             let survey = ledger::survey(ledger, workspace, agent.as_deref(), gap)?;
-            let has_history = unbroken.is_some_and(|found| found.has_history);
-            Ok((survey, has_history, commits))
+            Ok((survey, unbroken.unwrap_or_default(), commits))
         })?;
-        (self.bookmark.has_history, self.has_loaded) = (has_history, true);
+        (self.bookmark.has_history, self.has_loaded) = (unbroken.has_history, true);
+        self.bookmark.progress = unbroken.progress;
         self.bookmark.commits = commits.max(mark.map_or(0, |mark| mark.commits));
         Ok(survey)
     }
@@ -180,6 +180,7 @@ impl Records {
             Some(ledger) => ledger,
             None => {
                 (self.bookmark.has_history, self.is_bookmark_saved) = (false, false);
+                self.bookmark.progress = Progress::default();
                 self.ledger.insert(Ledger::create(workspace)?)
             }
         };
@@ -192,7 +193,7 @@ impl Records {
         ledger.commit(&whole, Some(&self.bookmark))?;
         (self.is_bookmark_saved, self.is_lost_under_core) = (true, false);
         // Without it, the next start only reads the files once more.
-        let _ = Mark::write(workspace, self.bookmark.commits);
+        let _ = Mark::write(workspace, &self.bookmark);
         Ok(())
     }
 
@@ -220,11 +221,17 @@ impl Records {
         self.number().filter(|_| !self.bookmark.has_history)
     }
 
+    /// How far the import of the history has got.
+    pub fn progress(&self) -> Progress {
+        self.bookmark.progress.clone()
+    }
+
     /// Adds a piece of the history to the ledger of this number, or with `None`, says that it has it all.
     pub fn add_history(
         &mut self,
         number: u32,
         piece: Option<&BTreeMap<LocalId, TaskFiles>>,
+        progress: &Progress,
         now: f64,
     ) -> Result<(), Fault> {
         let (Some(ledger), true) = (&self.ledger, self.wants_history() == Some(number)) else {
@@ -240,18 +247,22 @@ impl Records {
             None => ledger::forget_imported(ledger, &self.settings.workspace)
                 .map(|()| Changes::default()),
         };
-        let whole = Bookmark {
-            has_history: true,
+        let bookmark = Bookmark {
+            has_history: piece.is_none(),
+            progress: piece.map(|_| progress.clone()).unwrap_or_default(),
             ..self.bookmark.clone()
         };
-        let (bookmark, ledger) = (piece.is_none().then_some(&whole), self.ledger.as_mut());
-        let committed = changes
-            .and_then(|changes| ledger.map_or(Ok(()), |ledger| ledger.commit(&changes, bookmark)));
+        let commit = |changes| {
+            let ledger = self.ledger.as_mut();
+            ledger.map_or(Ok(()), |ledger| ledger.commit(&changes, Some(&bookmark)))
+        };
+        let committed = changes.and_then(commit);
         if let Err(Error::Damaged(how)) = &committed {
             self.note_damage(number, how.clone());
         }
         committed.map_err(|error| self.fault(&error))?;
-        self.bookmark.has_history = piece.is_none();
+        let _ = Mark::write(&self.settings.workspace, &bookmark);
+        self.bookmark = bookmark;
         Ok(())
     }
 
@@ -308,6 +319,7 @@ impl Records {
             self.is_bookmark_saved,
         ) = (None, false, false);
         self.losses += 1;
+        self.bookmark.progress = Progress::default();
         (self.is_lost_under_core, self.damage) = (self.has_loaded, None);
         Fault::LedgerLost
     }

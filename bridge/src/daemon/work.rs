@@ -34,7 +34,7 @@ use crate::workspace::watch::WatchEvent;
 use crate::workspace::{cards, host, results, room_checks, undelivered};
 
 /// How many files of the history are imported between two lines in the log.
-const PROGRESS_EVERY: usize = 50_000;
+const PROGRESS_EVERY: u64 = 50_000;
 /// Reports of progress that may wait. One that is dropped is soon followed by another.
 const WAITING_REPORTS: usize = 256;
 
@@ -330,20 +330,24 @@ fn prune_now(settings: &Settings, age: Duration, now: f64) -> Result<usize, Faul
     }
 }
 
-/// Reads the archives into the ledger of this number. After a fault it starts again, which adds nothing twice.
+/// Reads the archives into the ledger of this number. After a fault or a restart it goes on from its last commit.
 async fn import_history(
     number: u32,
     disk: Arc<Shared<Disk>>,
     settings: Arc<Settings>,
     clock: Arc<dyn Clock>,
 ) -> Done {
-    let (mut history, mut failures) = (History::new(&settings.workspace), Streak::default());
+    let resume = || {
+        let disk = disk.clone();
+        blocking(move || History::from(disk.lock().records.progress()))
+    };
+    let (mut history, mut failures) = (resume().await, Streak::default());
     loop {
         let (disk, shared, now, before) = (
             disk.clone(),
             settings.clone(),
             clock.unix_now(),
-            history.files,
+            history.progress.files,
         );
         let has_more;
         (history, has_more) = blocking(move || {
@@ -353,24 +357,24 @@ async fn import_history(
             let added = piece.and_then(|piece| {
                 disk.lock()
                     .records
-                    .add_history(number, piece.as_ref(), now)
+                    .add_history(number, piece.as_ref(), &history.progress, now)
                     .map(|()| piece.is_some())
             });
             (history, added)
         })
         .await;
         match has_more {
-            Ok(true) if history.files / PROGRESS_EVERY > before / PROGRESS_EVERY => {
+            Ok(true) if history.progress.files / PROGRESS_EVERY > before / PROGRESS_EVERY => {
                 tracing::info!(
                     "importing the archives into the ledger: {} files so far",
-                    history.files
+                    history.progress.files
                 );
             }
             Ok(true) => {}
-            Ok(false) if history.files > 0 => {
+            Ok(false) if history.progress.files > 0 => {
                 break tracing::info!(
                     "the ledger has the {} files in the workspace",
-                    history.files
+                    history.progress.files
                 );
             }
             Ok(false) | Err(Fault::LedgerLost) => break,
@@ -381,7 +385,7 @@ async fn import_history(
                     );
                 }
                 tokio::time::sleep(DISK_RETRY * failures.count().min(600)).await;
-                history = History::new(&settings.workspace);
+                history = resume().await;
             }
         }
     }

@@ -1,4 +1,5 @@
-//! A small file beside the ledger that counts its commits, so that an older copy which is put back can be told.
+//! A small file beside the ledger that counts its commits, so that an older copy which is put back can be told. It
+//! also lets `status` show an import without opening the ledger.
 //!
 //! It is written after each commit and never synced, so it can fall behind the ledger and never gets ahead.
 
@@ -18,6 +19,8 @@ const SLACK_S: f64 = 1.0;
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
     pub commits: i64,
+    /// How many files an import of the archives has read, or 0 if none is under way.
+    pub imported: u64,
     /// It has been put here by a copy, and so perhaps with the whole state directory, after the queue had moved on.
     pub is_copy: bool,
 }
@@ -26,12 +29,14 @@ impl Mark {
     /// `None` if there is none that can be read.
     pub fn read(workspace: &Workspace) -> Option<Self> {
         let path = path(workspace);
-        let (commits, written_at): (i64, f64) = files::read_json(&path, 1024).ok()??;
+        let (commits, imported, written_at): (i64, u64, f64) =
+            files::read_json(&path, 1024).ok()??;
         // No program can set this time, so even a copy that keeps the others has its own.
         let found = path.metadata().ok()?;
         let changed_at = found.ctime() as f64 + found.ctime_nsec() as f64 / 1e9;
         Some(Self {
             commits,
+            imported,
             is_copy: changed_at > written_at + SLACK_S,
         })
     }
@@ -43,11 +48,15 @@ impl Mark {
     }
 
     /// In place and at one length, so that it needs no room on a full disk.
-    pub fn write(workspace: &Workspace, commits: i64) -> io::Result<()> {
+    pub fn write(workspace: &Workspace, bookmark: &Bookmark) -> io::Result<()> {
+        let (commits, imported) = (bookmark.commits, bookmark.progress.files);
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         let mut options = OpenOptions::new();
         let file = options.write(true).create(true).open(path(workspace))?;
-        file.write_all_at(format!("[{commits:20}, {now:20.3}]\n").as_bytes(), 0)
+        file.write_all_at(
+            format!("[{commits:20}, {imported:20}, {now:20.3}]\n").as_bytes(),
+            0,
+        )
     }
 }
 

@@ -36,6 +36,8 @@ const STEPS: &[&str] = &[
     DROP INDEX our_tasks;
     CREATE INDEX our_tasks ON tasks (coalesce(turn, began)) WHERE is_ours;
     ALTER TABLE bookmark ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;",
+    // 3. How far the import of the archives has got, as JSON.
+    "ALTER TABLE bookmark ADD COLUMN progress TEXT;",
 ];
 
 /// The format that this release writes, as SQLite's `user_version`.

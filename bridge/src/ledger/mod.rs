@@ -25,7 +25,7 @@ use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params,
 };
 
-pub use self::history::History;
+pub use self::history::{History, Progress};
 pub use self::listing::First;
 pub use self::lookup::look_up;
 pub use self::mark::Mark;
@@ -56,6 +56,8 @@ pub struct Bookmark {
     pub writer: String,
     /// Whether it has every id in the archives.
     pub has_history: bool,
+    /// How far it has got with them, until then.
+    pub progress: Progress,
     /// How many commits daemons have made, for comparison with the [`Mark`].
     pub commits: i64,
 }
@@ -91,6 +93,9 @@ impl Ledger {
             Ok(Bookmark {
                 writer: row.get("writer")?,
                 has_history: row.get("has_history")?,
+                progress: (row.get::<_, String>("progress").ok())
+                    .and_then(|json| serde_json::from_str(&json).ok())
+                    .unwrap_or_default(),
                 commits: row.get("commits").unwrap_or(0),
             })
         };
@@ -167,8 +172,13 @@ impl Ledger {
         }
         if let Some(bookmark) = bookmark {
             self.execute(
-                "UPDATE bookmark SET writer = ?, has_history = ?, commits = ?",
-                params![bookmark.writer, bookmark.has_history, bookmark.commits],
+                "UPDATE bookmark SET writer = ?, has_history = ?, progress = ?, commits = ?",
+                params![
+                    bookmark.writer,
+                    bookmark.has_history,
+                    json(&bookmark.progress)?,
+                    bookmark.commits
+                ],
             )?;
         }
         transaction.commit()?;

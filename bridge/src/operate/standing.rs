@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::advice::{self, Particulars};
 use super::privacy;
 use super::terminal::{Palette, Tone, inert, span};
+use crate::ledger::Mark;
 use crate::os::files;
 use crate::workspace::{Workspace, lists, undelivered};
 use gateway_bridge_core::wire::ids::Instance;
@@ -42,6 +43,8 @@ pub struct Standing {
     pub oldest_queued_s: Option<u64>,
     /// `None` if the directory cannot be read.
     pub set_aside: Option<usize>,
+    /// How many files an unfinished import of the archives has read.
+    pub importing: Option<u64>,
     pub status_file: PathBuf,
     /// When the record was written.
     #[serde(skip)]
@@ -191,6 +194,9 @@ impl Standing {
             pid: rest["pid"].as_u64(),
             in_flight: in_flight.len(),
             set_aside: undelivered::count(workspace).ok().map(|(all, _)| all),
+            importing: Mark::read(workspace)
+                .map(|mark| mark.imported)
+                .filter(|files| *files > 0),
             status_file: path,
         }
     }
@@ -232,7 +238,8 @@ impl Standing {
                 next_step,
                 pid,
                 in_flight,
-                set_aside
+                set_aside,
+                self.importing.is_some()
             )
         )
     }
@@ -284,6 +291,10 @@ impl Standing {
             ),
             ("tasks in flight", Some(in_flight)),
             ("set aside", Some(set_aside)),
+            (
+                "importing",
+                (self.importing).map(|files| format!("the archives, {files} files so far")),
+            ),
             ("status file", Some(self.status_file.display().to_string())),
         ] {
             text.extend(value.map(|value| format!("  {label:<16} {}\n", inert(&value))));

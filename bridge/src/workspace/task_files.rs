@@ -116,15 +116,20 @@ pub enum Place {
     Undelivered,
 }
 
+/// Each directory that files are found in, in the order in which they move, and how many levels below it count too.
+pub fn directories(workspace: &Workspace) -> Vec<(PathBuf, Place, u8)> {
+    vec![
+        (workspace.tasks.clone(), Place::Queue, 0),
+        (workspace.tasks.join("processed"), Place::TaskArchive, 0),
+        (workspace.task_archive(), Place::TaskArchive, 1),
+        (workspace.result_archive(), Place::ResultArchive, 1),
+        (workspace.undelivered(), Place::Undelivered, 0),
+    ]
+}
+
 impl Walk {
     pub fn new(workspace: &Workspace, reach: Reach) -> Self {
-        let mut ahead = vec![
-            (workspace.tasks.clone(), Place::Queue, 0),
-            (workspace.tasks.join("processed"), Place::TaskArchive, 0),
-            (workspace.task_archive(), Place::TaskArchive, 1),
-            (workspace.result_archive(), Place::ResultArchive, 1),
-            (workspace.undelivered(), Place::Undelivered, 0),
-        ];
+        let mut ahead = directories(workspace);
         ahead.truncate(match reach {
             Reach::Names => 0,
             Reach::Queue => 1,

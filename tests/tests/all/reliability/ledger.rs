@@ -182,3 +182,34 @@ async fn one_from_a_newer_release_is_refused_and_left_alone() {
     );
     assert!(all() == before);
 }
+
+#[tokio::test]
+async fn an_import_is_shown_and_goes_on_after_a_kill() {
+    let rig = Rig::new().await;
+    for number in 0..1200 {
+        rig.site
+            .write(&format!("tasks/archive/task-{number:04}.txt"), "");
+    }
+    // The import cannot get past a directory that is a link to itself.
+    let barrier = rig.site.path("results/archive");
+    fs::create_dir(rig.site.path("results")).unwrap();
+    std::os::unix::fs::symlink(&barrier, &barrier).unwrap();
+    let mut bridge = rig.start().await;
+    bridge.until_logged("cannot import the archives").await;
+    assert!(rig.run(&["status"]).await.1.contains("1000 files so far"));
+    bridge.kill();
+
+    fs::remove_file(barrier).unwrap();
+    // One that began again would now count only 1,199.
+    fs::remove_file(rig.site.path("tasks/archive/task-0000.txt")).unwrap();
+    let bridge = rig.start().await;
+    bridge.until_logged("the ledger has the 1200 files").await;
+    assert!(!rig.run(&["status"]).await.1.contains("importing"));
+    fs::remove_dir_all(rig.site.path("tasks/archive")).unwrap();
+    rig.sandbox
+        .send_batch([remote_gateway_bridge::sandbox::task(
+            "task-1199",
+            "question",
+        )]);
+    assert_eq!(rig.answer("task-1199").await, "[no-send]");
+}
