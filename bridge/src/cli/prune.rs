@@ -1,11 +1,12 @@
 //! `prune`: removes the text and files of old tasks.
 
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Env, Storage};
-use crate::operate::terminal::{inert, json_line, parse_span};
+use crate::operate::terminal::{inert, parse_span, write_json_array};
 use crate::prune::{self, Mode, Summary};
 
 const EXAMPLES: &str = "\
@@ -38,35 +39,57 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
     } else {
         Mode::Remove
     };
-    let mut act = || {
-        let summary = prune::run(
-            &Storage::from_env(&mut env)?,
-            args.older_than,
-            mode,
-            SystemClock.unix_now(),
-        )?;
-        let text = if args.json {
-            json_line(&summary)
-        } else {
-            render(&summary, mode)
+    let act = |output: &mut dyn Write| {
+        let (is_watched, mut has_shown) = (io::stderr().is_terminal(), false);
+        let mut show = |done, all| {
+            if is_watched && done < all {
+                has_shown = write!(io::stderr(), "\r{done} of {all} tasks\x1b[K").is_ok();
+            }
         };
-        Ok((text, u8::from(!summary.failures.is_empty())))
+        let (storage, now) = (Storage::from_env(&mut env)?, SystemClock.unix_now());
+        let summary = prune::run(&storage, args.older_than, mode, now, &mut show);
+        if has_shown {
+            let _ = write!(io::stderr(), "\r\x1b[K");
+        }
+        let summary = summary?;
+        if args.json {
+            write_json(&summary, output)?;
+        } else {
+            for path in summary.files().take_while(|_| mode == Mode::DryRun) {
+                writeln!(output, "{}", inert(&path))?;
+            }
+            output.write_all(render(&summary, mode).as_bytes())?;
+        }
+        Ok(u8::from(!summary.failures.is_empty()))
     };
-    super::conclude(act(), 1)
+    super::stream(act, 1)
+}
+
+fn write_json(summary: &Summary, output: &mut dyn Write) -> anyhow::Result<()> {
+    let (bytes, unfinished) = (summary.bytes, summary.unfinished);
+    write!(output, r#"{{"tasks":"#)?;
+    write_json_array(output, summary.tasks.iter().map(Ok))?;
+    write!(output, r#","files":"#)?;
+    write_json_array(output, summary.files().map(Ok))?;
+    write!(
+        output,
+        r#","bytes":{bytes},"unfinished":{unfinished},"failures":"#
+    )?;
+    write_json_array(output, summary.failures.iter().map(Ok))?;
+    Ok(writeln!(output, "}}")?)
 }
 
 fn render(summary: &Summary, mode: Mode) -> String {
     let count =
         |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let (verb, listed) = match mode {
-        Mode::Remove => ("Pruned", &[][..]),
-        Mode::DryRun => ("Would prune", &summary.files[..]),
+    let verb = match mode {
+        Mode::Remove => "Pruned",
+        Mode::DryRun => "Would prune",
     };
-    let mut text: String = listed.iter().map(|path| inert(path) + "\n").collect();
-    text += &format!(
+    let mut text = format!(
         "{verb} {} and {} ({} KiB).\n",
         count(summary.tasks.len(), "task"),
-        count(summary.files.len(), "file"),
+        count(summary.files().len(), "file"),
         summary.bytes.div_ceil(1024)
     );
     if summary.unfinished > 0 {

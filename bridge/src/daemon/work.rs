@@ -319,8 +319,14 @@ impl Work {
 }
 
 fn prune_now(settings: &Settings, age: Duration, now: f64) -> Result<usize, Fault> {
-    let summary = prune::run(&Storage::of(settings), age, prune::Mode::Remove, now)
-        .map_err(|error| Fault::Io(format!("{error:#}")))?;
+    let summary = prune::run(
+        &Storage::of(settings),
+        age,
+        prune::Mode::Remove,
+        now,
+        &mut |_, _| {},
+    )
+    .map_err(|error| Fault::Io(format!("{error:#}")))?;
     match summary.failures.len() {
         0 => Ok(summary.tasks.len()),
         // Their names may be a sender's words.

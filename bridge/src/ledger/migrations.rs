@@ -38,6 +38,9 @@ const STEPS: &[&str] = &[
     ALTER TABLE bookmark ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;",
     // 3. How far the import of the archives has got, as JSON.
     "ALTER TABLE bookmark ADD COLUMN progress TEXT;",
+    // 4. The tasks that `prune` may have something to take from.
+    "CREATE INDEX prunable ON tasks (began, id)
+    WHERE NOT is_open AND (is_ours OR iif(json_valid(record), json_array_length(record, '$.story') > 1, 0));",
 ];
 
 /// The format that this release writes, as SQLite's `user_version`.

@@ -31,13 +31,21 @@ pub struct Remnant {
 }
 
 impl Ledger {
-    /// The ids of the settled tasks from before a time that have more in their record than an id.
-    pub fn ids_to_prune(&self, time: f64) -> Result<Vec<LocalId>, Error> {
-        self.ids(
-            "SELECT id FROM tasks WHERE NOT is_open AND began <= ?
-             AND (is_ours OR iif(json_valid(record), json_array_length(record, '$.story') > 1, FALSE))",
-            [time],
-        )
+    /// Shows `visit` the id and the date of each settled task that has more in its record than an id, oldest first.
+    pub fn visit_prunable(&self, mut visit: impl FnMut(&str, f64)) -> Result<(), Error> {
+        // In the words of the index `prunable`, so that no record is read.
+        let mut query = self.connection.prepare(
+            "SELECT id, began FROM tasks
+             WHERE NOT is_open AND (is_ours OR iif(json_valid(record), json_array_length(record, '$.story') > 1, 0))
+             ORDER BY began",
+        )?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            if let Ok(id) = row.get_ref(0)?.as_str() {
+                visit(id, row.get(1).unwrap_or(0.0));
+            }
+        }
+        Ok(())
     }
 
     /// Replaces each record, unless something has happened to its task since it was judged. Gives the ids of those.
@@ -62,6 +70,10 @@ impl Ledger {
                 }
             }
             transaction.commit()?;
+            // The daemon tries for the lock only now and then.
+            if !remnants.is_empty() {
+                std::thread::sleep(PAUSE);
+            }
         }
         Ok(changed)
     }

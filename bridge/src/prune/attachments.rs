@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use gateway_bridge_core::text::trust::headers;
 use serde_json::Value;
 
+use super::catalog::Seen;
 use super::places::{self, File};
 use crate::config::Storage;
 use crate::os::files;
@@ -31,18 +32,13 @@ pub fn listed_in(task_file: &Path, directory: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The old ones that none of these task files names. A directory that the user chose may hold other files too.
-pub fn unclaimed<'a>(
-    storage: &Storage,
-    kept: impl Iterator<Item = &'a Path>,
-    time: f64,
-    now: f64,
-) -> io::Result<Vec<File>> {
+/// The old ones that no task file names, apart from those that are `taken`. A directory that the user chose may hold other files too.
+pub fn unclaimed(storage: &Storage, taken: &Seen, time: f64, now: f64) -> io::Result<Vec<File>> {
     if !storage.has_own_media_directory() {
         return Ok(Vec::new());
     }
-    let mut old = places::files_in(&storage.media, false)?;
-    old.retain(|file| file.written_at <= time.min(now - LONGEST_HOLD_S));
+    let mut old = places::old_files_in(&storage.media, time.min(now - LONGEST_HOLD_S))?;
+    old.retain(|file| !taken.contains(&file.location.path()));
     if old.is_empty() {
         return Ok(old);
     }
@@ -52,14 +48,19 @@ pub fn unclaimed<'a>(
         storage.media.file_name().unwrap_or_default().display()
     );
     let mut named = BTreeSet::new();
-    for text in kept.map(read) {
+    places::visit(&storage.workspace, |kept| {
+        let path = kept.location.path();
+        if !kept.is_task_file() || taken.contains(&path) {
+            return;
+        }
+        let text = read(&path);
         let names = text
             .split(&start)
             .skip(1)
             .filter_map(|rest| rest.split(['"', ']']).next());
         named.extend(names.map(str::to_owned));
-    }
-    old.retain(|file| !named.contains(file.name()));
+    })?;
+    old.retain(|file| !named.contains(file.location.name()));
     Ok(old)
 }
 

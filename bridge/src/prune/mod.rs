@@ -4,23 +4,27 @@
 //! are the same, and neither needs the other to stop.
 
 mod attachments;
+mod catalog;
 mod places;
 mod plan;
 
 use std::collections::BTreeSet;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 use gateway_bridge_core::wire::ids::LocalId;
-use serde::Serialize;
 
-use self::places::File;
-use self::plan::Plan;
+use self::places::{File, Location};
+use self::plan::{Doomed, Plan};
 use crate::config::Storage;
 use crate::ledger::{self, Ledger, Remnant};
 use crate::os::files;
 use crate::workspace::{Workspace, owner, undelivered};
+
+/// The tasks that are held in memory at once. Each round costs a few syncs.
+const TASKS_IN_A_ROUND: usize = 1024;
 
 /// Whether to remove anything.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,10 +34,10 @@ pub enum Mode {
 }
 
 /// What was removed, or would be.
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Summary {
     pub tasks: Vec<LocalId>,
-    pub files: Vec<String>,
+    files: Vec<Location>,
     pub bytes: u64,
     /// How many tasks are as old, but not finished.
     pub unfinished: usize,
@@ -41,9 +45,17 @@ pub struct Summary {
     pub failures: Vec<String>,
 }
 
-/// Prunes what nothing has happened to for `age`.
-pub fn run(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Result<Summary> {
-    prune(storage, age, mode, now).map_err(|error| match error.downcast_ref() {
+type Report<'a> = &'a mut dyn FnMut(usize, usize);
+
+/// Prunes what nothing has happened to for `age`. `report` is told now and then how many tasks are done, and of how many.
+pub fn run(
+    storage: &Storage,
+    age: Duration,
+    mode: Mode,
+    now: f64,
+    report: Report,
+) -> anyhow::Result<Summary> {
+    prune(storage, age, mode, now, report).map_err(|error| match error.downcast_ref() {
         Some(ledger::Error::Damaged(_)) if Ledger::ask_for_check(&storage.workspace).is_ok() => {
             anyhow::anyhow!(
                 "{error:#}. The bridge salvages it within seconds, or when it next starts. Then prune again"
@@ -53,7 +65,13 @@ pub fn run(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Re
     })
 }
 
-fn prune(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Result<Summary> {
+fn prune(
+    storage: &Storage,
+    age: Duration,
+    mode: Mode,
+    now: f64,
+    report: Report,
+) -> anyhow::Result<Summary> {
     let workspace = &storage.workspace;
     let path = Ledger::path(workspace);
     let of_ledger = || format!("cannot use {}", path.display());
@@ -67,54 +85,26 @@ fn prune(storage: &Storage, age: Duration, mode: Mode, now: f64) -> anyhow::Resu
             path.display()
         )
     })?;
-    let Plan {
-        mut tasks,
-        loose,
-        unfinished,
-    } = Plan::make(storage, &ledger, now - age.as_secs_f64(), now)?;
-    let mut summary = Summary {
-        unfinished,
-        ..Summary::default()
-    };
-    let replace = |remnants: Vec<&Remnant>| match mode {
-        Mode::Remove => ledger.prune(&remnants).with_context(of_ledger),
-        Mode::DryRun => Ok(Vec::new()),
-    };
-
-    // An id that only files remember is recorded before they go. Any other record goes last, since it names files, and
-    // so that a full disk has room by then.
-    let remnants = tasks.iter().map(|(remnant, _)| remnant);
-    let changed = replace(
-        remnants
-            .filter(|remnant| remnant.judged.is_none())
-            .collect(),
-    )?;
-    tasks.retain(|(remnant, _)| !changed.contains(&remnant.left.id));
-    summary.remove(&loose, mode);
-    tasks.retain(|(remnant, files)| {
-        !is_being_resent(workspace, &remnant.left.id) && summary.remove(files, mode)
-    });
-    if mode == Mode::Remove {
-        tidy(
-            workspace,
-            loose
-                .iter()
-                .chain(tasks.iter().flat_map(|(_, files)| files)),
-        )?;
+    let mut plan = Plan::new(storage, &ledger, now - age.as_secs_f64(), now)?;
+    let (mut summary, mut has_judged_any) = (Summary::default(), false);
+    loop {
+        let round = std::iter::from_fn(|| plan.next_task().transpose()).take(TASKS_IN_A_ROUND);
+        let round: Vec<_> = round.collect::<anyhow::Result<_>>()?;
+        if round.is_empty() {
+            break;
+        }
+        has_judged_any = true;
+        summary.prune_round(round, &ledger, workspace, mode)?;
+        report(summary.tasks.len(), summary.tasks.len() + plan.tasks_left());
     }
-    let remnants = tasks.iter().map(|(remnant, _)| remnant);
-    let changed = replace(
-        remnants
-            .clone()
-            .filter(|remnant| !is_being_resent(workspace, &remnant.left.id))
-            .collect(),
-    )?;
-    summary.tasks = remnants
-        .map(|remnant| remnant.left.id.clone())
-        .filter(|id| !changed.contains(id))
-        .collect();
+    let (loose, before) = (plan.loose_files(has_judged_any)?, summary.files.len());
+    summary.remove(&loose, mode);
+    summary.unfinished = plan.unfinished;
+    summary.tasks.sort_unstable();
     // Even if nothing was pruned, since the last run may have been cut short before this.
     if mode == Mode::Remove {
+        sync(&summary.files[before..])?;
+        tidy(workspace, &summary.files)?;
         let forgotten = owner::forget_words(workspace, now - age.as_secs_f64());
         summary
             .failures
@@ -129,29 +119,77 @@ fn is_being_resent(workspace: &Workspace, id: &LocalId) -> bool {
     undelivered::is_resend_wanted(workspace, id) && workspace.result_file(id).exists()
 }
 
-/// Removes what a crash left half written, and keeps a power cut from bringing anything back.
-fn tidy<'a>(workspace: &Workspace, removed: impl Iterator<Item = &'a File>) -> io::Result<()> {
+/// Removes what a crash left half written.
+fn tidy(workspace: &Workspace, removed: &[Location]) -> io::Result<()> {
     workspace.remove_temporary_files();
-    let directories: BTreeSet<_> = removed.filter_map(|file| file.path.parent()).collect();
-    directories.into_iter().try_for_each(|directory| {
-        files::remove_abandoned(directory)
-            .and_then(|()| files::sync(directory))
-            .map_err(files::at(directory))
-    })
+    (directories_of(removed).iter())
+        .try_for_each(|directory| files::remove_abandoned(directory).map_err(files::at(directory)))
+}
+
+/// Keeps a power cut from bringing these back.
+fn sync(removed: &[Location]) -> io::Result<()> {
+    files::sync_together(&[], &directories_of(removed))
+}
+
+fn directories_of(locations: &[Location]) -> Vec<PathBuf> {
+    let mut directories = BTreeSet::new();
+    directories.extend(locations.iter().map(|at| at.directory().as_os_str()));
+    directories.into_iter().map(PathBuf::from).collect()
 }
 
 impl Summary {
+    /// The paths of the files.
+    pub fn files(&self) -> impl ExactSizeIterator<Item = String> {
+        self.files.iter().map(|at| at.path().display().to_string())
+    }
+
+    fn prune_round(
+        &mut self,
+        mut tasks: Vec<Doomed>,
+        ledger: &Ledger,
+        workspace: &Workspace,
+        mode: Mode,
+    ) -> anyhow::Result<()> {
+        let of_ledger = || format!("cannot use {}", Ledger::path(workspace).display());
+        let replace = |remnants: Vec<&Remnant>| match mode {
+            Mode::Remove => ledger.prune(&remnants).with_context(of_ledger),
+            Mode::DryRun => Ok(Vec::new()),
+        };
+        // An id that only files remember is recorded before they go. Any other record goes last, since it names files,
+        // and so that a full disk has room by then.
+        let remnants = tasks.iter().map(|(remnant, _)| remnant);
+        let changed = replace(
+            remnants
+                .filter(|remnant| remnant.judged.is_none())
+                .collect(),
+        )?;
+        tasks.retain(|(remnant, _)| !changed.contains(&remnant.left.id));
+        let before = self.files.len();
+        tasks.retain(|(remnant, files)| {
+            !is_being_resent(workspace, &remnant.left.id) && self.remove(files, mode)
+        });
+        if mode == Mode::Remove {
+            sync(&self.files[before..])?;
+        }
+        let remnants = tasks.iter().map(|(remnant, _)| remnant);
+        let is_still_over = |remnant: &&Remnant| !is_being_resent(workspace, &remnant.left.id);
+        let changed = replace(remnants.clone().filter(is_still_over).collect())?;
+        let ids = remnants.map(|remnant| remnant.left.id.clone());
+        self.tasks.extend(ids.filter(|id| !changed.contains(id)));
+        Ok(())
+    }
+
     /// Whether all of them are gone.
     fn remove(&mut self, files: &[File], mode: Mode) -> bool {
         let failures = self.failures.len();
         for file in files {
             let outcome = match mode {
-                Mode::Remove => files::remove_if_present(&file.path),
+                Mode::Remove => files::remove_if_present(&file.location.path()),
                 Mode::DryRun => Ok(()),
             };
             match outcome {
                 Ok(()) => {
-                    self.files.push(file.path.display().to_string());
+                    self.files.push(file.location.clone());
                     self.bytes += file.bytes;
                 }
                 Err(error) => self.failures.push(error.to_string()),

@@ -1,8 +1,10 @@
 //! Every place that can hold a file of a task, and whose each file there is.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::UNIX_EPOCH;
 
 use gateway_bridge_core::text::{names, proactive};
@@ -54,19 +56,27 @@ fn all(workspace: &Workspace) -> Vec<(PathBuf, Place)> {
     ]
 }
 
+/// A path. Those in one directory share it, and so does each copy.
+#[derive(Clone)]
+pub struct Location {
+    directory: Rc<PathBuf>,
+    name: Rc<OsStr>,
+}
+
+/// A name that was listed, and where.
+#[derive(Clone)]
+pub struct Named {
+    pub location: Location,
+    pub place: Place,
+}
+
 /// A file, or a link, which is never followed.
 #[derive(Clone)]
 pub struct File {
-    pub path: PathBuf,
+    pub location: Location,
     pub bytes: u64,
     /// Unix seconds.
     pub written_at: f64,
-}
-
-/// A file, and where it is.
-pub struct Entry {
-    pub file: File,
-    pub place: Place,
 }
 
 /// Whose a file is, by its name.
@@ -79,54 +89,70 @@ pub enum Owner<'a> {
     Message,
 }
 
+impl Location {
+    pub fn path(&self) -> PathBuf {
+        self.directory.join(&*self.name)
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Empty if it is not text.
+    pub fn name(&self) -> &str {
+        self.name.to_str().unwrap_or_default()
+    }
+
+    /// `None` if there is none, or it is a directory.
+    pub fn file(&self) -> Option<File> {
+        let found = self.path().symlink_metadata().ok();
+        let found = found.filter(|found| !found.is_dir())?;
+        let written_at = found.modified().ok()?.duration_since(UNIX_EPOCH);
+        Some(File {
+            location: self.clone(),
+            bytes: found.len(),
+            written_at: written_at.unwrap_or_default().as_secs_f64(),
+        })
+    }
+}
+
 impl File {
     /// `None` if there is none, or it is a directory.
     pub fn at(path: PathBuf) -> Option<Self> {
-        let found = path
-            .symlink_metadata()
-            .ok()
-            .filter(|found| !found.is_dir())?;
-        let written_at = found
-            .modified()
-            .ok()?
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default();
-        Some(Self {
-            path,
-            bytes: found.len(),
-            written_at: written_at.as_secs_f64(),
+        let location = Location {
+            directory: Rc::new(path.parent()?.to_owned()),
+            name: path.file_name()?.into(),
+        };
+        location.file()
+    }
+}
+
+/// Shows `visit` every name in every place.
+pub fn visit(workspace: &Workspace, mut visit: impl FnMut(Named)) -> io::Result<()> {
+    all(workspace)
+        .into_iter()
+        .try_for_each(|(directory, place)| {
+            let is_deep = matches!(place, Place::TaskArchive | Place::ResultArchive);
+            walk(directory, is_deep, |location| {
+                visit(Named { location, place })
+            })
         })
-    }
-
-    pub fn name(&self) -> &str {
-        self.path
-            .file_name()
-            .and_then(|name| name.to_str())
-            .unwrap_or_default()
-    }
 }
 
-/// Every file in every place.
-pub fn list(workspace: &Workspace) -> io::Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for (directory, place) in all(workspace) {
-        let is_deep = matches!(place, Place::TaskArchive | Place::ResultArchive);
-        entries.extend(
-            files_in(&directory, is_deep)?
-                .into_iter()
-                .map(|file| Entry { file, place }),
-        );
-    }
-    Ok(entries)
+/// The files in a directory that were written by this time.
+pub fn old_files_in(directory: &Path, time: f64) -> io::Result<Vec<File>> {
+    let mut found = Vec::new();
+    walk(directory.to_owned(), false, |location| {
+        found.extend(location.file().filter(|file| file.written_at <= time))
+    })?;
+    Ok(found)
 }
 
-pub fn files_in(directory: &Path, is_deep: bool) -> io::Result<Vec<File>> {
-    let (mut found, mut ahead) = (Vec::new(), vec![directory.to_owned()]);
-    while let Some(directory) = ahead.pop() {
-        let entries = match fs::read_dir(&directory) {
-            Err(error) if files::is_absence(&error) => {
-                continue;
-            }
+fn walk(directory: PathBuf, is_deep: bool, mut visit: impl FnMut(Location)) -> io::Result<()> {
+    let mut ahead = vec![directory];
+    while let Some(directory) = ahead.pop().map(Rc::new) {
+        let entries = match fs::read_dir(&*directory) {
+            Err(error) if files::is_absence(&error) => continue,
             entries => entries.map_err(files::at(&directory))?,
         };
         for entry in entries {
@@ -134,16 +160,26 @@ pub fn files_in(directory: &Path, is_deep: bool) -> io::Result<Vec<File>> {
             if is_deep && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 ahead.push(entry.path());
             } else {
-                found.extend(File::at(entry.path()));
+                let (directory, name) = (directory.clone(), entry.file_name().into());
+                visit(Location { directory, name });
             }
         }
     }
-    Ok(found)
+    Ok(())
 }
 
-impl Entry {
+impl Named {
+    /// The ids of the tasks that it may belong to.
+    pub fn stems(&self) -> Vec<&str> {
+        match self.owner() {
+            Owner::Task(names) => names,
+            Owner::Note(name) => vec![name],
+            Owner::Message => Vec::new(),
+        }
+    }
+
     pub fn owner(&self) -> Owner<'_> {
-        let name = self.file.name();
+        let name = self.location.name();
         let stem = name.strip_suffix(".txt");
         let stems: Vec<_> = match self.place {
             Place::Queue | Place::TaskArchive => names::live_task_ids(name)
@@ -180,7 +216,7 @@ impl Entry {
     /// Whether it is the task's own file.
     pub fn is_task_file(&self) -> bool {
         matches!(self.place, Place::Queue | Place::TaskArchive)
-            && !self.file.name().starts_with('.')
+            && !self.location.name().starts_with('.')
     }
 
     /// The file as an import would meet it, if it says how its task stands.
@@ -195,8 +231,8 @@ impl Entry {
         };
         Some(Found {
             place,
-            name: self.file.name().to_owned(),
-            path: self.file.path.clone(),
+            name: self.location.name().to_owned(),
+            path: self.location.path(),
         })
     }
 }
@@ -230,8 +266,13 @@ mod tests {
             instance: Default::default(),
         };
         let places = all(&workspace);
-        for file in files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), true).unwrap() {
-            let code = fs::read_to_string(&file.path).unwrap();
+        let (root, mut sources) = (
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("src"),
+            Vec::new(),
+        );
+        walk(root, true, |location| sources.push(location.path())).unwrap();
+        for path in sources {
+            let code = fs::read_to_string(&path).unwrap();
             let code: String = code
                 .split("#[cfg(test)]")
                 .take(1)
@@ -249,7 +290,7 @@ mod tests {
                             .any(|(path, _)| *path == workspace.state.join(name))
                             || NOT_LISTED.iter().any(|start| name.starts_with(start)),
                         "{:?} names state/{name}: add it to `all` if it holds anything of a task, or else to NOT_LISTED",
-                        file.path
+                        path
                     );
                 }
             }

@@ -291,6 +291,37 @@ async fn it_needs_no_import_and_leaves_what_is_unfinished_new_or_anothers() {
 }
 
 #[tokio::test]
+async fn many_tasks_go_in_rounds_and_a_name_that_a_new_task_could_own_stays() {
+    let mut rig = Rig::new().await;
+    let ids: Vec<_> = (0..1100).map(|number| format!("task-{number}")).collect();
+    for id in &ids {
+        write_old(
+            &rig,
+            &format!("tasks/archive/{id}.txt"),
+            &task_file(id, "", MARKER),
+        );
+        write_old(
+            &rig,
+            &format!("results/archive/{id}-1600000000.txt"),
+            MARKER,
+        );
+    }
+    let new = "task-7-1600000000";
+    rig.write(
+        &format!("tasks/archive/{new}.txt"),
+        task_file(new, "", "hello"),
+    );
+    rig.start();
+    until("the import", || rig.log().contains("the ledger has the")).await;
+    let planned = ask(&rig, &["prune", "--older-than", "30d", "--dry-run"]).await;
+    let done = ask(&rig, &["prune", "--older-than", "30d"]).await;
+    assert!(done == planned && done["tasks"].as_array().unwrap().len() == ids.len());
+    let left = [rig.tree("tasks/archive"), rig.tree("results/archive")];
+    assert_eq!(left, [[format!("{new}.txt")], [format!("{new}.txt")]]);
+    assert_known(&rig, "task-1099").await;
+}
+
+#[tokio::test]
 async fn the_setting_has_the_bridge_do_it_while_it_imports() {
     let mut rig = Rig::new().await;
     let kept = leave_history(&rig);
