@@ -1,4 +1,4 @@
-//! Reads the whole ledger at start, once a day, and when `prune` has met damage. The daemon's own work touches few of
+//! Reads the whole ledger at start, once a day, and when a command has met damage. The daemon's own work touches few of
 //! its pages, and would leave damage unseen for months. All of it blocks.
 
 use std::time::{Duration, Instant};

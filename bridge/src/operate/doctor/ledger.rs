@@ -22,10 +22,14 @@ pub fn check(workspace: &Workspace) -> Option<Check> {
     };
     let fail = |what: String, fix| Check::fail(NAME, format!("{}: {what}", path.display()), fix);
     Some(match Ledger::read(workspace).transpose()?.and_then(read) {
-        Err(error @ Error::Damaged(_)) => fail(
-            error.to_string(),
-            "Start or restart the bridge, which salvages every sound row.",
-        ),
+        Err(error @ Error::Damaged(_)) => {
+            // Without the request, a running bridge finds it at its daily check.
+            let _ = Ledger::ask_for_check(workspace);
+            fail(
+                error.to_string(),
+                "Start the bridge if it is not running. It salvages every sound row within seconds.",
+            )
+        }
         Err(error @ Error::Newer(_)) => fail(
             error.to_string(),
             "This release does not start with that ledger.",

@@ -3,7 +3,7 @@
 use std::fs;
 
 use bridge_tests::hop::Act;
-use bridge_tests::site::{Process, soon, until};
+use bridge_tests::site::{Process, until};
 use remote_gateway_bridge::sandbox;
 use serde_json::json;
 
@@ -132,19 +132,21 @@ async fn a_zeroed_page_is_found_at_start_and_no_pruned_task_runs_again() {
 }
 
 #[tokio::test]
-async fn a_zeroed_page_that_prune_meets_is_salvaged_by_the_running_bridge() {
-    let ids = numbered("task", 150);
-    let (rig, _bridge) = with_pruned(&ids).await;
-    // By then the check at start is over.
-    rig.catch_up().await;
-    zero_page_of(&rig, "task-70");
-    let (code, output) = rig.run(&["prune", "--older-than", "0s"]).await;
-    assert!(
-        code == Some(0) || output.contains("prune again"),
-        "{output}"
-    );
-    soon(async { while rig.run(&["prune", "--older-than", "1d"]).await.0 != Some(0) {} }).await;
-    check_salvaged(&rig, &ids).await;
+async fn a_zeroed_page_that_a_command_meets_is_salvaged_by_the_running_bridge() {
+    for command in [&["prune", "--older-than", "0s"][..], &["doctor"]] {
+        let (rig, ids) = (Rig::new().await, numbered("task", 60));
+        let mut bridge = rig.start().await;
+        rig.carry_all(&ids).await;
+        bridge.stop().await;
+        let _bridge = rig.start().await;
+        rig.serve("task-open").await;
+        // By then the check at start is over.
+        rig.catch_up().await;
+        zero_page_of(&rig, "task-30");
+        let (code, output) = rig.run(command).await;
+        assert!(code == Some(1) && output.contains("salvages"), "{output}");
+        check_salvaged(&rig, &ids).await;
+    }
 }
 
 #[cfg(target_os = "linux")]
