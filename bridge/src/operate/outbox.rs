@@ -16,11 +16,14 @@ use crate::ledger::{self, Ledger};
 use crate::os::files;
 use crate::workspace::undelivered::{is_ours, names};
 use crate::workspace::{Workspace, reviews, undelivered};
-use gateway_bridge_core::disk::RESULT_LIMIT;
+use gateway_bridge_core::disk::{Known, RESULT_LIMIT};
 use gateway_bridge_core::owner::reviews::published_body;
 use gateway_bridge_core::tasks::{Decision, End, Phase, Reason, ReviewStage, Task};
 use gateway_bridge_core::text::proactive::is_message;
 use gateway_bridge_core::wire::ids::{LocalId, ReviewId};
+
+/// A look-up may list every archive, and it holds the text of each task that is under review.
+const LOOKED_UP_AT_ONCE: usize = 32;
 
 /// A file in `undelivered/`.
 #[derive(Clone, Serialize)]
@@ -132,16 +135,17 @@ pub fn remove(workspace: &Workspace, items: &[Item], now: f64) -> anyhow::Result
         let workspace = &items[0].workspace(workspace);
         let ledger = Ledger::read(workspace).ok().flatten();
         let mut reviewed = Vec::new();
-        let removed = items.iter().try_for_each(|item| {
-            let task = match item.review {
-                Some(_) => task_in(ledger.as_ref(), workspace, &item.id)?,
-                None => None,
-            };
-            remove_files(workspace, item, task.as_ref(), now)?;
-            reviewed.extend(
-                task.filter(|task| task.review.is_some())
-                    .map(|task| task.id),
-            );
+        let removed = items.chunks(LOOKED_UP_AT_ONCE).try_for_each(|items| {
+            let withheld = items.iter().filter(|item| item.review.is_some());
+            let tasks = tasks_in(ledger.as_ref(), workspace, withheld.map(|item| &*item.id))?;
+            for item in items {
+                let task = tasks.get(&*item.id).filter(|_| item.review.is_some());
+                remove_files(workspace, item, task, now)?;
+                reviewed.extend(
+                    task.filter(|task| task.review.is_some())
+                        .map(|task| task.id.clone()),
+                );
+            }
             anyhow::Ok(())
         });
         drop(ledger);
@@ -231,33 +235,30 @@ fn when(standing: &Standing) -> &'static str {
 
 /// What is known of a task. A ledger that cannot be read is about to be rebuilt from the files that are looked at here.
 fn task_of(workspace: &Workspace, id: &str) -> anyhow::Result<Option<Task>> {
-    task_in(
-        Ledger::read(workspace).ok().flatten().as_ref(),
-        workspace,
-        id,
-    )
+    let ledger = Ledger::read(workspace).ok().flatten();
+    Ok(tasks_in(ledger.as_ref(), workspace, [id])?.remove(id))
 }
 
-fn task_in(
+fn tasks_in<'a>(
     ledger: Option<&Ledger>,
     workspace: &Workspace,
-    id: &str,
-) -> anyhow::Result<Option<Task>> {
-    let Ok(id) = LocalId::try_from(id.to_owned()) else {
-        return Ok(None);
+    ids: impl IntoIterator<Item = &'a str>,
+) -> anyhow::Result<BTreeMap<LocalId, Task>> {
+    let parse = |id: &str| LocalId::try_from(id.to_owned()).ok();
+    let ids: Vec<_> = ids.into_iter().filter_map(parse).collect();
+    let all = ledger::look_up(ledger, false, workspace, &ids)?;
+    let task = |(id, known): (LocalId, Known)| {
+        let task = Task::from_files(
+            &id,
+            known.task,
+            &known.files,
+            &workspace.instance,
+            None,
+            0.0,
+        )?;
+        Some((id, task))
     };
-    let known = ledger::look_up(ledger, false, workspace, std::slice::from_ref(&id))?
-        .pop()
-        .unwrap_or_default();
-    let instance = &workspace.instance;
-    Ok(Task::from_files(
-        &id,
-        known.task,
-        &known.files,
-        instance,
-        None,
-        0.0,
-    ))
+    Ok(ids.into_iter().zip(all).filter_map(task).collect())
 }
 
 /// Hands an item back to the daemon, and says what will come of it.
