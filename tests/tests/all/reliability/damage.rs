@@ -29,7 +29,7 @@ async fn a_step_that_a_later_release_added_is_shown_and_kept() {
 #[tokio::test]
 async fn a_record_that_cannot_be_read_affects_no_other_and_its_own_task_goes_on() {
     for spoiled in [
-        "json_set(record, '$.phase()', 'later')",
+        "json_set(record, '$.phase', 'later')",
         "substr(record, 1, 40)",
         "x'ff00fe'",
     ] {
