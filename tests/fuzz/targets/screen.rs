@@ -6,12 +6,12 @@ use gateway_classifier::tmux::Presence;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
-    // The runtime indents every row of a message but the first.
+    // The runtime indents every row of a message but the first. One that starts `API Error:` is its own.
     let message = text.replace('\n', "\n  ");
     for (runtime, turn) in [
         (
             Runtime::Claude,
-            format!("❯ hi\n⏺ {message}\n✻ Baked for 9s"),
+            format!("❯ hi\n⏺ So: {message}\n✻ Baked for 9s"),
         ),
         (Runtime::Codex, format!("› hi\n• {message}\n›\n  gpt-5 · ~")),
     ] {
