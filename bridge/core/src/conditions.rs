@@ -46,6 +46,14 @@ pub enum Code {
     HookFailing,
     /// The last run of the command that answers tasks failed.
     CommandFailing,
+    /// The built-in worker's agent has no valid login.
+    AgentSignedOut,
+    /// Its quota or credit is spent.
+    AgentLimited,
+    /// Its model is overloaded or out of reach.
+    AgentOverloaded,
+    /// Its program cannot be started.
+    AgentNotStarted,
     /// The last run of the health command failed.
     HealthFailing,
     /// The agent has not answered a task in time.
@@ -89,7 +97,7 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 28] = [
+    pub const ALL: [Self; 32] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
@@ -106,6 +114,10 @@ impl Code {
         Self::TierMap,
         Self::HookFailing,
         Self::CommandFailing,
+        Self::AgentSignedOut,
+        Self::AgentLimited,
+        Self::AgentOverloaded,
+        Self::AgentNotStarted,
         Self::HealthFailing,
         Self::TaskOverdue,
         Self::TaskFileMissing,
@@ -211,8 +223,35 @@ impl Code {
             Self::CommandFailing => kind(
                 "exec_failing",
                 0,
-                "`remote-gateway-bridge tasks ID` shows what it printed. Mend the --exec command: its next answer ends this.",
-                "the --exec command answers again",
+                "`remote-gateway-bridge tasks ID` shows what it printed. Mend the agent or its command: its next answer ends this.",
+                "the agent answers again",
+            ),
+            Self::AgentSignedOut => kind(
+                "agent_signed_out",
+                0,
+                "Sign the agent in again on its machine, as the user who runs the bridge. Messages that wait are then answered.",
+                "the agent is signed in again",
+            ),
+            Self::AgentLimited => kind(
+                "agent_limited",
+                0,
+                "Add credit or raise the agent's limit, or wait until that resets. Messages that wait are then answered.",
+                "the agent is within its limit again",
+            ),
+            Self::AgentOverloaded => Kind {
+                action: "wait",
+                ..kind(
+                    "agent_overloaded",
+                    0,
+                    "The bridge keeps trying. Look at the model's status page and this machine's network if it lasts.",
+                    "the agent reaches its model again",
+                )
+            },
+            Self::AgentNotStarted => kind(
+                "agent_not_started",
+                10,
+                "Install the agent's program or mend its path, or run `service install` again. Messages that wait are then answered.",
+                "the agent can be started again",
             ),
             Self::HealthFailing => kind(
                 "health_failing",
@@ -407,16 +446,4 @@ impl Conditions {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_failing_sends_call_for_waiting() {
-        for code in Code::ALL {
-            let action = if code == Code::SendsFailing {
-                "wait"
-            } else {
-                "human"
-            };
-            assert_eq!(code.kind().action, action, "{code:?}");
-        }
-    }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::link::Policy;
+use crate::text::tier::Tier;
 use crate::time::Instant;
 use crate::wire::ids::Instance;
 use crate::wire::token::BaseUrl;
@@ -33,6 +34,8 @@ pub struct Settings {
     pub has_hook: bool,
     /// Whether a command answers the tasks.
     pub has_command: bool,
+    /// The built-in worker, if the bridge runs the agent itself.
+    pub worker: Option<Worker>,
     /// Whether there is a notify command.
     pub has_notify: bool,
     /// Whether a command says how the agent is.
@@ -49,6 +52,22 @@ pub struct Settings {
     pub pid: u32,
 }
 
+/// How the bridge runs the agent itself.
+#[derive(Clone, Debug)]
+pub struct Worker {
+    /// Whether the agent keeps a conversation from one turn to the next, as under `--acp`.
+    pub remembers: bool,
+    /// The lowest tier whose tasks run without their sender being allowed by name.
+    pub least_tier: Tier,
+    /// The most turns at once.
+    pub jobs: usize,
+    /// How long a turn may take, apart from its waits for the owner.
+    pub timeout: Duration,
+    /// The absolute paths by which the agent may know its working directory, longest first. None for a directory
+    /// whose contents are private as a whole, such as the home directory.
+    pub directory: Vec<String>,
+}
+
 /// What every part may read, and only the bridge changes.
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -57,6 +76,8 @@ pub(crate) struct Context {
     /// The agent's id, as last read.
     pub agent_id: Option<String>,
     pub clock: WorkspaceClock,
+    /// It is stopping only to be started again, so the same bridge will take up what the ledger has.
+    pub is_restarting: bool,
 }
 
 /// Where the process stands.

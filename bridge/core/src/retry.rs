@@ -36,6 +36,11 @@ impl Ladder {
         first_s: 5,
         longest_s: 300,
     };
+    /// Between tries at an agent that is signed out, over its limit or overloaded: 10, 20, 40 … 300 s.
+    pub const AGENT: Self = Self {
+        first_s: 10,
+        longest_s: 300,
+    };
     /// Between tries at a download. Six fit in the minute for which the rest of its room waits.
     pub const DOWNLOAD: Self = Self {
         first_s: 1,

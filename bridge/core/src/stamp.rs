@@ -44,8 +44,20 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Whether `found` is the file that had this stamp. A power cut may have emptied it.
+    /// Stands for a result that is sent from memory, since the disk would not take it.
+    pub(crate) fn of_unwritten(text: &str, now_ns: u64) -> Self {
+        Self {
+            inode: 0,
+            size: text.len() as u64,
+            modified: now_ns,
+        }
+    }
+
+    /// Whether `found` is the file that had this stamp. A power cut may have emptied it, and a result that was sent
+    /// from memory may have been written since.
     pub fn describes(self, found: Self) -> bool {
-        found == self || (found.inode == self.inode && found.size == 0)
+        found == self
+            || (found.inode == self.inode && found.size == 0)
+            || (self.inode == 0 && found.size == self.size)
     }
 }

@@ -28,6 +28,8 @@ fn work(bridge: &mut Bridge) -> (usize, bool) {
             Action::Send(_, Request::Ack { .. }) => return (flushes, true),
             Action::Load => Event::Loaded(Ok(Survey::default())),
             Action::LookUp(ids) => Event::LookedUp(Ok(Findings {
+                allowed: Default::default(),
+                conversations: Default::default(),
                 known: vec![Known::default(); ids.0.len()],
                 reviewed: Vec::new(),
                 agent_id: None,
@@ -77,6 +79,7 @@ fn with_tasks(count: usize) -> Bridge {
         scan_every: None,
         has_hook: false,
         has_command: false,
+        worker: None,
         prune_after: None,
         has_notify: false,
         has_health_command: false,

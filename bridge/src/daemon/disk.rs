@@ -21,7 +21,9 @@ use crate::workspace::claims::Claims;
 use crate::workspace::envelope::Stamper;
 use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
-use crate::workspace::{Workspace, asks, downloads, lists, owner, reviews, undelivered};
+use crate::workspace::{
+    Workspace, asks, downloads, lists, owner, reviews, task_files, undelivered,
+};
 
 pub struct Disk {
     settings: Arc<Settings>,
@@ -62,13 +64,24 @@ impl Disk {
         })
     }
 
-    pub fn look_up(&mut self, Lookup(ids, reviews): &Lookup, now: f64) -> Result<Findings, Fault> {
+    pub fn look_up(&mut self, lookup: &Lookup, now: f64) -> Result<Findings, Fault> {
+        let mut known = self.records.look_up(&lookup.tasks)?;
+        for (id, known) in lookup.tasks.iter().zip(&mut known) {
+            if lookup.task_files.contains(id) {
+                // A file that cannot be read costs only its own task.
+                known.source = task_files::text_of(&self.settings.workspace, id)
+                    .ok()
+                    .flatten();
+            }
+        }
         Ok(Findings {
-            known: self.records.look_up(ids)?,
-            reviewed: self.records.reviewed(reviews)?,
+            known,
+            reviewed: self.records.reviewed(&lookup.reviews)?,
             agent_id: self.settings.identity.agent_id(),
             local_time: clock::local_time(UNIX_EPOCH + Duration::from_secs_f64(now)),
             caps: self.caps(),
+            allowed: Default::default(),
+            conversations: Default::default(),
         })
     }
 
@@ -125,6 +138,12 @@ impl Disk {
                     note.text.as_bytes(),
                 )
                 .map_err(files::at(&workspace.results)),
+                Step::LeaveResult(id, text) => {
+                    match files::create(&workspace.result_file(id), text.as_bytes()) {
+                        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+                        outcome => outcome.map_err(files::at(&workspace.results)),
+                    }
+                }
                 Step::Share(_, content) => {
                     return share(content, &self.settings, &self.desk, &self.records, now);
                 }

@@ -263,6 +263,7 @@ fn core_settings(settings: &Settings, has_command: bool) -> context::Settings {
         prune_after: settings.prune_after,
         has_hook: settings.hook.is_some(),
         has_command,
+        worker: None,
         has_notify: settings.notify.is_some(),
         has_health_command: settings.health_command.is_some(),
         overdue_after: settings.overdue_after,

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gateway_bridge_core::wire::heartbeat::{HealthRow, Heartbeat};
+use gateway_bridge_core::wire::heartbeat::{HealthRow, Heartbeat, Presence};
 use gateway_bridge_core::wire::reply::{DownloadReply, PostReply, Reply, Uploaded};
 use gateway_bridge_core::wire::request::Request;
 use gateway_bridge_core::wire::subject::Subject;
@@ -43,8 +43,12 @@ pub async fn make(
         }
         Request::Agents => Reply::Agents(gateway.agents().await),
         Request::Members(room) => Reply::Members(gateway.members(&room).await),
-        Request::Heartbeat { in_flight, health } => {
-            let body = blocking(move || heartbeat(&settings, in_flight, health)).await;
+        Request::Heartbeat {
+            in_flight,
+            health,
+            presence,
+        } => {
+            let body = blocking(move || heartbeat(&settings, in_flight, health, presence)).await;
             Reply::Heartbeat(gateway.heartbeat(&body).await)
         }
         Request::UploadText { room, name, text } => {
@@ -148,7 +152,12 @@ async fn save(
     Ok(size)
 }
 
-fn heartbeat(settings: &Settings, in_flight: usize, health: Option<HealthRow>) -> Value {
+fn heartbeat(
+    settings: &Settings,
+    in_flight: usize,
+    health: Option<HealthRow>,
+    presence: Option<Presence>,
+) -> Value {
     let read = |name| {
         files::read_json(&settings.workspace.state.join(name), files::SETTINGS_LIMIT)
             .unwrap_or(Some(Value::Null))
@@ -159,6 +168,7 @@ fn heartbeat(settings: &Settings, in_flight: usize, health: Option<HealthRow>) -
         tier: settings.tier.as_str(),
         in_flight,
         health,
+        presence,
         core: read("core-status.json").unwrap_or_default(),
         signs: (settings.entrypoint.as_ref())
             .and(settings.host_label.as_ref())

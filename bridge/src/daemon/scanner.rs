@@ -46,6 +46,7 @@ impl Scanner {
         let resends = undelivered::requested_resends(workspace).unwrap_or_default();
         let only = only.filter(|_| is_unbroken && resends.is_empty());
         Ok(Listing {
+            stops: Vec::new(),
             is_partial: only.is_some(),
             names: match only {
                 Some(names) => those_in(directory, names),

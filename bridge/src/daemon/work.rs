@@ -216,7 +216,7 @@ impl Work {
                     ))
                 });
             }
-            Action::Link(_) | Action::Log(_) => {}
+            Action::Link(_) | Action::Turn(_) | Action::Log(_) => {}
         }
     }
 

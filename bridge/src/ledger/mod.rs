@@ -160,7 +160,7 @@ impl Ledger {
                 forget_text(&task.id)?;
             }
         }
-        for (id, text) in changes.texts.iter().chain(&changes.withheld) {
+        for (id, text) in changes.texts.iter().chain(&changes.kept_texts) {
             self.execute("REPLACE INTO texts VALUES (?, ?)", [id.as_str(), text])?;
         }
         for claimed in &changes.finished_messages {

@@ -173,7 +173,7 @@ impl Ledger {
             {
                 let [file, _] = reviews::paths(workspace, &review.id);
                 let text = reviews::withheld_body(&file);
-                changes.withheld.extend(text.map(|text| (task.id, text)));
+                changes.kept_texts.extend(text.map(|text| (task.id, text)));
             }
         }
         self.commit(&changes, None)

@@ -98,6 +98,7 @@ impl From<Task> for Entry {
             Phase::Publishing(_) | Phase::Queued { .. } => {
                 "the agent has not answered yet".to_owned()
             }
+            Phase::Running => "the agent is working on it".to_owned(),
             Phase::Sending(_) => steps
                 .last()
                 .map(|step| step.what.to_string())

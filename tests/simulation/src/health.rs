@@ -61,7 +61,10 @@ impl World {
     }
 
     pub fn check_heartbeat(&self, request: &Request) {
-        if let Request::Heartbeat { in_flight, health } = request {
+        if let Request::Heartbeat {
+            in_flight, health, ..
+        } = request
+        {
             assert_eq!(
                 json!(health),
                 self.true_row(*in_flight),

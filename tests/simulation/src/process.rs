@@ -83,6 +83,7 @@ impl World {
             scan_every: None,
             has_hook: self.process.has_hook,
             has_command: false,
+            worker: None,
             has_notify: true,
             has_health_command: self.health.has_command,
             prune_after: None,
@@ -212,7 +213,7 @@ impl World {
             Action::Link(link::Action::Poll { wait, deadline }) => self.poll(wait, deadline),
             Action::Link(link::Action::Probe) => self.probe(),
             Action::Link(_) | Action::Log(_) => {}
-            Action::Prune(_) => unreachable!("pruning is off"),
+            Action::Prune(_) | Action::Turn(_) => unreachable!("pruning and the worker are off"),
             Action::Load => self.on_disk(|world| Event::Loaded(Ok(world.survey()))),
             Action::LookUp(lookup) => self.on_disk(move |world| {
                 Event::LookedUp(world.fail_now_and_then().map(|()| world.look_up(&lookup)))

@@ -105,7 +105,14 @@ impl World {
         }
     }
 
-    pub fn look_up(&self, Lookup(ids, reviews): &Lookup) -> Findings {
+    pub fn look_up(
+        &self,
+        Lookup {
+            tasks: ids,
+            reviews,
+            ..
+        }: &Lookup,
+    ) -> Findings {
         let is_named = |task: &&Task| {
             let mut names = task.review.iter().flat_map(|review| review.names());
             names.any(|name| reviews.iter().any(|asked| asked == name))
@@ -146,6 +153,8 @@ impl World {
             }
         };
         Findings {
+            allowed: Default::default(),
+            conversations: Default::default(),
             known: ids.iter().map(known).collect(),
             agent_id: Some(AGENT.to_owned()),
             reviewed: self
@@ -225,6 +234,7 @@ impl World {
             None => names.extend((0..self.crowd).map(|number| number.to_string())),
         }
         Listing {
+            stops: Vec::new(),
             names,
             is_partial: only.is_some(),
             resends,
@@ -313,6 +323,7 @@ impl World {
                 self.disk.remove(Dir::Resends, id.as_str());
                 self.disk.sync_dir(Dir::Resends);
             }
+            Step::LeaveResult(..) => unreachable!("the worker is off"),
             Step::LeaveNote(_, note) => {
                 self.faults.use_space()?;
                 self.put_result(&note.name, &note.text);
@@ -382,7 +393,7 @@ impl World {
         }
         ledger
             .texts
-            .extend(changes.texts.iter().chain(&changes.withheld).cloned());
+            .extend(changes.texts.iter().chain(&changes.kept_texts).cloned());
         ledger
             .messages
             .retain(|claimed, _| !changes.finished_messages.contains(claimed));

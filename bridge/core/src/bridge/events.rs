@@ -10,6 +10,7 @@ use crate::link;
 use crate::log_events::LogEvent;
 use crate::owner::cards::{CardReport, Change};
 use crate::tasks::Exit;
+use crate::turns::driver::{Order, Report};
 use crate::wire::failure::Failure;
 use crate::wire::ids::{CardId, LocalId};
 use crate::wire::reply::{Batch, Reply};
@@ -70,6 +71,8 @@ pub enum Event {
     CommandEnded(LocalId, Result<(), String>),
     /// A stop or a crash has ended that command, as these words say. It is not to blame.
     CommandCutShort(LocalId, String),
+    /// Something happened in this task's turn.
+    Turn(LocalId, Report),
     /// [`Action::CheckHealth`] ended, with what the command printed or how it failed.
     HealthChecked(Result<String, String>),
     /// [`Action::Inspect`] ended.
@@ -78,13 +81,16 @@ pub enum Event {
     Notified(Result<(), String>),
     /// Time passed.
     Tick,
-    /// The process is to exit.
+    /// The process is to exit, once it has ended the agent's turns and had a moment to tell their senders. Go on
+    /// driving it until [`super::Bridge::next_deadline`] gives `None`.
+    StopWanted,
+    /// The process is to exit now.
     Stop,
     /// The process is to exit, and to leave the workspace to another that has taken it.
     Displaced,
 }
 
-/// Something for the driver to do. All but [`Action::Link`] and [`Action::Log`] end in exactly one event.
+/// Something for the driver to do. All but [`Action::Link`], [`Action::Turn`] and [`Action::Log`] end in exactly one event.
 #[derive(Debug)]
 pub enum Action {
     /// Do as the link asks, and abandon each call for which [`link::Link::awaits`] turns false.
@@ -109,6 +115,8 @@ pub enum Action {
     Send(Subject, Request),
     /// Start the wake hook for a task.
     Wake(LocalId),
+    /// Have the agent's driver do this.
+    Turn(Order),
     /// Run the health command, and end it after this long.
     CheckHealth(std::time::Duration),
     /// Look the whole workspace over.

@@ -8,6 +8,7 @@ mod events;
 mod tests;
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use gateway_status::State;
 
@@ -29,12 +30,17 @@ use crate::owner::cards::{self, Cards};
 use crate::owner::reviews::{self, Reviews};
 use crate::owner::{Checked, Members, Owner};
 use crate::sends::{Fate, Lane, LinkState, OnAuthError, Sends};
-use crate::tasks::{Happening, Phase};
+use crate::tasks::{End, Happening, Notice, Phase, Task};
 use crate::time::{Instant, Moment};
+use crate::turns::{self, Turns};
 use crate::wire::failure::Failure;
 use crate::wire::ids::LocalId;
 use crate::wire::reply::{Batch, PostReply, Reply};
 use crate::wire::subject::Subject;
+
+/// How long a stop waits to tell the senders of the turns that it ends. A stop must fit in two seconds, and a notice
+/// that misses this is sent after the next start.
+const LAST_WORDS: Duration = Duration::from_millis(700);
 
 /// The bridge.
 #[derive(Debug)]
@@ -55,6 +61,9 @@ pub struct Bridge {
     arrivals: Arrivals,
     holds: holds::State,
     leases: leases::State,
+    turns: turns::State,
+    /// Once a stop is wanted, until when the senders of the turns that it ended may still be told.
+    stops_by: Option<Instant>,
     outbound: outbound::State,
     owner: Owner,
     members: Members,
@@ -85,6 +94,8 @@ impl Bridge {
             arrivals: Arrivals::default(),
             holds: holds::State::default(),
             leases: leases::State::default(),
+            turns: turns::State::default(),
+            stops_by: None,
             outbound: outbound::State::default(),
             owner: Owner::default(),
             members: Members::default(),
@@ -102,6 +113,7 @@ impl Bridge {
                 },
                 agent_id: None,
                 clock: WorkspaceClock::default(),
+                is_restarting: false,
             },
         };
         bridge.follow_link();
@@ -141,7 +153,18 @@ impl Bridge {
             Event::EventsLost => self.outbound.scans.hasten(now.steady),
             // Whoever removed the directory may be about to make it again.
             Event::WatchEnded => self.outbound.scans.hasten(now.steady + SCAN),
-            Event::Scanned(outcome) => self.outbound().handle_listing(outcome),
+            Event::Scanned(mut outcome) => {
+                for id in outcome
+                    .as_mut()
+                    .map(|listing| std::mem::take(&mut listing.stops))
+                    .unwrap_or_default()
+                {
+                    self.journal.backlog.add(Step::ClearRequest(id.clone()));
+                    self.with_turns(|turns| turns.handle_shell_stop(&id));
+                }
+                self.outbound().handle_listing(outcome);
+            }
+            Event::Turn(id, report) => self.with_turns(|turns| turns.handle_report(&id, report)),
             Event::Looked {
                 sights,
                 agent_id,
@@ -191,6 +214,10 @@ impl Bridge {
             }
             // Whatever is due is done before the next action, so no flood of other events can put it off.
             Event::Tick => {}
+            Event::StopWanted => {
+                self.with_turns(|turns| turns.close_down());
+                self.stops_by.get_or_insert(now.steady + LAST_WORDS);
+            }
             Event::Stop => self.stop(Life::Stopping),
             Event::Displaced => self.stop(Life::Leaving),
         }
@@ -225,6 +252,8 @@ impl Bridge {
                 let others = [
                     self.sends.next_deadline(now),
                     self.holds.next_deadline(),
+                    self.turns.next_deadline(now),
+                    self.stops_by,
                     self.outbound.next_deadline(),
                     self.owner.next_deadline(&self.sends, now),
                     self.cards.next_deadline(&self.context),
@@ -273,7 +302,11 @@ impl Bridge {
 
     /// What the status file should say besides the link's report.
     pub fn outlook(&self, now: Instant) -> Outlook {
-        self.watch.outlook(&self.context, &self.monitor, now)
+        let worker = self.context.settings.worker.as_ref();
+        Outlook {
+            agent: worker.map(|_| self.turns.agent(&self.monitor)),
+            ..self.watch.outlook(&self.context, &self.monitor, now)
+        }
     }
 
     /// How many tasks wait for an answer. `None` until that is known.
@@ -290,6 +323,13 @@ impl Bridge {
 /// Starting what is due.
 impl Bridge {
     fn advance(&mut self) {
+        if self
+            .stops_by
+            .is_some_and(|by| by <= self.now.steady || !self.has_last_words())
+        {
+            self.stops_by = None;
+            self.stop(Life::Stopping);
+        }
         if !self.is_ending() {
             self.start_link_calls();
             self.keep_watch();
@@ -301,6 +341,17 @@ impl Bridge {
             Life::Loading { .. } | Life::Leaving => {}
             Life::Running | Life::Stopping => self.start_work(),
         }
+    }
+
+    /// Whether a turn is still ending, or its room has yet to hear of that.
+    fn has_last_words(&self) -> bool {
+        let is_untold = |task: &Task| {
+            task.turn.is_some() && matches!(task.phase(), Phase::Running | Phase::Sending(_))
+                || task.lease().owes_close && task.notice().is_some()
+        };
+        self.context.is_running()
+            && self.turns.is_closing()
+            && (self.turns.is_busy() || self.journal.tasks.iter().any(is_untold))
     }
 
     fn start_link_calls(&mut self) {
@@ -356,8 +407,16 @@ impl Bridge {
         if is_running {
             let check = self.heartbeat.next_check(now.steady);
             self.act(check.map(Action::CheckHealth));
+            self.with_turns(|turns| turns.advance());
+            self.link.bar_exit(self.turns.is_busy());
+            let presence = self
+                .context
+                .settings
+                .worker
+                .as_ref()
+                .map(|_| self.turns.presence());
             self.heartbeat
-                .follow_row(&self.journal.tasks, &mut self.sends, now.steady);
+                .follow_row(presence, &self.journal.tasks, &mut self.sends, now.steady);
             self.holds().advance();
             self.reviews().advance();
             self.owner.check_if_due(&mut self.sends, now);
@@ -427,6 +486,7 @@ impl Bridge {
             Subject::Question(id) => self.reviews().start_edit(&id),
             Subject::Card(id) => self.cards().start_card(&id),
             Subject::CardFollowUp => self.cards().start_follow_up(),
+            Subject::Post(id) => self.with_turns(|turns| turns.start_post(id)),
             Subject::Owner => self.sends.start(Subject::Owner, self.owner.next_request()),
             Subject::Members(room) => {
                 self.members.start_check(
@@ -509,6 +569,8 @@ impl Bridge {
                 }
             }
         }
+        self.actions
+            .extend(std::iter::from_fn(|| self.turns.next_order()).map(Action::Turn));
         let requests = std::iter::from_fn(|| self.sends.next_request());
         self.actions
             .extend(requests.map(|(subject, request)| Action::Send(subject, request)));
@@ -593,6 +655,14 @@ impl Bridge {
             (Subject::CardFollowUp, Reply::Message(outcome)) => {
                 let fate = self.fate_of(&subject, outcome);
                 self.cards().handle_follow_up(fate);
+            }
+            (Subject::Post(id), Reply::Message(outcome)) => {
+                let fate = self.fate_of(&subject, outcome);
+                self.with_turns(|turns| turns.handle_posted(*id, fate));
+                self.arrivals.unpark();
+            }
+            (Subject::Post(id), Reply::Edit(outcome)) => {
+                self.with_turns(|turns| turns.handle_edited(*id, outcome))
             }
             (Subject::Owner, Reply::Agents(outcome)) => {
                 let checked = (self.owner).handle_agents(
@@ -748,7 +818,20 @@ impl Bridge {
     fn resume_task(&mut self, id: &LocalId) {
         let task = self.journal.resume_task(id, self.context.settings.has_hook);
         match task.map(|task| (task.phase(), task.chores.wake)) {
-            Some((Phase::Queued { .. }, true)) => self.act(Some(Action::Wake(id.clone()))),
+            Some((Phase::Queued { .. }, wake)) => {
+                self.act(wake.then(|| Action::Wake(id.clone())));
+                self.with_turns(|turns| turns.handle_published(id));
+            }
+            Some((Phase::Running, _)) if self.context.settings.worker.is_none() => {
+                self.journal.close_task(
+                    id,
+                    End::Failed,
+                    Some(Notice::Interrupted),
+                    &mut self.monitor,
+                    self.now,
+                );
+            }
+            Some((Phase::Running, _)) => self.with_turns(|turns| turns.resume_running(id)),
             Some((Phase::Sending(_), _)) => self.outbound().file_seen(id.file_name(), None),
             _ => {}
         }
@@ -793,6 +876,7 @@ impl Bridge {
                 Step::Publish(id) if is_done => {
                     let wake = self.intake().handle_published(&id);
                     self.outbound().expect_result(&id);
+                    self.with_turns(|turns| turns.handle_published(&id));
                     self.act(wake.then_some(Action::Wake(id)));
                 }
                 Step::Publish(id) => self.journal.unpublish(&id),
@@ -822,7 +906,7 @@ impl Bridge {
 
     fn handle_findings(&mut self, outcome: Result<Findings, Fault>) {
         let now = self.now;
-        let findings = match outcome {
+        let mut findings = match outcome {
             _ if !self.context.is_running() => return,
             Ok(findings) => findings,
             Err(fault) => {
@@ -833,9 +917,14 @@ impl Bridge {
                 return self.journal.backlog.hasten(retry_at);
             }
         };
-        self.context.agent_id = findings.agent_id;
-        for (((id, need), activity), known) in
-            self.journal.lookups.end().into_iter().zip(findings.known)
+        self.context.agent_id = findings.agent_id.clone();
+        findings.caps.owner = self.owner.id().map(str::to_owned);
+        for (((id, need), activity), known) in self
+            .journal
+            .lookups
+            .end()
+            .into_iter()
+            .zip(std::mem::take(&mut findings.known))
         {
             let task = self.journal.tasks.get(id.as_str()).cloned();
             let task = task.or_else(|| self.journal.known_task(&id, &known, &self.context, now));
@@ -844,6 +933,9 @@ impl Bridge {
                     .outbound()
                     .handle_unknown_result(id, task, &known, activity),
                 Need::Referral(file) => self.outbound().handle_referred(file, id, task.as_ref()),
+                Need::Turn { .. } => {
+                    self.with_turns(|turns| turns.handle_found(&id, &known, &findings))
+                }
                 Need::LateStep => self.journal.add_late_steps(&id, known.task),
                 Need::WithheldText | Need::ShellDecision => {
                     // `outbox rm` deletes the text as it decides, and such a text is not to be reported as lost.
@@ -880,6 +972,10 @@ impl Bridge {
                         .or(outcome.errand_fault);
                 }
                 Some(Done::FileSeen(name, activity)) => self.outbound().file_seen(name, activity),
+                Some(Done::ResultLeft(id)) => self.outbound().handle_answer(&id, None),
+                Some(Done::ResultUnwritten(id, text)) => {
+                    self.outbound().handle_answer(&id, Some(text))
+                }
                 Some(Done::SetAside(successor)) => {
                     self.watch.inspect_by(now.steady);
                     successor
@@ -931,6 +1027,8 @@ impl Bridge {
     }
 
     fn stop(&mut self, life: Life) {
+        self.context.is_restarting |= self.link.wants_restart();
+        self.with_turns(|turns| turns.close_down());
         self.tell_link(link::Event::Stop);
         self.context.life = match self.context.life {
             // Tasks that came with the first poll are not acknowledged, so they are served again.
@@ -958,6 +1056,7 @@ impl Bridge {
             owner: &mut self.owner,
             cards: &mut self.cards,
             reviews: &mut self.reviews,
+            turns: &mut self.turns,
             activity: &mut self.activity,
             journal: &mut self.journal,
             sends: &mut self.sends,
@@ -986,6 +1085,22 @@ impl Bridge {
             monitor: &mut self.monitor,
             context: &self.context,
             now: self.now,
+        }
+    }
+
+    /// Does nothing if the bridge runs no agent.
+    fn with_turns(&mut self, act: impl FnOnce(&mut Turns)) {
+        if let Some(worker) = &self.context.settings.worker {
+            act(&mut Turns {
+                state: &mut self.turns,
+                worker,
+                owner: &self.owner,
+                journal: &mut self.journal,
+                sends: &mut self.sends,
+                monitor: &mut self.monitor,
+                context: &self.context,
+                now: self.now,
+            });
         }
     }
 

@@ -1,11 +1,12 @@
 //! What the core asks to know of the disk.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{MessageRecord, Upgrade};
-use crate::tasks::{Import, ShellRequest, Task, TaskFiles};
+use crate::tasks::{Conversation, Import, ShellRequest, Task, TaskFiles};
 use crate::text::tier_map::Caps;
-use crate::wire::ids::LocalId;
+use crate::wire::ids::{ConversationId, LocalId};
 
 /// What the last process left.
 #[derive(Debug, Default)]
@@ -26,9 +27,18 @@ pub struct Survey {
     pub agent_id: Option<String>,
 }
 
-/// A question about some tasks, and about the reviews that have some names.
-#[derive(Clone, Debug)]
-pub struct Lookup(pub Vec<LocalId>, pub Vec<String>);
+/// What the core wants to know of the ledger and the workspace.
+#[derive(Clone, Debug, Default)]
+pub struct Lookup {
+    /// Some tasks.
+    pub tasks: Vec<LocalId>,
+    /// The reviews that have these names.
+    pub reviews: Vec<String>,
+    /// Some conversations.
+    pub conversations: Vec<ConversationId>,
+    /// Those of the tasks whose own file is to be read, as [`Known::source`].
+    pub task_files: Vec<LocalId>,
+}
 
 /// The answer to a [`Lookup`].
 #[derive(Debug)]
@@ -43,6 +53,10 @@ pub struct Findings {
     pub local_time: String,
     /// The tier map as it now stands.
     pub caps: Caps,
+    /// The senders whom the built-in worker answers whatever their tier.
+    pub allowed: BTreeSet<String>,
+    /// Those of the conversations that the ledger has.
+    pub conversations: BTreeMap<ConversationId, Conversation>,
 }
 
 /// What is known of one id.
@@ -83,6 +97,8 @@ pub struct Listing {
     pub resends: Vec<LocalId>,
     /// Those about whose withheld answer a person has decided.
     pub decisions: Vec<LocalId>,
+    /// Those that a person has stopped from a shell.
+    pub stops: Vec<LocalId>,
     /// Whether changes to the directory are being reported.
     pub is_watched: bool,
     /// The answer to the roll call.

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Lists, Shared, SharedFile, Stamp};
-use crate::tasks::{Attempts, Ending, Task};
+use crate::tasks::{Attempts, Conversation, Ending, Task};
 use crate::text::proactive::Note;
-use crate::wire::ids::LocalId;
+use crate::wire::ids::{ConversationId, LocalId};
 
 /// One change. None survives a power cut until a later step syncs it, unless it says so.
 #[derive(Clone, Debug)]
@@ -28,10 +28,12 @@ pub enum Step {
     Publish(LocalId),
     /// Removes a staged task, if there is one.
     RemoveStaged(LocalId),
-    /// Removes a person's request about a task's result, durably.
+    /// Removes a person's request about a task, durably.
     ClearRequest(LocalId),
     /// Leaves a message in the results directory, durably.
     LeaveNote(LocalId, Note),
+    /// Writes the built-in worker's answer as a task's result, whole, unless a file has that name.
+    LeaveResult(LocalId, String),
     /// Renames a message, so that no other bridge takes it. It fails with [`Fault::Changed`] unless it is as read.
     Claim {
         /// Its name.
@@ -84,10 +86,12 @@ pub struct Changes {
     pub tasks: Vec<Task>,
     /// Tasks as they were served, for those that only the ledger has.
     pub texts: Vec<(LocalId, String)>,
-    /// Answers that are under review.
-    pub withheld: Vec<(LocalId, String)>,
+    /// Answers that are under review, and the messages of tasks that wait for their turn.
+    pub kept_texts: Vec<(LocalId, String)>,
     /// Records to remove.
     pub withdrawn: Vec<LocalId>,
+    /// Records of conversations to write, or with `None` to remove.
+    pub conversations: Vec<(ConversationId, Option<Conversation>)>,
     /// Records of messages to write.
     pub messages: Vec<MessageRecord>,
     /// The claimed names of messages to forget.
@@ -162,6 +166,7 @@ impl Step {
             Self::Preserve(_)
                 | Self::RemoveStaged(_)
                 | Self::LeaveNote(..)
+                | Self::LeaveResult(..)
                 | Self::Claim { .. }
                 | Self::HandBack { .. }
                 | Self::Share(..)

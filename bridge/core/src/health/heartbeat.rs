@@ -11,7 +11,7 @@ use crate::sends::{Lane, Outgoing, Rest, Role, Sends};
 use crate::tasks::{Task, Tasks};
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
-use crate::wire::heartbeat::HealthRow;
+use crate::wire::heartbeat::{HealthRow, Presence};
 use crate::wire::request::Request;
 use crate::wire::subject::Subject;
 
@@ -30,6 +30,9 @@ pub(crate) struct Heartbeat {
     row: Option<HealthRow>,
     /// The row of the last heartbeat, or of the one that has been brought forward.
     announced: Option<HealthRow>,
+    /// What the built-in worker's agent is doing, and what of that was last worth an early heartbeat.
+    presence: Option<Presence>,
+    announced_presence: Option<Presence>,
     /// The earliest time for a heartbeat that is brought forward.
     not_before: Instant,
     /// Whether the last heartbeat has ended well. A new row is no reason to press a gateway that takes none.
@@ -61,11 +64,20 @@ impl Heartbeat {
         Some(CHECK_PATIENCE)
     }
 
-    /// Brings the heartbeat forward if its row has changed.
-    pub fn follow_row(&mut self, tasks: &Tasks, sends: &mut Sends, now: Instant) {
+    /// Brings the heartbeat forward if its row has changed, or the step of a long turn has.
+    pub fn follow_row(
+        &mut self,
+        presence: Option<Presence>,
+        tasks: &Tasks,
+        sends: &mut Sends,
+        now: Instant,
+    ) {
         let row = self.row_now(tasks);
-        if self.was_taken && row != self.announced {
-            self.announced = row;
+        self.presence = presence;
+        if self.was_taken
+            && (row != self.announced || self.notable_presence() != self.announced_presence)
+        {
+            (self.announced, self.announced_presence) = (row, self.notable_presence());
             sends.rest(&Subject::Heartbeat, self.not_before.max(now), Rest::InFull);
         }
     }
@@ -95,8 +107,16 @@ impl Heartbeat {
     pub fn start(&mut self, tasks: &Tasks, sends: &mut Sends, now: Instant) {
         let (health, in_flight) = (self.row_now(tasks), tasks.in_flight());
         (self.announced, self.not_before) = (health.clone(), now + SHORTEST_GAP);
-        self.was_taken = false;
-        sends.start(Subject::Heartbeat, Request::Heartbeat { in_flight, health });
+        (self.was_taken, self.announced_presence) = (false, self.notable_presence());
+        let presence = self.presence;
+        sends.start(
+            Subject::Heartbeat,
+            Request::Heartbeat {
+                in_flight,
+                health,
+                presence,
+            },
+        );
     }
 
     pub fn handle_reply(
@@ -120,6 +140,12 @@ impl Heartbeat {
             }
         }
         sends.rest(&Subject::Heartbeat, now + delay, rest);
+    }
+
+    /// A turn of a few seconds is over before anyone could read of it.
+    fn notable_presence(&self) -> Option<Presence> {
+        self.presence
+            .filter(|it| !matches!(it, Presence::Idle | Presence::Working(None)))
     }
 
     fn row_now(&self, tasks: &Tasks) -> Option<HealthRow> {

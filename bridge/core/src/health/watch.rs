@@ -64,6 +64,8 @@ pub struct Outlook {
     pub unresolved_asks: Vec<String>,
     /// The results for asks that have waited too long to be accepted.
     pub retrying_results: Option<gateway_status::Retrying>,
+    /// What the built-in worker's agent is doing.
+    pub agent: Option<gateway_status::Agent>,
 }
 
 #[derive(Debug, Default)]
@@ -103,7 +105,11 @@ impl Watch {
         self.episodes = Episodes::resume(&past.episodes, past.watched);
         let can_hold = |code: &Code| match code {
             Code::HookFailing => settings.has_hook,
-            Code::CommandFailing => settings.has_command,
+            Code::CommandFailing => settings.has_command || settings.worker.is_some(),
+            // These may well outlast a restart, and the owner is not to be told of them twice.
+            Code::AgentSignedOut | Code::AgentLimited | Code::AgentOverloaded => {
+                settings.worker.is_some()
+            }
             Code::HealthFailing => settings.has_health_command,
             _ => INHERITED.contains(code),
         };
@@ -123,6 +129,7 @@ impl Watch {
     /// What the status file should say besides the link's report.
     pub fn outlook(&self, context: &Context, monitor: &Monitor, now: Instant) -> Outlook {
         Outlook {
+            agent: None,
             watched: context.clock.at(now),
             conditions: monitor.conditions.news(now),
             episodes: self.episodes.records(),

@@ -5,11 +5,13 @@ use super::intake::{Intake, Round};
 use crate::disk::{Findings, Known, Step};
 use crate::log_events::LogEvent;
 use crate::tasks::{
-    Ask, End, Happening, HeldFile, Hold, Phase, Save, Task, attached, attachments_of,
+    Ask, Attachment, End, Happening, HeldFile, Hold, Phase, Save, Task, attached, attachments_of,
 };
+use crate::text::prompt::Message;
 use crate::text::task_file;
 use crate::text::tier::Tier;
 use crate::text::trust::{Origin, Trust};
+use crate::turns::is_for_worker;
 use crate::wire::ids::LocalId;
 use crate::wire::served::Served;
 
@@ -99,9 +101,18 @@ impl Intake<'_> {
             Addressee::NotKnownYet => return self.arrivals.park(id, served),
         };
         let served = clicked.as_ref().unwrap_or(served);
+        let mut attachments = attachments_of(served, &settings.url, &settings.media_marker);
+        // Anyone can attach files, so none is stored for a task that the built-in worker will not run.
+        if (settings.worker.as_ref())
+            .is_some_and(|worker| !is_for_worker(worker, &origin, findings))
+        {
+            attachments.fill(Attachment::Lost(
+                "the agent takes no requests from its sender".to_owned(),
+            ));
+        }
         let hold = Hold {
             awaits_consent: served.ack_first,
-            attachments: attachments_of(served, &settings.url, &settings.media_marker),
+            attachments,
             ..Hold::default()
         };
         let room = origin.trust.room.as_deref();
@@ -110,6 +121,7 @@ impl Intake<'_> {
                 .files
                 .push((id.clone(), self.render(id, served, cap, &hold, findings)));
             self.activity.note(served, &origin.trust, now);
+            self.keep_message(id, served, &hold.attachments);
             Phase::Publishing(None)
         } else {
             round.texts.push((id.clone(), served.raw().to_owned()));
@@ -125,6 +137,7 @@ impl Intake<'_> {
         );
         task.origin = Some(origin);
         task.chores.wake = settings.has_hook;
+        task.turn = settings.worker.as_ref().map(|_| Box::default());
         task.waits_from_ms = Some(self.context.clock.ms_at(now.steady));
         task.handle_serve(served.lease_id.clone());
         self.journal.tasks.insert(task);
@@ -184,6 +197,8 @@ impl Intake<'_> {
             self.render(id, &served, cap, hold, findings),
             self.origin_of(&served, cap, findings),
         );
+        let attachments = hold.attachments.clone();
+        self.keep_message(id, &served, &attachments);
         self.activity.note(&served, &origin.trust, self.now);
         self.journal.tasks.change(id, Save::Now)?.origin = Some(origin);
         Some(file)
@@ -234,6 +249,17 @@ impl Intake<'_> {
         (hold.file, hold.attachments) = (Some(Box::new(file)), fresh.attachments);
         (task.origin, task.ask) = (Some(origin), Some(Box::new(Ask::of(served))));
         Some(step)
+    }
+
+    /// Has the ledger keep what the built-in worker's agent is to be given, so that nothing parses the task's file.
+    fn keep_message(&mut self, id: &LocalId, served: &Served, attachments: &[Attachment]) {
+        let settings = &self.context.settings;
+        if settings.worker.is_some() {
+            let attached = attached(served, &settings.media_marker, attachments.iter().cloned());
+            self.arrivals
+                .messages
+                .insert(id.clone(), Message::of(served, &attached).to_json());
+        }
     }
 
     fn origin_of(&self, served: &Served, cap: Tier, findings: &Findings) -> Origin {

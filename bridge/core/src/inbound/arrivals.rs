@@ -1,6 +1,6 @@
 //! The tasks that wait to be stored, and the rounds in which they are.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::disk::Lookup;
 use crate::link::PollYield;
@@ -31,6 +31,8 @@ pub(crate) struct Arrivals {
     batches: usize,
     /// Those that the job under way is about.
     pub(super) round: Vec<Arrival>,
+    /// What the built-in worker's agent is to be given for each of those, as JSON, until it is published.
+    pub(super) messages: BTreeMap<LocalId, String>,
     /// The size of the last round, if it left any waiting.
     last_round: usize,
     /// Messages that may be for the bridge, which will be known in a moment.
@@ -124,12 +126,17 @@ impl Arrivals {
         self.last_round = if size < self.waiting.len() { size } else { 0 };
         self.round = self.waiting.drain(..size).collect();
         self.waiting.shrink_to_fit();
+        self.messages.clear();
         let ids = self.round.iter().map(|arrival| arrival.id().clone());
         let reviews = self.round.iter().filter_map(|arrival| match arrival {
             Arrival::Served(_, served) => review_named_by(served),
             Arrival::Released(_) => None,
         });
-        Some(Lookup(ids.collect(), reviews.collect()))
+        Some(Lookup {
+            tasks: ids.collect(),
+            reviews: reviews.collect(),
+            ..Lookup::default()
+        })
     }
 
     /// Gives the round, now that it is stored.

@@ -1,4 +1,4 @@
-//! Messages that are for the bridge itself: a click on a card, or the owner's yes or no.
+//! Messages that are for the bridge itself: a click on a card, the owner's yes or no, or a command such as `/stop`.
 //!
 //! Such a message is consumed. It gets no task file and no ack, only a result.
 
@@ -10,6 +10,7 @@ use crate::tasks::{Decision, End, Notice, Phase, ReviewStage, Task};
 use crate::text::said::{YesOrNo, review_named_by};
 use crate::text::tier::Tier;
 use crate::text::trust::{Origin, Trust};
+use crate::turns::{Heard, Turns};
 use crate::wire::ids::LocalId;
 use crate::wire::served::Served;
 
@@ -34,11 +35,29 @@ impl Intake<'_> {
         findings: &Findings,
     ) -> Addressee {
         let trust = &origin.trust;
-        match self.hear_click(id, served, trust) {
+        let addressee = match self.hear_click(id, served, trust) {
             Addressee::Agent if trust.tier == Tier::Owner => {
                 self.hear_decision(served, trust, findings)
             }
             addressee => addressee,
+        };
+        let (Addressee::Agent, Some(worker)) = (&addressee, &self.context.settings.worker) else {
+            return addressee;
+        };
+        let mut turns = Turns {
+            state: self.turns,
+            worker,
+            owner: self.owner,
+            journal: self.journal,
+            sends: self.sends,
+            monitor: self.monitor,
+            context: self.context,
+            now: self.now,
+        };
+        match turns.hear(served, origin, findings) {
+            None => Addressee::Agent,
+            Some(Heard::Done(notice)) => Addressee::Bridge(notice),
+            Some(Heard::NotKnownYet) => Addressee::NotKnownYet,
         }
     }
 

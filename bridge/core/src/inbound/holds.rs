@@ -289,6 +289,7 @@ impl Holds<'_> {
                 Attachment::Lost(format!("it is larger than the limit of {limit} bytes"))
             }
             Err(failure) if is_for_good(&failure) => Attachment::Lost(failure.to_string()),
+            _ if self.context.is_restarting => return self.sends.remove(&subject),
             _ if !self.context.is_running() => Attachment::Lost(STOPPED.to_owned()),
             Err(failure) if self.sends.spend_try(&subject, Some(&failure)) => {
                 Attachment::Lost(failure.to_string())
@@ -354,7 +355,10 @@ impl Holds<'_> {
             return;
         };
         line.retain(|waiter| waiter.hold(&self.journal.tasks).is_some());
-        let (is_stopping, mut is_blocked) = (self.context.life == Life::Stopping, false);
+        let (is_stopping, mut is_blocked) = (
+            self.context.life == Life::Stopping && !self.context.is_restarting,
+            false,
+        );
         for waiter in line.iter_mut().filter(|waiter| !waiter.is_released) {
             let is_downloading = is_stopping && self.give_up_downloads(waiter);
             let is_next = !is_blocked || room.is_none() || waiter.until <= self.now.steady;

@@ -22,15 +22,17 @@ use crate::sends::Sends;
 use crate::tasks::{Save, Task};
 use crate::text::task_file;
 use crate::time::Moment;
+use crate::turns;
 use crate::wire::ids::LocalId;
 
-/// The intake, with what it borrows. It needs the owner's parts because a new message may be a reply to one of them.
+/// The intake, with what it borrows. It needs the owner's parts and the worker, since a new message may be for one.
 pub(crate) struct Intake<'a> {
     pub arrivals: &'a mut Arrivals,
     pub holds: &'a mut holds::State,
     pub owner: &'a mut Owner,
     pub cards: &'a mut cards::State,
     pub reviews: &'a mut reviews::State,
+    pub turns: &'a mut turns::State,
     pub activity: &'a mut OwnerActivity,
     pub journal: &'a mut Journal,
     pub sends: &'a mut Sends,
@@ -149,6 +151,10 @@ impl Intake<'_> {
             return false;
         };
         let (was_held, wake) = (task.publish(self.now.wall), task.chores.wake);
+        if let Some(message) = self.arrivals.messages.remove(id) {
+            task.turn.get_or_insert_default().has_text = true;
+            self.journal.texts.insert(id.clone(), message);
+        }
         if !was_held {
             self.log_arrival(id);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::disk::{Activity, Lookup};
 use crate::time::Instant;
-use crate::wire::ids::{FileId, LocalId};
+use crate::wire::ids::{ConversationId, FileId, LocalId};
 
 const LOOKUPS_AT_ONCE: usize = 128;
 
@@ -31,6 +31,11 @@ pub(crate) enum Need {
     WithheldText,
     /// A person has decided its review from a shell.
     ShellDecision,
+    /// The built-in worker needs its message and these conversations, and its file if the ledger lacks the message.
+    Turn {
+        conversations: [ConversationId; 2],
+        needs_file: bool,
+    },
 }
 
 impl Lookups {
@@ -54,8 +59,19 @@ impl Lookups {
         self.next_deadline().filter(|due| *due <= now)?;
         let waiting = std::iter::from_fn(|| self.waiting.pop_first());
         self.under_way = waiting.take(LOOKUPS_AT_ONCE).collect();
-        let ids = self.under_way.iter().map(|((id, _), _)| id.clone());
-        Some(Lookup(ids.collect(), Vec::new()))
+        let mut lookup = Lookup::default();
+        for ((id, need), _) in &self.under_way {
+            lookup.tasks.push(id.clone());
+            if let Need::Turn {
+                conversations,
+                needs_file,
+            } = need
+            {
+                lookup.conversations.extend(conversations.iter().cloned());
+                lookup.task_files.extend(needs_file.then(|| id.clone()));
+            }
+        }
+        Some(lookup)
     }
 
     /// What was wanted, in the order of the findings.

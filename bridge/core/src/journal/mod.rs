@@ -19,10 +19,10 @@ pub(crate) use self::pruning::Pruning;
 pub(crate) use self::record::{Done, FileSteps, RecordOutcome};
 use self::shared_files::SharedFiles;
 use crate::context::Context;
-use crate::disk::{Changes, Known, RESULT_LIMIT, Step};
-use crate::tasks::{Happening, Save, Task, Tasks};
+use crate::disk::{Changes, Findings, Known, RESULT_LIMIT, Step};
+use crate::tasks::{Conversation, Happening, Save, Task, Tasks};
 use crate::time::Moment;
-use crate::wire::ids::LocalId;
+use crate::wire::ids::{ConversationId, LocalId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
@@ -30,8 +30,10 @@ pub(crate) struct Journal {
     pub backlog: Backlog,
     pub shared: SharedFiles,
     pub lookups: Lookups,
-    /// Answers under review that the ledger does not have yet.
-    pub withheld: BTreeMap<LocalId, String>,
+    /// Answers under review, and messages that wait for their turn, that the ledger does not have yet.
+    pub texts: BTreeMap<LocalId, String>,
+    /// Changes to conversations that the ledger does not have yet.
+    conversations: BTreeMap<ConversationId, Option<Conversation>>,
     /// Tasks that a power cut could still take, and that must not be acknowledged yet.
     pub unsynced: BTreeSet<LocalId>,
     /// Until the queue's directory is synced, the ledger must not hear that a task is published.
@@ -73,10 +75,13 @@ impl Journal {
     /// Gives what the next commit must hold. Its end is reported to [`Self::handle_commit`].
     pub fn begin_commit(&mut self) -> Changes {
         let (tasks, withdrawn) = self.tasks.begin_commit();
+        self.texts
+            .retain(|id, _| self.tasks.get(id.as_str()).is_some_and(Task::needs_text));
         let mut changes = Changes {
             tasks,
             withdrawn,
-            withheld: Vec::from_iter(std::mem::take(&mut self.withheld)),
+            conversations: Vec::from_iter(std::mem::take(&mut self.conversations)),
+            kept_texts: Vec::from_iter(std::mem::take(&mut self.texts)),
             ..Changes::default()
         };
         self.backlog.add_messages_to(&mut changes);
@@ -87,10 +92,15 @@ impl Journal {
     pub fn handle_commit(&mut self, changes: &Changes, is_done: bool) -> Vec<LocalId> {
         let saved = self.tasks.handle_commit(is_done);
         if !is_done {
-            for (id, text) in &changes.withheld {
+            for (id, text) in &changes.kept_texts {
                 if self.tasks.get(id.as_str()).is_some_and(Task::needs_text) {
-                    self.withheld.entry(id.clone()).or_insert(text.clone());
+                    self.texts.entry(id.clone()).or_insert(text.clone());
                 }
+            }
+            for (id, record) in &changes.conversations {
+                self.conversations
+                    .entry(id.clone())
+                    .or_insert(record.clone());
             }
             self.backlog.take_messages_back(changes);
         }
@@ -99,7 +109,21 @@ impl Journal {
 
     /// Whether more withheld text may wait in memory for a ledger that cannot be written.
     pub fn can_keep_withheld_text(&self) -> bool {
-        (self.withheld.values().map(String::len).sum::<usize>() as u64) < RESULT_LIMIT
+        (self.texts.values().map(String::len).sum::<usize>() as u64) < RESULT_LIMIT
+    }
+
+    /// Changes a conversation's record with the next commit.
+    pub fn save_conversation(&mut self, id: ConversationId, record: Option<Conversation>) {
+        self.conversations.insert(id, record);
+    }
+
+    /// A conversation's record, as it is after the changes that the ledger has yet to hear.
+    pub fn conversation<'a>(
+        &'a self,
+        id: &ConversationId,
+        findings: &'a Findings,
+    ) -> Option<&'a Conversation> {
+        (self.conversations.get(id)).map_or(findings.conversations.get(id), Option::as_ref)
     }
 
     /// The task behind an id that is not in memory.

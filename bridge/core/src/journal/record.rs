@@ -39,6 +39,10 @@ pub(crate) enum Done {
     Claimed(String, String, StepResult),
     /// The results directory has a file of this name that is yet to be looked at.
     FileSeen(String, Option<Activity>),
+    /// The built-in worker's answer to this task is in the results directory.
+    ResultLeft(LocalId),
+    /// It could not be written, and is tried again.
+    ResultUnwritten(LocalId, String),
     /// A file has gone to `undelivered/`. If it is named, another has come in its place.
     SetAside(Option<String>),
 }
@@ -73,7 +77,8 @@ impl Journal {
     pub fn next_record_deadline(&self, for_files: Option<Instant>) -> Option<Instant> {
         let backlog = &self.backlog;
         let timers = [
-            (self.tasks.is_urgent() || backlog.is_urgent()).then_some(Instant::ORIGIN),
+            (self.tasks.is_urgent() || backlog.is_urgent() || !self.conversations.is_empty())
+                .then_some(Instant::ORIGIN),
             backlog.gathered_until,
             for_files,
             backlog.failed.as_ref().map(|(due, _)| *due),
@@ -117,6 +122,14 @@ impl Journal {
         backlog
             .errands
             .extend(retried.into_iter().flat_map(|(_, steps)| steps));
+        // An answer that was sent from memory is not to be found again.
+        backlog.errands.retain(|step| match step {
+            Step::LeaveResult(id, _) => self
+                .tasks
+                .get(id.as_str())
+                .is_some_and(|task| !task.phase().has_ended()),
+            _ => true,
+        });
         errands.extend(
             backlog
                 .errands
@@ -169,6 +182,20 @@ impl Journal {
             Step::Preserve(names) => return (!is_done).then_some(Done::Unpreserved(names)),
             Step::Share(file, _) => return Some(Done::Shared(file, result)),
             Step::Claim { name, claimed, .. } => return Some(Done::Claimed(name, claimed, result)),
+            Step::LeaveResult(id, _) if is_done => return Some(Done::ResultLeft(id)),
+            Step::LeaveResult(id, text) => {
+                let is_open = self
+                    .tasks
+                    .get(id.as_str())
+                    .is_some_and(|task| !task.phase().has_ended());
+                outcome
+                    .failed
+                    .extend(is_open.then(|| Step::LeaveResult(id.clone(), text.clone())));
+                (
+                    &mut outcome.record_fault,
+                    is_open.then_some(Done::ResultUnwritten(id, text)),
+                )
+            }
             errand if is_done && outcome.is_synced => return self.handle_errand(errand),
             errand => {
                 let fault = match errand {

@@ -122,8 +122,7 @@ impl Journal {
         let id = recorded.as_ref().map_or(&found.task, |task| &task.id);
         let known = self.tasks.get(id.as_str()).cloned().or(recorded);
         if let Some((task, text)) = found.into_task(known, instance, now.wall) {
-            self.withheld
-                .extend(text.map(|text| (task.id.clone(), text)));
+            self.texts.extend(text.map(|text| (task.id.clone(), text)));
             self.tasks.insert(task);
         }
     }

@@ -146,6 +146,8 @@ pub struct Link {
     progress_at: Instant,
     patient: bool,
     must_reconnect: bool,
+    /// An exit would cut the agent's work short, so a stall is only waited out.
+    is_exit_barred: bool,
     storage_fault: Option<String>,
     /// When a re-link was approved, if that is how the last auth wait ended.
     relinked_at: Option<u64>,
@@ -225,6 +227,7 @@ impl Link {
             progress_at: now.steady,
             patient: false,
             must_reconnect: false,
+            is_exit_barred: false,
             storage_fault: None,
             relinked_at: None,
             last_event: now,
@@ -329,6 +332,16 @@ impl Link {
     /// When the link last saw the time. A report holds for then: the machine may have slept since.
     pub fn as_of(&self) -> Moment {
         self.last_event
+    }
+
+    /// Says whether an exit would cut the agent's work short.
+    pub fn bar_exit(&mut self, is_barred: bool) {
+        self.is_exit_barred = is_barred;
+    }
+
+    /// Whether it has stalled for so long that the process is to exit and be restarted.
+    pub fn wants_restart(&self) -> bool {
+        matches!(self.state, State::Stalled(Stall::Overdue))
     }
 
     /// Whether the credential stands rejected.
@@ -440,7 +453,11 @@ impl Link {
                 self.progress_at = now.steady;
                 self.poll = Slot::Due(now.steady);
             }
-            _ if !healthy && self.policy.exit_when_stalled && self.is_past_stall_limit() => {
+            _ if !healthy
+                && self.policy.exit_when_stalled
+                && !self.is_exit_barred
+                && self.is_past_stall_limit() =>
+            {
                 self.state = State::Stalled(Stall::Overdue);
                 self.poll = Slot::Idle;
             }

@@ -46,6 +46,7 @@ impl Outbound<'_> {
                         parts
                     });
                 }
+                let sent = sent.or(file.unwritten.map(|(_, text)| text));
                 let result = file.finished.map(|stamp| (stamp, sent));
                 self.journal
                     .end_task(&task, ending, result, self.monitor, self.now);

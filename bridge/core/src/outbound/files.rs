@@ -41,6 +41,8 @@ pub(super) struct File {
     pub unchanged: Option<(Stamp, Instant)>,
     /// How it was when it was last found whole.
     pub finished: Option<Stamp>,
+    /// Its text, while the disk will not take it.
+    pub unwritten: Option<(Stamp, String)>,
     /// It was renamed into place, and has not been written to since.
     pub was_renamed: bool,
     /// What will have been sent of an answer once its last reading has.
@@ -121,6 +123,7 @@ impl Files {
             finished: None,
             was_renamed: activity == Activity::Renamed,
             reading: None,
+            unwritten: None,
             look_at: None,
             barrier: None,
         };

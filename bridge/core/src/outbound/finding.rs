@@ -67,7 +67,9 @@ impl Outbound<'_> {
             .get(stem)
             .map(|task| (task.id.clone(), task.phase()))
         {
-            Some((id, Phase::Queued { .. } | Phase::Sending(_))) => Kind::Answer(id, None),
+            Some((id, Phase::Queued { .. } | Phase::Running | Phase::Sending(_))) => {
+                Kind::Answer(id, None)
+            }
             Some((id, Phase::Publishing(_))) => {
                 let known = state.scans.early.entry(id).or_default();
                 if let Some(activity) = activity {
@@ -105,6 +107,24 @@ impl Outbound<'_> {
             && !self.sends.contains(&Subject::File(id))
         {
             self.state.files.look_at(id, Some(self.now.steady));
+        }
+    }
+
+    /// Takes up the built-in worker's answer. `unwritten` is its text if the disk would not take it, to send from memory.
+    pub fn handle_answer(&mut self, id: &LocalId, unwritten: Option<String>) {
+        let name = id.file_name();
+        let is_followed = self.state.files.find(&name).is_some();
+        if !is_followed {
+            self.file_seen(name.clone(), Some(Activity::Renamed));
+        }
+        let file = self
+            .state
+            .files
+            .find(&name)
+            .and_then(|file| self.state.files.get_mut(file));
+        if let Some(file) = file.filter(|_| !is_followed || unwritten.is_none()) {
+            file.unwritten =
+                unwritten.map(|text| (Stamp::of_unwritten(&text, self.now.nanoseconds()), text));
         }
     }
 
@@ -151,6 +171,15 @@ impl Outbound<'_> {
         if matches!(sight, Sight::Skipped) {
             return self.state.files.look_at(id, Some(Instant::ORIGIN));
         }
+        let sight = match self
+            .state
+            .files
+            .get(id)
+            .and_then(|file| file.unwritten.clone())
+        {
+            Some((stamp, text)) => Sight::Text(stamp, text),
+            None => sight,
+        };
         self.state.files.set_barrier(id, None);
         self.state.files.unreadable.remove(&id);
         let is_blank = matches!(&sight, Sight::Text(_, text) if text.trim().is_empty());

@@ -99,6 +99,11 @@ impl Owner {
         Some(&self.found.as_ref()?.1.as_ref()?.room)
     }
 
+    /// Whether a check that ended at this time or later has shown that there is no private DM.
+    pub fn lacks_dm_since(&self, time: Instant) -> bool {
+        self.dm().is_none() && matches!(self.checked, Some((at, true)) if at >= time)
+    }
+
     /// Whether a check has just ended.
     pub fn is_fresh(&self, now: Instant) -> bool {
         self.checked.is_some_and(|(at, _)| now - at < PRIVATE_FOR)

@@ -32,6 +32,10 @@ pub enum End {
     AskedAgain,
     /// The bridge gave up on an answer.
     Failed,
+    /// A person stopped its turn, or the agent did when it was denied a step.
+    Stopped,
+    /// The built-in worker takes no requests from its sender.
+    Refused,
     /// The gateway took it back before the agent saw it.
     Withdrawn,
     /// The gateway ended it while the agent had it. Unlike a withdrawn one, it is not run if it is served again.
@@ -53,6 +57,8 @@ impl End {
             Self::Replied | Self::Silenced => "silenced",
             Self::AskedAgain => "asked_again",
             Self::Failed => "failed",
+            Self::Stopped => "stopped",
+            Self::Refused => "refused",
             Self::Withdrawn | Self::Cancelled => "withdrawn",
             Self::Released => "released",
             Self::KeptPrivate => "kept_private",
@@ -118,7 +124,7 @@ impl fmt::Display for Reason {
 }
 
 /// What a sender reads in place of an answer. It gives no reason, since any stranger may read it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Notice {
     /// There is an answer, and it is set aside.
@@ -135,11 +141,64 @@ pub enum Notice {
     AlreadyPosted,
     /// The first released it, and that failed.
     ReleaseFailed,
+    /// The built-in worker takes no requests from this sender.
+    NotAllowed,
+    /// The agent failed.
+    AgentFailed,
+    /// It passed its time limit.
+    TookTooLong,
+    /// It finished, and said nothing.
+    GaveNoAnswer,
+    /// It said more than a result can hold.
+    SaidTooMuch,
+    /// The bridge ended during its turn, or the agent became unable to work.
+    Interrupted,
+    /// A person stopped its turn.
+    Stopped,
+    /// The agent ended its own turn early, as it may when it is denied a step.
+    StoppedByAgent,
+    /// A person stopped the task before its turn.
+    NotStarted,
+    /// To `/new`.
+    NewConversation,
+    /// To someone else's answer to a permission request.
+    OnlyOwnerDecides,
+    /// To an answer to a permission request that is no longer open.
+    CardIsClosed,
+    /// To an answer that does not say which request it is for.
+    NameTheCard,
+    /// The built-in worker's reply to a command. It has only counts and times.
+    Said(String),
 }
 
 impl Notice {
-    pub(crate) fn words(self) -> &'static str {
+    pub(crate) fn words(&self) -> &str {
         match self {
+            Self::NotAllowed => "Sorry, this agent is not set up to take requests from you.",
+            Self::AgentFailed => "Sorry, the agent failed while working on this message.",
+            Self::TookTooLong => {
+                "Sorry, the agent took too long over this message, and was stopped."
+            }
+            Self::GaveNoAnswer => "The agent finished with this message, but gave no answer.",
+            Self::SaidTooMuch => "Sorry, the agent's answer to this message was too long to send.",
+            Self::Interrupted => {
+                "The agent was interrupted while working on this message, and may have done a part of it. Send it \
+                 again if you still need it."
+            }
+            Self::Stopped => "Stopped. A part of the work may have been done.",
+            Self::StoppedByAgent => {
+                "The agent stopped before it had finished, as it may when a step is denied."
+            }
+            Self::NotStarted => "This was stopped before the agent began on it.",
+            Self::NewConversation => {
+                "I have started a new conversation, and will not remember the last one."
+            }
+            Self::OnlyOwnerDecides => "Only my owner can decide that, in our private chat.",
+            Self::CardIsClosed => {
+                "That changed nothing: the request was already decided, or its job has ended."
+            }
+            Self::NameTheCard => "To decide a request, press its button or reply to its message.",
+            Self::Said(words) => words,
             Self::NotDelivered => {
                 "I wrote an answer, but it could not be delivered. It is kept, and my owner can send it again."
             }

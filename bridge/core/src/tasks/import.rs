@@ -284,7 +284,10 @@ impl Listed {
             task.chores.wake = false;
         }
         let has_ended_somehow = self.has_left_lists
-            && matches!(task.phase(), Phase::Queued { .. } | Phase::Sending(_))
+            && matches!(
+                task.phase(),
+                Phase::Queued { .. } | Phase::Running | Phase::Sending(_)
+            )
             && !self.files.is_queued
             && self.files.result.is_none();
         if let Some(end) = self

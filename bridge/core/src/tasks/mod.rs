@@ -18,6 +18,7 @@ mod review;
 mod review_record;
 mod story;
 mod task;
+mod turn;
 mod unreadable;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,6 +39,7 @@ pub(crate) use self::review_record::INTERRUPTED;
 pub use self::review_record::{FoundReview, ReviewRecord, ShellRequest};
 pub use self::story::{Exit, Happening, Step, Story};
 pub use self::task::Task;
+pub use self::turn::{Conversation, Post, Turn};
 pub use self::unreadable::Unreadable;
 use crate::wire::ids::LocalId;
 

@@ -18,6 +18,8 @@ pub enum Phase {
         /// Since when no file has shown that anyone works on it. A late answer is still sent.
         missing_since: Option<u64>,
     },
+    /// The built-in worker has started its turn, which is never run again.
+    Running,
     /// Its answer is on its way.
     Sending(Occasion),
     /// Its answer was withheld, and the owner decides. The ledger has the text.
@@ -35,9 +37,10 @@ impl Phase {
     };
 
     /// Every word that [`Self::state`] gives.
-    pub const STATES: [&str; 15] = [
+    pub const STATES: [&str; 18] = [
         "fetching",
         "waiting",
+        "running",
         "sending",
         "confirming",
         "held_for_owner",
@@ -49,6 +52,8 @@ impl Phase {
         "silenced",
         "asked_again",
         "failed",
+        "stopped",
+        "refused",
         "withdrawn",
         "unknown",
     ];
@@ -58,6 +63,7 @@ impl Phase {
         match self {
             Self::Fetching(_) => "fetching",
             Self::Publishing(_) | Self::Queued { .. } => "waiting",
+            Self::Running => "running",
             Self::Sending(Occasion::Accepted) => "confirming",
             Self::Sending(_) => "sending",
             Self::HeldForOwner(_) => "held_for_owner",

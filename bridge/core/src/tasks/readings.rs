@@ -59,6 +59,7 @@ impl Task {
         let may_hear = self.origin.as_ref().is_some_and(Origin::awaits_answer);
         self.lease()
             .notice
+            .clone()
             .filter(|_| may_hear && !self.lease().spent)
     }
 
@@ -72,6 +73,11 @@ impl Task {
         self.origin.as_ref()?.trust.sender.as_deref()
     }
 
+    /// The thread that it was sent in.
+    pub(crate) fn thread(&self) -> Option<&str> {
+        self.origin.as_ref()?.thread_root.as_deref()
+    }
+
     /// Its tier. With no sender known, that is a guest's.
     pub(crate) fn tier(&self) -> Tier {
         self.origin
@@ -81,7 +87,7 @@ impl Task {
 
     /// Whether the agent has it, and no result has been found.
     pub(crate) fn awaits_result(&self) -> bool {
-        matches!(self.phase(), Phase::Queued { .. })
+        matches!(self.phase(), Phase::Queued { .. } | Phase::Running)
     }
 
     pub(crate) fn was_served_again(&self) -> bool {
@@ -100,12 +106,13 @@ impl Task {
         Parts::after(self.earlier_parts(), is_for_room, content, stamp)
     }
 
-    /// Whether the ledger must keep a text: the task's while no file has it, or an answer's that is under review.
+    /// Whether the ledger must keep a text: the task's while no file has it or its turn is to come, or an answer's
+    /// that is under review.
     pub fn needs_text(&self) -> bool {
         matches!(
             self.phase(),
             Phase::Fetching(_) | Phase::Publishing(Some(_)) | Phase::HeldForOwner(_)
-        )
+        ) || self.awaits_result() && self.turn.as_ref().is_some_and(|turn| turn.has_text)
     }
 
     /// The id that the gateway's own became. Unlike a new one, it says which instance it belongs to.

@@ -43,6 +43,10 @@ pub enum Happening {
     HookStarted,
     HookNotStarted(String),
     HookFailed(Exit),
+    Started,
+    ApprovalWanted,
+    Allowed,
+    Denied,
     CommandFailed(String),
     AnswerFound,
     MoreFound,
@@ -147,6 +151,10 @@ impl Happening {
             Self::HookStarted => "hook_started",
             Self::HookNotStarted(_) => "hook_not_started",
             Self::HookFailed(_) => "hook_failed",
+            Self::Started => "started",
+            Self::ApprovalWanted => "approval_wanted",
+            Self::Allowed => "allowed",
+            Self::Denied => "denied",
             Self::CommandFailed(_) => "exec_failed",
             Self::AnswerFound => "answer_found",
             Self::MoreFound => "more_found",
@@ -190,7 +198,11 @@ impl fmt::Display for Happening {
                 return write!(formatter, "the wake hook could not be started: {why}");
             }
             Self::HookFailed(exit) => return write!(formatter, "the wake hook failed: {exit}"),
-            Self::CommandFailed(how) => return write!(formatter, "the command {how}"),
+            Self::Started => "the agent was given it",
+            Self::ApprovalWanted => "the agent wanted the owner's permission for a step",
+            Self::Allowed => "a step was allowed",
+            Self::Denied => "a step was denied",
+            Self::CommandFailed(how) => return write!(formatter, "the agent {how}"),
             Self::AnswerFound => "the agent's result was found",
             Self::MoreFound => "more of the agent's answer was found",
             Self::Uploaded => "a file was uploaded",
@@ -218,6 +230,10 @@ impl fmt::Display for Happening {
             Self::Closed(End::Silenced) => "it was closed with nothing posted in its room",
             Self::Closed(End::AskedAgain) => "it was passed on, to be asked again under a new id",
             Self::Closed(End::Failed) => "it was closed without an answer",
+            Self::Closed(End::Stopped) => "it was stopped",
+            Self::Closed(End::Refused) => {
+                "it was refused, since the agent takes no requests from its sender"
+            }
             Self::Closed(End::Withdrawn) => "the gateway withdrew it",
             Self::Closed(End::Cancelled) => {
                 "the gateway ended it before its answer came, as when the sender presses Stop"

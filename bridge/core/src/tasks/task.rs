@@ -1,9 +1,9 @@
 //! One task, and every way in which its phase or its lease can change. No other file can write either.
 //!
 //! ```text
-//! served ─▶ Fetching ─▶ Publishing ─▶ Queued ─▶ Sending ─▶ Closed
-//!                                        ▲         ├─▶ HeldForOwner ─▶ Closed
-//!                                        └─────────┴─▶ SetAside ─▶ (resend) Sending
+//! served ─▶ Fetching ─▶ Publishing ─▶ Queued ─▶ (Running) ─▶ Sending ─▶ Closed
+//!                                                               ▲  ├─▶ HeldForOwner ─▶ Closed
+//!                                                     (resend)  └──┴─▶ SetAside
 //! ```
 //!
 //! A task is also the ledger's record, as JSON. A new field needs a default, and no stored name may change.
@@ -24,6 +24,7 @@ use super::phase::{Occasion, Phase, ReviewStage};
 use super::reask::Reask;
 use super::review::Review;
 use super::story::{Happening, Story};
+use super::turn::Turn;
 use crate::stamp::Stamp;
 use crate::text::prose::Flaw;
 use crate::text::trust::Origin;
@@ -75,6 +76,9 @@ pub struct Task {
     /// What has been sent of its answer, should more be written. Until the gateway confirms it, its first try.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parts: Option<Box<Parts>>,
+    /// Set while the built-in worker has it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turn: Option<Box<Turn>>,
     /// What has happened to it.
     pub story: Story,
 }
@@ -120,6 +124,7 @@ impl Task {
             ask: None,
             is_redirected: false,
             parts: None,
+            turn: None,
             story,
         }
     }
@@ -202,6 +207,22 @@ impl Task {
     }
 }
 
+/// With the built-in worker.
+impl Task {
+    /// Its turn is about to start. Once the ledger has this, no restart runs it.
+    pub(crate) fn start_turn(&mut self, at: f64) {
+        self.phase = Phase::Running;
+        self.story.add(Happening::Started, at);
+    }
+
+    /// Its turn did nothing, so it may have another.
+    pub(crate) fn undo_turn(&mut self) {
+        if self.phase == Phase::Running {
+            self.phase = Phase::QUEUED;
+        }
+    }
+}
+
 /// On the way back.
 impl Task {
     /// Its result is whole.
@@ -215,8 +236,10 @@ impl Task {
     /// Its result has gone or turned blank before it was sent.
     pub(crate) fn lose_answer(&mut self) {
         if matches!(self.phase, Phase::Sending(_)) {
-            self.phase =
-                (self.earlier_parts()).map_or(Phase::QUEUED, |parts| Phase::Closed(parts.end));
+            self.phase = match self.earlier_parts() {
+                Some(parts) => Phase::Closed(parts.end),
+                None => Phase::QUEUED,
+            };
         }
     }
 
@@ -260,10 +283,16 @@ impl Task {
     /// Ends it. `result` is the file that did so.
     pub(crate) fn end(&mut self, ending: Ending, result: Option<Stamp>, at: f64) {
         let ending = match ending {
-            Ending::Closed(End::Answered) if self.story.has_notice_for_answer() => {
+            Ending::Closed(End::Answered)
+                if self.turn.is_none() && self.story.has_notice_for_answer() =>
+            {
                 Ending::Closed(End::Failed)
             }
             ending => ending,
+        };
+        let ending = match (ending, self.turn.take().and_then(|turn| turn.end)) {
+            (Ending::Closed(End::Answered), Some(end)) => Ending::Closed(end),
+            (ending, _) => ending,
         };
         if matches!(ending, Ending::Closed(_)) {
             self.attempts = Attempts::default();

@@ -113,7 +113,7 @@ impl MediaMarker {
         (stem.to_owned(), extension.to_owned())
     }
 
-    fn media_type(&self) -> String {
+    pub(super) fn media_type(&self) -> String {
         self.mime
             .as_deref()
             .and_then(|mime| mime.split(';').next())

@@ -11,6 +11,7 @@ pub mod markers;
 pub mod media;
 pub mod names;
 pub mod proactive;
+pub(crate) mod prompt;
 pub mod prose;
 pub mod readers;
 pub mod redact;

@@ -32,16 +32,24 @@ pub(crate) enum NoteKind {
     Withheld,
     /// That an answer or a message reached nobody.
     Undelivered,
+    /// What the built-in worker has to report.
+    Agent,
 }
 
 impl NoteKind {
-    const ALL: [Self; 3] = [Self::Mention, Self::Withheld, Self::Undelivered];
+    const ALL: [Self; 4] = [
+        Self::Mention,
+        Self::Withheld,
+        Self::Undelivered,
+        Self::Agent,
+    ];
 
     fn prefix(self) -> &'static str {
         match self {
             Self::Mention => "proactive-owner-mention-",
             Self::Withheld => "proactive-withheld-",
             Self::Undelivered => "proactive-undelivered-",
+            Self::Agent => "proactive-worker-note-",
         }
     }
 

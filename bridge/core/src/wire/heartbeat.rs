@@ -115,16 +115,16 @@ pub struct CoreSigns {
 }
 
 /// A status and its step.
-type Presence = (Option<String>, Option<String>);
+type StatusAndStep = (Option<String>, Option<String>);
 
-fn presence(status: &str, step: Option<&str>) -> Presence {
+fn presence(status: &str, step: Option<&str>) -> StatusAndStep {
     (Some(status.to_owned()), step.map(str::to_owned))
 }
 
 impl CoreSigns {
     /// What to say in place of the core's own status, if that is not to be believed. Saying nothing would leave the
     /// gateway with the last one.
-    fn overrule(self, has_status: bool, now: f64) -> Option<Presence> {
+    fn overrule(self, has_status: bool, now: f64) -> Option<StatusAndStep> {
         let written = self.status.filter(|_| has_status);
         let is_fresh = |beat: f64| (-BEAT_AHEAD_S..=BEAT_STANDS_S).contains(&(now - beat));
         if self.beat.is_some_and(is_fresh) {
@@ -142,6 +142,17 @@ impl CoreSigns {
     }
 }
 
+/// What the built-in worker's agent is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// Nothing.
+    Idle,
+    /// It has a turn. A long one has a fixed phrase for its step.
+    Working(Option<&'static str>),
+    /// It cannot work.
+    Unable,
+}
+
 /// All that one heartbeat is made from.
 #[derive(Debug)]
 pub struct Heartbeat<'a> {
@@ -155,6 +166,8 @@ pub struct Heartbeat<'a> {
     pub in_flight: usize,
     /// What the health command last said.
     pub health: Option<HealthRow>,
+    /// Given if the bridge runs the agent itself, and so knows better than any file.
+    pub presence: Option<Presence>,
     /// `core-status.json`, or null.
     pub core: Value,
     /// Given only inside sutando, since no other host's core keeps a beat.
@@ -179,7 +192,12 @@ impl Heartbeat<'_> {
         if let Some(row) = &self.health {
             body["health"] = json!(row);
         }
-        let (status, step) = self.status_and_step(now);
+        let (status, step) = match self.presence {
+            None => self.status_and_step(now),
+            Some(Presence::Idle) => presence("idle", None),
+            Some(Presence::Working(step)) => presence("running", step),
+            Some(Presence::Unable) => presence("error", Some("The agent cannot work just now")),
+        };
         for (key, text) in [("status", status), ("step", step)] {
             if let Some(text) = text {
                 body[key] = text.into();
@@ -188,7 +206,7 @@ impl Heartbeat<'_> {
         body
     }
 
-    fn status_and_step(&self, now: f64) -> Presence {
+    fn status_and_step(&self, now: f64) -> StatusAndStep {
         let text = |key: &str| {
             let text = self.core[key].as_str()?.trim();
             (!text.is_empty()).then(|| text.chars().take(LONGEST_STATUS).collect::<String>())
@@ -288,6 +306,7 @@ mod tests {
                 health: None,
                 core: json!(status.map(|_| json!({"status": "running", "step": "a build"}))),
                 signs: Some(CoreSigns { status, beat, stop }),
+                presence: None,
                 report: None,
             };
             let body = heartbeat.body(NOW);

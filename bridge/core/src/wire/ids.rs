@@ -108,6 +108,10 @@ impl ConversationId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FileId(pub(crate) u64);
 
+/// Stands for a message that the built-in worker posts, and may edit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PostId(pub(crate) u64);
+
 /// A card's id, which is also its file's stem.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CardId(pub(crate) String);

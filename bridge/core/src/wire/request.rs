@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::heartbeat::HealthRow;
+use super::heartbeat::{HealthRow, Presence};
 use super::ids::GatewayId;
 
 /// The largest poll reply, in bytes.
@@ -73,6 +73,8 @@ pub enum Request {
         in_flight: usize,
         /// How the agent is, if a command says.
         health: Option<HealthRow>,
+        /// What the built-in worker's agent is doing.
+        presence: Option<Presence>,
     },
 }
 

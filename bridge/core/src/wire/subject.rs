@@ -1,6 +1,6 @@
 //! What each request is for, so that its reply finds the part that made it.
 
-use super::ids::{CardId, FileId, LocalId};
+use super::ids::{CardId, FileId, LocalId, PostId};
 
 /// What a send is for. Each has at most one request out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +25,8 @@ pub enum Subject {
     Card(CardId),
     /// A reminder of some cards, or the word that they are over.
     CardFollowUp,
+    /// The built-in worker's progress, card or notice.
+    Post(PostId),
     /// The check of who the owner is, and which room is private with them.
     Owner,
     /// The check of who is in the room that a voice result names, or that the host wants confirmed.

@@ -40,7 +40,7 @@ fn poll_of(count: usize) -> Event {
 
 /// The ids of the round whose lookup is held.
 fn round(rig: &mut Rig) -> Vec<String> {
-    let Action::LookUp(Lookup(ids, _)) = rig.take(is_lookup) else {
+    let Action::LookUp(Lookup { tasks: ids, .. }) = rig.take(is_lookup) else {
         unreachable!()
     };
     ids.iter().map(ToString::to_string).collect()
@@ -99,7 +99,9 @@ fn each_batchs_rounds_double_from_32_tasks_to_128_and_leave_no_small_rest() {
         rig.tell(poll_of(count));
         for size in sizes {
             let lookup = rig.take(is_lookup);
-            assert!(matches!(&lookup, Action::LookUp(Lookup(ids, _)) if ids.len() == *size));
+            assert!(
+                matches!(&lookup, Action::LookUp(Lookup { tasks: ids, .. }) if ids.len() == *size)
+            );
             let found = rig.perform(lookup).unwrap();
             rig.tell(found);
         }

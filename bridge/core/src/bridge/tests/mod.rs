@@ -24,5 +24,6 @@ mod room_checks;
 mod says;
 mod scans;
 mod shared_files;
+mod turns;
 mod unknown_results;
 mod watch;

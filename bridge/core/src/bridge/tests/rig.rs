@@ -1,6 +1,6 @@
 //! Drives the machine by hand. Disk work ends at once and well, and requests wait for the test to answer them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -19,12 +19,13 @@ use crate::host::RoomCheckReport;
 use crate::link::{Call, Memory, Policy};
 use crate::log_events::LogEvent;
 use crate::owner::cards::CardReport;
-use crate::tasks::Task;
+use crate::tasks::{Conversation, Task};
 use crate::text::tier::Tier;
 use crate::text::tier_map::{Caps, Entries, Reading};
 use crate::time::{Instant, Moment};
+use crate::turns::driver::Order;
 use crate::wire::failure::Failure;
-use crate::wire::ids::{Instance, LocalId};
+use crate::wire::ids::{ConversationId, Instance, LocalId};
 use crate::wire::reply::Batch;
 use crate::wire::request::Request;
 use crate::wire::served::Served;
@@ -48,6 +49,10 @@ pub struct Rig {
     /// The results directory.
     pub results: BTreeMap<String, (Stamp, String)>,
     pub caps: Caps,
+    pub allowed: BTreeSet<String>,
+    pub conversations: BTreeMap<ConversationId, Conversation>,
+    /// What the agent's driver has been told, until a test takes it.
+    pub orders: Vec<Order>,
     pub inspection: Inspection,
     /// Which actions wait in `held`, for the test to end.
     pub holds: fn(&Action) -> bool,
@@ -113,6 +118,7 @@ impl Rig {
             scan_every: None,
             has_hook: false,
             has_command: false,
+            worker: None,
             has_notify: false,
             has_health_command: false,
             overdue_after: None,
@@ -138,6 +144,9 @@ impl Rig {
                 default: Tier::Owner,
                 owner: None,
             },
+            allowed: BTreeSet::new(),
+            conversations: BTreeMap::new(),
+            orders: Vec::new(),
             inspection: Inspection::default(),
             holds: is_work_request,
             held: Vec::new(),
@@ -317,6 +326,10 @@ impl Rig {
                 self.news.push(news);
                 return None;
             }
+            Action::Turn(order) => {
+                self.orders.push(order);
+                return None;
+            }
             Action::LookUp(lookup) => Event::LookedUp(Ok(self.look_up(&lookup))),
             Action::Write(steps) => Event::Wrote(disk::perform(steps, |step| self.change(step))),
             Action::Scan(scan) => Event::Scanned(Ok(Listing {
@@ -359,7 +372,14 @@ impl Rig {
     }
 
     /// What a lookup finds. Of a task's files it knows only the result.
-    pub fn look_up(&self, Lookup(ids, reviews): &Lookup) -> Findings {
+    pub fn look_up(
+        &self,
+        Lookup {
+            tasks: ids,
+            reviews,
+            ..
+        }: &Lookup,
+    ) -> Findings {
         let known = |id: &LocalId| {
             let mut known = Known {
                 task: self.ledger.get(id).cloned(),
@@ -382,6 +402,8 @@ impl Rig {
             agent_id: Some(AGENT.to_owned()),
             local_time: "now".to_owned(),
             caps: self.caps.clone(),
+            allowed: self.allowed.clone(),
+            conversations: self.conversations.clone(),
         }
     }
 
@@ -394,12 +416,19 @@ impl Rig {
                 for id in &changes.withdrawn {
                     self.ledger.remove(id);
                 }
+                for (id, record) in changes.conversations.clone() {
+                    match record {
+                        Some(record) => self.conversations.insert(id, record),
+                        None => self.conversations.remove(&id),
+                    };
+                }
                 let tasks = changes.tasks.iter().cloned();
                 self.ledger
                     .extend(tasks.map(|task| (task.id.clone(), task)));
                 self.texts
-                    .extend(changes.texts.iter().chain(&changes.withheld).cloned());
+                    .extend(changes.texts.iter().chain(&changes.kept_texts).cloned());
             }
+            Step::LeaveResult(id, text) => self.put(&id.file_name(), text),
             Step::LeaveNote(_, note) => self.put(&note.name, &note.text),
             Step::Claim {
                 name: from,

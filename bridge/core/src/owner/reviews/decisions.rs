@@ -33,7 +33,7 @@ impl Reviews<'_> {
         let dedupe_key = format!("{}.{}#0", review.id, hex::encode(&nonce[..16]));
         task.release(dedupe_key, self.now.wall);
         self.journal
-            .withheld
+            .texts
             .extend(text.map(|text| (id.clone(), text)));
     }
 

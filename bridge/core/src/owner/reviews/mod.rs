@@ -62,7 +62,7 @@ pub(crate) fn can_open(journal: &Journal) -> bool {
 
 /// Opens the review of an answer that has just been set aside.
 pub(crate) fn open(id: &LocalId, why: String, text: String, journal: &mut Journal) {
-    journal.withheld.insert(id.clone(), text);
+    journal.texts.insert(id.clone(), text);
     if let Some(task) = journal.share_task(id) {
         task.open_review(Review::new(ReviewId::of(id), why));
     }
@@ -134,7 +134,7 @@ impl Reviews<'_> {
         let task = self.journal.tasks.get(id.as_str());
         let is_in_own_room = self.sends.is_in_room(&subject, task.and_then(Task::room));
         // The text may have been replaced since it was read.
-        let text = self.journal.withheld.get(id).cloned().or(text);
+        let text = self.journal.texts.get(id).cloned().or(text);
         match (task.map(|task| task.phase().clone()), text) {
             (Some(Phase::HeldForOwner(ReviewStage::Undecided)), Some(text)) => {
                 self.show_next(id, &text)
@@ -171,7 +171,7 @@ impl Reviews<'_> {
     }
 
     fn end(&mut self, id: &LocalId, ending: Ending) {
-        self.journal.withheld.remove(id);
+        self.journal.texts.remove(id);
         if let Some(task) = self.journal.share_task(id) {
             task.end_review(ending, self.now.wall);
             self.monitor

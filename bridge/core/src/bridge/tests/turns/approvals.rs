@@ -1,0 +1,183 @@
+//! What the agent needs permission for.
+
+use serde_json::json;
+
+use super::*;
+use crate::bridge::Action;
+use crate::bridge::tests::rig::{AGENT, Says};
+use crate::turns::driver::{Permission, Wish, Work};
+
+impl Rig {
+    fn wish(&mut self, number: u32) {
+        let (work, detail) = (Work::Running, format!("rm -r build-{number}"));
+        self.report(
+            "task-1",
+            Report::Wants(Wish {
+                number,
+                work,
+                detail,
+            }),
+        );
+        self.pass(seconds(2));
+    }
+
+    /// The last card's event, and what each of its buttons sends.
+    fn card(&self) -> (String, Vec<String>) {
+        let card = *self.messages_in(DM).last().unwrap();
+        let options = &card.extra_content.as_ref().unwrap()["space.ag2.a2ui"]["options"];
+        let actions = options
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["action"].as_str().unwrap().to_owned());
+        (format!("${}", card.dedupe_key), actions.collect())
+    }
+
+    fn decisions(&self) -> Vec<(u32, Permission)> {
+        let decisions = self.orders.iter().filter_map(|order| match order {
+            Order::Decide(_, number, permission) => Some((*number, *permission)),
+            _ => None,
+        });
+        decisions.collect()
+    }
+}
+
+fn wishing() -> Rig {
+    let mut rig = working();
+    rig.run(saying("task-1", "a"));
+    rig.wish(1);
+    rig
+}
+
+fn in_dm(id: &str, text: &str, reply_to: Option<&str>) -> Value {
+    task(
+        id,
+        json!({"task": text, "channel_id": DM, "reply_to_event": reply_to}),
+    )
+}
+
+#[test]
+fn the_owner_decides_by_button_or_by_reply_and_a_second_tap_changes_nothing() {
+    for (button, word, permission) in [
+        (0, "allow", Permission::Allow),
+        (2, "No.", Permission::Deny),
+    ] {
+        for is_reply in [false, true] {
+            let mut rig = wishing();
+            let (event, buttons) = rig.card();
+            assert!(
+                rig.messages_in(DM)[0].body.contains("rm -r build-1")
+                    && rig.agent_state() == "permission"
+            );
+            for tap in ["tap-1", "tap-2"] {
+                rig.serve([match is_reply {
+                    true => in_dm(tap, word, Some(&event)),
+                    false => in_dm(tap, &buttons[button], None),
+                }]);
+                rig.wish(2);
+            }
+            assert_eq!(rig.decisions(), [(1, permission)]);
+            assert!(rig.result_of("tap-2").unwrap().contains("changed nothing"));
+            assert_eq!((rig.started(), rig.edits().len()), (vec![], 1));
+        }
+    }
+}
+
+#[test]
+fn nobody_else_decides_and_no_word_that_names_no_card() {
+    let mut rig = wishing();
+    let allow = rig.card().1.remove(0);
+    rig.serve([
+        task(
+            "trusted",
+            json!({"task": allow, "channel_id": DM, "user_id": "@trusted:example.org"}),
+        ),
+        task(
+            "agent",
+            json!({"task": allow, "channel_id": DM, "user_id": AGENT}),
+        ),
+        task(
+            "guest",
+            json!({"task": allow, "channel_id": DM, "access_tier": "guest"}),
+        ),
+        saying("in-the-room", &allow),
+        in_dm("bare", "Allow", None),
+    ]);
+    assert_eq!((rig.decisions(), rig.started()), (vec![], vec![]));
+}
+
+#[test]
+fn allow_all_covers_the_rest_of_that_job_and_no_other() {
+    let mut rig = wishing();
+    rig.wish(2);
+    rig.serve([in_dm("tap", &rig.card().1[1], None)]);
+    rig.wish(3);
+    assert_eq!(
+        rig.decisions(),
+        [1, 2, 3].map(|number| (number, Permission::Allow))
+    );
+    rig.answer("task-1", "done");
+    rig.run(saying("task-2", "b"));
+    let wish = Wish {
+        number: 1,
+        work: Work::Other,
+        detail: String::new(),
+    };
+    rig.report("task-2", Report::Wants(wish));
+    assert_eq!(rig.decisions().len(), 3);
+}
+
+#[test]
+fn no_answer_in_time_is_a_deny_that_the_room_hears_of_and_the_wait_is_not_the_jobs_time() {
+    let mut rig = working_with(|worker| worker.timeout = seconds(50));
+    rig.run(saying("task-1", "a"));
+    rig.wish(1);
+    rig.pass(seconds(590));
+    assert_eq!(rig.orders, []);
+    rig.pass(seconds(20));
+    assert_eq!(
+        rig.orders,
+        [Order::Decide(id("task-1"), 1, Permission::Deny)]
+    );
+    assert!(
+        rig.messages_in(ROOM)
+            .last()
+            .unwrap()
+            .body
+            .contains("did not answer in time")
+    );
+}
+
+#[test]
+fn with_no_private_dm_a_request_is_denied_at_once() {
+    let mut rig = working();
+    rig.run(saying("task-1", "a"));
+    rig.pass(seconds(5));
+    rig.holds = |action| matches!(action, Action::Send(_, Request::Members(_)));
+    rig.wish(1);
+    rig.reply(
+        |_| true,
+        Ok(Says::Members([AGENT, OWNER, SAM].map(str::to_owned).into())),
+    );
+    assert_eq!(
+        (rig.decisions(), rig.messages_in(DM).len()),
+        (vec![(1, Permission::Deny)], 0)
+    );
+    assert!(rig.messages_in(ROOM)[0].body.contains("no private chat"));
+}
+
+#[test]
+fn a_card_that_outlives_its_job_says_so_even_after_a_kill() {
+    for is_killed in [false, true] {
+        let mut rig = wishing();
+        let (event, _) = rig.card();
+        match is_killed {
+            true => rig = rig.restart(),
+            false => rig.answer("task-1", "done"),
+        }
+        assert!(rig.edits()[0].contains("has ended"));
+        rig.serve([in_dm("late", "Allow", Some(&event))]);
+        assert!(rig.result_of("late").unwrap().contains("job has ended"));
+        assert_eq!((rig.decisions(), rig.started()), (vec![], vec![]));
+    }
+}

@@ -1,0 +1,204 @@
+//! Whose turn it is, and in which conversation.
+
+use serde_json::json;
+
+use super::*;
+use crate::disk::{Fault, Step};
+
+#[test]
+fn a_turn_starts_once_the_ledger_knows_and_its_answer_ends_the_task() {
+    let mut rig = working();
+    rig.fails = |step| match step {
+        Step::Commit(changes)
+            if changes
+                .tasks
+                .iter()
+                .any(|task| task.phase().state() == "running") =>
+        {
+            Some(Fault::Io("full".to_owned()))
+        }
+        _ => None,
+    };
+    rig.serve([saying("task-1", "two\nlines")]);
+    assert_eq!(rig.started(), []);
+    rig.fails = |_| None;
+    rig.pass(seconds(2));
+    assert_eq!(rig.started()[0].text, "two\nlines");
+    assert_eq!(
+        (rig.state_of("task-1"), rig.agent_state()),
+        ("running", "working")
+    );
+    rig.answer("task-1", "hello");
+    assert_eq!(rig.result_of("task-1"), Some("hello"));
+    assert_eq!(
+        (rig.state_of("task-1"), rig.agent_state()),
+        ("answered", "idle")
+    );
+}
+
+#[test]
+fn a_conversation_is_one_room_thread_and_tier_and_below_owner_one_sender() {
+    let mut rig = working_with(|worker| (worker.least_tier, worker.jobs) = (Tier::Guest, 16));
+    let guest = |id, sender| task(id, json!({"user_id": sender, "access_tier": "guest"}));
+    rig.serve([
+        task("first", json!({})),
+        task("trusted", json!({"user_id": "@trusted:example.org"})),
+        task("thread", json!({"thread_root": "$root"})),
+        task("elsewhere", json!({"channel_id": "!other:example.org"})),
+        guest("sam", SAM),
+        guest("sam-again", SAM),
+        guest("kim", "@kim:example.org"),
+    ]);
+    let mut started = rig.started_ids();
+    started.sort();
+    assert_eq!(started, ["elsewhere", "first", "kim", "sam", "thread"]);
+}
+
+#[test]
+fn a_command_keeps_each_rooms_order_whoever_writes() {
+    let mut rig =
+        working_with(|worker| (worker.remembers, worker.least_tier) = (false, Tier::Guest));
+    rig.serve([
+        from_sam("task-2", "a"),
+        task("task-1", json!({"thread_root": "$root"})),
+    ]);
+    assert_eq!(rig.started_ids(), ["task-2"]);
+    rig.answer("task-2", "done");
+    assert_eq!(rig.started_ids(), ["task-1"]);
+}
+
+#[test]
+fn a_free_place_goes_to_the_owner_first() {
+    let mut rig = working_with(|worker| (worker.least_tier, worker.jobs) = (Tier::Guest, 1));
+    rig.run(from_sam("task-1", "a"));
+    rig.serve([from_sam("task-2", "b")]);
+    rig.serve([saying("task-3", "c")]);
+    rig.answer("task-1", "done");
+    assert_eq!(rig.started_ids(), ["task-3"]);
+}
+
+#[test]
+fn a_session_outlasts_a_restart_and_not_new() {
+    let mut rig = working();
+    let first = rig.run(saying("task-1", "a"));
+    rig.report("task-1", Report::Opened("session".to_owned()));
+    rig.answer("task-1", "done");
+    let mut rig = rig.restart();
+    assert_eq!(
+        rig.run(saying("task-2", "b")).session.as_deref(),
+        Some("session")
+    );
+    rig.serve([saying("task-3", "!new"), saying("task-4", "c")]);
+    rig.answer("task-2", "done");
+    assert!(
+        rig.result_of("task-3")
+            .unwrap()
+            .contains("new conversation")
+    );
+    assert!(rig.orders.contains(&Order::Close(first.conversation)));
+    let last = rig.started().remove(0);
+    assert_eq!((last.id.as_str(), last.session), ("task-4", None));
+}
+
+#[test]
+fn the_room_is_told_if_its_conversation_could_not_be_resumed() {
+    let mut rig = working();
+    for (task, session, told) in [
+        ("task-1", "old", 0),
+        ("task-2", "old", 0),
+        ("task-3", "new", 1),
+    ] {
+        rig.run(saying(task, "a"));
+        rig.report(task, Report::Opened(session.to_owned()));
+        rig.answer(task, "done");
+        assert_eq!(rig.messages_in(ROOM).len(), told);
+    }
+}
+
+#[test]
+fn idle_processes_are_closed_after_ten_minutes_or_when_there_are_too_many() {
+    let mut rig = working();
+    for number in 0..6 {
+        let name = format!("task-{number}");
+        rig.run(task(&name, json!({"thread_root": format!("${number}")})));
+        rig.answer(&name, "done");
+    }
+    assert_eq!(rig.orders.len(), 2);
+    rig.pass(seconds(599));
+    assert_eq!(rig.orders.len(), 2);
+    rig.pass(seconds(2));
+    assert_eq!(rig.orders.len(), 6);
+}
+
+#[test]
+fn only_the_edit_runs_if_the_first_has_not_started_and_otherwise_the_agent_is_told() {
+    let mut rig = working();
+    let edit = |id, event| {
+        task(
+            id,
+            json!({"source_message_id": event, "replaces_event_id": event}),
+        )
+    };
+    rig.run(task("task-1", json!({"source_message_id": "$1"})));
+    rig.serve([task("task-2", json!({"source_message_id": "$2"}))]);
+    rig.serve([edit("task-3", "$2"), edit("task-4", "$1")]);
+    for (ended, next, is_told) in [("task-1", "task-3", false), ("task-3", "task-4", true)] {
+        rig.answer(ended, "done");
+        let job = rig.started().remove(0);
+        assert_eq!(
+            (job.id.as_str(), job.preface.contains("edited")),
+            (next, is_told)
+        );
+    }
+    assert_eq!(
+        (rig.state_of("task-2"), rig.result_of("task-2")),
+        ("silenced", None)
+    );
+}
+
+#[test]
+fn the_agent_is_told_the_age_of_a_message_that_has_waited() {
+    let mut rig = working_with(|worker| worker.remembers = false);
+    assert_eq!(
+        rig.run(task("task-1", json!({"timestamp": "2027-01-15T08:00:00Z"})))
+            .preface,
+        ""
+    );
+    rig.answer("task-1", "done");
+    let old = rig.run(task("task-2", json!({"timestamp": "2027-01-09T07:00:00Z"})));
+    assert!(old.preface.contains("6 days ago"), "{}", old.preface);
+}
+
+#[test]
+fn a_long_turn_shows_its_progress_in_one_message_and_its_tools_only_in_the_dm() {
+    use crate::turns::driver::Work;
+    for (room, shows_tool) in [(ROOM, false), (DM, true)] {
+        let mut rig = working();
+        rig.run(task("task-1", json!({"channel_id": room})));
+        rig.report(
+            "task-1",
+            Report::Working(Work::Running, "cat notes".to_owned()),
+        );
+        rig.pass(seconds(59));
+        assert_eq!(rig.messages_in(room).len(), 0);
+        rig.pass(seconds(3));
+        assert_eq!(
+            rig.messages_in(room)[0].body.contains("cat notes"),
+            shows_tool
+        );
+        for number in 0..30 {
+            rig.report(
+                "task-1",
+                Report::Working(Work::Editing, format!("step {number}")),
+            );
+            rig.pass(seconds(1));
+        }
+        assert_eq!(rig.edits().len(), if shows_tool { 3 } else { 1 });
+        rig.answer("task-1", "done");
+        assert!(rig.edits().last().unwrap().starts_with("Finished"));
+        assert_eq!(
+            (rig.messages_in(room).len(), rig.result_of("task-1")),
+            (1, Some("done"))
+        );
+    }
+}
