@@ -442,8 +442,3 @@ impl Conditions {
         news
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-}

@@ -30,7 +30,7 @@ fn work(bridge: &mut Bridge) -> (usize, bool) {
             Action::LookUp(ids) => Event::LookedUp(Ok(Findings {
                 allowed: Default::default(),
                 conversations: Default::default(),
-                known: vec![Known::default(); ids.0.len()],
+                known: vec![Known::default(); ids.tasks.len()],
                 reviewed: Vec::new(),
                 agent_id: None,
                 local_time: String::new(),
