@@ -1,5 +1,6 @@
 //! The command line: one file a command, each with its `Args` and a `run` that gives the exit code.
 
+mod allow;
 mod boot;
 mod bugreport;
 mod completions;
@@ -16,6 +17,7 @@ mod service;
 mod setup;
 mod shim;
 mod status;
+mod stop;
 mod tasks;
 mod witness;
 
@@ -60,6 +62,8 @@ enum Command {
     Status(status::Args),
     Doctor(doctor::Args),
     Tasks(tasks::Args),
+    Stop(stop::Args),
+    Allow(allow::Args),
     Outbox(outbox::Args),
     Prune(prune::Args),
     Bugreport(bugreport::Args),
@@ -93,6 +97,8 @@ pub fn main() -> ExitCode {
         Command::Status(args) => status::run(args, env),
         Command::Doctor(args) => doctor::run(args, env),
         Command::Tasks(args) => tasks::run(args, env),
+        Command::Stop(args) => stop::run(args, env),
+        Command::Allow(args) => allow::run(args, env),
         Command::Prune(args) => prune::run(args, env),
         Command::Bugreport(args) => bugreport::run(args, env),
         Command::Outbox(args) => outbox::run(args, env),

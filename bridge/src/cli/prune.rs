@@ -66,14 +66,15 @@ pub fn run(args: Args, mut env: Env) -> ExitCode {
 }
 
 fn write_json(summary: &Summary, output: &mut dyn Write) -> anyhow::Result<()> {
-    let (bytes, unfinished) = (summary.bytes, summary.unfinished);
+    let (bytes, conversations, unfinished) =
+        (summary.bytes, summary.conversations, summary.unfinished);
     write!(output, r#"{{"tasks":"#)?;
     write_json_array(output, summary.tasks.iter().map(Ok))?;
     write!(output, r#","files":"#)?;
     write_json_array(output, summary.files().map(Ok))?;
     write!(
         output,
-        r#","bytes":{bytes},"unfinished":{unfinished},"failures":"#
+        r#","bytes":{bytes},"conversations":{conversations},"unfinished":{unfinished},"failures":"#
     )?;
     write_json_array(output, summary.failures.iter().map(Ok))?;
     Ok(writeln!(output, "}}")?)
@@ -82,9 +83,9 @@ fn write_json(summary: &Summary, output: &mut dyn Write) -> anyhow::Result<()> {
 fn render(summary: &Summary, mode: Mode) -> String {
     let count =
         |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let verb = match mode {
-        Mode::Remove => "Pruned",
-        Mode::DryRun => "Would prune",
+    let (verb, forget) = match mode {
+        Mode::Remove => ("Pruned", "Forgot"),
+        Mode::DryRun => ("Would prune", "Would forget"),
     };
     let mut text = format!(
         "{verb} {} and {} ({} KiB).\n",
@@ -92,6 +93,12 @@ fn render(summary: &Summary, mode: Mode) -> String {
         count(summary.files().len(), "file"),
         summary.bytes.div_ceil(1024)
     );
+    if summary.conversations > 0 {
+        text += &format!(
+            "{forget} {}.\n",
+            count(summary.conversations, "conversation")
+        );
+    }
     if summary.unfinished > 0 {
         text += &format!(
             "Left {}: see `remote-gateway-bridge tasks`.\n",

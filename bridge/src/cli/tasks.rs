@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use gateway_bridge_core::tasks::Phase;
-use gateway_bridge_core::wire::ids::GatewayId;
+use gateway_bridge_core::tasks::{Phase, Task};
 use serde_json::json;
 
 use crate::clock::{Clock, SystemClock};
@@ -84,10 +83,8 @@ fn act(args: Args, mut env: Env, output: &mut dyn Write) -> anyhow::Result<()> {
     }
 
     if let Some(wanted) = &args.id {
-        let entry =
-            find(&ledger.context(none_yet)?, &workspace, wanted, &env).with_context(unreadable)?;
-        let entry =
-            entry.with_context(|| format!("no task called {wanted} has come to this bridge"))?;
+        let task = tasks::find(&ledger.context(none_yet)?, &workspace, wanted)?;
+        let entry = in_full(task, &workspace, &env);
         let text = match args.json {
             true => json_line(&json!({"tasks": [entry]})),
             false => entry.render(),
@@ -157,33 +154,11 @@ fn write_table<Rows: Iterator<Item = anyhow::Result<[String; 7]>>>(
     Ok(())
 }
 
-/// A person may give the workspace's id, the gateway's, or the name of the task's file.
-fn find(
-    ledger: &Ledger,
-    workspace: &Workspace,
-    wanted: &str,
-    env: &Env,
-) -> anyhow::Result<Option<Entry>> {
-    let instance = &workspace.instance;
-    for name in [Some(wanted), wanted.strip_suffix(".txt")]
-        .into_iter()
-        .flatten()
-    {
-        let served = GatewayId::parse(name).map(|id| instance.local_id(&id));
-        let ids = instance.parse_possible(name).into_iter().chain(served);
-        let by_id = ids.map(|id| ledger.task(&id));
-        let mut found = by_id
-            .chain([ledger.reviewed(name)])
-            .filter_map(Result::transpose);
-        if let Some(task) = found.next().transpose()? {
-            let file = workspace.stderr_file(&task.id);
-            let said = stderr::read(&file).unwrap_or_else(|error| {
-                Stderr(format!("(cannot read {}: {error})", file.display()))
-            });
-            // A hook may be given the token, and print it.
-            let said = Stderr(Secrets::from_iter(config::secrets_in_reach(env)).hide(said.0));
-            return Ok(Some(Entry::from(task).with_stderr(&said)));
-        }
-    }
-    Ok(None)
+fn in_full(task: Task, workspace: &Workspace, env: &Env) -> Entry {
+    let file = workspace.stderr_file(&task.id);
+    let said = stderr::read(&file)
+        .unwrap_or_else(|error| Stderr(format!("(cannot read {}: {error})", file.display())));
+    // A hook may be given the token, and print it.
+    let said = Stderr(Secrets::from_iter(config::secrets_in_reach(env)).hide(said.0));
+    Entry::from(task).with_stderr(&said)
 }

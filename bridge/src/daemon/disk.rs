@@ -22,7 +22,7 @@ use crate::workspace::envelope::Stamper;
 use crate::workspace::moves::Mover;
 use crate::workspace::tier_file::TierFile;
 use crate::workspace::{
-    Workspace, asks, downloads, lists, owner, reviews, task_files, undelivered,
+    Workspace, allowed, asks, downloads, lists, owner, reviews, stops, task_files, undelivered,
 };
 
 pub struct Disk {
@@ -80,8 +80,8 @@ impl Disk {
             agent_id: self.settings.identity.agent_id(),
             local_time: clock::local_time(UNIX_EPOCH + Duration::from_secs_f64(now)),
             caps: self.caps(),
-            allowed: Default::default(),
-            conversations: Default::default(),
+            allowed: allowed::senders(&self.settings.workspace),
+            conversations: self.records.conversations(&lookup.conversations)?,
         })
     }
 
@@ -132,7 +132,9 @@ impl Disk {
                         .map_err(files::at(&workspace.task_file(id)))
                 }
                 Step::RemoveStaged(id) => files::remove_if_present(&workspace.staged_task_file(id)),
-                Step::ClearRequest(id) => undelivered::clear_resend(workspace, id),
+                Step::ClearRequest(id) => {
+                    stops::clear(workspace, id).and(undelivered::clear_resend(workspace, id))
+                }
                 Step::LeaveNote(_, note) => files::replace_durably(
                     &workspace.results.join(&note.name),
                     note.text.as_bytes(),

@@ -173,6 +173,7 @@ fn is_alike(old: &Outlook, new: &Outlook) -> bool {
         [old, new].map(|outlook| outlook.conditions.iter().map(|one| &one.code));
     let retrying = |outlook: &Outlook| outlook.retrying_results.as_ref().map(|all| all.count);
     old.episodes == new.episodes
+        && old.agent == new.agent
         && old.unresolved_asks == new.unresolved_asks
         && retrying(old) == retrying(new)
         && old_codes.eq(new_codes)
@@ -183,6 +184,7 @@ pub fn with_outlook(mut status: Status, outlook: Outlook) -> Status {
     status.awake = gateway_classifier::gateway::awake();
     status.watched_s = Some(outlook.watched.as_secs_f64());
     (status.conditions, status.episodes) = (outlook.conditions, outlook.episodes);
+    status.agent = outlook.agent;
     status.ack_first_unresolved = outlook.unresolved_asks;
     status.relay_results_retrying = outlook.retrying_results;
     status

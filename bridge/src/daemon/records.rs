@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gateway_bridge_core::disk::{Changes, Fault, Known, Survey};
-use gateway_bridge_core::tasks::{Predecessor, Task, TaskFiles};
-use gateway_bridge_core::wire::ids::LocalId;
+use gateway_bridge_core::tasks::{Conversation, Predecessor, Task, TaskFiles};
+use gateway_bridge_core::wire::ids::{ConversationId, LocalId};
 
 use crate::config::Settings;
 use crate::ledger::{self, Bookmark, Error, Gap, Ledger, Mark, Progress};
@@ -132,6 +132,24 @@ impl Records {
                 .into_iter()
                 .flat_map(|ledger| names.iter().map(|name| ledger.reviewed(name)));
             found.filter_map(Result::transpose).collect()
+        })
+    }
+
+    /// Those of the conversations that have a record.
+    pub fn conversations(
+        &mut self,
+        ids: &[ConversationId],
+    ) -> Result<BTreeMap<ConversationId, Conversation>, Fault> {
+        if ids.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        self.read(|ledger| {
+            let mut found = BTreeMap::new();
+            for id in ids {
+                let record = ledger.map_or(Ok(None), |ledger| ledger.conversation(id))?;
+                found.extend(record.map(|record| (id.clone(), record)));
+            }
+            Ok(found)
         })
     }
 

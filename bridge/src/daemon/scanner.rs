@@ -13,7 +13,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::config::Settings;
 use crate::os::files;
 use crate::workspace::watch::{WatchEvent, Watcher};
-use crate::workspace::{Workspace, undelivered};
+use crate::workspace::{Workspace, stops, undelivered};
 
 pub struct Scanner {
     events: UnboundedSender<WatchEvent>,
@@ -46,7 +46,7 @@ impl Scanner {
         let resends = undelivered::requested_resends(workspace).unwrap_or_default();
         let only = only.filter(|_| is_unbroken && resends.is_empty());
         Ok(Listing {
-            stops: Vec::new(),
+            stops: stops::requested(workspace).unwrap_or_default(),
             is_partial: only.is_some(),
             names: match only {
                 Some(names) => those_in(directory, names),

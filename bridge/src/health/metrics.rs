@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use gateway_bridge_core::conditions::Code;
 use gateway_classifier::gateway::{Action, Verdict};
+use gateway_status::{Agent, AgentState};
 
 use super::Health;
 use crate::daemon::Observer;
@@ -85,6 +86,9 @@ pub fn render(Health { status, assessment }: &Health, observer: &Observer) -> St
         "Results that lie set aside.",
         observer.set_aside().map(|count| count as u64),
     );
+    if let Some(agent) = &status.agent {
+        page.agent(agent);
+    }
 
     let counters = &observer.counters;
     for (name, help, counter) in [
@@ -138,6 +142,25 @@ pub fn render(Health { status, assessment }: &Health, observer: &Observer) -> St
 struct Page(String);
 
 impl Page {
+    fn agent(&mut self, agent: &Agent) {
+        self.family(
+            "agent_state",
+            "1 for what the built-in worker's agent is doing.",
+            AgentState::WRITTEN.iter().map(|state| {
+                (
+                    format!("{{state=\"{}\"}}", state.as_str()),
+                    (*state == agent.state).into(),
+                )
+            }),
+        );
+        self.single("agent_running", "Jobs that run.", Some(agent.running));
+        self.single(
+            "agent_waiting",
+            "Tasks that wait for their turn.",
+            Some(agent.waiting),
+        );
+    }
+
     /// A value that is not known has no sample.
     fn single(&mut self, name: &str, help: &str, value: Option<u64>) {
         self.family(name, help, value.map(|value| (String::new(), value)));

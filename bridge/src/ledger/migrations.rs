@@ -41,6 +41,8 @@ const STEPS: &[&str] = &[
     // 4. The tasks that `prune` may have something to take from.
     "CREATE INDEX prunable ON tasks (began, id)
     WHERE NOT is_open AND (is_ours OR iif(json_valid(record), json_array_length(record, '$.story') > 1, 0));",
+    // 5. The built-in worker's conversations.
+    "CREATE TABLE conversations (name TEXT PRIMARY KEY, used_at REAL NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;",
 ];
 
 /// The format that this release writes, as SQLite's `user_version`.

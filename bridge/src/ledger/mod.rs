@@ -1,5 +1,6 @@
 //! The ledger: one SQLite file for each instance, which is the truth about tasks and sends. All of it blocks.
 
+mod conversations;
 mod history;
 mod listing;
 mod lookup;
@@ -169,6 +170,9 @@ impl Ledger {
         for record in &changes.messages {
             let values = [&record.claimed, &json(record)?];
             self.execute("REPLACE INTO messages VALUES (?, ?)", values)?;
+        }
+        for (id, conversation) in &changes.conversations {
+            self.write_conversation(id.as_str(), conversation.as_ref())?;
         }
         if let Some(bookmark) = bookmark {
             self.execute(

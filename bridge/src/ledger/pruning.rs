@@ -148,7 +148,7 @@ mod tests {
             connection
                 .query_row(&others, [], |row| row.get::<_, String>(0))
                 .unwrap(),
-            "bookmark messages tasks",
+            "bookmark conversations messages tasks",
             "a table with rows for each task needs a column `id` with the task's; list any other here"
         );
     }

@@ -103,6 +103,11 @@ impl Ledger {
                     let sql = "INSERT OR IGNORE INTO messages VALUES (?, ?)";
                     self.execute(sql, [claimed, record])?;
                 }
+                (None, [Text(name), Integer(_) | Real(_), Text(record)]) => {
+                    if let Ok(conversation) = serde_json::from_str(record) {
+                        self.write_conversation(name, Some(&conversation))?;
+                    }
+                }
                 _ => {}
             }
         }
@@ -289,7 +294,7 @@ mod tests {
             "SELECT group_concat(name, ' ' ORDER BY name) FROM sqlite_schema WHERE type = 'table'";
         let tables: String = (ledger.connection.query_row(sql, [], |row| row.get(0))).unwrap();
         assert_eq!(
-            tables, "bookmark messages reviews tasks texts",
+            tables, "bookmark conversations messages reviews tasks texts",
             "have `fill` copy a new table's rows, and then list it here"
         );
     }

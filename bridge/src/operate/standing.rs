@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gateway_classifier::gateway::{self, Action, Assessment, Reason, Record, Verdict, Writer};
-use gateway_status::{Condition, State, cause};
+use gateway_status::{Agent, AgentState, Condition, State, cause};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,6 +38,8 @@ pub struct Standing {
     pub last_ok_ts: Option<u64>,
     pub gateway: Option<String>,
     pub pid: Option<u64>,
+    /// The status file's `agent`, while its bridge runs. `status --all` has that word for the agent's name.
+    pub worker: Option<Agent>,
     pub in_flight: usize,
     /// How long the oldest of them has been in the queue unclaimed.
     pub oldest_queued_s: Option<u64>,
@@ -173,7 +175,8 @@ impl Standing {
         let queued = in_flight
             .iter()
             .filter_map(|id| workspace.instance.parse_possible(id));
-        Self {
+        let mut standing = Self {
+            worker: None,
             oldest_queued_s: queued
                 .filter_map(|id| Some(files::age(&workspace.task_file(&id)).ok()?.as_secs()))
                 .max(),
@@ -198,7 +201,12 @@ impl Standing {
                 .map(|mark| mark.imported)
                 .filter(|files| *files > 0),
             status_file: path,
+        };
+        // The last record of a bridge that was killed or has frozen may still say that a job runs.
+        if is_current && standing.is_running() {
+            standing.worker = Agent::deserialize(&rest["agent"]).ok();
         }
+        standing
     }
 
     /// Whether its process is known or believed to run.
@@ -224,6 +232,7 @@ impl Standing {
             error,
             next_step,
             pid,
+            worker,
             in_flight,
             set_aside,
             ..
@@ -237,6 +246,7 @@ impl Standing {
                 error,
                 next_step,
                 pid,
+                worker,
                 in_flight,
                 set_aside,
                 self.importing.is_some()
@@ -266,7 +276,9 @@ impl Standing {
             Some(0) => "0".to_owned(),
             Some(count) => format!("{count} (see `remote-gateway-bridge outbox`)"),
         };
-        let in_flight = match self.oldest_queued_s.filter(|age| *age >= SLOW_WORKER_S) {
+        let is_slow = |age: &u64| *age >= SLOW_WORKER_S && self.worker.is_none();
+        let worker = self.worker.as_ref();
+        let in_flight = match self.oldest_queued_s.filter(is_slow) {
             Some(age) => format!(
                 "{}, the oldest queued {} ago: see that the worker runs",
                 self.in_flight,
@@ -289,6 +301,8 @@ impl Standing {
                     .filter(|_| self.is_running())
                     .map(|pid| pid.to_string()),
             ),
+            ("agent", worker.map(describe_agent)),
+            ("works in", worker.and_then(|agent| agent.directory.clone())),
             ("tasks in flight", Some(in_flight)),
             ("set aside", Some(set_aside)),
             (
@@ -313,5 +327,21 @@ impl Standing {
             );
         }
         text
+    }
+}
+
+fn describe_agent(agent: &Agent) -> String {
+    let doing = match agent.state {
+        AgentState::Idle => "is idle",
+        AgentState::Working => "is working",
+        AgentState::Permission => "waits for the owner's approval",
+        AgentState::Error => "cannot work",
+        AgentState::Terminated => "has stopped",
+        _ => "is in a state that this version does not know",
+    };
+    let name = agent.command.as_deref().unwrap_or("it");
+    match (agent.running, agent.waiting) {
+        (0, 0) => format!("{name} {doing}"),
+        (running, waiting) => format!("{name} {doing}: {running} running, {waiting} waiting"),
     }
 }

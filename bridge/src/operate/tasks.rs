@@ -1,11 +1,15 @@
 //! What became of each task, from the ledger. It only reads, so it is safe beside a running daemon.
 
+use anyhow::{Context, bail};
 use gateway_bridge_core::tasks::{End, Happening, Phase, ReviewStage, Task};
 use gateway_bridge_core::text::display;
 use gateway_bridge_core::text::redact::redact;
+use gateway_bridge_core::wire::ids::GatewayId;
 use serde::Serialize;
 
 use super::terminal::{inert, local_time, span};
+use crate::ledger::Ledger;
+use crate::workspace::Workspace;
 use crate::workspace::stderr::Stderr;
 
 /// Enough for a stack trace, without pushing the steps off the screen.
@@ -47,6 +51,27 @@ struct Step {
     step: String,
     detail: String,
     times: u32,
+}
+
+/// A person may give the workspace's id, the gateway's, a review's, or the name of the task's file.
+pub fn find(ledger: &Ledger, workspace: &Workspace, wanted: &str) -> anyhow::Result<Task> {
+    let instance = &workspace.instance;
+    for name in [Some(wanted), wanted.strip_suffix(".txt")]
+        .into_iter()
+        .flatten()
+    {
+        let served = GatewayId::parse(name).map(|id| instance.local_id(&id));
+        let ids = instance.parse_possible(name).into_iter().chain(served);
+        let by_id = ids.map(|id| ledger.task(&id));
+        let mut found = by_id
+            .chain([ledger.reviewed(name)])
+            .filter_map(Result::transpose);
+        if let Some(task) = found.next() {
+            return task
+                .with_context(|| format!("cannot read {}", Ledger::path(workspace).display()));
+        }
+    }
+    bail!("no task called {wanted} has come to this bridge")
 }
 
 impl Filter {

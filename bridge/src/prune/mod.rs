@@ -39,6 +39,8 @@ pub struct Summary {
     pub tasks: Vec<LocalId>,
     files: Vec<Location>,
     pub bytes: u64,
+    /// How many of the built-in worker's conversations.
+    pub conversations: usize,
     /// How many tasks are as old, but not finished.
     pub unfinished: usize,
     /// Each thing that could not be removed, and why.
@@ -101,6 +103,11 @@ fn prune(
     summary.remove(&loose, mode);
     summary.unfinished = plan.unfinished;
     summary.tasks.sort_unstable();
+    summary.conversations = match mode {
+        Mode::Remove => ledger.forget_conversations_before(now - age.as_secs_f64()),
+        Mode::DryRun => ledger.count_conversations_before(now - age.as_secs_f64()),
+    }
+    .with_context(of_ledger)?;
     // Even if nothing was pruned, since the last run may have been cut short before this.
     if mode == Mode::Remove {
         sync(&summary.files[before..])?;

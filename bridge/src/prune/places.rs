@@ -11,7 +11,7 @@ use gateway_bridge_core::text::{names, proactive};
 
 use crate::os::files;
 use crate::workspace::task_files::{self, Found};
-use crate::workspace::{Workspace, undelivered};
+use crate::workspace::{Workspace, stops, undelivered};
 
 /// A kind of place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,7 @@ fn all(workspace: &Workspace) -> Vec<(PathBuf, Place)> {
             Place::Records,
         ),
         (undelivered::resend_requests(workspace), Place::Records),
+        (stops::directory(workspace), Place::Records),
         (
             workspace.undelivered().join(undelivered::INSTANCES),
             Place::Reasons,
@@ -243,6 +244,7 @@ mod tests {
 
     /// How the names in the state directory start that hold nothing of a finished task, or are pruned elsewhere.
     const NOT_LISTED: &[&str] = &[
+        "allowed-senders",
         "auth/",
         "core-status",
         "gateway-history",

@@ -1,6 +1,7 @@
 //! The files that other programs rely on: paths, locks, the lists of tasks in flight, and watching.
 
 pub(crate) mod aliases;
+pub(crate) mod allowed;
 pub(crate) mod asks;
 pub(crate) mod attachment;
 pub(crate) mod binding;
@@ -20,6 +21,7 @@ pub(crate) mod reviews;
 pub(crate) mod room_checks;
 pub(crate) mod status_file;
 pub(crate) mod stderr;
+pub(crate) mod stops;
 pub(crate) mod task_files;
 pub(crate) mod tier_file;
 pub(crate) mod undelivered;

@@ -177,10 +177,7 @@ pub(crate) fn request_decision(
     let path = resend_requests(workspace).join(task.id.as_str());
     let request = ShellRequest::new(task, decision);
     private::replace(&path, &serde_json::to_vec(&request)?)?;
-    // Without the cue, the next scan finds it.
-    let cue = workspace.results.join(watch::LOOK_AGAIN);
-    let _ = std::fs::File::create_new(&cue);
-    files::remove_if_present(&cue)
+    watch::ask_for_scan(&workspace.results)
 }
 
 /// The tasks that have such a decision.

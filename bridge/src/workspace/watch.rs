@@ -9,12 +9,19 @@ use notify::event::{AccessKind, ModifyKind, RenameMode};
 use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::os::writers;
+use crate::os::{files, writers};
 
 use gateway_bridge_core::disk::Activity;
 
 /// A command makes and removes a file of this name, to have the daemon scan at once.
-pub(crate) const LOOK_AGAIN: &str = ".gateway-bridge-look-again";
+const LOOK_AGAIN: &str = ".gateway-bridge-look-again";
+
+/// Has the daemon that watches `results` scan now. If the cue cannot be made, its next scan does as well.
+pub(crate) fn ask_for_scan(results: &Path) -> std::io::Result<()> {
+    let cue = results.join(LOOK_AGAIN);
+    let _ = std::fs::File::create_new(&cue);
+    files::remove_if_present(&cue)
+}
 
 /// A reason to look at the directory.
 #[derive(Debug)]
