@@ -103,11 +103,12 @@ impl Turns<'_> {
         );
         let name = format!("ap_{}", hex::encode(&Sha256::digest(nonce)[..4]));
         let heading = self.heading(id, wish.work);
+        let summary = format!("{heading}\n{}", excerpt(&wish.detail, LONGEST_KEPT));
         let card = Card {
             number: wish.number,
-            post: self.open_in_dm(id, card(&name, &heading, &wish.detail)),
+            post: self.open_in_dm(id, card(&name, &heading, &summary, &wish.detail)),
             opened: self.now.steady,
-            summary: format!("{heading}\n{}", excerpt(&wish.detail, LONGEST_KEPT)),
+            summary,
             name,
         };
         self.journal
@@ -171,11 +172,10 @@ impl Turns<'_> {
         let mut cards = (self.state.running())
             .flat_map(|(id, running)| running.approvals.open.iter().map(move |card| (id, card)));
         let found = cards.find_map(|(id, card)| {
-            let shown = self.state.posts.shown(card.post)?;
-            let is_meant = name
-                .as_ref()
-                .map_or(reply_to == Some(&shown.event_id), |it| *it == card.name);
-            is_meant.then(|| (id.clone(), card.number, shown.room.clone()))
+            let shown = self.state.posts.messages(card.post).find(|shown| {
+                (name.as_ref()).map_or(reply_to == Some(&shown.event_id), |it| *it == card.name)
+            })?;
+            Some((id.clone(), card.number, shown.room.clone()))
         });
         drop(cards);
         let is_owner = trust.tier == Tier::Owner
@@ -254,7 +254,7 @@ impl Turns<'_> {
         if let Some(since) = approvals.waits_since.take_if(|_| approvals.open.is_empty()) {
             running.limit = running.limit + (now - since);
         }
-        if let Some(shown) = self.state.posts.shown(card.post) {
+        for shown in self.state.posts.messages(card.post) {
             self.state.closed_cards.remember(shown);
         }
         self.finish_post(card.post, format!("{}\n{outcome}", card.summary));
@@ -293,18 +293,19 @@ impl Turns<'_> {
     }
 }
 
-fn card(name: &str, heading: &str, detail: &str) -> Content {
+/// The request in full, and then the buttons. Both have the card's name, since two cards' messages may alternate.
+fn card(name: &str, heading: &str, summary: &str, detail: &str) -> Content {
     let options =
         CHOICES.map(|(_, label, word)| json!({"label": label, "action": format!("{word} {name}")}));
-    let body = format!(
-        "{heading}\n{}\nReply to this with Allow, Allow all or Deny, or write `Allow {name}`.",
-        excerpt(detail, LONGEST_DETAIL)
-    );
+    let how = format!("Reply to this with Allow, Allow all or Deny, or write `Allow {name}`.");
+    let whole = excerpt(detail, LONGEST_DETAIL);
+    let prompt = format!("{heading} It is request {name}, shown above.");
     Content {
+        introduction: Some(format!("{heading}\n{whole}\n{how}")),
         buttons: Some(json!({"space.ag2.a2ui": {
-            "version": "0.9", "type": "buttons", "prompt": heading, "options": options,
+            "version": "0.9", "type": "buttons", "prompt": prompt, "options": options,
         }})),
-        ..Content::plain(body)
+        ..Content::plain(format!("{summary}\n{how}"))
     }
 }
 

@@ -31,6 +31,10 @@ struct Post {
     content: Content,
     /// Its room and event, once it is posted.
     shown: Option<Shown>,
+    /// The same for its [`Content::introduction`].
+    introduced: Option<Shown>,
+    /// The request that is out, or was last, is for that.
+    is_introducing: bool,
     /// The content has changed since its last request was made.
     is_stale: bool,
     /// The room of the request that is out, if one is.
@@ -64,6 +68,8 @@ pub(super) struct Content {
     /// What it shows instead if its room is the owner's DM.
     pub for_owner: Option<String>,
     pub buttons: Option<Value>,
+    /// A message of its own that must be posted first. A client that shows buttons hides the body beside them.
+    pub introduction: Option<String>,
 }
 
 impl Content {
@@ -79,6 +85,12 @@ impl Posts {
     /// Where a post is, once the gateway has said.
     pub fn shown(&self, id: PostId) -> Option<&Shown> {
         self.all.get(&id)?.shown.as_ref()
+    }
+
+    /// Each message that a post has come to: its introduction, and itself.
+    pub fn messages(&self, id: PostId) -> impl Iterator<Item = &Shown> {
+        let post = self.all.get(&id).into_iter();
+        post.flat_map(|post| post.introduced.iter().chain(&post.shown))
     }
 
     /// Whether a card is being posted, so that a reply could be to an event that is not known yet.
@@ -178,6 +190,19 @@ impl Turns<'_> {
             return self.sends.wait_in_place(&subject, Audience::Judged, now);
         }
         (post.is_stale, post.out) = (false, Some(room.clone()));
+        let introduction = post.content.introduction.as_ref();
+        post.is_introducing = introduction.is_some() && post.introduced.is_none();
+        if let Some(body) = introduction.filter(|_| post.is_introducing) {
+            let message = RoomMessage {
+                room,
+                body: body.clone(),
+                dedupe_key: format!("{}:introduction", post.dedupe_key),
+                thread_root,
+                mentions: Some(Vec::new()),
+                ..RoomMessage::default()
+            };
+            return self.sends.start(subject, Request::Message(message));
+        }
         let message = RoomMessage {
             room,
             body: for_owner.unwrap_or_else(|| post.content.body.clone()),
@@ -205,6 +230,14 @@ impl Turns<'_> {
             matches!(post.target, Target::Owner),
         );
         match fate {
+            Fate::Done(event_id) if post.is_introducing => {
+                let introduced = post.introduced.insert(Shown { room, event_id });
+                post.is_stale = post.life != Life::Finished;
+                if !post.is_stale {
+                    self.state.closed_cards.remember(introduced);
+                }
+                self.go_on_with_post(id);
+            }
             Fate::Done(event_id) => {
                 let shown = post.shown.insert(Shown { room, event_id }).clone();
                 match post.task.clone() {
@@ -281,6 +314,8 @@ impl Turns<'_> {
             target,
             content,
             shown: None,
+            introduced: None,
+            is_introducing: false,
             is_stale: true,
             out: None,
             life,

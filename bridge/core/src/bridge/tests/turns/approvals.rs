@@ -84,6 +84,22 @@ fn the_owner_decides_by_button_or_by_reply_and_a_second_tap_changes_nothing() {
 }
 
 #[test]
+fn the_request_is_shown_before_the_buttons_that_hide_their_text_and_a_reply_to_it_decides() {
+    let mut rig = wishing();
+    let [request, card] = rig.messages_in(DM)[..] else {
+        panic!("not two messages");
+    };
+    assert!(request.body.contains("rm -r build-1") && request.extra_content.is_none());
+    assert!(card.extra_content.is_some());
+    let event = format!("${}", request.dedupe_key);
+    for tap in ["tap-1", "tap-2"] {
+        rig.serve([in_dm(tap, "Allow", Some(&event))]);
+    }
+    assert_eq!(rig.decisions(), [(1, Permission::Allow)]);
+    assert!(rig.result_of("tap-2").unwrap().contains("changed nothing"));
+}
+
+#[test]
 fn nobody_else_decides_and_no_word_that_names_no_card() {
     let mut rig = wishing();
     let allow = rig.card().1.remove(0);
