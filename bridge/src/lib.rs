@@ -5,6 +5,7 @@
 //!
 //! Every decision is made in `gateway-bridge-core`. This crate does what that asks, and holds the commands.
 
+pub mod agent;
 pub mod cli;
 pub mod clock;
 pub mod config;
@@ -17,7 +18,6 @@ mod logging;
 mod operate;
 mod os;
 mod prune;
-mod worker;
 pub mod workspace;
 
 pub use gateway_bridge_proof::sandbox;

@@ -32,8 +32,6 @@ pub struct Settings {
     pub scan_every: Option<Duration>,
     /// Whether there is a wake hook.
     pub has_hook: bool,
-    /// Whether a command answers the tasks.
-    pub has_command: bool,
     /// The built-in worker, if the bridge runs the agent itself.
     pub worker: Option<Worker>,
     /// Whether there is a notify command.

@@ -78,7 +78,6 @@ fn with_tasks(count: usize) -> Bridge {
         ack_cooldown: Duration::ZERO,
         scan_every: None,
         has_hook: false,
-        has_command: false,
         worker: None,
         prune_after: None,
         has_notify: false,

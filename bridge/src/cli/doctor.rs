@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use super::exec;
 use crate::config::Env;
 use crate::operate::doctor;
 use crate::operate::terminal::{Palette, json_line};
@@ -10,7 +11,8 @@ const EXAMPLES: &str = "\
 Examples:
   REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge doctor
   remote-gateway-bridge doctor --json | jq '.checks[] | select(.outcome == \"fail\")'
-  remote-gateway-bridge doctor --notify    also send a test by REMOTE_BRIDGE_NOTIFY
+  remote-gateway-bridge doctor --acp claude    also check that this agent could be started
+  remote-gateway-bridge doctor --notify        also send a test by REMOTE_BRIDGE_NOTIFY
 
 It never polls and never prints a secret, so it is safe beside a running bridge.
 Exit codes: 0 every check passed, 1 one did not, 2 bad usage.";
@@ -28,9 +30,12 @@ pub struct Args {
     /// Leave out the checks of a bridge, shim or service that is already there
     #[arg(long)]
     only_settings: bool,
+    #[command(flatten)]
+    exec: exec::Flags,
 }
 
-pub fn run(args: Args, env: Env) -> ExitCode {
+pub fn run(args: Args, mut env: Env) -> ExitCode {
+    args.exec.apply(&mut env);
     let examine = || {
         let runtime = super::runtime()?;
         let scope = match args.only_settings {

@@ -34,7 +34,7 @@ use crate::operate::terminal;
 const EXAMPLES: &str = "\
 Examples:
   remote-gateway-bridge setup                             keep a token, and check it
-  remote-gateway-bridge run --exec 'claude -p'            answer messages with a command
+  remote-gateway-bridge run --acp claude                  answer messages with an agent
   REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge    only file tasks, for a worker of your own
   remote-gateway-bridge status                            is it serving, and if not, why?
   remote-gateway-bridge tasks                             what became of each message?

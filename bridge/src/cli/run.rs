@@ -16,7 +16,6 @@ use crate::daemon::{self, Daemon, Exit, Launch, StartError};
 use crate::gateway::Secrets;
 use crate::health;
 use crate::logging::Log;
-use crate::worker::Worker;
 
 /// A person must mend something first.
 const REFUSED: u8 = 1;
@@ -35,7 +34,8 @@ const LAST_LINES_AT_FAILURE: Duration = Duration::from_secs(2);
 
 const EXAMPLES: &str = "\
 Examples:
-  remote-gateway-bridge run --exec 'claude -p'    answer the owner's messages with a command
+  remote-gateway-bridge run --acp claude          hold conversations with Claude Code, in this directory
+  remote-gateway-bridge run --exec ./answer.sh    answer the owner's messages with a command
   REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge
   RUST_LOG=debug REMOTE_BRIDGE_LOG_FORMAT=json remote-gateway-bridge
   REMOTE_BRIDGE_LISTEN=127.0.0.1:9464 remote-gateway-bridge    serve /healthz, /readyz and /metrics
@@ -146,37 +146,28 @@ fn serve(env: Env, log: &Log, is_launchd: bool) -> Result<Exit, StartError> {
     let exit = runtime.block_on(async {
         // Before the locks are taken, so that no signal ends the process while it holds them.
         let stop = stop_signal().context("cannot listen for signals")?;
-        let (mut daemon, exec) = start(env, log).await?;
+        let daemon = start(env, log, is_launchd).await?;
         log.set_file_only(is_launchd);
-        let mut worker = exec.map(|exec| {
-            let (settings, gateway, report) = daemon.join_worker();
-            Worker::start(exec, settings, gateway, report)
-        });
-        // The worker goes first, so that the bridge can still tell the senders of what was cut short.
-        let stop = async {
-            stop.await;
-            stop_worker(worker.take()).await;
-        };
-        let exit = daemon.run(stop).await;
-        stop_worker(worker).await;
-        Ok(exit)
+        Ok(daemon.run(stop).await)
     });
     runtime.shutdown_timeout(LAST_DISK_WORK);
     exit
 }
 
-async fn stop_worker(worker: Option<Worker>) {
-    if let Some(worker) = worker {
-        worker.stop().await;
-    }
-}
-
 /// The locks come first, so that a second instance touches neither the holder's log nor its port.
-async fn start(mut env: Env, log: &Log) -> Result<(Daemon, Option<Exec>), StartError> {
+async fn start(mut env: Env, log: &Log, is_launchd: bool) -> Result<Daemon, StartError> {
+    let is_service = is_launchd || env.peek("SUTANDO_BRIDGE_RESTART_OWNER").is_some();
     let locked = Settings::from_env(&mut env)
-        .and_then(|settings| Ok((settings, Exec::from_env(&mut env)?)))
+        .and_then(|settings| {
+            match settings.exec.as_ref().map_or(Ok(()), Exec::require) {
+                // Nobody is there to read a refusal, and the program may come back, as after an upgrade.
+                Err(missing) if is_service => env.warnings.push(missing.to_string()),
+                found => found?,
+            }
+            Ok(settings)
+        })
         .map_err(|error| StartError::Refused(boot::refusal(error, &env)))
-        .and_then(|(settings, exec)| {
+        .and_then(|settings| {
             let Settings {
                 supervised, listen, ..
             } = settings;
@@ -185,13 +176,13 @@ async fn start(mut env: Env, log: &Log) -> Result<(Daemon, Option<Exec>), StartE
             if !supervised {
                 log.copy_to_file(&workspace);
             }
-            Ok((daemon, exec, workspace, url, listen))
+            Ok((daemon, workspace, url, listen))
         });
     config::review(&mut env);
     env.warnings
         .iter()
         .for_each(|warning| tracing::warn!("{warning}"));
-    let (daemon, exec, workspace, url, listen) = locked?;
+    let (daemon, workspace, url, listen) = locked?;
 
     if let Some(address) = listen {
         let (listener, observer) = (boot::listen(address).await?, daemon.observer());
@@ -200,7 +191,7 @@ async fn start(mut env: Env, log: &Log) -> Result<(Daemon, Option<Exec>), StartE
     #[cfg(target_os = "linux")]
     tokio::spawn(health::systemd::notify(daemon.observer()));
     tracing::info!("polling {url} for tasks in {}", workspace.tasks.display());
-    Ok((daemon, exec))
+    Ok(daemon)
 }
 
 /// A half-dead bridge would go on reading alive. The workspace's profile aborts too, but a package does not carry that.

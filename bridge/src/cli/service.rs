@@ -23,10 +23,10 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 const EXAMPLES: &str = "\
 Examples:
-  remote-gateway-bridge service install --exec 'claude -p'    start it now, and at every login
-  remote-gateway-bridge service install --exec 'claude -p' --keep ANTHROPIC_API_KEY
+  remote-gateway-bridge service install --acp claude    start it now, and at every login
+  remote-gateway-bridge service install --acp claude --keep ANTHROPIC_API_KEY
   remote-gateway-bridge service uninstall
-  remote-gateway-bridge service systemd                       only print the unit
+  remote-gateway-bridge service systemd                 only print the unit
 
 Run it with the settings that the service should have. The token is never in the definition.
 Exit codes: 0 done, 1 refused, failed or installed but not working, 2 bad usage.";

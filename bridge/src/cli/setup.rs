@@ -12,7 +12,7 @@ use super::{exec, remark};
 use crate::clock::SystemClock;
 use crate::config::agent::Agent;
 use crate::config::env_file::EnvFile;
-use crate::config::exec::{COMMAND, Exec, TIER};
+use crate::config::exec::{ACP, COMMAND, MODE, TIER};
 use crate::config::{Env, Settings, editing, token};
 use crate::gateway::Gateway;
 use crate::operate::doctor;
@@ -27,7 +27,7 @@ const EXAMPLES: &str = "\
 Examples:
   remote-gateway-bridge setup                         asks for the token, and does not show it
   remote-gateway-bridge setup --agent work < token    a second agent, with the token on standard input
-  remote-gateway-bridge setup --exec 'claude -p'      keep the command too
+  remote-gateway-bridge setup --acp claude            keep the choice of agent too
 
 A token comes from whoever runs your gateway: for AG2 Space, from its Agent Portal.
 It is kept in ~/.config/remote-gateway-bridge/<agent>.env. Run setup again to change it: other settings there stay.
@@ -72,8 +72,13 @@ fn set_up(args: Args, env: Env) -> anyhow::Result<(String, u8)> {
         ("AG2_REMOTE_URL", None),
     ];
     for (name, value) in args.exec.settings() {
-        // A lowered tier was for the command that is being replaced.
-        changes.extend((name == COMMAND).then_some((TIER, None)));
+        if [COMMAND, ACP].contains(&name) {
+            // A lowered tier or a bolder mode was for the agent that is being replaced.
+            let replaced = [COMMAND, ACP, TIER, MODE]
+                .into_iter()
+                .filter(|old| *old != name);
+            changes.extend(replaced.map(|old| (old, None)));
+        }
         changes.push((name, Some(value)));
     }
     // The checks would pass with it, and the next shell would fail without.
@@ -223,14 +228,14 @@ fn next_steps(env: &Env, agent: &Agent, is_well: bool) -> Vec<(String, &'static 
              cannot re-link or reach your DM, and leaves a message that is addressed to the agent by name",
         );
     }
-    let exec = match Exec::from_env(&mut env.clone()) {
-        Ok(Some(_)) => "",
-        _ => " --exec 'claude -p'",
+    let exec = match Settings::from_env(&mut env.clone()) {
+        Ok(Settings { exec: Some(_), .. }) => "",
+        _ => " --acp claude",
     };
     vec![
         (
             format!("{}{exec}", command("run")),
-            "Answer your messages with a command. It can be any that reads standard input.",
+            "Answer your messages with an agent: claude, codex or gemini. --exec takes any command instead.",
         ),
         (
             format!("{}{exec}", command("service install")),

@@ -155,10 +155,15 @@ fn write_table<Rows: Iterator<Item = anyhow::Result<[String; 7]>>>(
 }
 
 fn in_full(task: Task, workspace: &Workspace, env: &Env) -> Entry {
-    let file = workspace.stderr_file(&task.id);
-    let said = stderr::read(&file)
-        .unwrap_or_else(|error| Stderr(format!("(cannot read {}: {error})", file.display())));
+    let files = [
+        workspace.stderr_file(&task.id),
+        workspace.running_stderr_file(&task.id),
+    ];
+    let said = files.map(|file| match stderr::read(&file) {
+        Ok(said) => said.0,
+        Err(error) => format!("(cannot read {}: {error})", file.display()),
+    });
     // A hook may be given the token, and print it.
-    let said = Stderr(Secrets::from_iter(config::secrets_in_reach(env)).hide(said.0));
+    let said = Stderr(Secrets::from_iter(config::secrets_in_reach(env)).hide(said.concat()));
     Entry::from(task).with_stderr(&said)
 }

@@ -13,11 +13,12 @@ pub(crate) const TOKEN_NAMES: [&str; 2] = ["REMOTE_TASK_TOKEN", "AG2_REMOTE_TOKE
 pub(super) const FAMILIES: [&str; 5] = ["REMOTE_", "AGENT_", "GATEWAY_", "SUTANDO_", "AG2_"];
 pub(super) const TIER_NAMES: [&str; 2] = ["REMOTE_TASK_TIER", "AG2_REMOTE_TIER"];
 /// Settings whose quotes may be a part of the value.
-pub(crate) const COMMANDS: [&str; 4] = [
+pub(crate) const COMMANDS: [&str; 5] = [
     "REMOTE_HEALTH_COMMAND",
     "REMOTE_TASK_ON_TASK",
     "REMOTE_BRIDGE_NOTIFY",
     "REMOTE_BRIDGE_EXEC",
+    "REMOTE_BRIDGE_ACP",
 ];
 const QUOTES: [char; 3] = ['\'', '"', '`'];
 

@@ -1,5 +1,6 @@
 //! Settings and credentials, each with its origin. `docs/configuration.md` lists them.
 
+pub(crate) mod adapters;
 pub(crate) mod agent;
 pub(crate) mod agent_files;
 pub(crate) mod agent_variables;
@@ -13,6 +14,7 @@ mod hook;
 pub(crate) mod host;
 mod identity;
 mod lines;
+pub(crate) mod program;
 mod proxy;
 mod review;
 pub(crate) mod seat;
@@ -20,6 +22,7 @@ mod secrets;
 mod storage;
 mod unsupported;
 mod watching;
+pub(crate) mod work_dir;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -38,7 +41,9 @@ pub(crate) use secrets::secrets_in_reach;
 pub(crate) use storage::Storage;
 pub use watching::LogSettings;
 
+use self::agent_variables::AgentVariables;
 use self::credential::ChannelFiles;
+use self::exec::Exec;
 use crate::os::files;
 use crate::workspace::Workspace;
 use gateway_bridge_core::link::Policy;
@@ -79,6 +84,10 @@ pub struct Settings {
     pub watch_results: bool,
     /// The time between scans of it, if the user chose one.
     pub scan_every: Option<Duration>,
+    /// The agent that the bridge itself runs.
+    pub(crate) exec: Option<Exec>,
+    /// The files that hold the token or the agent's own variables.
+    pub(crate) secret_files: Vec<PathBuf>,
     /// What to run for each new task.
     pub hook: Option<Hook>,
     /// The most hooks at once, apart from those that have run for long.
@@ -167,6 +176,8 @@ impl Settings {
         tier_sources.extend(env.file.iter().map(|file| file.path.clone()));
         tier_sources.sort();
         tier_sources.dedup();
+        let mut secret_files = tier_sources.clone();
+        secret_files.extend(AgentVariables::file(env));
 
         Ok(Self {
             identity: Identity::from_env(env, &channels, &workspace),
@@ -181,6 +192,8 @@ impl Settings {
                 .seconds("REMOTE_OUTBOUND_SCAN_S")?
                 .map(|period| period.max(SHORTEST_PERIOD)),
             hook: command(env, "REMOTE_TASK_ON_TASK")?,
+            exec: Exec::from_env(env, &workspace, &secret_files)?,
+            secret_files,
             max_hooks: max_hooks(env)?,
             credentials_injected,
             prune_after: storage::prune_after(env)?,

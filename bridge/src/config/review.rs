@@ -50,7 +50,6 @@ fn known_names(env: &Env) -> BTreeSet<String> {
     let _ = (
         Settings::from_env(&mut trial),
         LogSettings::from_env(&mut trial),
-        super::exec::Exec::from_env(&mut trial),
     );
     let mut names = trial.asked();
     names.extend(env.asked());

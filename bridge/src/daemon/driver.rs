@@ -7,7 +7,6 @@ use std::time::Duration;
 use gateway_bridge_core::bridge::{Action, Bridge, Event};
 use gateway_bridge_core::link;
 use gateway_bridge_core::retry::Streak;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::calls::Calls;
@@ -41,7 +40,6 @@ pub struct Driver {
     pub work: Work,
     pub publisher: Publisher,
     pub observer: Observer,
-    pub worker_events: mpsc::Receiver<Event>,
 }
 
 impl Driver {
@@ -73,7 +71,7 @@ impl Driver {
     }
 
     async fn serve(&mut self, stop: impl Future<Output = ()>) -> Exit {
-        let mut stop = pin!(stop);
+        let (mut stop, mut is_stop_wanted) = (pin!(stop), false);
         let mut displaced = pin!(keep_locks(
             self.locks.clone(),
             self.clock.clone(),
@@ -102,10 +100,12 @@ impl Driver {
             // A rejection comes before a poll's end, so that it is never undone by a poll that it overtook.
             let ending = tokio::select! {
                 biased;
-                () = &mut stop => return Exit::Stopped,
+                () = &mut stop, if !is_stop_wanted => {
+                    is_stop_wanted = true;
+                    Ok(Event::StopWanted)
+                }
                 holder = &mut displaced => Err(holder),
                 event = self.work.next_event() => Ok(event),
-                Some(event) = self.worker_events.recv() => Ok(event),
                 ending = self.calls.next_ending() => ending,
                 () = sleep_until(self.timeline.deadline(deadline)) => Ok(Event::Tick),
             };

@@ -30,6 +30,8 @@ pub fn inspect(settings: &Settings, desk: &Desk, tally: &mut undelivered::Tally)
         (state, try_writing(state)),
     ];
     Inspection {
+        agent_fault: (settings.exec.as_ref())
+            .and_then(|exec| Some(exec.check().err()?.to_string())),
         // A directory that is missing is made when it is needed.
         unusable: trials.into_iter().find_map(|(path, trial)| {
             let error = trial

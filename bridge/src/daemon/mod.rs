@@ -18,13 +18,13 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 pub(crate) use counters::Counters;
-use gateway_bridge_core::bridge::{Bridge, Event};
+use gateway_bridge_core::bridge::Bridge;
 use gateway_bridge_core::context;
 use gateway_bridge_core::health::Outlook;
 use gateway_bridge_core::link::Memory;
 use gateway_status::Status;
 pub(crate) use refusal::{Launch, refuse};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
 use self::calls::Calls;
 use self::driver::Driver;
@@ -34,7 +34,7 @@ use self::records::Records;
 use self::work::Work;
 use crate::clock::{Clock, Timeline};
 use crate::config::Settings;
-use crate::config::exec::MOST_JOBS;
+use crate::config::exec::{Exec, Protocol};
 use crate::gateway::Gateway;
 use crate::ledger::{self, Ledger};
 use crate::os::files;
@@ -75,8 +75,6 @@ pub struct Daemon {
     desk: Arc<Desk>,
     last_writer: Option<Writer>,
     observer: Observer,
-    /// From the worker in this process, if there is one.
-    worker_events: Option<mpsc::Receiver<Event>>,
 }
 
 /// A view of a running daemon.
@@ -169,7 +167,6 @@ impl Daemon {
                 set_aside: Arc::default(),
                 counters: Arc::default(),
             },
-            worker_events: None,
             settings: Arc::new(settings),
             locks: Arc::new(locks),
             clock,
@@ -180,13 +177,6 @@ impl Daemon {
     /// A view that stays good while the daemon runs.
     pub fn observer(&self) -> Observer {
         self.observer.clone()
-    }
-
-    /// What a worker in this process needs: the wake hook's environment, and a way to say how each command ended.
-    pub(crate) fn join_worker(&mut self) -> (Arc<Settings>, Arc<Gateway>, mpsc::Sender<Event>) {
-        let (report, events) = mpsc::channel(MOST_JOBS as usize);
-        self.worker_events = Some(events);
-        (self.settings.clone(), self.gateway.clone(), report)
     }
 
     /// Runs until `stop` completes, or the daemon must end. Dropping the future ends every part of it.
@@ -201,7 +191,6 @@ impl Daemon {
             desk,
             last_writer,
             observer,
-            worker_events,
         } = self;
         let now = clock.now();
         let timeline = Timeline::starting(now);
@@ -209,11 +198,7 @@ impl Daemon {
         let fixed = publisher::fixed_fields(&settings.workspace, script, locks.writer_lock(), now);
         let writer = Writer::of(&serde_json::to_value(&fixed).unwrap_or_default());
         let records = Records::new(settings.clone(), writer.name, last_writer);
-        let mut bridge = Bridge::new(
-            core_settings(&settings, worker_events.is_some()),
-            memory,
-            timeline.moment(now),
-        );
+        let mut bridge = Bridge::new(core_settings(&settings), memory, timeline.moment(now));
         bridge.inherit(&past, timeline.moment(now));
         let driver = Driver {
             bridge,
@@ -243,13 +228,12 @@ impl Daemon {
             gateway,
             locks,
             observer,
-            worker_events: worker_events.unwrap_or_else(|| mpsc::channel(1).1),
         };
         driver.run(stop).await
     }
 }
 
-fn core_settings(settings: &Settings, has_command: bool) -> context::Settings {
+fn core_settings(settings: &Settings) -> context::Settings {
     context::Settings {
         link: settings.link.clone(),
         url: settings.credential.url.clone(),
@@ -262,13 +246,29 @@ fn core_settings(settings: &Settings, has_command: bool) -> context::Settings {
         scan_every: settings.scan_every,
         prune_after: settings.prune_after,
         has_hook: settings.hook.is_some(),
-        has_command,
-        worker: None,
+        worker: settings.exec.as_ref().map(|exec| worker(exec, settings)),
         has_notify: settings.notify.is_some(),
         has_health_command: settings.health_command.is_some(),
         overdue_after: settings.overdue_after,
         least_free_bytes: settings.least_free_bytes,
         approver: settings.approver.clone(),
         pid: std::process::id(),
+    }
+}
+
+fn worker(exec: &Exec, settings: &Settings) -> context::Worker {
+    let given = exec.directory.unless_private(settings.home.as_deref());
+    let paths = given
+        .into_iter()
+        .flat_map(|path| [Some(path.to_owned()), path.canonicalize().ok()]);
+    let mut directory = Vec::from_iter(paths.flatten().map(|path| path.display().to_string()));
+    directory.sort_by_key(|name| std::cmp::Reverse(name.len()));
+    directory.dedup();
+    context::Worker {
+        remembers: exec.protocol != Protocol::Plain,
+        least_tier: exec.least_tier,
+        jobs: exec.jobs,
+        timeout: exec.timeout,
+        directory,
     }
 }

@@ -60,11 +60,18 @@ pub async fn make(
             is_shared,
         } => {
             let open = move || {
-                let results = std::slice::from_ref(&settings.workspace.results);
+                let directory = settings.exec.as_ref().map(|exec| &exec.directory);
+                let mut roots = vec![settings.workspace.results.clone()];
+                roots.extend_from_slice(&settings.attach_roots);
+                let attachable =
+                    directory.and_then(|it| it.unless_private(settings.home.as_deref()));
+                roots.extend(attachable.map(Into::into));
+                let key = envelope::key_file(&settings.workspace);
                 let file = attachment::open(
                     &path,
-                    &[results, &settings.attach_roots].concat(),
-                    Some(&envelope::key_file(&settings.workspace)),
+                    &roots,
+                    directory.map(|it| it.path.as_path()),
+                    &[&settings.secret_files[..], &[key]].concat(),
                     settings.home.as_deref(),
                     settings.media.max_bytes,
                 )?;

@@ -23,6 +23,7 @@ use super::records::Records;
 use super::requests;
 use super::scanner::Scanner;
 use super::soundness::Checks;
+use crate::agent;
 use crate::clock::Clock;
 use crate::config::{Settings, Storage};
 use crate::gateway::{Gateway, Watcher, interrupted};
@@ -43,6 +44,7 @@ pub struct Work {
     clock: Arc<dyn Clock>,
     gateway: Arc<Gateway>,
     hooks: Option<Arc<Hooks>>,
+    agent: Option<agent::Driver>,
     disk: Arc<Shared<Disk>>,
     scanner: Arc<Shared<Scanner>>,
     cards: Arc<Shared<cards::Store>>,
@@ -91,6 +93,7 @@ impl Work {
             room_checks: Arc::new(Shared::new(room_checks)),
             room_checks_touched,
             hooks: Hooks::new(settings.clone(), gateway.clone()).map(Arc::new),
+            agent: agent::Driver::new(settings.clone(), gateway.clone()),
             disk: Arc::new(Shared::new(Disk::new(
                 settings.clone(),
                 desk.clone(),
@@ -216,12 +219,18 @@ impl Work {
                     ))
                 });
             }
-            Action::Link(_) | Action::Turn(_) | Action::Log(_) => {}
+            Action::Turn(order) => {
+                if let Some(agent) = &mut self.agent {
+                    agent.obey(order);
+                }
+            }
+            Action::Link(_) | Action::Log(_) => {}
         }
     }
 
     pub async fn next_event(&mut self) -> Event {
         loop {
+            let report = async { Some(self.agent.as_mut()?.next_report().await) };
             let done = tokio::select! {
                 biased;
                 Some(done) = self.jobs.join_next() => or_panic(done).await,
@@ -229,6 +238,7 @@ impl Work {
                 Some(event) = self.watched.recv() => return event.into(),
                 Some(()) = self.cards_touched.recv() => return Event::CardsTouched,
                 Some(()) = self.room_checks_touched.recv() => return Event::RoomChecksTouched,
+                Some((id, report)) = report => return Event::Turn(id, report),
                 else => std::future::pending().await,
             };
             if let Some(event) = self.take_in(done) {
@@ -255,6 +265,9 @@ impl Work {
 
     pub async fn finish(mut self) {
         self.jobs.abort_all();
+        if let Some(agent) = self.agent.take() {
+            agent.finish().await;
+        }
         let disk = self.disk.clone();
         blocking(move || disk.lock().records.close()).await;
     }

@@ -40,7 +40,7 @@ pub(super) struct Wake<'a> {
 
 impl Hook {
     /// With no secret in its environment, in a session of its own.
-    pub(super) fn bare_command(&self, secrets: &Secrets) -> Command {
+    pub(crate) fn bare_command(&self, secrets: &Secrets) -> Command {
         let mut command = child::command(&self.program);
         command.args(&self.arguments);
         for (name, value) in env::vars_os() {

@@ -39,14 +39,15 @@ pub struct Child {
     /// Each pipe is here if the command asked for it.
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
-    #[expect(dead_code, reason = "no child's standard error is piped to the bridge")]
     pub stderr: Option<ChildStderr>,
     process: tokio::process::Child,
     /// Also the id of its session and its process group.
     id: Pid,
     mark: Mark,
     kills_on_drop: bool,
-    _sentry: Option<Sentry>,
+    /// What the child has detached, and no longer answers for.
+    released: Vec<i32>,
+    sentry: Option<Sentry>,
 }
 
 /// What [`Child::run`] allows.
@@ -99,7 +100,8 @@ impl Child {
             id,
             mark,
             kills_on_drop: true,
-            _sentry: sentry,
+            released: Vec::new(),
+            sentry,
         })
     }
 
@@ -177,6 +179,19 @@ impl Child {
         self.kills_on_drop = false;
     }
 
+    /// For a child that lives on after a piece of work has ended normally. What it has detached so far is not ended
+    /// with it.
+    pub async fn release_detached(&mut self) {
+        let family = self.family();
+        let detached = apart(move || family.detached()).await;
+        if detached != self.released {
+            self.released = detached;
+            if let Some(sentry) = &mut self.sentry {
+                sentry.spare(&self.released);
+            }
+        }
+    }
+
     /// The normal end. It ends the child's process group, and leaves what the child detached from that.
     pub async fn close(mut self) {
         if self.process.id().is_some() {
@@ -188,7 +203,7 @@ impl Child {
     }
 
     fn family(&self) -> Family {
-        Family::new(self.mark, Some(self.id))
+        Family::new(self.mark, Some(self.id), &self.released)
     }
 }
 

@@ -74,17 +74,21 @@ impl Read for Opened {
     }
 }
 
-/// Opens a file that a marker names, if it may be sent. The file `secret` may not, under any name. Blocks.
+/// Opens a file that a marker names, if it may be sent. The files in `secrets` may not, under any name. Blocks.
 pub(crate) fn open(
     written_path: &str,
     roots: &[PathBuf],
-    secret: Option<&Path>,
+    work_dir: Option<&Path>,
+    secrets: &[PathBuf],
     home: Option<&Path>,
     max_bytes: u64,
 ) -> Result<Opened, Unfit> {
-    let path = expand_home(written_path, home)
-        .canonicalize()
-        .map_err(reason)?;
+    // A relative path is the agent's, which need not work where the bridge does.
+    let path = (work_dir
+        .unwrap_or("".as_ref())
+        .join(expand_home(written_path, home)))
+    .canonicalize()
+    .map_err(reason)?;
     let is_allowed = roots
         .iter()
         .any(|root| root.canonicalize().is_ok_and(|root| path.starts_with(root)))
@@ -96,8 +100,8 @@ pub(crate) fn open(
     }
     let file = open_without_links(&path).map_err(reason)?;
     let found = file.metadata().map_err(reason)?;
-    let secret = secret.and_then(|secret| secret.metadata().ok());
-    if secret.is_some_and(|secret| (secret.dev(), secret.ino()) == (found.dev(), found.ino())) {
+    let mut secrets = secrets.iter().filter_map(|secret| secret.metadata().ok());
+    if secrets.any(|secret| (secret.dev(), secret.ino()) == (found.dev(), found.ino())) {
         return Err(Unfit::ForGood("path not allowlisted".to_owned()));
     }
     if !found.is_file() {
@@ -184,7 +188,7 @@ mod tests {
         home: Option<&Path>,
         limit: u64,
     ) -> Result<(String, String), String> {
-        match open(path, &[root.to_owned()], None, home, limit) {
+        match open(path, &[root.to_owned()], None, &[], home, limit) {
             Ok(file) => Ok((file.file_name.clone(), io::read_to_string(file).unwrap())),
             Err(Unfit::ForGood(why) | Unfit::ForNow(why)) => Err(why),
         }

@@ -34,6 +34,11 @@ impl Workspace {
     pub(crate) fn stderr_file(&self, id: &LocalId) -> PathBuf {
         self.stderr_directory().join(id.file_name())
     }
+
+    /// Where `--exec` keeps it during a run, and where a crash leaves it. A wake hook that ends may remove the other.
+    pub(crate) fn running_stderr_file(&self, id: &LocalId) -> PathBuf {
+        self.stderr_file(id).with_extension("exec")
+    }
 }
 
 /// Opens it to be added to. Only its owner may read it, since a command may print its credentials.

@@ -82,7 +82,6 @@ impl World {
             ack_cooldown: Duration::from_secs(300),
             scan_every: None,
             has_hook: self.process.has_hook,
-            has_command: false,
             worker: None,
             has_notify: true,
             has_health_command: self.health.has_command,

@@ -5,6 +5,7 @@ mod benchmark;
 mod certificates;
 mod changeover;
 mod credentials;
+mod drivers;
 mod end_to_end;
 mod imports;
 mod input_watch;

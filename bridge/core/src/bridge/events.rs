@@ -67,10 +67,6 @@ pub enum Event {
     Woke(LocalId, HookStart),
     /// A hook that this process started has ended.
     HookEnded(LocalId, Exit),
-    /// The command that answers tasks has ended by itself. The error says how it failed.
-    CommandEnded(LocalId, Result<(), String>),
-    /// A stop or a crash has ended that command, as these words say. It is not to blame.
-    CommandCutShort(LocalId, String),
     /// Something happened in this task's turn.
     Turn(LocalId, Report),
     /// [`Action::CheckHealth`] ended, with what the command printed or how it failed.

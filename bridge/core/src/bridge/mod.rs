@@ -30,7 +30,7 @@ use crate::owner::cards::{self, Cards};
 use crate::owner::reviews::{self, Reviews};
 use crate::owner::{Checked, Members, Owner};
 use crate::sends::{Fate, Lane, LinkState, OnAuthError, Sends};
-use crate::tasks::{End, Happening, Notice, Phase, Task};
+use crate::tasks::{End, Notice, Phase, Task};
 use crate::time::{Instant, Moment};
 use crate::turns::{self, Turns};
 use crate::wire::failure::Failure;
@@ -199,11 +199,6 @@ impl Bridge {
             }
             Event::Woke(id, start) => self.hooks().handle_start(id, start),
             Event::HookEnded(id, exit) => self.hooks().handle_end(id, exit),
-            Event::CommandEnded(id, outcome) => self.hooks().handle_command_end(id, outcome.err()),
-            Event::CommandCutShort(id, how) => {
-                self.journal
-                    .add_to_story(id, Happening::CommandFailed(how), now)
-            }
             Event::HealthChecked(outcome) => {
                 self.heartbeat.handle_check(outcome, &mut self.monitor, now)
             }
@@ -1022,6 +1017,7 @@ impl Bridge {
         if found.has_room_checks {
             self.room_checks.handle_touch();
         }
+        self.with_turns(|turns| turns.handle_inspection(found.agent_fault.as_deref()));
         self.watch
             .handle_inspection(found, &self.context.settings, &mut self.monitor, self.now);
     }

@@ -1,4 +1,4 @@
-//! What came of a task's wake hook or `--exec` command. Either may end long after its task has left memory.
+//! What came of a task's wake hook, which may end long after its task has left memory.
 
 use crate::conditions::Code;
 use crate::journal::Journal;
@@ -45,15 +45,6 @@ impl Hooks<'_> {
             self.handle_failure(id, Happening::HookFailed(exit));
         } else if exit == Exit::Code(0) {
             self.monitor.clear(Code::HookFailing);
-        }
-    }
-
-    pub fn handle_command_end(&mut self, id: LocalId, failure: Option<String>) {
-        let detail = (failure.as_ref()).map(|how| format!("for {id}, the command {how}"));
-        self.monitor.find(Code::CommandFailing, detail, self.now);
-        if let Some(how) = failure {
-            self.journal
-                .add_to_story(id, Happening::CommandFailed(how), self.now);
         }
     }
 

@@ -11,6 +11,8 @@ use crate::time::Moment;
 /// What a look over the whole workspace found. Each fault is in words that name the path.
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
+    /// Why the built-in worker's agent could not be started, if it could not.
+    pub agent_fault: Option<String>,
     /// Why one of the three directories cannot be used.
     pub unusable: Option<String>,
     /// The one of them with the least free space, and that space in bytes.

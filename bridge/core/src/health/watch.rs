@@ -105,7 +105,7 @@ impl Watch {
         self.episodes = Episodes::resume(&past.episodes, past.watched);
         let can_hold = |code: &Code| match code {
             Code::HookFailing => settings.has_hook,
-            Code::CommandFailing => settings.has_command || settings.worker.is_some(),
+            Code::CommandFailing => settings.worker.is_some(),
             // These may well outlast a restart, and the owner is not to be told of them twice.
             Code::AgentSignedOut | Code::AgentLimited | Code::AgentOverloaded => {
                 settings.worker.is_some()
@@ -186,7 +186,7 @@ impl Watch {
         monitor: &mut Monitor,
         now: Moment,
     ) {
-        if found.unusable.is_some() {
+        if found.unusable.is_some() || found.agent_fault.is_some() {
             self.inspect_by(now.steady + DISK_RETRY);
         }
         self.set_aside = found.set_aside;

@@ -179,25 +179,10 @@ impl Outbound<'_> {
             Presence::Archived(age) => age < ARCHIVED_GRACE,
             Presence::Gone => false,
         };
-        let (has_command, now) = (self.context.settings.has_command, self.now);
+        let now = self.now;
         let missing_since = match (missing_since, is_present) {
-            (None, false) => {
-                // A listing can miss a file that is being renamed, so it takes two.
-                if has_command {
-                    self.state.scans.call_roll_soon(now.steady);
-                }
-                Some(now.seconds())
-            }
+            (None, false) => Some(now.seconds()),
             (Some(_), true) => None,
-            // The command answers only a task that has its file. It may have run already, so it is not run again.
-            (Some(_), false) if has_command => {
-                return self.journal.give_up(
-                    id,
-                    "its file is gone, as after a restore",
-                    self.monitor,
-                    now,
-                );
-            }
             (Some(since), false) if now.seconds().saturating_sub(since) > MISSING_FOR_S => {
                 return self.journal.give_up(
                     id,

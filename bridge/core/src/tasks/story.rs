@@ -109,14 +109,6 @@ impl Story {
         self.0.first().map_or(0.0, |step| step.at)
     }
 
-    /// Whether the result on its way is the notice of a command that failed.
-    pub(crate) fn has_notice_for_answer(&self) -> bool {
-        let steps = self.0.iter().rev().map(|step| &step.what);
-        steps
-            .take_while(|what| !matches!(what, Happening::Closed(_)))
-            .any(|what| matches!(what, Happening::CommandFailed(_)))
-    }
-
     pub(crate) fn add(&mut self, what: Happening, at: f64) {
         match self.0.last_mut() {
             Some(last) if last.what == what => last.repeats = last.repeats.saturating_add(1),
@@ -297,20 +289,5 @@ mod tests {
         assert_eq!(codes, ["served", "translated", "steered"]);
         assert_eq!(story.steps()[0].what, Happening::Served);
         assert_eq!(serde_json::json!(story), saved);
-    }
-
-    #[test]
-    fn a_failed_commands_notice_stands_for_the_answer_until_the_task_is_closed() {
-        let mut story = Story::default();
-        for (what, expected) in [
-            (Happening::Served, false),
-            (Happening::CommandFailed("timed out".to_owned()), true),
-            (Happening::AnswerFound, true),
-            (Happening::Closed(End::Failed), false),
-            (Happening::AnswerFound, false),
-        ] {
-            story.add(what, 1.0);
-            assert_eq!(story.has_notice_for_answer(), expected, "{story:?}");
-        }
     }
 }

@@ -282,14 +282,6 @@ impl Task {
 
     /// Ends it. `result` is the file that did so.
     pub(crate) fn end(&mut self, ending: Ending, result: Option<Stamp>, at: f64) {
-        let ending = match ending {
-            Ending::Closed(End::Answered)
-                if self.turn.is_none() && self.story.has_notice_for_answer() =>
-            {
-                Ending::Closed(End::Failed)
-            }
-            ending => ending,
-        };
         let ending = match (ending, self.turn.take().and_then(|turn| turn.end)) {
             (Ending::Closed(End::Answered), Some(end)) => Ending::Closed(end),
             (ending, _) => ending,

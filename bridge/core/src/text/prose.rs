@@ -21,7 +21,7 @@ pub(super) fn secrets_remark(kinds: &[&str]) -> String {
 }
 
 /// The rules for a sender who is not the owner. `result` is where the answer belongs.
-pub fn for_others(trust: &Trust, result: &str) -> Option<String> {
+pub(super) fn for_others(trust: &Trust, result: &str) -> Option<String> {
     match trust.tier {
         Tier::Guest => Some(guest(result)),
         Tier::Team if trust.collaborator => Some(collaborator(result)),

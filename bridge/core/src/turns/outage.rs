@@ -76,7 +76,7 @@ impl Turns<'_> {
         };
         let now = self.now.steady;
         // A condition that was inherited from the last process is an episode that the owner has been told of.
-        let is_new = !self.monitor.holds(code);
+        let is_new = code == Code::AgentNotStarted || !self.monitor.holds(code);
         let earlier = self.state.outage.take().filter(|old| old.code == code);
         let mut outage = earlier.unwrap_or_else(|| Outage {
             code,
@@ -105,6 +105,14 @@ impl Turns<'_> {
         }
         let detail = format!("the agent {what}: {words}");
         self.monitor.find(code, Some(detail), self.now);
+    }
+
+    /// Takes in a look for the agent's program and directory, so that the status need not wait for a message to fail.
+    pub fn handle_inspection(&mut self, fault: Option<&str>) {
+        if self.state.outage.is_none() {
+            let detail = fault.map(|fault| format!("the agent cannot be started: {fault}"));
+            self.monitor.find(Code::AgentNotStarted, detail, self.now);
+        }
     }
 
     /// The agent has shown that it can work.

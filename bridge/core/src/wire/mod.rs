@@ -3,7 +3,7 @@
 pub mod failure;
 pub mod heartbeat;
 pub mod ids;
-pub(crate) mod json;
+pub mod json;
 pub mod reply;
 pub mod request;
 pub mod served;

@@ -55,8 +55,7 @@ pub enum Scope {
 /// Makes at most one request, which leases nothing, and one more for an installed service.
 pub async fn examine(mut env: Env, scope: Scope) -> Findings {
     let settings = Settings::from_env(&mut env)
-        .and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings))
-        .and_then(|settings| config::exec::Exec::from_env(&mut env).map(|_| settings));
+        .and_then(|settings| LogSettings::from_env(&mut env).map(|_| settings));
     let workspace = config::workspace(&mut env.clone()).ok();
     let standing = workspace
         .as_ref()
@@ -77,7 +76,11 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
             .as_ref()
             .map_or(Check::skipped("directories"), local::directories),
     );
-    checks.extend(commands::check_agent(&mut env.clone()));
+    let exec = settings
+        .as_ref()
+        .ok()
+        .and_then(|settings| settings.exec.as_ref());
+    checks.extend(exec.map(commands::check_agent));
     match (&settings, &standing) {
         (Ok(settings), Some(standing)) => {
             checks.push(local::lock(settings));

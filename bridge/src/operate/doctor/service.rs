@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
-use super::{Check, commands};
-use crate::config::Env;
+use super::Check;
+use crate::config::{Env, program};
 use crate::operate::privacy;
 use crate::operate::service::{Installed, Manager};
 use crate::operate::standing::Standing;
@@ -63,7 +63,7 @@ fn first_failure(service: &Installed, env: &Env) -> anyhow::Result<Option<Value>
         .split_first()
         .context("it names no program")?;
     ensure!(
-        commands::can_run(program.as_ref()),
+        program::can_run(program.as_ref()),
         "its program, {program}, has gone or cannot be run"
     );
     let directory = &service.directory;

@@ -92,7 +92,8 @@ impl Service {
     pub fn from_env(env: &mut Env) -> anyhow::Result<Self> {
         let settings = Settings::from_env(env)?;
         LogSettings::from_env(env)?;
-        let exec = Exec::from_env(env)?;
+        let exec = settings.exec.as_ref();
+        exec.map_or(Ok(()), Exec::require)?;
         let mut obstacles = Vec::new();
         let suffix = settings.workspace.instance.suffix();
         let mut notes = env.warnings.clone();
@@ -117,7 +118,7 @@ impl Service {
             }
         }
         // The agent's variables are in that directory, with or without a config file.
-        let own_variables = exec.as_ref().and(AgentVariables::file(env).ok());
+        let own_variables = exec.and(AgentVariables::file(env).ok());
         if let Some(directory) = own_variables.as_deref().and_then(Path::parent) {
             variables.insert(
                 agent_files::DIRECTORY_VARIABLE,
@@ -208,7 +209,7 @@ impl Service {
             );
             check_text(name, value)?;
         }
-        if let Some((exec, file)) = exec.as_ref().zip(own_variables) {
+        if let Some((exec, file)) = exec.zip(own_variables) {
             let is_given =
                 |name: &str| variables.contains_key(name) || exec.variables.get(name).is_some();
             notes.extend(lost::note(env, is_given, &file));
@@ -224,7 +225,8 @@ impl Service {
         .into_iter()
         .chain(settings.credential.file.as_ref().map(|file| &file.path))
         .map(PathBuf::as_path)
-        .chain(directory.as_deref().map(Path::new));
+        .chain(directory.as_deref().map(Path::new))
+        .chain(exec.map(|exec| exec.directory.path.as_path()));
         let home = settings.home.clone().unwrap_or_default();
         let mut launchd_notes =
             Vec::from_iter(used.filter_map(|path| privacy::of_path(path, &home)));

@@ -16,6 +16,8 @@ const MARK_VARIABLE: &str = "BRIDGE_CHILD_MARK";
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 /// A process that the bridge may not signal could start new ones for ever.
 const MOST_ROUNDS: usize = 100;
+/// Their ids must fit in the pipe to the sentry.
+const MOST_RELEASED: usize = 1000;
 
 /// A number that only one child and its descendants carry.
 #[derive(Clone, Copy)]
@@ -50,12 +52,37 @@ pub struct Family {
     child: Option<Pid>,
     /// Kept from one listing to the next, because a member may since have lost the parent that led to it.
     known: BTreeSet<i32>,
+    /// These and their descendants have the mark, but are left alone.
+    released: BTreeSet<i32>,
 }
 
 impl Family {
-    pub fn new(mark: Mark, child: Option<Pid>) -> Self {
+    pub fn new(mark: Mark, child: Option<Pid>, released: &[i32]) -> Self {
         let known = child.iter().map(|id| id.as_raw_pid()).collect();
-        Self { mark, child, known }
+        let released = released.iter().copied().collect();
+        Self {
+            mark,
+            child,
+            known,
+            released,
+        }
+    }
+
+    /// The processes that only the mark leads to, and their sessions, by which their later orphans are known.
+    pub fn detached(mut self) -> Vec<i32> {
+        let all = Vec::from_iter(table::process_ids().into_iter().filter_map(table::process));
+        add_descendants(&mut self.known, &all);
+        let detached = all
+            .iter()
+            .filter(|one| !self.known.contains(&one.id) && self.mark.is_on(one.id));
+        // Every orphan is a child of process 1.
+        let ids = detached
+            .flat_map(|one| [one.id, one.session])
+            .filter(|id| *id > 1);
+        BTreeSet::from_iter(ids)
+            .into_iter()
+            .take(MOST_RELEASED)
+            .collect()
     }
 
     /// Sends SIGTERM, and waits at most `patience` for all to exit.
@@ -88,9 +115,10 @@ impl Family {
 
     fn living(&mut self) -> Vec<i32> {
         let ids = table::process_ids();
-        self.known
-            .extend(ids.iter().filter(|id| self.mark.is_on(**id)));
+        let marked = Vec::from_iter(ids.iter().copied().filter(|id| self.mark.is_on(*id)));
         let all: Vec<_> = ids.into_iter().filter_map(table::process).collect();
+        add_descendants(&mut self.released, &all);
+        (self.known).extend(marked.iter().filter(|id| !self.released.contains(id)));
         add_descendants(&mut self.known, &all);
         let ids = all.iter().map(|process| process.id);
         ids.filter(|id| self.known.contains(id)).collect()

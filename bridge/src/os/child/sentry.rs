@@ -19,8 +19,7 @@ use super::session::command;
 const KILL_FAMILY: &str = "--kill-family-of";
 /// The program's path is in a variable, because supervisors look for its name among command lines. If the program is
 /// gone, the shell still kills the child's process group.
-const SCRIPT: &str =
-    r#"read -r child; read -r _; "$BRIDGE" "$1" "$2" $child || kill -s KILL -- "-$child""#;
+const SCRIPT: &str = r#"read -r child; while read -r line; do spared=$line; done; "$BRIDGE" "$1" "$2" $child $spared || kill -s KILL -- "-$child""#;
 
 /// It is unset where the library runs inside another program, which would not know [`KILL_FAMILY`].
 static THIS_PROGRAM: OnceLock<PathBuf> = OnceLock::new();
@@ -36,7 +35,8 @@ pub fn serve_sentry() -> bool {
     let mut number = || arguments.next()?.to_str()?.parse::<u64>().ok();
     let Some(mark) = number() else { return false };
     let child = number().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-    Family::new(Mark(mark), child).kill();
+    let released = Vec::from_iter(std::iter::from_fn(|| number()?.try_into().ok()));
+    Family::new(Mark(mark), child, &released).kill();
     true
 }
 
@@ -65,6 +65,12 @@ impl Sentry {
             _shell: shell,
             pipe,
         })
+    }
+
+    /// It replaces any earlier list.
+    pub fn spare(&mut self, released: &[i32]) {
+        let line: String = released.iter().map(|id| format!("{id} ")).collect();
+        let _ = self.pipe.write_all((line + "\n").as_bytes());
     }
 
     pub fn watch(&mut self, child: Pid) {

@@ -15,6 +15,7 @@
 //! | `insist COMMAND` | The same, but a refusal ends the turn as `cancelled`, as in Codex |
 //! | `write PATH TEXT` | Asks permission with a diff, writes the file, and says `written` or `denied` |
 //! | `switch MODE` | Changes its own mode |
+//! | `forget` | Loses its open session, as Claude's adapter does when Claude is killed |
 //! | `wait PATH` | Waits until that file exists, or for a cancel |
 //! | `hang` | Waits for a cancel |
 //! | `deaf` | Ignores a cancel from here on |
@@ -115,6 +116,7 @@ impl Agent {
                 failure(&self.cue())?;
                 self.turn(parameters["prompt"].as_array().expect("a prompt"))
             }
+            "session/prompt" => Err(error(-32002, "Resource not found")),
             _ => Err(error(-32601, "Method not found")),
         }
     }

@@ -70,6 +70,7 @@ impl Agent {
                     json!({"sessionUpdate": "current_mode_update", "currentModeId": argument}),
                 );
             }
+            "forget" => self.session.clear(),
             "wait" => self.wait_until(|| Path::new(argument).exists())?,
             "hang" => self.wait_until(|| false)?,
             "deaf" => self.peer.is_deaf = true,

@@ -193,14 +193,10 @@ async fn each_failure_gives_the_sender_a_notice_and_the_owner_the_cause() {
         (
             "echo half; echo oh no >&2; exit 3",
             "failed",
-            &["oh no", "exit status: 3"][..],
+            &["half", "oh no", "exit status: 3"][..],
         ),
         ("kill -KILL $$", "failed", &["SIGKILL"]),
-        (
-            "echo; echo hm >&2",
-            "no answer",
-            &["hm", "printed no answer"],
-        ),
+        ("echo; echo hm >&2", "no answer", &["hm", "gave no answer"]),
         ("yes", "too long", &["8 MiB"]),
         (
             "yes | head -c 3000000 >&2; echo last >&2; false",
@@ -315,7 +311,11 @@ async fn tasks_run_one_at_a_time_in_order_unless_more_are_allowed() {
 
     let _bridge = start(&site, SHELL, &["--exec-jobs", "2"]);
     let reader = sandbox.send("until [ -e flag ]; do sleep 0.05; done; echo met");
-    sandbox.send("touch flag; echo set");
+    send(
+        &sandbox,
+        "touch flag; echo set",
+        json!({"channel_id": "!other:example.org"}),
+    );
     assert_eq!(answer(&sandbox, &reader).await, "met");
 }
 
@@ -348,7 +348,7 @@ async fn a_failing_command_is_a_condition_until_one_answers() {
     .await;
     ask(&site, &["status", "--strict"])
         .await
-        .is(1, &["exec_failing", "exit status: 3"])
+        .is(1, &["exec_failing"])
         .lacks("private words");
     sandbox.send("echo mended");
     until("it to end", || !is_failing()).await;

@@ -1,6 +1,7 @@
 //! The commands and endpoints by which a person watches and repairs a bridge.
 #![cfg(test)]
 
+mod acp_settings;
 mod agent_variables;
 mod breakages;
 mod conditions;

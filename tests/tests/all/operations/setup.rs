@@ -9,7 +9,7 @@ use super::{Said, ask, command};
 
 const FILE: &str = ".config/remote-gateway-bridge/default.env";
 
-async fn set_up(site: &Site, args: &[&str], input: &str) -> Said {
+pub async fn set_up(site: &Site, args: &[&str], input: &str) -> Said {
     site.write("input", input);
     let mut setup = command(site, &[&["setup"], args].concat());
     setup.stdin(File::open(site.path("input")).unwrap());

@@ -10,7 +10,7 @@ use crate::log_events::LogEvent;
 use crate::tasks::{
     Attempts, End, Ending, Import, Listed, Occasion, Phase, Reason, Task, TaskFiles,
 };
-use crate::wire::request::{Outcome, Request};
+use crate::wire::request::Request;
 use crate::wire::served::Served;
 
 /// The record of `task-1`, which the agent has.
@@ -184,8 +184,8 @@ fn an_abandoned_message_is_posted_only_if_its_record_shows_that_it_never_was() {
 }
 
 /// A bridge whose ledger has `task-1`, which is served again. Each roll call finds its file so.
-fn served_again(has_command: bool, presence: Presence) -> Rig {
-    let mut rig = Rig::with(|settings| settings.has_command = has_command).start(Survey {
+fn served_again(presence: Presence) -> Rig {
+    let mut rig = Rig::with(|_| {}).start(Survey {
         tasks: vec![queued_task()],
         ..Survey::default()
     });
@@ -205,27 +205,13 @@ fn served_again(has_command: bool, presence: Presence) -> Rig {
 
 #[test]
 fn a_task_without_its_file_that_is_served_again_is_a_condition_until_it_is_answered() {
-    let with_file = served_again(false, Presence::Queued);
+    let with_file = served_again(Presence::Queued);
     assert_eq!(with_file.condition(Code::TaskFileMissing), None);
-    let mut rig = served_again(false, Presence::Gone);
+    let mut rig = served_again(Presence::Gone);
     assert!(rig.condition(Code::TaskFileMissing).is_some());
     rig.write("task-1.txt", "answer");
     rig.pass(seconds(10));
     assert_eq!(rig.condition(Code::TaskFileMissing), None);
-}
-
-#[test]
-fn under_a_command_a_task_without_its_file_is_closed_with_a_notice() {
-    for (presence, is_closed) in [(Presence::Queued, false), (Presence::Gone, true)] {
-        let rig = served_again(true, presence);
-        let is_told = rig.requests.iter().any(|request| {
-            matches!(request, Request::Result { outcome: Outcome::Answer { body, .. }, .. } if body.contains("send it again"))
-        });
-        assert_eq!(
-            (rig.task("task-1").phase().has_ended(), is_told),
-            (is_closed, is_closed)
-        );
-    }
 }
 
 #[test]

@@ -117,7 +117,6 @@ impl Rig {
             ack_cooldown: seconds(300),
             scan_every: None,
             has_hook: false,
-            has_command: false,
             worker: None,
             has_notify: false,
             has_health_command: false,

@@ -77,7 +77,7 @@ fn a_commands_failure_outlasts_a_restart_only_if_that_command_is_still_set() {
     for kept in codes {
         let mut rig = Rig::with(|settings| {
             settings.has_hook = kept == Code::HookFailing;
-            settings.has_command = kept == Code::CommandFailing;
+            settings.worker = (kept == Code::CommandFailing).then(super::turns::worker);
             settings.has_health_command = kept == Code::HealthFailing;
         });
         rig.bridge.inherit(&past, rig.now);

@@ -24,14 +24,18 @@ fn working() -> Rig {
     working_with(|_| {})
 }
 
-fn working_with(change: impl FnOnce(&mut Worker)) -> Rig {
-    let mut worker = Worker {
+pub fn worker() -> Worker {
+    Worker {
         remembers: true,
         least_tier: Tier::Owner,
         jobs: 4,
         timeout: seconds(1800),
         directory: vec!["/home/me/project".to_owned()],
-    };
+    }
+}
+
+fn working_with(change: impl FnOnce(&mut Worker)) -> Rig {
+    let mut worker = worker();
     change(&mut worker);
     let mut rig = Rig::with(|settings| settings.worker = Some(worker));
     rig.holds = |_| false;

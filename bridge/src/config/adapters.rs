@@ -1,0 +1,63 @@
+//! The agents that `--acp` knows by a short name.
+
+use super::Hook;
+
+/// A program that speaks ACP for an agent.
+#[derive(Debug, PartialEq)]
+pub struct Adapter {
+    name: &'static str,
+    command: &'static str,
+    package: &'static str,
+    /// The oldest Node.js that its current release runs on. With an older one, npm may quietly install an old release.
+    node: u32,
+    /// Its mode in which it asks before it acts.
+    pub asking_mode: Option<&'static str>,
+}
+
+pub const CLAUDE: Adapter = Adapter {
+    name: "claude",
+    command: "claude-agent-acp",
+    package: "@agentclientprotocol/claude-agent-acp",
+    node: 22,
+    asking_mode: Some("default"),
+};
+const CODEX: Adapter = Adapter {
+    name: "codex",
+    command: "codex-acp",
+    package: "@agentclientprotocol/codex-acp",
+    node: 20,
+    asking_mode: Some("read-only"),
+};
+const GEMINI: Adapter = Adapter {
+    name: "gemini",
+    command: "gemini --acp",
+    package: "@google/gemini-cli",
+    node: 20,
+    asking_mode: None,
+};
+const ALL: [&Adapter; 3] = [&CLAUDE, &CODEX, &GEMINI];
+
+/// The command for a short name. Anything else is a command already.
+pub fn command_for(agent: &str) -> &str {
+    let known = ALL
+        .into_iter()
+        .find(|one| one.name.eq_ignore_ascii_case(agent));
+    known.map_or(agent, |adapter| adapter.command)
+}
+
+impl Adapter {
+    pub fn run_by(command: &Hook) -> Option<&'static Self> {
+        let program = command.program.rsplit('/').next();
+        (ALL.into_iter()).find(|one| one.command.split(' ').next() == program)
+    }
+
+    /// The one that gives this name when it is initialized.
+    pub fn calling_itself(name: &str) -> Option<&'static Self> {
+        ALL.into_iter().find(|one| one.package == name)
+    }
+
+    pub fn how_to_install(&self) -> String {
+        let Self { package, node, .. } = self;
+        format!("Install it, with Node.js {node} or later: npm install -g {package}")
+    }
+}
