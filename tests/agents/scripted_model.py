@@ -13,7 +13,12 @@ With no step left it says what it saw: earlier user turns, images, and the tools
 While the file LOG_DIR/fault says 401, 429, 529 or quota, every request fails in that way.
 Every request's body is kept in LOG_DIR, with a line for it in LOG_DIR/index.
 """
-import itertools, json, os, re, sys, time
+import itertools
+import json
+import os
+import re
+import sys
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 LOGS = sys.argv[1]

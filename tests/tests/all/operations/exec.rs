@@ -96,7 +96,7 @@ async fn only_the_owners_own_tasks_run_and_the_rest_wait_for_no_command() {
             "not set up to take requests from you",
         ),
         (
-            json!({"access_tier": "team", "collaborator": true}),
+            json!({"access_tier": "team", "collaborator": true, "user_id": "@sam:example.org"}),
             "not set up to take",
         ),
         (json!({"owner_mentioned": "true"}), "[no-send]"),
