@@ -46,9 +46,6 @@ fn work(bridge: &mut Bridge) -> (usize, bool) {
                     step,
                     Step::Sync(_) | Step::Commit(_) | Step::Preserve(_)
                 ));
-                if let Step::Commit(changes) = step {
-                    assert_eq!(changes.holds_up_acks, !changes.tasks.is_empty());
-                }
                 Ok(())
             })),
             _ => continue,

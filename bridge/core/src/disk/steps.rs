@@ -96,8 +96,6 @@ pub struct Changes {
     pub messages: Vec<MessageRecord>,
     /// The claimed names of messages to forget.
     pub finished_messages: Vec<String>,
-    /// Acks wait for it, so it must cost one flush and no more.
-    pub holds_up_acks: bool,
 }
 
 /// The ledger's record of a claimed message. It counts only while a file has that name.

@@ -30,7 +30,10 @@ impl Intake<'_> {
         let is_unsynced = !self.journal.unsynced.insert(id.clone());
         let task = self.journal.tasks.get(id.as_str());
         match task.filter(|task| *task.phase() != Phase::Closed(End::Withdrawn)) {
-            None => self.admit_new(id, served, findings, round),
+            None => {
+                self.admit_new(id, served, findings, round);
+                round.has_new_task |= self.journal.tasks.get(id.as_str()).is_some();
+            }
             // Its round failed, and is being done again.
             Some(task) if is_unsynced && task.lease().id == served.lease_id => {}
             Some(_) => self.admit_repeat(id, served, findings, round),

@@ -1,6 +1,6 @@
 //! The tasks that wait to be stored, and the rounds in which they are.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::disk::Lookup;
 use crate::link::PollYield;
@@ -12,35 +12,30 @@ use crate::time::Instant;
 use crate::wire::ids::{Instance, LocalId};
 use crate::wire::served::Served;
 
-/// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written. The first
-/// is just enough to keep the link busy. Each costs syncs, so they double up to the usual size.
-const FIRST_ROUND: usize = 32;
+/// A large batch is stored in rounds, so that its first acks and answers go out while the rest is written.
 const USUAL_ROUND: usize = 128;
-/// Each round also rewrites the lists, so it takes at least this share of what is left.
+/// Each round rewrites the lists of tasks, so a backlog is stored in about this many rounds, however long it is.
 const SHARES: usize = 32;
-/// Past this many, polling waits for the disk.
+/// While this many batches are not stored yet, polling waits for the disk.
 const WAITING_BATCHES: usize = 2;
-/// How many ids are remembered in order to see that a gateway serves the same tasks over and over.
-const RECENT_IDS: usize = 1024;
-/// One more is dropped, unacknowledged, and the gateway serves it again.
+/// Past this many parked messages, a further one is left unacknowledged, so that the gateway serves it again.
 const MOST_PARKED: usize = 256;
 
 #[derive(Debug, Default)]
 pub(crate) struct Arrivals {
     waiting: VecDeque<Arrival>,
     batches: usize,
-    /// Those that the job under way is about.
+    /// The arrivals that are being stored now.
     pub(super) round: Vec<Arrival>,
-    /// What the built-in worker's agent is to be given for each of those, as JSON, until it is published.
+    /// What the built-in worker's agent is to be given for each task of the round, as JSON, until it is published.
     pub(super) messages: BTreeMap<LocalId, String>,
-    /// The size of the last round, if it left any waiting.
-    last_round: usize,
     /// Messages that may be for the bridge, which will be known in a moment.
     parked: Vec<(LocalId, Served)>,
     /// The parked messages can be judged now, and go first in the next round.
     pub(super) is_unparking: bool,
     not_before: Instant,
-    recent_ids: BTreeSet<LocalId>,
+    /// The last served tasks to be judged were all known already. A gateway that goes on so must not be polled at once.
+    pub(super) is_repeating: bool,
     skips: Streak,
 }
 
@@ -80,20 +75,14 @@ impl Arrivals {
         {
             monitor.log(LogEvent::Skipped(skipped, count));
         }
-        if self.recent_ids.len() > RECENT_IDS {
-            self.recent_ids.clear();
-        }
-        let mut is_new = false;
+        let is_worthless = tasks.is_empty() || self.is_repeating;
         self.batches += usize::from(!tasks.is_empty());
-        for served in tasks {
-            let id = instance.local_id(&served.id);
-            is_new |= self.recent_ids.insert(id.clone());
-            self.waiting.push_back(Arrival::Served(id, served));
-        }
-        if is_new {
-            PollYield::New
-        } else {
+        let arrival = |served: Served| Arrival::Served(instance.local_id(&served.id), served);
+        self.waiting.extend(tasks.into_iter().map(arrival));
+        if is_worthless {
             PollYield::Nothing
+        } else {
+            PollYield::New
         }
     }
 
@@ -122,8 +111,9 @@ impl Arrivals {
                 self.waiting.push_front(Arrival::Served(id, served));
             }
         }
-        let size = round_size(self.waiting.len(), self.last_round);
-        self.last_round = if size < self.waiting.len() { size } else { 0 };
+        let size = (self.waiting.len() / SHARES)
+            .max(USUAL_ROUND)
+            .min(self.waiting.len());
         self.round = self.waiting.drain(..size).collect();
         self.waiting.shrink_to_fit();
         self.messages.clear();
@@ -152,7 +142,7 @@ impl Arrivals {
             .drain(..)
             .rev()
             .for_each(|arrival| self.waiting.push_front(arrival));
-        (self.not_before, self.last_round) = (not_before, 0);
+        self.not_before = not_before;
     }
 
     pub(super) fn len(&self) -> usize {
@@ -169,17 +159,5 @@ impl Arrivals {
     /// Whether a parked message could decide a review.
     pub(super) fn has_parked_decision(&self) -> bool {
         (self.parked.iter()).any(|(_, served)| review_named_by(served).is_some())
-    }
-}
-
-/// A few that would be left over are not worth a round of their own.
-fn round_size(waiting: usize, last_round: usize) -> usize {
-    let size = (last_round * 2)
-        .clamp(FIRST_ROUND, USUAL_ROUND)
-        .max(waiting / SHARES);
-    if waiting < size + FIRST_ROUND {
-        waiting
-    } else {
-        size
     }
 }

@@ -46,11 +46,13 @@ pub(crate) struct Intake<'a> {
 pub(crate) struct Round {
     /// The tasks that were served again while the agent has them, so that a result may be waiting.
     pub repeated: Vec<LocalId>,
+    /// One of the served tasks was recorded for the first time.
+    pub(super) has_new_task: bool,
     /// The task files to publish.
     pub(super) files: Vec<(LocalId, String)>,
     /// The tasks that are held, as they were served.
     pub(super) texts: Vec<(LocalId, String)>,
-    /// The files of the voice asks among those.
+    /// The files of the voice asks among the held tasks.
     pub(super) asks: Vec<Step>,
 }
 
@@ -87,6 +89,9 @@ impl Intake<'_> {
                 Arrival::Released(id) => self.admit_released(id, known, &findings, &mut round),
             }
         }
+        if (arrivals.iter()).any(|arrival| matches!(arrival, Arrival::Served(..))) {
+            self.arrivals.is_repeating = !round.has_new_task;
+        }
         self.arrivals.round = arrivals;
         Some(round)
     }
@@ -100,7 +105,7 @@ impl Intake<'_> {
         }
         let ids = Vec::from_iter(round.files.iter().map(|(id, _)| id.clone()));
         let mut changes = self.journal.begin_commit();
-        (changes.texts, changes.holds_up_acks) = (round.texts, true);
+        changes.texts = round.texts;
         // The ledger lists the tasks of one moment in the order in which it is given them.
         let positions: BTreeMap<_, _> = self
             .arrivals

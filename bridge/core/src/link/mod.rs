@@ -88,9 +88,9 @@ pub enum Event {
 /// What a completed poll brought.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PollYield {
-    /// At least one task that recent polls did not.
+    /// Tasks, from a gateway that has not been repeating itself.
     New,
-    /// No task, or the same ones again.
+    /// No task, or more from a gateway whose last tasks were all known.
     Nothing,
 }
 

@@ -71,49 +71,33 @@ fn polling_waits_while_two_batches_are_not_stored() {
 }
 
 #[test]
-fn a_batch_that_comes_again_slows_the_polling_unless_it_is_too_large_to_remember() {
-    for (count, polls_at_once) in [(1, false), (1024, false), (1025, true)] {
+fn a_gateway_that_repeats_its_tasks_is_polled_with_a_pause_until_it_serves_a_new_one() {
+    for count in [1, 1500] {
         let mut rig = Rig::running();
-        rig.holds = is_lookup;
-        rig.tell(poll_of(count));
-        rig.tell(poll_of(count));
-        assert_eq!(
-            rig.bridge.link().awaits(Call::Poll),
-            polls_at_once,
-            "{count}"
-        );
+        let mut polls_at_once = |poll| {
+            rig.tell(poll);
+            let at_once = rig.bridge.link().awaits(Call::Poll);
+            if !at_once {
+                rig.pass(seconds(2));
+            }
+            at_once
+        };
+        assert!(polls_at_once(poll_of(count)));
+        polls_at_once(poll_of(count));
+        assert!(!polls_at_once(poll_of(count)), "{count}");
+        polls_at_once(poll_of(count + 1));
+        assert!(polls_at_once(poll_of(count + 2)), "{count}");
     }
 }
 
 #[test]
-fn each_batchs_rounds_double_from_32_tasks_to_128_and_leave_no_small_rest() {
+fn the_first_tasks_of_a_large_batch_are_acknowledged_while_the_rest_wait_to_be_stored() {
     let mut rig = Rig::running();
-    rig.holds = is_lookup;
-    for (count, sizes) in [
-        (400, &[32, 64, 128, 128, 48][..]),
-        (64, &[32, 32]),
-        (63, &[63]),
-        (5, &[5]),
-        (100, &[32, 68]),
-    ] {
-        rig.tell(poll_of(count));
-        for size in sizes {
-            let lookup = rig.take(is_lookup);
-            assert!(
-                matches!(&lookup, Action::LookUp(Lookup { tasks: ids, .. }) if ids.len() == *size)
-            );
-            let found = rig.perform(lookup).unwrap();
-            rig.tell(found);
-        }
-    }
-}
-
-#[test]
-fn a_round_takes_at_least_a_thirty_second_of_those_that_wait() {
-    let mut rig = Rig::running();
-    rig.holds = is_lookup;
-    rig.tell(poll_of(4160));
-    assert_eq!(round(&mut rig).len(), 130);
+    rig.holds = |action| is_lookup(action) || is_work_request(action);
+    rig.tell(poll_of(1000));
+    rig.release(is_lookup);
+    rig.take(|action| matches!(action, Action::Send(_, Request::Ack { .. })));
+    rig.take(is_lookup);
 }
 
 #[test]
