@@ -129,6 +129,19 @@ fn one_measure_brings_the_one_that_its_target_refers_to() {
 }
 
 #[test]
+fn a_follow_up_is_timed_through_the_bridge_and_on_the_bare_agent() {
+    let out = tempfile::tempdir().unwrap();
+    let only = ["--bridge", BRIDGE, "--only", "follow-up"];
+    let refusal = tiny_run(out.path(), &only).stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("needs --adapter"));
+    let adapter = ["--adapter", env!("CARGO_BIN_EXE_scripted-agent")];
+    let rows = rows(out.path(), &tiny_run(out.path(), &[&only[..], &adapter].concat()));
+    let count = |side: &str| rows[0][side]["samples"].as_array().map(Vec::len);
+    assert_eq!(["ours", "floor", "python"].map(count), [Some(2), Some(2), None]);
+    assert_ne!(rows[0]["targets"][1]["outcome"], "not_judged");
+}
+
+#[test]
 fn a_bridge_that_is_missing_or_exits_fails_the_run_with_the_reason() {
     for (bridge, reason) in [
         ("./no-such-bridge", "cargo build --release"),

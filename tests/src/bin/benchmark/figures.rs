@@ -47,6 +47,7 @@ pub enum Metric {
     Token,
     Approval,
     InputWatch,
+    FollowUp,
 }
 
 /// A value in its row's unit.

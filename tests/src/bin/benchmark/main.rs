@@ -42,6 +42,12 @@ struct Arguments {
     /// The classifier's command [default: input-watch beside this program]
     #[arg(long, value_name = "COMMAND")]
     input_watch: Option<Program>,
+    /// For `--only follow-up`: an ACP agent that answers `{{say WORD}}` with that word
+    #[arg(long, value_name = "COMMAND")]
+    adapter: Option<Program>,
+    /// For `--only follow-up`: ag2-agent-connect, which then stands in the Python bridge's column
+    #[arg(long, value_name = "COMMAND", requires = "adapter")]
+    agent_connect: Option<Program>,
     /// Take only these measures, and those that their targets refer to
     #[arg(long, value_name = "MEASURES", value_delimiter = ',')]
     only: Vec<Measure>,
@@ -72,6 +78,8 @@ async fn main() -> anyhow::Result<()> {
             .bridge
             .unwrap_or_else(|| Program::at(this.with_file_name("remote-gateway-bridge"))),
         python: arguments.python,
+        adapter: arguments.adapter,
+        agent_connect: arguments.agent_connect,
         floor: Program::at(this.clone()).with(["--floor"]),
         input_watch: arguments
             .input_watch
@@ -103,7 +111,7 @@ async fn main() -> anyhow::Result<()> {
     let figures = measures::take(&subjects, &plan, &chosen).await?;
     let report = Report::new(machine, &plan, &figures);
     print!("{}", table::markdown(&report));
-    if subjects.program(Side::Python).is_none() {
+    if subjects.program(Side::Python).is_none() && chosen != [Measure::FollowUp] {
         eprintln!("Targets that refer to the Python bridge need --python.");
     }
     if let Some(out) = &arguments.out {

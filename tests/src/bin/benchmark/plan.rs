@@ -24,13 +24,14 @@ pub enum Measure {
     Idle,
     Token,
     Approval,
+    FollowUp,
 }
 
 impl Measure {
-    /// Those asked for and those that their targets refer to, or all if none is asked for.
+    /// Those asked for and those that their targets refer to, or all that need no agent if none is asked for.
     pub fn needed_for(asked: &[Self]) -> Vec<Self> {
         let needed = |measure: &Self| {
-            asked.is_empty()
+            asked.is_empty() && *measure != Self::FollowUp
                 || asked
                     .iter()
                     .any(|asked| asked == measure || asked.baselines().contains(measure))
@@ -73,6 +74,7 @@ pub struct Plan {
     pub idle_settle: Duration,
     pub idle_window: Duration,
     pub recovery_trials: u32,
+    pub follow_ups: usize,
 }
 
 impl Plan {
@@ -94,6 +96,7 @@ impl Plan {
         // Two long polls, and a whole number of most other periods.
         idle_window: Duration::from_secs(60),
         recovery_trials: 5,
+ follow_ups: 30,
     };
 
     pub const TINY: Self = Self {
@@ -113,5 +116,6 @@ impl Plan {
         idle_settle: Duration::from_millis(100),
         idle_window: Duration::from_millis(500),
         recovery_trials: 1,
+ follow_ups: 2,
     };
 }

@@ -189,6 +189,7 @@ fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
         Metric::FloodMemory => (format!("{flood} tasks, peak memory"), Unit::Bytes),
         Metric::Token => ("New token to next poll".into(), Unit::Seconds),
         Metric::Approval => ("Approval to next poll".into(), Unit::Seconds),
+        Metric::FollowUp => time("A follow-up, beside agent-connect and the bare agent".into()),
         Metric::InputWatch => ("input-watch against bare python3".into(), Unit::Seconds),
     }
 }
@@ -202,6 +203,7 @@ fn wording(target: Target, unit: Unit, reached: Option<Figure>) -> String {
         Target::TimesBetter(times) => format!("{times}×"),
         Target::BelowPython => "fewer".to_owned(),
         Target::NearFloor(times) => format!("within {times}× of the floor{reached}"),
+        Target::AboveFloor(more) => format!("within {} of the floor", unit.show(more.into())),
         Target::NearOwn(times, _, other) => format!("within {times}× of {other}{reached}"),
         Target::Under(limit) => format!("under {}", unit.show(limit.into())),
         Target::AtMost(limit) => format!("at most {}", unit.show(limit.into())),

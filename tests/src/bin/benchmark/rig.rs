@@ -14,7 +14,7 @@ use remote_gateway_bridge::sandbox::{Options, Sandbox};
 use crate::usage::Usage;
 
 /// Longer than the Python bridge's slowest recovery.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 /// How often a wait checks that the bridge still runs. No figure depends on it.
 const PULSE: Duration = Duration::from_secs(1);
 
@@ -37,6 +37,12 @@ impl Program {
     pub fn with(mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.arguments.extend(arguments.into_iter().map(Into::into));
         self
+    }
+
+    /// As a shell would take it.
+    pub fn line(&self) -> String {
+        let arguments = self.arguments.iter().map(|word| word.to_string_lossy());
+        shell_words::join([self.path.to_string_lossy()].into_iter().chain(arguments))
     }
 
     pub fn command(&self, site: &Site) -> Command {

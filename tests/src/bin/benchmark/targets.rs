@@ -11,6 +11,8 @@ pub enum Target {
     BelowPython,
     /// Ours is at most this many times the floor's.
     NearFloor(f64),
+    /// Ours is at most this much more than the floor's.
+    AboveFloor(f64),
     /// Ours is at most this many times our figure in another row, which the words name.
     NearOwn(f64, Metric, &'static str),
     Under(f64),
@@ -51,6 +53,7 @@ pub fn of(metric: Metric) -> &'static [Target] {
         Metric::FloodTime => &[NearOwn(12.0, Metric::BurstTime, "the smaller burst")],
         Metric::FloodMemory => &[Under(25e6)],
         Metric::Token | Metric::FirstAgedStart => &[Under(1.0)],
+        Metric::FollowUp => &[TimesBetter(10.0), AboveFloor(0.015)],
         Metric::Approval => &[Under(6.0)],
         Metric::InPlace
         | Metric::UsedMemory
@@ -67,7 +70,7 @@ impl Target {
     pub fn reference(self, metric: Metric, figures: &Figures) -> Option<Figure> {
         match self {
             Self::TimesBetter(_) | Self::BelowPython => figures.summary(metric, Side::Python),
-            Self::NearFloor(_) => figures.summary(metric, Side::Floor),
+            Self::NearFloor(_) | Self::AboveFloor(_) => figures.summary(metric, Side::Floor),
             Self::NearOwn(_, other, _) => figures.summary(other, Side::Ours),
             Self::Under(limit) | Self::AtMost(limit) => Some(limit.into()),
         }
@@ -82,6 +85,7 @@ impl Target {
             Self::NearFloor(times) | Self::NearOwn(times, ..) => {
                 ours.value <= reference.value * times
             }
+            Self::AboveFloor(more) => ours.value <= reference.value + more,
             Self::BelowPython | Self::Under(_) => ours.value < reference.value,
             Self::AtMost(_) => ours.value <= reference.value,
         };
@@ -103,6 +107,7 @@ mod tests {
             (Target::TimesBetter(10.0), 100.0, 10.0, 10.1),
             (Target::BelowPython, 2.0, 1.9, 2.0),
             (Target::NearFloor(2.0), 3.0, 6.0, 6.1),
+            (Target::AboveFloor(15.0), 20.0, 35.0, 35.1),
             (Target::AtMost(32.0), 32.0, 32.0, 33.0),
         ] {
             let judge = |ours: f64| target.judge(Some(ours.into()), Some(Figure::from(reference)));

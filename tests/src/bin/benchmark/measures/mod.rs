@@ -2,6 +2,7 @@
 
 mod aged;
 mod command;
+mod follow_up;
 mod singles;
 mod start;
 mod tasks;
@@ -27,6 +28,9 @@ pub struct Subjects {
     pub floor: Program,
     pub python: Option<Program>,
     pub input_watch: Program,
+    /// An agent that speaks ACP.
+    pub adapter: Option<Program>,
+    pub agent_connect: Option<Program>,
 }
 
 impl Subjects {
@@ -57,6 +61,10 @@ impl Subjects {
                 path.display()
             );
         }
+        ensure!(
+            self.adapter.is_some() || !chosen.contains(&Measure::FollowUp),
+            "follow-up needs --adapter; `.ci/follow-up` runs it with a real one"
+        );
         Ok(())
     }
 }
@@ -71,6 +79,7 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
                 continue;
             };
             let samples = match (measure, side) {
+                (Measure::FollowUp, _) => continue,
                 (Measure::Start, _) => {
                     repeat(plan, Budget::of(plan.starts), async || {
                         start::first_request(bridge).await
@@ -125,6 +134,9 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
         }
     }
     singles::in_turns(&turns, plan, &mut figures).await?;
+    if chosen.contains(&Measure::FollowUp) {
+        follow_up::in_turns(subjects, plan, &mut figures).await?;
+    }
     waiting::together(&waits, plan, &mut figures).await?;
     Ok(figures)
 }
