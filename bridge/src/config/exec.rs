@@ -135,6 +135,14 @@ impl Exec {
         setting(self.protocol != Protocol::Plain)
     }
 
+    /// For the status file. `None` for what may be a misquoted variable or command line, and so hold a secret.
+    pub(crate) fn program_name(&self) -> Option<String> {
+        let program = &self.command.program;
+        let is_one_word = !program.contains(|c: char| c == '=' || c.is_whitespace());
+        let name = program.rsplit('/').next().map(str::to_owned);
+        name.filter(|_| is_one_word)
+    }
+
     pub(crate) fn search_path(&self) -> OsString {
         program::search_path(self.variables.get("PATH"))
     }

@@ -17,6 +17,7 @@ use super::Observer;
 use super::poller_locks::PollerLocks;
 use crate::clock::{Clock, Moment};
 use crate::config::Settings;
+use crate::config::exec::Exec;
 use crate::ledger;
 use crate::os::process;
 use crate::os::threads::{Shared, apart};
@@ -32,6 +33,8 @@ const LAST_WRITE: Duration = Duration::from_millis(500);
 pub struct Publisher {
     /// The fields that never change.
     fixed: Status,
+    /// Those of `agent`: the name of its program, and its directory.
+    agent: (Option<String>, Option<String>),
     last: Option<(Report, Outlook, f64)>,
     observer: Observer,
     desk: Arc<Desk>,
@@ -89,8 +92,13 @@ impl Publisher {
             .to_owned(),
         );
         let (bell, rung) = mpsc::channel(1);
+        let exec = settings.exec.as_ref();
         Self {
             fixed,
+            agent: (
+                exec.and_then(Exec::program_name),
+                exec.map(|exec| exec.directory.path.display().to_string()),
+            ),
             last: None,
             observer,
             desk: desk.clone(),
@@ -143,6 +151,9 @@ impl Publisher {
             report.clone().into_status(self.fixed.clone(), now),
             outlook.clone(),
         );
+        if let Some(agent) = &mut status.agent {
+            (agent.command, agent.directory) = self.agent.clone();
+        }
         if let Some(runtime) = &mut status.runtime {
             runtime.core_confirmed = self.observer.counters.results_accepted.get();
         }
