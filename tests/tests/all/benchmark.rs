@@ -135,9 +135,15 @@ fn a_follow_up_is_timed_through_the_bridge_and_on_the_bare_agent() {
     let refusal = tiny_run(out.path(), &only).stderr;
     assert!(String::from_utf8_lossy(&refusal).contains("needs --adapter"));
     let adapter = ["--adapter", env!("CARGO_BIN_EXE_scripted-agent")];
-    let rows = rows(out.path(), &tiny_run(out.path(), &[&only[..], &adapter].concat()));
+    let rows = rows(
+        out.path(),
+        &tiny_run(out.path(), &[&only[..], &adapter].concat()),
+    );
     let count = |side: &str| rows[0][side]["samples"].as_array().map(Vec::len);
-    assert_eq!(["ours", "floor", "python"].map(count), [Some(2), Some(2), None]);
+    assert_eq!(
+        ["ours", "floor", "python"].map(count),
+        [Some(2), Some(2), None]
+    );
     assert_ne!(rows[0]["targets"][1]["outcome"], "not_judged");
 }
 

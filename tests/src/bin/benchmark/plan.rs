@@ -96,7 +96,7 @@ impl Plan {
         // Two long polls, and a whole number of most other periods.
         idle_window: Duration::from_secs(60),
         recovery_trials: 5,
- follow_ups: 30,
+        follow_ups: 30,
     };
 
     pub const TINY: Self = Self {
@@ -116,6 +116,6 @@ impl Plan {
         idle_settle: Duration::from_millis(100),
         idle_window: Duration::from_millis(500),
         recovery_trials: 1,
- follow_ups: 2,
+        follow_ups: 2,
     };
 }

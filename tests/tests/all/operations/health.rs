@@ -17,6 +17,11 @@ pub async fn listening() -> (Sandbox, Site, Process, String) {
 
 pub async fn listen(site: &mut Site) -> (Process, String) {
     let bridge = serving(site.set("REMOTE_BRIDGE_LISTEN", "localhost:0")).await;
+    let address = address_of(&bridge).await;
+    (bridge, address)
+}
+
+pub async fn address_of(bridge: &Process) -> String {
     let logged = || {
         Some(
             bridge
@@ -28,8 +33,7 @@ pub async fn listen(site: &mut Site) -> (Process, String) {
                 .to_owned(),
         )
     };
-    let address = eventually("the listener's address", logged).await;
-    (bridge, address)
+    eventually("the listener's address", logged).await
 }
 
 async fn try_get(address: &str, path: &str) -> reqwest::Result<(u16, String)> {

@@ -10,6 +10,7 @@ mod doctor;
 mod exec;
 mod health;
 mod installing;
+mod journeys;
 mod logs;
 mod mistakes;
 mod notify;
