@@ -47,7 +47,7 @@ groups:
           next_step: Run `remote-gateway-bridge status` there.
 
       - alert: BridgeIsAtRisk
-        expr: gateway_bridge_condition_active{code=~"disk_low|sends_failing"} == 1
+        expr: gateway_bridge_condition_active{code=~"disk_low|sends_failing|agent_overloaded"} == 1
         for: 5m
         labels:
           severity: warning
