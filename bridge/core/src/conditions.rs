@@ -421,7 +421,7 @@ impl Conditions {
         self.0.iter().map(|(code, condition)| (*code, condition))
     }
 
-    /// Those that have lasted long enough to be news, one for each word.
+    /// The conditions that have lasted long enough to be news, one for each code that the status file shows.
     pub fn news(&self, now: Instant) -> Vec<gateway_status::Condition> {
         let mut news: Vec<_> = self
             .iter()

@@ -74,7 +74,7 @@ pub(crate) struct Context {
     /// The agent's id, as last read.
     pub agent_id: Option<String>,
     pub clock: WorkspaceClock,
-    /// It is stopping only to be started again, so the same bridge will take up what the ledger has.
+    /// The bridge is stopping only to be started again, so it will itself take up what the ledger has.
     pub is_restarting: bool,
 }
 
@@ -114,7 +114,7 @@ impl WorkspaceClock {
         self.reading.1 + (now - self.reading.0)
     }
 
-    /// The same, as a task's record has it.
+    /// The reading in milliseconds, as a task's record has it.
     pub fn ms_at(self, now: Instant) -> u64 {
         self.at(now).as_millis() as u64
     }

@@ -25,13 +25,13 @@ pub enum LogEvent {
     Withheld(LocalId),
     /// The gateway accepted a task's result.
     ResultAccepted(LocalId),
-    /// It has said that a task's answer is in its room.
+    /// The gateway has said that a task's answer is in its room.
     Delivered(LocalId),
     /// A result or a message is to be set aside.
     SettingAside,
     /// The daily prune took this many tasks.
     Pruned(usize),
-    /// It failed.
+    /// The daily prune failed.
     PruneFailed(Fault),
     /// A request failed, and is to be tried again.
     Retrying,
@@ -48,7 +48,7 @@ pub enum LogEvent {
     Found(Code, String),
     /// The notify command succeeded.
     Notified,
-    /// It failed so, for this many times in a row.
+    /// The notify command failed for this reason, this many times in a row.
     NotifyFailed(String, u32),
     /// A condition is over.
     Cleared(Code),

@@ -8,20 +8,20 @@ pub const RESULT_LIMIT: u64 = 8 << 20;
 /// What was last seen to happen to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
-    /// It was renamed into place.
+    /// The file was renamed into place.
     Renamed,
-    /// It was written to, and the system will report when it is closed.
+    /// The file was written to, and the system will report when it is closed.
     Writing,
     /// Its writer closed it.
     Closed,
-    /// It is there, and that is all that is known.
+    /// The file is there, and that is all that is known.
     Present,
 }
 
 impl Activity {
     /// Takes in the next sign of a file. False if it tells nothing new, and so is no reason to look.
     pub fn advance(&mut self, next: Self) -> bool {
-        // That it is there does not say that its writer has finished.
+        // Seeing that a file is there does not show that its writer has finished.
         let is_news = *self != Self::Writing || !matches!(next, Self::Writing | Self::Present);
         // macOS reports a file's earlier events again after its rename.
         let undoes_rename = *self == Self::Renamed && matches!(next, Self::Closed | Self::Present);

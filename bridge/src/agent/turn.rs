@@ -46,7 +46,7 @@ impl Handle {
     }
 
     pub fn decide(&self, number: u32, permission: Permission) {
-        // There is room for an answer to each open request.
+        // The channel has a slot for the answer to each open request.
         let _ = self.decisions.try_send((number, permission));
     }
 }

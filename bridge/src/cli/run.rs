@@ -178,7 +178,7 @@ async fn start(mut env: Env, log: &Log, is_launchd: bool) -> Result<Daemon, Star
             }
             Ok((daemon, workspace, url, listen))
         });
-    config::review(&mut env);
+    config::warn_of_mistakes(&mut env);
     env.warnings
         .iter()
         .for_each(|warning| tracing::warn!("{warning}"));

@@ -167,7 +167,7 @@ impl Credential {
 /// Whether the variables give a token or say where it must be. A source that is broken counts, so that its agent's
 /// bridge never starts as another agent.
 pub(super) fn is_given(env: &mut Env) -> bool {
-    let may_hold_token = |path: &PathBuf| {
+    let may_have_token = |path: &PathBuf| {
         EnvFile::read(path).map_or(true, |file| {
             file.is_some_and(|file| file.assigned_token().is_some())
         })
@@ -180,7 +180,7 @@ pub(super) fn is_given(env: &mut Env) -> bool {
                 .is_some_and(|value| !unquote(&value).is_empty())
         })
         || seat::is_on(env)
-        || ChannelFiles::from_env(env).paths().any(may_hold_token)
+        || ChannelFiles::from_env(env).paths().any(may_have_token)
 }
 
 /// These values are printed, so a token pasted into one must stop the start before it is.

@@ -14,9 +14,9 @@ mod hook;
 pub(crate) mod host;
 mod identity;
 mod lines;
+mod mistakes;
 pub(crate) mod program;
 mod proxy;
-mod review;
 pub(crate) mod seat;
 mod secrets;
 mod storage;
@@ -35,8 +35,8 @@ pub use hook::Hook;
 pub(crate) use hook::MOST_HOOKS;
 use hyper::header::HeaderValue;
 pub use identity::Identity;
+pub(crate) use mistakes::warn_of_mistakes;
 pub(crate) use proxy::Proxy;
-pub(crate) use review::review;
 pub(crate) use secrets::secrets_in_reach;
 pub(crate) use storage::Storage;
 pub use watching::LogSettings;
@@ -310,7 +310,7 @@ fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigErro
             Some(round * rounds.unwrap_or(2).max(1))
         }
     };
-    let claim_retry = env
+    let relink_retry = env
         .seconds_or("REMOTE_REENROLL_CLAIM_RETRY_S", 600)?
         .max(Duration::from_secs(1));
     Ok(Policy {
@@ -319,7 +319,7 @@ fn link_policy(env: &mut Env, has_token_file: bool) -> Result<Policy, ConfigErro
             .filter(|limit| !limit.is_zero()),
         exit_when_stalled: env.text("SUTANDO_BRIDGE_RESTART_OWNER").is_some(),
         probe_every,
-        relink_retry: (!env.is_off("REMOTE_REENROLL")).then_some(claim_retry),
+        relink_retry: (!env.is_off("REMOTE_REENROLL")).then_some(relink_retry),
         has_token_file,
     })
 }

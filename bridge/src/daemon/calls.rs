@@ -74,7 +74,7 @@ impl Calls {
             Action::Relink => {
                 let claim = async move {
                     let claim = match blocking(move || settings.identity.agent_id()).await {
-                        Some(agent_id) => gateway.claim(&agent_id).await,
+                        Some(agent_id) => gateway.request_relink(&agent_id).await,
                         None => RelinkReply::NoIdentity,
                     };
                     Ok(Event::Link(link::Event::RelinkEnded(claim)))

@@ -14,7 +14,7 @@ use crate::workspace::status_file::Writer;
 
 pub struct Records {
     settings: Arc<Settings>,
-    /// `None` until it can be opened or made. Answers go out meanwhile, as on a disk that has no room for it.
+    /// `None` until it can be opened or made. Answers go out meanwhile, as on a disk that has no space for it.
     ledger: Option<Ledger>,
     last_writer: Option<Writer>,
     /// What the ledger is to say of itself.

@@ -92,7 +92,7 @@ impl Connector {
 
     /// A stream that is ready for requests to `target`, and the socket below it.
     pub async fn connect(&self, target: &Uri) -> Result<(Stream, Option<Socket>), Failure> {
-        // Boxed, so that each request's future need not have room for a TLS handshake.
+        // Boxed, so that each request's future need not have space for a TLS handshake.
         let steps = Box::pin(self.take_steps(target));
         match self.limit {
             Some(limit) => (tokio::time::timeout(limit, steps).await)
@@ -110,11 +110,11 @@ impl Connector {
         let stream = match &proxy {
             None => stream,
             Some(proxy) if is_socks(proxy) => {
-                let tunnel = self.ask_socks(stream, proxy, target).await?;
+                let tunnel = self.open_by_socks(stream, proxy, target).await?;
                 self.secure(tunnel, target).await?
             }
             Some(proxy) if is_https(target) => {
-                let tunnel = self.ask_for_tunnel(stream, proxy, target).await?;
+                let tunnel = self.open_by_connect(stream, proxy, target).await?;
                 self.secure(tunnel, target).await?
             }
             Some(_) => stream.into_forwarding(),
@@ -156,7 +156,7 @@ impl Connector {
             .map_err(|error| connect_failure(&error))
     }
 
-    async fn ask_for_tunnel(
+    async fn open_by_connect(
         &self,
         stream: Stream,
         proxy: &Intercept,
@@ -172,7 +172,7 @@ impl Connector {
             .map_err(|error| tunnel_failure(&error))
     }
 
-    async fn ask_socks(
+    async fn open_by_socks(
         &self,
         stream: Stream,
         proxy: &Intercept,

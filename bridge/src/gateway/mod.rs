@@ -20,13 +20,14 @@ use std::time::Duration;
 pub use client::Gateway;
 pub(crate) use client::Incoming;
 pub use gateway_bridge_core::wire::failure::Failure;
+use gateway_bridge_core::wire::heartbeat::VOICE;
 use gateway_bridge_core::wire::reply::{
     self as core_reply, AckReply, EditReply, PostReply, ResultReply, Uploaded,
 };
 use gateway_bridge_core::wire::reply::{AskState, Refusal};
 pub use gateway_bridge_core::wire::reply::{Batch, RelinkReply};
+use gateway_bridge_core::wire::request::RoomMessage;
 pub use gateway_bridge_core::wire::request::{Outcome, POLL_LIMIT};
-use gateway_bridge_core::wire::request::{RoomMessage, VOICE};
 pub(crate) use meter::{Watcher, interrupted};
 pub use reply::Reply;
 use secrecy::ExposeSecret;
@@ -85,7 +86,7 @@ impl Gateway {
     }
 
     /// Asks for the rejected bearer to be linked to the agent again.
-    pub async fn claim(&self, agent_id: &str) -> RelinkReply {
+    pub async fn request_relink(&self, agent_id: &str) -> RelinkReply {
         let body = json!({"agent_id": agent_id, "bearer": self.secret().expose_secret()});
         let request = Request {
             signed: false,

@@ -47,7 +47,7 @@ impl Mark {
         self.commits > ledger.commits && !ledger.writer.is_empty()
     }
 
-    /// In place and at one length, so that it needs no room on a full disk.
+    /// In place and at one length, so that it needs no space on a full disk.
     pub fn write(workspace: &Workspace, bookmark: &Bookmark) -> io::Result<()> {
         let (commits, imported) = (bookmark.commits, bookmark.progress.files);
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();

@@ -33,7 +33,7 @@ const USUAL_VFS: &str = "unix";
 enum Sharing {
     Writer,
     Reader,
-    /// Sharing needs a file that the first to open the ledger writes afresh, and a full disk has no room for it.
+    /// Sharing needs a file that the first to open the ledger writes afresh, and a full disk has no space for it.
     Alone,
 }
 
@@ -74,12 +74,12 @@ impl Ledger {
         };
         let ledger = ledger.map(Self::prepare).transpose()?;
         // A copy that another program has written may have text between its rows, where `prune` would not reach it.
-        let has_room =
+        let has_space =
             files::free_bytes(&workspace.state).is_none_or(|room| room / 4 > found.len());
         if let Some(ledger) = &ledger
             && had_no_log
             && ledger.log_inode.is_some()
-            && has_room
+            && has_space
             && let Err(error) = ledger.connection.execute_batch("VACUUM")
         {
             tracing::debug!("cannot rewrite {}: {error}", path.display());

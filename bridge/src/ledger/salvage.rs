@@ -39,7 +39,7 @@ impl Ledger {
     }
 
     /// Has the daemon check the ledger now. Only it may replace the file.
-    pub fn ask_for_check(workspace: &Workspace) -> io::Result<()> {
+    pub fn request_check(workspace: &Workspace) -> io::Result<()> {
         fs::write(check_request(workspace), "")
     }
 

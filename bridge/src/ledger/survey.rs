@@ -196,7 +196,7 @@ fn import(
         if aliases.contains_key(id.reasked().as_str()) && files.archived_result.is_some() {
             files.archived_result = Some(End::AskedAgain);
         }
-        if first_id.is_none() && is_asked_again(workspace, &id)? {
+        if first_id.is_none() && is_reasked(workspace, &id)? {
             // Nothing says which task it is for, so its answer must be set aside.
             files.origin = None;
         }
@@ -300,7 +300,7 @@ fn own_reviews(
     Ok(own)
 }
 
-fn is_asked_again(workspace: &Workspace, id: &LocalId) -> Result<bool, Error> {
+fn is_reasked(workspace: &Workspace, id: &LocalId) -> Result<bool, Error> {
     let has_count = |text: String| headers(&text).any(|(key, _)| key == task_file::AGAIN);
     Ok(id.may_be_reasked() && task_files::text_of(workspace, id)?.is_some_and(has_count))
 }

@@ -146,7 +146,7 @@ impl<const N: usize> Default for Columns<N> {
 }
 
 impl<const N: usize> Columns<N> {
-    /// Makes room for a row.
+    /// Makes space for a row.
     pub fn fit(&mut self, row: &[String; N]) {
         for (width, cell) in self.0.iter_mut().zip(row) {
             *width = cell.chars().count().max(*width);
@@ -169,7 +169,7 @@ pub fn command_for(env: &Env, words: &str) -> String {
 }
 
 /// Whether `secret` stands in `text` other than as a part of a longer word.
-pub(super) fn holds_word(text: &str, secret: &str) -> bool {
+pub(super) fn has_word(text: &str, secret: &str) -> bool {
     text.match_indices(secret).any(|(at, _)| {
         let before = text[..at].to_ascii_lowercase();
         (before.ends_with("%7c") || !before.ends_with(char::is_alphanumeric))

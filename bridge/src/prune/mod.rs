@@ -58,7 +58,7 @@ pub fn run(
     report: Report,
 ) -> anyhow::Result<Summary> {
     prune(storage, age, mode, now, report).map_err(|error| match error.downcast_ref() {
-        Some(ledger::Error::Damaged(_)) if Ledger::ask_for_check(&storage.workspace).is_ok() => {
+        Some(ledger::Error::Damaged(_)) if Ledger::request_check(&storage.workspace).is_ok() => {
             anyhow::anyhow!(
                 "{error:#}. The bridge salvages it within seconds, or when it next starts. Then prune again"
             )
@@ -163,7 +163,7 @@ impl Summary {
             Mode::DryRun => Ok(Vec::new()),
         };
         // An id that only files remember is recorded before they go. Any other record goes last, since it names files,
-        // and so that a full disk has room by then.
+        // and so that a full disk has space by then.
         let remnants = tasks.iter().map(|(remnant, _)| remnant);
         let changed = replace(
             remnants

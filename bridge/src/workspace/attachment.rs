@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use gateway_bridge_core::text::escapes;
-use gateway_bridge_core::text::redact::{file_holds_secret, holds_secret};
+use gateway_bridge_core::text::redact::{file_has_secret, has_secret};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
@@ -42,7 +42,7 @@ impl Opened {
         const BLOCK: u64 = 256 << 10;
         /// Enough to hold any token that the end of a block cuts in two.
         const OVERLAP: u64 = 8 << 10;
-        let (mut has_secret, mut at) = (holds_secret(&self.file_name), 0);
+        let (mut has_secret, mut at) = (has_secret(&self.file_name), 0);
         while !has_secret && at < self.size() {
             let mut block = vec![0; (BLOCK + OVERLAP).min(self.size() - at) as usize];
             (self.file.get_ref().read_exact_at(&mut block, at))
@@ -51,7 +51,7 @@ impl Opened {
             if at == 0 && text.contains('\0') {
                 break;
             }
-            has_secret = file_holds_secret(&escapes::strip(&text));
+            has_secret = file_has_secret(&escapes::strip(&text));
             at += BLOCK;
         }
         match has_secret {

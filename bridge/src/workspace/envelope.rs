@@ -8,7 +8,7 @@ use aws_lc_rs::hmac;
 use super::Workspace;
 use crate::os::{files, private};
 
-/// A key's 64 digits, and room for blanks around them.
+/// A key's 64 digits, and space for blanks around them.
 const KEY_FILE_LIMIT: u64 = 4096;
 
 /// Where the host keeps its key.

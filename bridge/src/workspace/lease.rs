@@ -27,7 +27,7 @@ pub struct Lease {
     workspace: PathBuf,
     me: Holder,
     acquired_at: u64,
-    /// False while the disk has had no room for the record, which may then still name an earlier holder.
+    /// False while the disk has had no space for the record, which may then still name an earlier holder.
     recorded: AtomicBool,
 }
 
@@ -157,10 +157,10 @@ impl Holder {
         if self.host != me.host {
             me.host = gateway_classifier::heartbeat::host_label();
         }
-        self.still_holds(&me, now, is_that_process)
+        self.still_applies(&me, now, is_that_process)
     }
 
-    fn still_holds(&self, me: &Self, now: f64, is_that_process: impl Fn(&Self) -> bool) -> bool {
+    fn still_applies(&self, me: &Self, now: f64, is_that_process: impl Fn(&Self) -> bool) -> bool {
         let retained = !self.retained.is_null() && self.retained != false;
         // Holding its lock proves it dead, even across containers with other names and ids.
         let lock_is_ours = self.writer_lock.is_some() && self.writer_lock == me.writer_lock;
@@ -278,23 +278,23 @@ mod tests {
             ..local.clone()
         };
 
-        assert!(local.still_holds(&me, 1089.0, |_| true));
-        assert!(!local.still_holds(&me, 1090.0, |_| true));
-        assert!(!local.still_holds(&me, 1000.0, |_| false));
+        assert!(local.still_applies(&me, 1089.0, |_| true));
+        assert!(!local.still_applies(&me, 1090.0, |_| true));
+        assert!(!local.still_applies(&me, 1000.0, |_| false));
         assert!(
             Holder {
                 retained: true.into(),
                 ..local
             }
-            .still_holds(&me, 1000.0, |_| false)
+            .still_applies(&me, 1000.0, |_| false)
         );
-        assert!(remote.still_holds(&me, 1000.0, |_| false));
+        assert!(remote.still_applies(&me, 1000.0, |_| false));
         assert!(
             !Holder {
                 writer_lock: lock,
                 ..remote
             }
-            .still_holds(&me, 1000.0, |_| true)
+            .still_applies(&me, 1000.0, |_| true)
         );
     }
 }

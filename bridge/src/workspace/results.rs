@@ -52,9 +52,9 @@ fn sight(path: &Path, look: &Look) -> io::Result<Sight> {
     let Some(file) = files::if_present(files::open_no_follow(path))? else {
         return Ok(Sight::Absent);
     };
-    let is_worth_asking =
+    let is_worth_checking =
         writers::IS_QUICK_TO_ASK || !look.is_known_whole(stamp(&file.metadata()?));
-    let is_open = is_worth_asking
+    let is_open = is_worth_checking
         .then(|| writers::is_open_for_writing(&file, path))
         .flatten();
     let found = file.metadata()?;

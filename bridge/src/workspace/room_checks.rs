@@ -75,15 +75,15 @@ impl Store {
         let RoomCheck { key, room } = &verdict.check;
         let [request, answer] = [REQUEST_ENDING, VERDICT_ENDING]
             .map(|ending| self.directory.join(format!("{key}{ending}")));
-        let is_asked = read(&request, key).as_ref() == Some(&verdict.check);
+        let is_requested = read(&request, key).as_ref() == Some(&verdict.check);
         // Every lane answers. One whose agent is not in the room must not undo another's confirmation.
-        if is_asked || verdict.confirms() {
+        if is_requested || verdict.confirms() {
             let file = verdict.file();
             files::replace(&answer, file.to_string().as_bytes()).map_err(files::at(&answer))?;
             let word = if verdict.confirms() { "is" } else { "is not" };
             tracing::info!("{room:?} {word} confirmed for voice: {}", file["reason"]);
         }
-        if is_asked {
+        if is_requested {
             files::remove_if_present(&request).map_err(files::at(&request))?;
         }
         Ok(())

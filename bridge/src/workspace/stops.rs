@@ -17,7 +17,7 @@ pub fn request(workspace: &Workspace, ids: &[LocalId]) -> io::Result<()> {
         let path = directory(workspace).join(id.as_str());
         files::replace(&path, b"").map_err(files::at(&path))?;
     }
-    watch::ask_for_scan(&workspace.results)
+    watch::request_scan(&workspace.results)
 }
 
 pub fn requested(workspace: &Workspace) -> io::Result<Vec<LocalId>> {

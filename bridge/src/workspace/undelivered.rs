@@ -177,7 +177,7 @@ pub(crate) fn request_decision(
     let path = resend_requests(workspace).join(task.id.as_str());
     let request = ShellRequest::new(task, decision);
     private::replace(&path, &serde_json::to_vec(&request)?)?;
-    watch::ask_for_scan(&workspace.results)
+    watch::request_scan(&workspace.results)
 }
 
 /// The tasks that have such a decision.

@@ -17,7 +17,7 @@ use gateway_bridge_core::disk::Activity;
 const LOOK_AGAIN: &str = ".gateway-bridge-look-again";
 
 /// Has the daemon that watches `results` scan now. If the cue cannot be made, its next scan does as well.
-pub(crate) fn ask_for_scan(results: &Path) -> std::io::Result<()> {
+pub(crate) fn request_scan(results: &Path) -> std::io::Result<()> {
     let cue = results.join(LOOK_AGAIN);
     let _ = std::fs::File::create_new(&cue);
     files::remove_if_present(&cue)

@@ -9,7 +9,13 @@ use std::path::Path;
 
 use regex::Regex;
 
-const CRATES: [&str; 3] = ["schema", "bridge", "bridge/proof"];
+const CRATES: [&str; 5] = [
+    "schema",
+    "classifier",
+    "bridge",
+    "bridge/core",
+    "bridge/proof",
+];
 
 /// A module's path below its crate's root.
 type Module = Vec<String>;

@@ -32,7 +32,7 @@ pub enum Event {
     Wrote(Vec<(Step, StepResult)>),
     /// Something happened to the file of this name in the results directory.
     FileSeen(String, Activity),
-    /// Some such events were lost, or a command has asked for a scan.
+    /// The watch on the results lost some events, or a command has asked for a scan.
     EventsLost,
     /// The results directory was removed or renamed, so no more will come until it is scanned.
     WatchEnded,
@@ -40,7 +40,7 @@ pub enum Event {
     Scanned(Result<Listing, Fault>),
     /// [`Action::Look`] ended.
     Looked {
-        /// One for each look, in order.
+        /// What was seen of each file, in the order asked.
         sights: Vec<Sight>,
         /// The agent's id.
         agent_id: Option<String>,

@@ -722,7 +722,7 @@ impl Bridge {
     }
 
     fn handle_owner_checked(&mut self, checked: Option<Checked>) {
-        // It is now known which senders are agents.
+        // The owner's activity file waited to learn which senders are agents.
         if self.activity.is_unwritten() {
             self.journal.backlog.hasten(self.now.steady);
         }

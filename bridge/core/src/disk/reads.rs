@@ -30,20 +30,20 @@ pub struct Survey {
 /// What the core wants to know of the ledger and the workspace.
 #[derive(Clone, Debug, Default)]
 pub struct Lookup {
-    /// Some tasks.
+    /// The tasks whose records and files are wanted.
     pub tasks: Vec<LocalId>,
     /// The reviews that have these names.
     pub reviews: Vec<String>,
-    /// Some conversations.
+    /// The conversations whose records are wanted.
     pub conversations: Vec<ConversationId>,
-    /// Those of the tasks whose own file is to be read, as [`Known::source`].
+    /// The tasks whose own file is to be read, as [`Known::source`].
     pub task_files: Vec<LocalId>,
 }
 
 /// The answer to a [`Lookup`].
 #[derive(Debug)]
 pub struct Findings {
-    /// One for each id, in order.
+    /// What is known of each task, in the order asked.
     pub known: Vec<Known>,
     /// The tasks of those reviews.
     pub reviewed: Vec<Task>,
@@ -55,7 +55,7 @@ pub struct Findings {
     pub caps: Caps,
     /// The senders whom the built-in worker answers whatever their tier.
     pub allowed: BTreeSet<String>,
-    /// Those of the conversations that the ledger has.
+    /// The wanted conversations that the ledger has.
     pub conversations: BTreeMap<ConversationId, Conversation>,
 }
 
@@ -95,9 +95,9 @@ pub struct Listing {
     pub is_partial: bool,
     /// The tasks whose result a person has put back, to be sent again.
     pub resends: Vec<LocalId>,
-    /// Those about whose withheld answer a person has decided.
+    /// The tasks about whose withheld answer a person has decided.
     pub decisions: Vec<LocalId>,
-    /// Those that a person has stopped from a shell.
+    /// The tasks that a person has stopped from a shell.
     pub stops: Vec<LocalId>,
     /// Whether changes to the directory are being reported.
     pub is_watched: bool,

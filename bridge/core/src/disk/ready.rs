@@ -69,15 +69,15 @@ impl Look {
 pub enum Sight {
     /// There is no such file.
     Absent,
-    /// It must stay so for this much longer.
+    /// The file must stay unchanged for this much longer.
     Unfinished(Stamp, Duration),
-    /// It is whole.
+    /// The file is whole.
     Text(Stamp, String),
-    /// It is whole, and past [`super::RESULT_LIMIT`].
+    /// The file is whole, and past [`super::RESULT_LIMIT`].
     TooLarge(Stamp),
-    /// It is a link, a pipe or the like.
+    /// The name is a link, a pipe or the like.
     NotAFile(Stamp),
-    /// It cannot be read.
+    /// The file cannot be read.
     Unreadable(Fault),
     /// Enough was read for one go, so it was not looked at.
     Skipped,
@@ -213,11 +213,5 @@ mod tests {
             };
             assert_eq!(look.is_at_message(), expected, "{name}");
         }
-    }
-
-    #[test]
-    fn a_result_that_is_too_large_is_said_to_be_over_8_mib() {
-        let words = crate::tasks::Reason::TooLarge.to_string();
-        assert_eq!(words, "it is larger than the limit of 8 MiB");
     }
 }

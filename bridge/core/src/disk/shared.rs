@@ -6,12 +6,12 @@ use serde_json::Value;
 use crate::tasks::ReviewRecord;
 use crate::wire::ids::{GatewayId, LocalId};
 
-/// One such file.
+/// A state file that other programs read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SharedFile {
     /// Which room is the owner's DM.
     Routing,
-    /// That the DM takes no more messages.
+    /// The marker which says that the DM takes no more messages.
     Upgrade,
     /// Where the owner last spoke.
     Activity,
@@ -19,7 +19,7 @@ pub enum SharedFile {
     Task(LocalId),
 }
 
-/// What one is to hold.
+/// What a [`SharedFile`] is to contain.
 #[derive(Clone, Debug)]
 pub enum Shared {
     /// The agent's id, and the room whose members were last seen to be only it and the owner.

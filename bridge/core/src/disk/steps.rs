@@ -7,7 +7,7 @@ use crate::tasks::{Attempts, Conversation, Ending, Task};
 use crate::text::proactive::Note;
 use crate::wire::ids::{ConversationId, LocalId};
 
-/// One change. None survives a power cut until a later step syncs it, unless it says so.
+/// One change to the disk. Unless a step says otherwise, it survives a power cut only once a later step syncs it.
 #[derive(Clone, Debug)]
 pub enum Step {
     /// Writes a task's file under its staged name.
@@ -16,7 +16,7 @@ pub enum Step {
     StageAsk(String, String),
     /// Writes, under hidden names, each list that differs from its file.
     StageLists(Lists),
-    /// Syncs these. One that does not exist needs none.
+    /// Syncs files and directories, skipping any that does not exist.
     Sync(Vec<SyncTarget>),
     /// Syncs these files in the results directory, and the directory, as far as that can be done.
     Preserve(Vec<String>),
@@ -139,11 +139,11 @@ pub struct FileMove {
 /// What came of a step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StepResult {
-    /// It was done.
+    /// The step was done.
     Done,
-    /// It failed, perhaps halfway.
+    /// The step failed, perhaps halfway.
     Failed(Fault),
-    /// It relied on an earlier one that failed.
+    /// The step relied on an earlier one that failed.
     Skipped,
 }
 

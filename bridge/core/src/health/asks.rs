@@ -17,7 +17,7 @@ const MOST_LISTED: usize = 20;
 /// What the status file says of asks.
 #[derive(Debug, Default)]
 pub(super) struct LateAsks {
-    /// Those that have been held for too long.
+    /// The voice asks that have been held for too long.
     pub unresolved: Vec<String>,
     /// How many results have waited for too long, with the longest wait.
     pub retrying: Option<(usize, Duration)>,

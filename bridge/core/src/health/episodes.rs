@@ -42,7 +42,7 @@ pub struct Alert {
 pub enum AlertKind {
     /// Something has gone wrong.
     NeedsPerson,
-    /// It is over.
+    /// The episode is over.
     Recovered,
 }
 

@@ -103,10 +103,10 @@ impl Watch {
         now: Moment,
     ) {
         self.episodes = Episodes::resume(&past.episodes, past.watched);
-        let can_hold = |code: &Code| match code {
+        let can_apply = |code: &Code| match code {
             Code::HookFailing => settings.has_hook,
             Code::CommandFailing => settings.worker.is_some(),
-            // These may well outlast a restart, and the owner is not to be told of them twice.
+            // The agent's trouble may outlast a restart, and the owner is not to be told of it twice.
             Code::AgentSignedOut | Code::AgentLimited | Code::AgentOverloaded => {
                 settings.worker.is_some()
             }
@@ -114,7 +114,7 @@ impl Watch {
             _ => INHERITED.contains(code),
         };
         for condition in &past.conditions {
-            if let Some(code) = Code::named(&condition.code).filter(can_hold) {
+            if let Some(code) = Code::named(&condition.code).filter(can_apply) {
                 let since = Moment {
                     wall: condition.since as f64,
                     ..now

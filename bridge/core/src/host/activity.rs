@@ -12,7 +12,7 @@ use crate::wire::served::Served;
 const SUMMARY: usize = 80;
 /// How many are kept while it is not known which senders are agents.
 const MOST_SENDERS: usize = 8;
-/// These are parts of the gateway. Readers would take either name for Discord.
+/// Sources that are parts of the gateway. Readers of the activity file would take either name for Discord.
 const GATEWAY_SOURCES: [&str; 2] = ["worker-picker", "matrixrtc-voice"];
 
 /// The latest message at owner tier from each sender, oldest first, until it is written.

@@ -34,7 +34,7 @@ impl Intake<'_> {
                 self.admit_new(id, served, findings, round);
                 round.has_new_task |= self.journal.tasks.get(id.as_str()).is_some();
             }
-            // Its round failed, and is being done again.
+            // The task's round failed, and is being done again.
             Some(task) if is_unsynced && task.lease().id == served.lease_id => {}
             Some(_) => self.admit_repeat(id, served, findings, round),
         }

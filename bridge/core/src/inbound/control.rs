@@ -21,7 +21,7 @@ pub(super) enum Addressee {
     AgentAfterClick,
     /// The bridge, which answers with this or with nothing.
     Bridge(Option<Notice>),
-    /// That will be known in a moment.
+    /// The message may answer a question that is being posted, so it must wait a moment.
     NotKnownYet,
 }
 

@@ -197,7 +197,7 @@ impl Holds<'_> {
         }
     }
 
-    /// The same for a task that was just saved, if it waited for that: only its record says which file has its text.
+    /// Goes on with a held task that waited to be saved: only its record says which file has its text.
     pub fn handle_saved(&mut self, id: &LocalId) {
         if self.is_held_in_file(id) {
             self.pursue(id);

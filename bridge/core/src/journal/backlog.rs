@@ -10,7 +10,7 @@ use crate::time::Instant;
 pub(crate) struct Backlog {
     /// Steps that follow the next commit.
     pub(super) errands: VecDeque<Step>,
-    /// Those that failed, and when they are tried again.
+    /// The steps that failed, and when they are tried again.
     pub(super) failed: Option<(Instant, Vec<Step>)>,
     /// When the gathered changes and the lists are written.
     pub(super) gathered_until: Option<Instant>,

@@ -41,7 +41,7 @@ pub(crate) enum Done {
     FileSeen(String, Option<Activity>),
     /// The built-in worker's answer to this task is in the results directory.
     ResultLeft(LocalId),
-    /// It could not be written, and is tried again.
+    /// A task's result could not be written, and is tried again.
     ResultUnwritten(LocalId, String),
     /// A file has gone to `undelivered/`. If it is named, another has come in its place.
     SetAside(Option<String>),

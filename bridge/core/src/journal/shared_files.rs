@@ -20,7 +20,7 @@ const FILES_AT_ONCE: usize = 16;
 #[derive(Debug, Default)]
 pub(crate) struct SharedFiles {
     stale: BTreeSet<SharedFile>,
-    /// Those whose last write failed, and when they are tried again.
+    /// The files whose last write failed, and which are tried again.
     failed: BTreeSet<SharedFile>,
     retry_at: Option<Instant>,
 }

@@ -1,4 +1,4 @@
-//! The wait for a person: rechecking the token file, claiming a re-link, and probing.
+//! The wait for a person: rechecking the token file, requesting a re-link, and probing.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const RECHECK_EVERY: Duration = Duration::from_millis(500);
 const EAGER_PROBE: Duration = Duration::from_secs(5);
 const EAGER_FOR: Duration = Duration::from_secs(600);
 const CALM_PROBE: Duration = Duration::from_secs(60);
-/// A claim that was never made cost the gateway nothing, so look for the agent's id sooner.
+/// A re-link request that was never made cost the gateway nothing, so look for the agent's id sooner.
 const IDENTITY_RETRY: Duration = Duration::from_secs(30);
 
 /// An auth wait. It ends only when the link sees the credential work.
@@ -26,7 +26,7 @@ pub(super) struct AuthWait {
     phase: Phase,
     relink: Relink,
     recheck: Slot,
-    claim: Slot,
+    request: Slot,
 }
 
 #[derive(Debug)]
@@ -34,8 +34,8 @@ enum Phase {
     /// No polls are made.
     Waiting {
         probe: Slot,
-        /// A token that was already replaced needs no claim, so the file is read first.
-        may_claim: bool,
+        /// A token that was already replaced needs no re-link, so the file is read first.
+        may_request: bool,
     },
     /// The link polls, since the credential may work now.
     Trying {
@@ -47,7 +47,7 @@ enum Phase {
 
 #[derive(Debug)]
 enum Relink {
-    Unclaimed,
+    NotRequested,
     Pending {
         code: String,
         at: Moment,
@@ -68,7 +68,7 @@ impl AuthWait {
         Self {
             phase: Phase::Waiting {
                 probe,
-                may_claim: !policy.has_token_file,
+                may_request: !policy.has_token_file,
             },
             ..Self::resumed(status, policy, now)
         }
@@ -89,9 +89,9 @@ impl AuthWait {
                 accepted: false,
                 failure: None,
             },
-            relink: Relink::Unclaimed,
+            relink: Relink::NotRequested,
             recheck: now_if(policy.has_token_file),
-            claim: now_if(policy.relink_retry.is_some()),
+            request: now_if(policy.relink_retry.is_some()),
         }
     }
 
@@ -99,12 +99,12 @@ impl AuthWait {
     pub fn reject(&mut self, status: u16, policy: &Policy, now: Moment) {
         self.status = status;
         if matches!(self.relink, Relink::Approved { .. }) {
-            self.relink = Relink::Unclaimed;
-            self.claim_again(policy.relink_retry, now);
+            self.relink = Relink::NotRequested;
+            self.request_again(policy.relink_retry, now);
         }
         self.phase = Phase::Waiting {
             probe: self.next_probe(policy, now),
-            may_claim: true,
+            may_request: true,
         };
     }
 
@@ -114,8 +114,8 @@ impl AuthWait {
             Event::TokenRechecked { changed } if self.awaits(Call::RecheckToken) => {
                 if changed {
                     *self = Self::resumed(self.status, policy, now);
-                } else if let Phase::Waiting { may_claim, .. } = &mut self.phase {
-                    *may_claim = true;
+                } else if let Phase::Waiting { may_request, .. } = &mut self.phase {
+                    *may_request = true;
                 }
                 self.recheck = Slot::Due(now.steady + RECHECK_EVERY);
                 changed
@@ -123,8 +123,8 @@ impl AuthWait {
             Event::Probed(outcome) if self.awaits(Call::Probe) => {
                 self.handle_probe(outcome, policy, now)
             }
-            Event::RelinkEnded(claim) if self.awaits(Call::Relink) => {
-                self.handle_claim(claim, policy, now);
+            Event::RelinkEnded(reply) if self.awaits(Call::Relink) => {
+                self.handle_relink_reply(reply, policy, now);
                 false
             }
             _ => false,
@@ -135,10 +135,10 @@ impl AuthWait {
         if self.recheck.start(now) {
             return Some(Action::RecheckToken);
         }
-        let Phase::Waiting { probe, may_claim } = &mut self.phase else {
+        let Phase::Waiting { probe, may_request } = &mut self.phase else {
             return None;
         };
-        if *may_claim && self.claim.start(now) {
+        if *may_request && self.request.start(now) {
             return Some(Action::Relink);
         }
         probe.start(now).then_some(Action::Probe)
@@ -146,8 +146,8 @@ impl AuthWait {
 
     pub fn next_deadline(&self) -> Option<Instant> {
         let calls = match self.phase {
-            Phase::Waiting { probe, may_claim } => {
-                [probe.due(), self.claim.due().filter(|_| may_claim)]
+            Phase::Waiting { probe, may_request } => {
+                [probe.due(), self.request.due().filter(|_| may_request)]
             }
             Phase::Trying { .. } => [None; 2],
         };
@@ -157,7 +157,7 @@ impl AuthWait {
     pub fn awaits(&self, call: Call) -> bool {
         match call {
             Call::RecheckToken => self.recheck == Slot::Out,
-            Call::Relink => self.claim == Slot::Out,
+            Call::Relink => self.request == Slot::Out,
             Call::Probe => matches!(
                 self.phase,
                 Phase::Waiting {
@@ -191,13 +191,13 @@ impl AuthWait {
         match self.relink {
             Relink::Pending { .. } => Some(now.seconds()),
             Relink::Approved { at } => Some(at),
-            Relink::Unclaimed | Relink::Refused { .. } => None,
+            Relink::NotRequested | Relink::Refused { .. } => None,
         }
     }
 
     pub fn reenroll(&self) -> Option<Reenroll> {
         match &self.relink {
-            Relink::Unclaimed => None,
+            Relink::NotRequested => None,
             Relink::Pending { code, at } => Some(Reenroll::pending(code.clone(), at.seconds())),
             Relink::Refused { status, name, at } => {
                 Some(Reenroll::refused(*status, name.clone(), *at))
@@ -239,7 +239,7 @@ impl AuthWait {
                     .unwrap_or_default();
                 format!("the re-link was refused (HTTP {status}{name}), so {new_token}")
             }
-            (_, Relink::Unclaimed | Relink::Approved { .. }) => new_token.to_owned(),
+            (_, Relink::NotRequested | Relink::Approved { .. }) => new_token.to_owned(),
         }
     }
 
@@ -248,13 +248,13 @@ impl AuthWait {
             Ok(()) => {
                 self.relink = self
                     .relinked_at(now)
-                    .map_or(Relink::Unclaimed, |at| Relink::Approved { at });
+                    .map_or(Relink::NotRequested, |at| Relink::Approved { at });
                 self.phase = Phase::Trying {
                     accepted: true,
                     failure: None,
                 };
-                if self.claim == Slot::Out {
-                    self.claim_again(policy.relink_retry, now);
+                if self.request == Slot::Out {
+                    self.request_again(policy.relink_retry, now);
                 }
                 true
             }
@@ -273,12 +273,12 @@ impl AuthWait {
         }
     }
 
-    fn handle_claim(&mut self, claim: RelinkReply, policy: &Policy, now: Moment) {
-        self.claim_again(policy.relink_retry, now);
-        match claim {
+    fn handle_relink_reply(&mut self, reply: RelinkReply, policy: &Policy, now: Moment) {
+        self.request_again(policy.relink_retry, now);
+        match reply {
             RelinkReply::Parked(code) => {
                 self.relink = Relink::Pending { code, at: now };
-                self.claim = Slot::Idle;
+                self.request = Slot::Idle;
                 if !self.awaits(Call::Probe) {
                     self.schedule_probe(policy, now);
                 }
@@ -290,7 +290,7 @@ impl AuthWait {
                     at: now.seconds(),
                 }
             }
-            RelinkReply::NoIdentity => self.claim_again(
+            RelinkReply::NoIdentity => self.request_again(
                 policy.relink_retry.map(|retry| retry.min(IDENTITY_RETRY)),
                 now,
             ),
@@ -298,8 +298,8 @@ impl AuthWait {
         }
     }
 
-    fn claim_again(&mut self, after: Option<Duration>, now: Moment) {
-        self.claim = after.map_or(Slot::Idle, |after| Slot::Due(now.steady + after));
+    fn request_again(&mut self, after: Option<Duration>, now: Moment) {
+        self.request = after.map_or(Slot::Idle, |after| Slot::Due(now.steady + after));
     }
 
     fn schedule_probe(&mut self, policy: &Policy, now: Moment) {

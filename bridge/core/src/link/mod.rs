@@ -46,7 +46,7 @@ pub struct Policy {
     pub exit_when_stalled: bool,
     /// The time between probes, if the user chose one.
     pub probe_every: Option<Duration>,
-    /// The time between re-link claims. `None` turns them off.
+    /// The time between re-link requests. `None` turns them off.
     pub relink_retry: Option<Duration>,
     /// Whether there is a file in which a new token can appear.
     pub has_token_file: bool,
@@ -75,7 +75,7 @@ pub enum Event {
     },
     /// The probe ended.
     Probed(Result<(), Failure>),
-    /// The claim ended.
+    /// The re-link request ended.
     RelinkEnded(RelinkReply),
     /// Tasks cannot be stored, for this reason; or they can again.
     Storage(Option<String>),
@@ -108,7 +108,7 @@ pub enum Action {
     RecheckToken,
     /// Try the credential, and report [`Event::Probed`].
     Probe,
-    /// Make a re-link claim, and report [`Event::RelinkEnded`].
+    /// Request a re-link, and report [`Event::RelinkEnded`].
     Relink,
     /// Abandon every connection.
     Reconnect,

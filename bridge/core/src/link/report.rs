@@ -18,7 +18,7 @@ pub struct Report {
     pub error: Option<String>,
     pub rejected_status: Option<u16>,
     pub reenroll: Option<Reenroll>,
-    /// It is still backing off after the stall limit, with nobody to restart it.
+    /// The link is still backing off after the stall limit, with nobody to restart the bridge.
     pub is_overdue: bool,
 }
 
@@ -54,7 +54,8 @@ impl Report {
     }
 }
 
-/// One reader takes any `error` that matches `\b(401|403)\b|auth` for a rejected token. A path or a CDN's status can.
+/// Rewords an error so that it does not match `\b(401|403)\b|auth`, which one reader of the status file takes for a
+/// rejected token. A path or a CDN's status could match.
 fn unlike_a_rejection(error: &str) -> String {
     let mut line = error.to_owned();
     // In any case, should the reader ignore that.

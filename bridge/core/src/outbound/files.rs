@@ -18,9 +18,9 @@ pub(crate) struct Files {
     by_id: BTreeMap<FileId, Box<File>>,
     by_name: BTreeMap<String, FileId>,
     looks: BTreeSet<(Instant, FileId)>,
-    /// Those that are being looked at.
+    /// The files that are being looked at.
     looking: Option<Vec<FileId>>,
-    /// Those that are about to be sent, by when they may have been written. Later ones wait for them.
+    /// The files that are about to be sent, by when they may have been written. Later files wait for them.
     barriers: BTreeSet<(u64, FileId)>,
     loaded: Vec<FileId>,
     pub unreadable: BTreeSet<FileId>,
@@ -43,7 +43,7 @@ pub(super) struct File {
     pub finished: Option<Stamp>,
     /// Its text, while the disk will not take it.
     pub unwritten: Option<(Stamp, String)>,
-    /// It was renamed into place, and has not been written to since.
+    /// The file was renamed into place, and has not been written to since.
     pub was_renamed: bool,
     /// What will have been sent of an answer once its last reading has.
     pub reading: Option<Box<Parts>>,
@@ -57,7 +57,7 @@ pub(super) enum Kind {
     Answer(LocalId, Option<Box<Referral>>),
     /// A result for a task that has ended. Sending it would reach nobody.
     Second(LocalId),
-    /// It has a record from when it is about to be claimed.
+    /// A message, which has a record from when it is about to be claimed.
     Message {
         stem: String,
         record: Option<Box<MessageRecord>>,
@@ -66,12 +66,12 @@ pub(super) enum Kind {
 
 #[derive(Debug, Default)]
 pub(super) enum Stage {
-    /// It waits for a look, for a place, or for something to be found out.
+    /// The file waits for a look, for a place, or for something to be found out.
     #[default]
     Waiting,
-    /// It has just been read. Unless it can go at once, it is read again when it can.
+    /// The file has just been read. Unless it can go at once, it is read again when it can.
     Loaded(Box<Try>),
-    /// It has a place, and waits for the ledger to know that it is about to go.
+    /// The send has a place, and waits for the ledger to know that it is about to go.
     Recording(Box<(Purpose, Outgoing)>),
     /// Its request is out.
     Posting(Box<Purpose>),

@@ -189,7 +189,8 @@ impl Outbound<'_> {
                     ending: Some(ending),
                     ..
                 }) => ending,
-                // It is claimed afresh before its next request, so that no other bridge takes it for abandoned.
+                // The message is claimed afresh before its next request, so that no other bridge takes it for
+                // abandoned.
                 Some(record) if !record.attempts.message_started => {
                     let record = Some(Box::new(MessageRecord {
                         attempts: record.attempts,

@@ -24,17 +24,17 @@ pub(super) struct Referral {
 pub(super) enum Cover {
     /// No task can have that id.
     Malformed,
-    /// It has another source, room or sender.
+    /// The named task has another source, room or sender.
     Elsewhere,
-    /// Its answer was accepted, under this id.
+    /// The named task's answer was accepted, under this id.
     Answered(GatewayId),
     BeingSent,
-    /// It has an answer, which went to another room or to none.
+    /// The named task's answer went to another room or to none.
     Astray,
     InFlight,
-    /// It is unknown, or ended with no answer.
+    /// The named task is unknown, or ended with no answer.
     Unanswered,
-    /// It was reasked itself, so the new task speaks for it.
+    /// The named task was reasked, so its successor speaks for it.
     Reasked,
 }
 

@@ -43,7 +43,7 @@ pub(crate) struct Scans {
 /// What a scan is to do.
 pub(super) struct Scope {
     pub has_roll_call: bool,
-    /// It looks only for the names that are expected.
+    /// The scan looks only for the names that are expected.
     pub is_partial: bool,
 }
 

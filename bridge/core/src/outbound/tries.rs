@@ -8,31 +8,31 @@ use crate::text::markers::{Text, is_dm_only};
 use crate::text::proactive::{self, Note, TEXT_LIMIT};
 use crate::text::prose::Flaw;
 use crate::text::readers::{OwnerSeen, Readers};
-use crate::text::redact::{holds_secret, mask};
+use crate::text::redact::{has_secret, mask};
 use crate::text::trust::Origin;
 use crate::wire::ids::LocalId;
 use crate::wire::request::{Outcome, Request};
 
-/// Each is recorded before it goes, so their number needs a bound.
+/// The most uploads for one file. Each is recorded before it goes, so their number needs a bound.
 const MOST_UPLOADS: usize = 100;
 
 /// What is next for a file.
 pub(super) enum Next {
     Try(Box<Try>),
     End(Ending),
-    /// It is withheld, for this reason, and the owner is to review this text.
+    /// The answer is withheld for this reason, and the owner is to review this text.
     Review(String, String),
-    /// It is for the owner's DM, which is not known.
+    /// The file is for the owner's DM, which is not known yet.
     AwaitOwner(Outgoing),
-    /// It says that this task's answer covers it, and only the ledger knows.
+    /// The result refers to this task's answer, and only the ledger knows whether there was one.
     LookUp(LocalId),
-    /// It says so of a task whose answer is still to come, or is being sent.
+    /// The result refers to a task whose answer is still to come, or is being sent.
     AwaitReferred,
-    /// It says so wrongly.
+    /// The result refers to a task whose answer does not cover it, so the agent is asked again.
     Reask(Flaw),
-    /// It depends on something that will be settled in a moment.
+    /// The plan depends on something that will be settled in a moment.
     Later,
-    /// It names no room, and the host gives such messages to another lane or channel.
+    /// The message names no room, and the host gives such messages to another lane or channel.
     AnothersForNow,
     AnotherBridges,
 }
@@ -73,7 +73,7 @@ impl<'a> Post<'a> {
         readers: Readers,
         starts_inside_key: bool,
     ) -> Self {
-        let has_secret = starts_inside_key || holds_secret(&text.body);
+        let has_secret = starts_inside_key || has_secret(&text.body);
         let has_files = !text.files.is_empty() || !text.mentions.is_empty();
         let is_shared = readers != Readers::OwnerAlone;
         if has_secret && is_shared {
@@ -109,7 +109,7 @@ pub(super) struct ResultTry {
     pub note: Option<Note>,
     /// How often the task had been served when it was planned.
     pub serves: u32,
-    /// It is the first try at a resend, so a result that the gateway already has is some other.
+    /// This is the first try at a resend, so any result that the gateway already has is a different one.
     pub is_resend: bool,
     /// The file's whole text.
     pub text: String,

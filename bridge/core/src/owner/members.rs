@@ -40,7 +40,7 @@ impl Members {
             return true;
         }
         sends.wait_for_members(subject, next.clone(), now.steady);
-        // It holds up the rest of its room only for a first check.
+        // A send holds up the rest of its room only during the room's first check.
         if self.unconfirmed.contains_key(room) {
             sends.remove(subject);
         }

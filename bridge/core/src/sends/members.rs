@@ -10,11 +10,11 @@ use crate::wire::subject::Subject;
 /// The sends that wait, and their next requests.
 #[derive(Debug, Default)]
 pub(super) struct Waiting {
-    /// For a check of the owner's DM.
+    /// The sends that wait for a check of the owner's DM.
     for_dm: BTreeMap<Subject, Outgoing>,
-    /// One of those has come since the last check.
+    /// A send has begun to wait for the DM since its last check.
     has_newcomer: bool,
-    /// For a check of some other room.
+    /// The sends that wait for a check of some other room.
     for_room: BTreeMap<Subject, Outgoing>,
 }
 
@@ -31,7 +31,7 @@ impl Sends {
         }
     }
 
-    /// The same for a send whose next request is like its last.
+    /// [`Self::wait_for_members`], for a send whose next request is like its last.
     pub fn wait_in_place(&mut self, subject: &Subject, audience: Audience, now: Instant) {
         if let Some(next) = self.outgoing(subject).cloned() {
             self.wait_for_members(subject, Outgoing { audience, ..next }, now);

@@ -52,8 +52,8 @@ pub(crate) enum LinkState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OnAuthError {
     EnterAuthWait,
-    /// It is about the request: a sender chose its URL, a gateway need not allow it, or it was rejected before and
-    /// the credential has worked since. Such a request must not take the link down each time that it is tried.
+    /// The refusal is about the request: a sender chose its URL, a gateway need not allow it, or it was rejected before
+    /// and the credential has worked since. Such a request must not take the link down each time that it is tried.
     FailRequest,
     /// The request went out before the last auth wait, so the link has already acted on this.
     AlreadyKnown,
@@ -74,7 +74,7 @@ pub(crate) struct Sends {
     ready: [BTreeSet<Position>; Lane::ALL.len()],
     /// For each lane, those of `ready` that are first in a line.
     ready_firsts: [BTreeSet<Subject>; Lane::ALL.len()],
-    /// Those that are out, or paused between two requests, by when they last made progress.
+    /// The sends that are out, or paused between two requests, by when they last made progress.
     under_way: BTreeSet<(Instant, Subject)>,
     resting: BTreeSet<(Instant, Subject)>,
     /// For each lane, those that left their line because the lane was blocked. They return when it opens.
@@ -127,7 +127,7 @@ enum State {
         progress_at: Instant,
         auth_waits: u64,
     },
-    /// It has given back its place, and keeps its position.
+    /// The send has given back its place, and keeps its position.
     Paused {
         since: Instant,
     },
@@ -412,7 +412,7 @@ impl Sends {
             return false;
         }
         self.next_rounds.clear();
-        // Their failures were the link's, so they take their positions again.
+        // Sends that failed during the outage were not at fault, so they take their positions again.
         let ends = |subject: &Subject| {
             matches!(
                 self.entries[subject].state,

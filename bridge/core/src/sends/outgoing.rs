@@ -31,7 +31,7 @@ pub(crate) enum Priority {
     Urgent,
     /// A file that was written at this time, in Unix nanoseconds. Files of one time go in the order found.
     Written(u64),
-    /// It was wanted at this time. Those of one time go in the order queued.
+    /// The send was wanted at this time. Sends of one time go in the order queued.
     Wanted(u64),
 }
 
@@ -41,7 +41,7 @@ pub(crate) enum Audience {
     Anyone,
     /// Only the agent and the owner. It waits for as long as that cannot be checked.
     OwnerAlone,
-    /// The same, but while the gateway cannot say, the last check stands.
+    /// As [`Self::OwnerAlone`], but while the gateway cannot say, the last check stands.
     OwnerAsLastSeen,
     /// The agent and the owner, and perhaps others.
     WithOwner,
@@ -52,9 +52,9 @@ pub(crate) enum Audience {
 /// What a send's failures mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// It carries work, and a 401 or 403 for it speaks for the credential.
+    /// The request carries work, and a 401 or 403 for it speaks for the credential.
     Work,
-    /// The same, but after any failure it starts again from its first request, so only its end is progress.
+    /// Work that starts again from its first request after any failure, so only its end is progress.
     Sequence,
     /// A gateway need not allow it, or a sender chose its URL, so a 401 or 403 is only about this request.
     Optional,

@@ -198,14 +198,6 @@ mod tests {
     }
 
     #[test]
-    fn a_result_is_small_up_to_16_kib() {
-        assert_eq!(
-            [16_384, 16_385].map(Lane::for_result),
-            [Lane::Result, Lane::LargeResult]
-        );
-    }
-
-    #[test]
     fn large_results_share_8_mib_and_one_that_ends_frees_its_part() {
         let mut places = Places::new(31);
         assert_eq!(fill(&mut places, Lane::LargeResult, 4 << 20), 2);

@@ -36,7 +36,7 @@ impl Tries {
             *self = Self { used: 0, link };
         }
         let cost = match failure {
-            // These cannot be about one file.
+            // A failure to connect cannot be one file's fault.
             Some(
                 Failure::Dns(_)
                 | Failure::Connect(_)
@@ -44,7 +44,7 @@ impl Tries {
                 | Failure::Certificate(..)
                 | Failure::Tunnel(_),
             ) => return false,
-            // Each takes a minute.
+            // A timeout takes a minute, so it counts double.
             Some(Failure::Timeout) => 2,
             _ => 1,
         };

@@ -43,10 +43,10 @@ pub struct ManifestEntry {
     pub sha256: String,
     /// Its ack was accepted.
     pub accepted: bool,
-    /// It was withdrawn.
+    /// The ask was withdrawn.
     #[serde(skip_serializing)]
     pub refused: bool,
-    /// It is to be ended as failed.
+    /// The ask is to be ended as failed.
     #[serde(skip_serializing)]
     pub ending: bool,
 }

@@ -54,12 +54,12 @@ impl Form {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Upload {
-    /// It went out, and nothing more is known.
+    /// The upload went out, and nothing more is known.
     Started,
     /// The gateway has it.
     Sent,
-    /// It is given up, for a reason that is fit for the room.
+    /// The upload is given up, for a reason that is fit for the room.
     Failed(String),
-    /// The same, because its path names no file that may be sent.
+    /// The upload is given up because its path names no file that may be sent.
     Unfit(String),
 }

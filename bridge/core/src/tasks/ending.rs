@@ -12,9 +12,9 @@ use crate::wire::reply::Refusal;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
-    /// It did its work, and goes to the archive.
+    /// The file did its work, and goes to the archive.
     Closed(End),
-    /// It did not, and goes to `undelivered/`.
+    /// The file reached nobody, and goes to `undelivered/`.
     SetAside(Reason),
 }
 
@@ -44,7 +44,7 @@ pub enum End {
     Released,
     /// Its answer was withheld, and the owner kept it so.
     KeptPrivate,
-    /// It was for the bridge itself, so the agent never saw it.
+    /// The message was for the bridge itself, so the agent never saw it.
     Consumed,
     /// Only a file shows that it existed.
     Unknown,
@@ -76,23 +76,23 @@ pub enum Reason {
     Refused(Refusal),
     /// The gateway took it and could not post it, as these words explain.
     SendFailed(String),
-    /// It is past [`RESULT_LIMIT`].
+    /// The file is past [`RESULT_LIMIT`].
     TooLarge,
-    /// It is past the limit for a message.
+    /// The text is past the limit for a message.
     TooLong,
-    /// It is too large to go as text, and did not go as a file, as these words explain.
+    /// The answer is too large to go as text, and did not go as a file, as these words explain.
     NotAttached(String),
     /// The guard kept it from its sender, as these words explain.
     Withheld(String),
-    /// It was withheld, and its review did not get it posted, as these words explain.
+    /// The answer was withheld, and its review did not get it posted, as these words explain.
     NotReleased(String),
     /// Its task had already ended.
     Second,
-    /// It was found too long after it was written.
+    /// The file was found too long after it was written.
     Stale,
-    /// It is a link or some other thing that is not a file of its own.
+    /// The name is a link or some other thing that is not a file of its own.
     NotAFile,
-    /// It may have been posted, as these words explain, and a second try could post it twice.
+    /// The text may have been posted, as these words explain, and a second try could post it twice.
     PerhapsPosted(String),
     /// Nothing says who asked, so nothing says who may read it.
     UnknownSender,
@@ -145,11 +145,11 @@ pub enum Notice {
     NotAllowed,
     /// The agent failed.
     AgentFailed,
-    /// It passed its time limit.
+    /// The turn passed its time limit.
     TookTooLong,
-    /// It finished, and said nothing.
+    /// The agent finished, and said nothing.
     GaveNoAnswer,
-    /// It said more than a result can hold.
+    /// The agent said more than a result can take.
     SaidTooMuch,
     /// The bridge ended during its turn, or the agent became unable to work.
     Interrupted,

@@ -25,7 +25,7 @@ pub struct Hold {
     /// Set for a voice ask.
     #[serde(default, skip_serializing_if = "is_default")]
     pub file: Option<Box<HeldFile>>,
-    /// That ask's sender has lost some of the trust that it came with.
+    /// The voice ask's sender has lost some of the trust that the ask came with.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaits_trust: bool,
 }
@@ -41,7 +41,7 @@ impl Hold {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Attachment {
-    /// It is still to be fetched.
+    /// The file is still to be fetched.
     Wanted {
         /// Where from.
         url: String,
@@ -50,14 +50,14 @@ pub enum Attachment {
         /// How it is to end.
         extension: String,
     },
-    /// It is on disk.
+    /// The file is on disk.
     Saved {
         /// Where.
         path: PathBuf,
         /// Its length in bytes.
         size: u64,
     },
-    /// It cannot be had, for this reason.
+    /// The file cannot be had, for this reason.
     Lost(String),
 }
 
@@ -67,7 +67,8 @@ impl Attachment {
     }
 }
 
-/// One for each marker, up to the limit. Only the gateway's own files may be fetched with the bearer.
+/// A task's attachments: one for each marker, up to the limit. Only the gateway's own files may be fetched with the
+/// bearer.
 pub(crate) fn attachments_of(served: &Served, gateway: &BaseUrl, tag: &str) -> Vec<Attachment> {
     let attachment = |marker: MediaMarker| {
         let Some(url) = gateway.media(&marker.url) else {

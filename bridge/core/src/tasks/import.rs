@@ -60,7 +60,7 @@ pub struct Listed {
     pub has_left_lists: bool,
     /// Its room.
     pub room: Option<String>,
-    /// It mentions the owner.
+    /// The task mentions the owner.
     pub owner_mentioned: bool,
     /// Its ack is owed.
     pub owes_ack: bool,
@@ -72,9 +72,9 @@ pub struct Listed {
     pub first_id: Option<LocalId>,
     /// The uploads that were tried for it.
     pub attempts: Attempts,
-    /// It is marked as a voice ask.
+    /// The task is marked as a voice ask.
     pub is_ask: bool,
-    /// That ask is held, and its file there says that it came from here.
+    /// Set if the task is a held voice ask, whose file says that it came from this gateway.
     pub held: Option<(ManifestEntry, Option<Origin>)>,
 }
 
@@ -327,7 +327,7 @@ impl Listed {
         });
         task.attempts = std::mem::take(&mut self.attempts);
         task.import_lease(self.lease.take(), self.owes_ack);
-        // That it is in the undelivered directory too means that a person has asked for it to go again.
+        // A result that is in the undelivered directory too is one that a person has asked to have sent again.
         if self.files.set_aside.is_some() {
             task.spend_lease();
         }

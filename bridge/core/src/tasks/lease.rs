@@ -26,10 +26,11 @@ pub struct Lease {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ack {
-    /// It has, or there is no point.
+    /// The serve is acknowledged, or an ack would be of no use.
     #[default]
     Settled,
-    /// Not yet. A restart forgets this, since it has most likely gone out; if not, the task is served again.
+    /// The ack is still to be sent. A restart forgets this, since the ack has most likely gone out; if not, the task is
+    /// served again.
     Due,
     /// An ack failed, so a later process owes it too.
     Failed,

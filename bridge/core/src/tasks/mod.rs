@@ -59,7 +59,7 @@ pub(crate) struct Tasks {
     open: BTreeMap<LocalId, Box<Task>>,
     unsaved: BTreeMap<LocalId, Save>,
     is_urgent: bool,
-    /// Those in the commit that is under way.
+    /// The tasks in the commit that is under way.
     saving: BTreeMap<LocalId, Save>,
     /// Tasks that the ledger may list although they were never published.
     withdrawn: BTreeSet<LocalId>,

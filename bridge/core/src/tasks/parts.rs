@@ -21,7 +21,7 @@ pub struct Parts {
     pub(crate) stamp: Stamp,
     /// When that had gone, in Unix seconds.
     pub(crate) sent_at: f64,
-    /// It came by rename, so its writer meant it to be whole.
+    /// The result came by rename, so its writer meant it to be whole.
     pub(crate) was_renamed: bool,
     /// How the task ends if no more comes.
     pub(crate) end: End,

@@ -26,7 +26,7 @@ pub enum Phase {
     HeldForOwner(ReviewStage),
     /// Its answer was not delivered, and is kept.
     SetAside(Reason),
-    /// It is over.
+    /// The task is over.
     Closed(End),
 }
 
@@ -87,7 +87,7 @@ impl Phase {
 pub enum Occasion {
     /// The agent wrote it.
     Answer,
-    /// It was found long after it was written, for a task that no record listed.
+    /// The result was found long after it was written, for a task that no record listed.
     Recovered,
     /// A person asked for it, and it has not been tried since.
     Resend,
@@ -105,9 +105,9 @@ pub enum ReviewStage {
     Undecided,
     /// The owner has released it.
     Releasing {
-        /// The same for each try.
+        /// Every try sends this key, so that the gateway posts the answer once.
         dedupe_key: String,
-        /// It has gone out, or may have.
+        /// The post has gone out, or may have.
         is_started: bool,
     },
 }

@@ -19,8 +19,8 @@ pub struct Reask {
 /// A file that has a held task's text, where the ledger does not.
 #[derive(Clone, Copy, Debug)]
 pub enum SourceFile<'a> {
-    /// That of this task, wherever a worker or the bridge has moved it.
+    /// This task's file, wherever a worker or the bridge has moved it.
     OfTask(&'a LocalId),
-    /// The one of this name among the held asks.
+    /// The file of this name among the held voice asks.
     OfAsk(&'a str),
 }

@@ -39,9 +39,9 @@ pub struct Question {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
-    /// It is sensitive.
+    /// The answer is sensitive.
     KeepPrivate,
-    /// It may be posted. A shell's request brings the text, which a person may have edited.
+    /// The answer may be posted. A shell's request brings the text, which a person may have edited.
     Release(Option<String>),
 }
 

@@ -43,9 +43,9 @@ pub struct ReviewRecord {
     pub id: ReviewId,
     /// The task whose text in the ledger is its `withheld_body`.
     pub task: LocalId,
-    /// The keys that a new record starts with, apart from that and `created_at`.
+    /// The keys that a new record starts with, apart from `withheld_body` and `created_at`.
     pub first_keys: Value,
-    /// Those that say how it stands.
+    /// The keys that say how the review stands.
     pub keys: Value,
     /// Nothing more will happen to it, so it belongs in the archive.
     pub is_over: bool,
@@ -154,7 +154,7 @@ impl FoundReview {
                     || known.question.is_none() && self.review.question.is_some()
             }
             Phase::HeldForOwner(_) => self.phase == Phase::Closed(End::Released),
-            // Its release failed, and a person has decided again since this copy of the ledger was made.
+            // The release failed, and a person has decided again since this copy of the ledger was made.
             Phase::SetAside(_) => matches!(self.phase, Phase::Closed(_)),
             _ => false,
         }

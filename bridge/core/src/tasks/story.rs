@@ -64,7 +64,7 @@ pub enum Happening {
     Closed(End),
     Pruned,
     Unreadable,
-    /// One that a later release added. It is written back as it was read.
+    /// A happening that a later release added. It is written back as it was read.
     #[serde(untagged)]
     Unknown(Box<Value>),
 }

@@ -345,7 +345,7 @@ impl Task {
         self.story.add(Happening::ReleaseAsked, at);
     }
 
-    /// That post is about to go out, or surely did not after all.
+    /// Records that the post of a released answer is about to go out, or surely did not after all.
     pub(crate) fn set_release_started(&mut self, has_started: bool) {
         if let Phase::HeldForOwner(ReviewStage::Releasing { is_started, .. }) = &mut self.phase {
             *is_started = has_started;

@@ -11,9 +11,9 @@ use crate::wire::ids::{Instance, LocalId};
 pub struct Unreadable {
     /// The task's id.
     pub id: LocalId,
-    /// Something was still to be done for it.
+    /// Something was still to be done for the task.
     pub is_open: bool,
-    /// It came to this bridge, and has not been pruned.
+    /// The task came to this bridge, and has not been pruned.
     pub is_ours: bool,
     /// When the bridge first knew of it, in Unix seconds.
     pub began: f64,

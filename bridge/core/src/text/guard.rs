@@ -1,7 +1,7 @@
 //! What an answer to someone other than the owner must not hold.
 
 use super::markers::Text;
-use super::redact::holds_secret;
+use super::redact::has_secret;
 use super::tier::Tier;
 use super::trust::Trust;
 
@@ -15,7 +15,7 @@ pub fn withhold(text: &Text, trust: &Trust) -> Option<&'static str> {
         Some("it attaches a file")
     } else if trust.filter_waived {
         None
-    } else if holds_secret(&text.body) {
+    } else if has_secret(&text.body) {
         Some("it holds what looks like a secret")
     } else if shows_raw_error(&text.body) {
         Some("it shows a raw error from this machine")

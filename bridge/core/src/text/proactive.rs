@@ -19,7 +19,7 @@ const CLAIM: &str = ".sending.";
 pub struct Note {
     /// The name of its file.
     pub name: String,
-    /// That file's text.
+    /// The text of its file.
     pub text: String,
 }
 
@@ -28,9 +28,9 @@ pub struct Note {
 pub(crate) enum NoteKind {
     /// The agent's summary of a message that mentions them.
     Mention,
-    /// That an answer was withheld.
+    /// Word that an answer was withheld.
     Withheld,
-    /// That an answer or a message reached nobody.
+    /// Word that an answer or a message reached nobody.
     Undelivered,
     /// What the built-in worker has to report.
     Agent,
@@ -74,7 +74,7 @@ impl NoteKind {
 pub(crate) enum Route {
     Owner(Text),
     Room(String, Text),
-    /// It says that nothing is to be sent.
+    /// The file says that nothing is to be sent.
     Nowhere,
     AnotherBridges,
 }

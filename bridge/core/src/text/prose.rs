@@ -126,8 +126,8 @@ pub(super) fn fenced(rules: &str) -> String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Flaw {
-    /// That task has another source, room or sender.
+    /// The named task has another source, room or sender.
     Elsewhere,
-    /// It has no answer.
+    /// The named task has no answer.
     Unanswered,
 }

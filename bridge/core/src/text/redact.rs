@@ -47,7 +47,7 @@ pub(crate) fn ends_inside_key(text: &str, starts_inside_key: bool) -> bool {
 }
 
 /// Whether a piece of a file holds a secret. Embedded pictures are long enough to have the shape of one by chance.
-pub fn file_holds_secret(text: &str) -> bool {
+pub fn file_has_secret(text: &str) -> bool {
     /// The shortest line to which Base64 is wrapped.
     const ENCODED_LINE: usize = 60;
     let is_encoded = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
@@ -81,7 +81,7 @@ fn replace_shapes<'a>(
 }
 
 /// Whether any part of the text has the shape of a secret.
-pub fn holds_secret(text: &str) -> bool {
+pub fn has_secret(text: &str) -> bool {
     SHAPES.iter().any(|shape| {
         shape
             .regex_for(text)
@@ -114,7 +114,7 @@ static SHAPES: [Shape; 13] = [
         2,
         r"(?:xapp|(?:xoxe\.)?xox[abcdeoprs])-[0-9][A-Za-z0-9-]*",
     ),
-    // Not inside a word, or every long `task-` id would be one.
+    // A key must start a word, or every long `task-` id would match `sk-`.
     Shape::new(
         "OpenAI Token",
         &["sk-"],
@@ -144,7 +144,7 @@ static SHAPES: [Shape; 13] = [
 
 struct Shape {
     kind: &'static str,
-    /// Every match has one of these, followed by `run` or more token characters.
+    /// Every match contains a hint, followed by `run` or more token characters.
     hints: &'static [&'static str],
     run: usize,
     pattern: &'static str,
@@ -273,7 +273,7 @@ mod tests {
                 )
             );
             assert!(
-                holds_secret(secret) && !holds_secret(&secret[..secret.len() - 1]),
+                has_secret(secret) && !has_secret(&secret[..secret.len() - 1]),
                 "{}",
                 shape.kind
             );
@@ -301,8 +301,8 @@ mod tests {
     #[test]
     fn a_shape_within_base64_is_no_secret_in_a_file() {
         let key = format!("AIza{}", "x".repeat(35));
-        assert!(file_holds_secret(&format!("KEY={key}\n")));
-        assert!(!file_holds_secret(&format!("{}{key}", "Ab+/".repeat(9))));
+        assert!(file_has_secret(&format!("KEY={key}\n")));
+        assert!(!file_has_secret(&format!("{}{key}", "Ab+/".repeat(9))));
     }
 
     #[test]

@@ -27,7 +27,7 @@ pub struct Origin {
     /// The event of the message that it is an edit of, which came as a task of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub edit_of: Option<String>,
-    /// It is addressed to someone other than the agent.
+    /// The message is addressed to someone other than the agent.
     #[serde(skip_serializing_if = "is_false")]
     pub is_for_someone_else: bool,
     /// Who was in its room, if the gateway said.
@@ -64,7 +64,7 @@ impl Place {
 }
 
 impl Origin {
-    /// That of a served task, whose sender may have at most the tier `cap`.
+    /// The trust of a served task, whose sender may have at most the tier `cap`.
     pub fn of(task: &Served, cap: Tier, provider: &str, agent: Option<&str>) -> Self {
         let tier_in = |key| Tier::parse(task.value(key).unwrap_or_default());
         let is_invited = task.flag("collaborator") == Some(true)
@@ -75,7 +75,7 @@ impl Origin {
             tier_in("access_tier")
         });
         let collaborator = is_invited && tier == Tier::Team && !task.text().is_empty();
-        // As its header would read, so that an imported task compares equal.
+        // Values are read as the task file's header would give them, so that an imported task compares equal.
         let header = |key| {
             Some(flatten(task.value(key)?).trim().to_owned()).filter(|value| !value.is_empty())
         };
@@ -256,7 +256,7 @@ pub fn headers(task_file: &str) -> impl Iterator<Item = (&str, &str)> {
 pub enum Company {
     /// The sender and the agent.
     SenderAlone,
-    /// More than those.
+    /// Someone besides the sender and the agent.
     Others,
 }
 

@@ -53,9 +53,9 @@ pub enum Failure {
 /// What is wrong with a certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CertificateFault {
-    /// It has expired, or is not valid yet.
+    /// The certificate has expired, or is not valid yet.
     Dates,
-    /// It is for another host.
+    /// The certificate is for another host.
     Name,
     /// No trusted CA signed it, or the verifier has no code for its fault.
     Untrusted,

@@ -6,14 +6,16 @@ use serde_json::{Number, Value, json};
 /// The most bytes that the health command may print.
 pub const ROW_LIMIT: usize = 4096;
 
-/// Each is a promise, so none is listed that the bridge does not keep.
+/// The capability for voice asks. The gateway wants it on each poll, heartbeat and result.
+pub const VOICE: &str = "voice-outcome-v1";
+/// What the bridge can do. Each is a promise to the gateway, so none is listed that the bridge does not keep.
 const CAPABILITIES: &[&str] = &[
     "task-ack",
     "heartbeat",
     "result-skip-markers",
     "core-status",
     "team-collaborator",
-    super::request::VOICE,
+    VOICE,
 ];
 /// Listed only beside a row.
 const WORKER_HEALTH: &str = "worker_health.v1";
@@ -147,9 +149,9 @@ impl CoreSigns {
 pub enum Presence {
     /// Nothing.
     Idle,
-    /// It has a turn. A long one has a fixed phrase for its step.
+    /// The agent has a turn. A long turn has a fixed phrase for its step.
     Working(Option<&'static str>),
-    /// It cannot work.
+    /// The agent cannot work.
     Unable,
 }
 

@@ -163,7 +163,8 @@ impl Instance {
         (id.as_str() == text).then_some(id)
     }
 
-    /// The same, or an id that is this instance's only if its records say that it asked a task again under it.
+    /// As [`Self::parse_local`], but also reads an id under which this instance may have reasked a task. Only its
+    /// records can say whether it did.
     #[doc(hidden)]
     pub fn parse_possible(&self, text: &str) -> Option<LocalId> {
         let again = || Some(LocalId(text.into())).filter(LocalId::may_be_reasked);

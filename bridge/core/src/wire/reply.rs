@@ -55,9 +55,9 @@ pub enum AckReply {
 pub enum ResultReply {
     /// The gateway has a result for the task.
     Accepted {
-        /// It had one already, and posts no other.
+        /// The gateway had a result already, and posts no other.
         is_duplicate: bool,
-        /// It can say whether the room has the answer.
+        /// The gateway can say whether the room has the answer.
         is_readable: bool,
     },
     /// The task is over at the gateway, as when the sender pressed Stop.
@@ -95,7 +95,7 @@ pub enum Uploaded {
 pub enum EditReply {
     /// The message is rewritten.
     Accepted,
-    /// It never will be.
+    /// The message will never be rewritten.
     Refused(Refusal),
 }
 
@@ -111,7 +111,7 @@ pub enum DownloadReply {
     },
     /// The disk has no space for it.
     DiskFull,
-    /// It cannot be stored, for a reason that is fit for the room.
+    /// The file cannot be stored, for a reason that is fit for the room.
     BadFile(String),
 }
 
@@ -188,7 +188,7 @@ impl ResultReply {
 pub enum AskState {
     /// An ack was accepted.
     Acknowledged,
-    /// It is withdrawn, given up or answered.
+    /// The ask is withdrawn, given up or answered.
     Over,
     /// Anything else.
     Open,
@@ -210,7 +210,7 @@ impl AskState {
 pub enum Delivery {
     /// The gateway is still at it.
     Pending,
-    /// It is in its room.
+    /// The answer is in its room.
     Delivered,
     /// The gateway could not post it, and has given up with these words.
     Failed(String),
@@ -280,7 +280,7 @@ pub struct Batch {
 /// What came of a request to re-link.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RelinkReply {
-    /// It waits for the owner to approve this code.
+    /// The re-link waits for the owner to approve this code.
     Parked(String),
     /// The gateway said no, with this status and perhaps a name for why.
     Refused(u16, Option<String>),

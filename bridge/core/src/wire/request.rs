@@ -7,8 +7,6 @@ use super::ids::GatewayId;
 
 /// The largest poll reply, in bytes.
 pub const POLL_LIMIT: u64 = 32 << 20;
-/// The capability for voice asks. The gateway wants it on each poll, heartbeat and result.
-pub const VOICE: &str = "voice-outcome-v1";
 /// A request that carries work.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
@@ -105,7 +103,7 @@ pub struct RoomMessage {
     pub room: String,
     /// The text.
     pub body: String,
-    /// The same for each try at the same text.
+    /// Every try at the same text sends the same key.
     pub dedupe_key: String,
     /// The thread to post in.
     pub thread_root: Option<String>,

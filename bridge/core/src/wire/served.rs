@@ -21,7 +21,7 @@ pub struct Served {
     pub attempt: u64,
     /// The agent must not see it until its ack is accepted.
     pub ack_first: bool,
-    /// Not a map, whose nodes would be most of what a large batch costs.
+    /// A slice and not a map, whose nodes would be most of what a large batch costs.
     fields: Box<[(&'static str, Field)]>,
     raw: Box<str>,
 }
@@ -29,7 +29,7 @@ pub struct Served {
 /// Why an entry cannot become a task file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unusable {
-    /// It is not an object, or has no id under which to reject it.
+    /// The entry is not an object, or has no id under which to reject it.
     Skip,
     /// Its id, given here as served, cannot name a file. Or a field is nested too deeply.
     Reject(String),
@@ -111,7 +111,7 @@ impl Served {
             .filter(serde_json::Value::is_object)
     }
 
-    /// The same task, marked as a click that its card has recorded.
+    /// This task, marked as a click that its card has recorded.
     pub(crate) fn as_click(&self) -> Option<Self> {
         let members = self.raw.trim_end().strip_suffix('}')?;
         Self::parse(&format!(r#"{members},"hitl_click":"true"}}"#)).ok()

@@ -18,7 +18,7 @@ pub fn split(token: &str) -> (Option<&str>, &str) {
             .map(|at| (&token[..at], &token[at + 3..]))
     };
     match token.split_once('|').or_else(encoded) {
-        // Each half may have brackets of its own, as in `<URL>|<secret>`, of which these are what is left.
+        // Each half may have brackets of its own, as in `<URL>|<secret>`. The outer two are gone by now.
         Some((url, secret)) => match url.trim().strip_suffix('>') {
             Some(url) => (Some(url), secret.trim().trim_start_matches('<')),
             None => (Some(url.trim()), secret.trim()),

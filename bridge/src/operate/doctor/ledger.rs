@@ -24,7 +24,7 @@ pub fn check(workspace: &Workspace) -> Option<Check> {
     Some(match Ledger::read(workspace).transpose()?.and_then(read) {
         Err(error @ Error::Damaged(_)) => {
             // Without the request, a running bridge finds it at its daily check.
-            let _ = Ledger::ask_for_check(workspace);
+            let _ = Ledger::request_check(workspace);
             fail(
                 error.to_string(),
                 "Start the bridge if it is not running. It salvages every sound row within seconds.",

@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::standing::Standing;
-use super::terminal::{Palette, Tone, holds_word, inert};
+use super::terminal::{Palette, Tone, has_word, inert};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{self, Env, LogSettings, Reading, Settings};
 
@@ -61,7 +61,7 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
         .as_ref()
         .map(|workspace| Standing::read(workspace, SystemClock.unix_now()));
 
-    config::review(&mut env);
+    config::warn_of_mistakes(&mut env);
 
     let mut checks = vec![match &settings {
         Ok(_) => Check::pass("settings", "all can be used"),
@@ -142,7 +142,7 @@ pub async fn examine(mut env: Env, scope: Scope) -> Findings {
         for reading in env
             .readings
             .iter_mut()
-            .filter(|reading| holds_word(&reading.value, secret))
+            .filter(|reading| has_word(&reading.value, secret))
         {
             reading.value = "(hidden)".to_owned();
         }

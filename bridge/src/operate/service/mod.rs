@@ -16,7 +16,7 @@ use secrecy::ExposeSecret;
 
 pub use self::manager::Manager;
 use super::privacy;
-use super::terminal::holds_word;
+use super::terminal::has_word;
 use crate::config::agent::Agent;
 use crate::config::agent_files;
 use crate::config::agent_variables::AgentVariables;
@@ -193,7 +193,7 @@ impl Service {
         {
             if !env.is_from_file(name) {
                 ensure!(
-                    !redact::holds_secret(&command),
+                    !redact::has_secret(&command),
                     "{name} holds a secret: move that into a script"
                 );
                 variables.insert(name, command);
@@ -204,7 +204,7 @@ impl Service {
         for (name, value) in &variables {
             let secret = settings.credential.secret.expose_secret();
             ensure!(
-                !holds_word(value, secret),
+                !has_word(value, secret),
                 "{name} holds the token, which must not be in a service's definition"
             );
             check_text(name, value)?;

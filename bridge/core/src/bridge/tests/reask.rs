@@ -17,7 +17,7 @@ fn after_first(result: &str) -> Rig {
     rig
 }
 
-fn is_asked_again(rig: &Rig) -> bool {
+fn is_reasked(rig: &Rig) -> bool {
     rig.task("task-2").phase() == &Phase::Closed(End::AskedAgain)
 }
 
@@ -25,7 +25,7 @@ fn is_asked_again(rig: &Rig) -> bool {
 fn a_result_that_names_its_own_task_is_asked_again_at_once() {
     let mut rig = with_tasks(&["task-2"]);
     rig.write("task-2.txt", "[deduped: task-2]");
-    assert!(is_asked_again(&rig));
+    assert!(is_reasked(&rig));
 }
 
 #[test]
@@ -33,9 +33,9 @@ fn a_claim_waits_a_minute_for_an_answer_that_is_not_written() {
     let mut rig = with_tasks(&["task-1", "task-2"]);
     rig.write("task-2.txt", CLAIM);
     rig.pass(seconds(59));
-    assert!(!is_asked_again(&rig) && rig.out().is_empty());
+    assert!(!is_reasked(&rig) && rig.out().is_empty());
     rig.pass(seconds(2));
-    assert!(is_asked_again(&rig));
+    assert!(is_reasked(&rig));
 }
 
 #[test]
@@ -90,6 +90,6 @@ fn a_claim_on_a_task_that_was_asked_again_is_judged_by_the_new_task_alone() {
         rig.ledger.insert(new.id.clone(), new);
         rig.write("task-2.txt", CLAIM);
         assert_eq!(results_out(&rig) == [CLAIM], is_covered);
-        assert_eq!(is_asked_again(&rig), !is_covered);
+        assert_eq!(is_reasked(&rig), !is_covered);
     }
 }

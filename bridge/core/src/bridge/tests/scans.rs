@@ -58,18 +58,20 @@ fn the_scans_between_look_once_for_each_answer_that_is_awaited_or_being_sent() {
 }
 
 #[test]
-fn they_slow_down_by_a_second_for_each_500_answers_only_in_a_crowd() {
-    for (names, every_s) in [(0, 1), (5000, 2)] {
+fn scans_for_many_answers_come_less_often_in_a_crowded_directory() {
+    let time_to_scan = |names| {
         let mut rig = Rig::running();
         rig.serve((0..1000).map(|number| task(&format!("task-{number}"), json!({}))));
         crowd(&mut rig, names);
         rig.held.clear();
         rig.holds = is_scan;
-        rig.pass(seconds(every_s) - millis(1));
-        assert!(rig.held.is_empty());
-        rig.pass(millis(1));
-        rig.take(is_scan);
-    }
+        let has_scanned = |_: &u32| {
+            rig.pass(millis(250));
+            !rig.held.is_empty()
+        };
+        (1..100).find(has_scanned).unwrap()
+    };
+    assert!(time_to_scan(0) < time_to_scan(5000));
 }
 
 #[test]

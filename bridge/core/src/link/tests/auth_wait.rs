@@ -35,8 +35,8 @@ fn probe_gaps(rig: &mut Rig, count: usize) -> Vec<f64> {
     (0..count).map(|_| gap()).collect()
 }
 
-/// Rejects every probe, and gives the seconds until the next claim.
-fn time_to_claim(rig: &mut Rig) -> f64 {
+/// Rejects every probe, and gives the seconds until the next re-link request.
+fn time_to_relink(rig: &mut Rig) -> f64 {
     let mut total = 0.0;
     for _ in 0..100 {
         let (gap, actions) = rig.next();
@@ -121,11 +121,11 @@ fn a_probe_that_passes_while_polls_are_rejected_starts_no_hot_loop() {
         (None, Some(403))
     );
     assert_eq!(probe_gaps(&mut rig, 1), [60.0]);
-    assert_eq!(time_to_claim(&mut rig), 540.0);
+    assert_eq!(time_to_relink(&mut rig), 540.0);
 }
 
 #[test]
-fn a_claim_is_repeated_at_the_pace_that_its_answer_calls_for() {
+fn a_relink_request_is_repeated_at_the_pace_that_its_answer_calls_for() {
     let refused = RelinkReply::Refused(409, Some("not_revoked".to_owned()));
     for (answer, expected) in [
         (refused, 600.0),
@@ -139,12 +139,12 @@ fn a_claim_is_repeated_at_the_pace_that_its_answer_calls_for() {
             rig.error().contains("refused (HTTP 409, not_revoked)"),
             matches!(answer, RelinkReply::Refused(..))
         );
-        assert_eq!(time_to_claim(&mut rig), expected);
+        assert_eq!(time_to_relink(&mut rig), expected);
     }
 }
 
 #[test]
-fn a_claim_that_a_good_probe_overtook_shows_no_code() {
+fn a_relink_request_that_a_good_probe_overtook_shows_no_code() {
     let mut rig = rejected(relinking());
     rig.actions();
     rig.next();
@@ -154,7 +154,7 @@ fn a_claim_that_a_good_probe_overtook_shows_no_code() {
 }
 
 #[test]
-fn the_token_file_is_read_before_any_claim_and_twice_a_second() {
+fn the_token_file_is_read_before_any_relink_request_and_twice_a_second() {
     let mut rig = rejected(Policy {
         has_token_file: true,
         ..relinking()

@@ -34,7 +34,7 @@ fn failure() -> impl Strategy<Value = Failure> {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let claim = prop_oneof![
+    let relink = prop_oneof![
         Just(RelinkReply::Parked("a1".to_owned())),
         Just(RelinkReply::Refused(409, None)),
         Just(RelinkReply::NotParked)
@@ -45,7 +45,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => Just(Event::Rejected(401)),
         1 => any::<bool>().prop_map(|changed| Event::TokenRechecked { changed }),
         2 => prop::result::maybe_ok(Just(()), failure()).prop_map(Event::Probed),
-        1 => claim.prop_map(Event::RelinkEnded),
+        1 => relink.prop_map(Event::RelinkEnded),
         1 => prop::option::weighted(0.3, Just("full".to_owned())).prop_map(Event::Storage),
     ];
     prop_oneof![

@@ -45,7 +45,7 @@ pub enum Change {
     Reminded(u64, f64),
     /// The owner has been told that the trouble is over.
     Recovered,
-    /// It is to leave the directory, if it still owes nothing.
+    /// The card is to leave the directory, if nothing remains to be posted for it.
     Archive,
     /// The owner has answered it.
     Click(Click),
@@ -90,7 +90,7 @@ pub struct Effect {
 /// What came of changing and reading the cards.
 #[derive(Debug)]
 pub struct CardReport {
-    /// One for each change, in order. A click on a card that has gone gives `None`.
+    /// What came of each change, in order. A click on a card that has gone gives `None`.
     pub outcomes: Vec<Result<Option<Pressed>, Fault>>,
     /// The cards afterwards.
     pub cards: Result<Vec<Card>, Fault>,
@@ -207,7 +207,8 @@ impl Card {
         self.get("decided_by") != "policy" && self.revision() > self.shown_revision()
     }
 
-    /// The same, or whether it still waits for them in a room that is no longer their DM.
+    /// Whether the owner has yet to see the card as it stands, or it waits for them in a room that is no longer their
+    /// DM.
     pub(crate) fn owes_showing_in(&self, dm: Option<&str>) -> bool {
         self.owes_showing() || !self.is_final() && dm.is_some_and(|dm| !self.may_be_in(dm))
     }

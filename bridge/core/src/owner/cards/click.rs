@@ -50,7 +50,7 @@ impl Card {
         Some(Click {
             card: Some(self.id.clone()),
             message: served.id.to_string(),
-            // Not the latest, which the owner may not have seen.
+            // The owner may not have seen the card's latest revision.
             revision: Some(self.shown_revision()),
             guard: self.guard().to_owned(),
             action: action.to_owned(),

@@ -12,7 +12,7 @@ use crate::wire::request::RoomMessage;
 const URGENT_KINDS: [&str; 2] = ["auth", "core-blocked"];
 /// The seconds before each reminder. The last repeats.
 const REMIND_AFTER_S: [f64; 3] = [1800.0, 7200.0, 21_600.0];
-/// The gateway refuses an edit of over 4,000 characters. The rest is room for a masked secret, which may be longer.
+/// The gateway refuses an edit of over 4,000 characters. The rest is left for a masked secret, which may be longer.
 const LONGEST_EDIT: usize = 3800;
 const CUT_SHORT: &str = "… (cut short: the card itself has the whole text)";
 const SHOWN_IF_SET: [&str; 6] = [

@@ -13,7 +13,7 @@ use crate::wire::request::RoomMessage;
 const PART: usize = 12_000;
 /// In bytes. A part is not shortened by more to keep a word whole.
 const LONGEST_WORD: usize = 2000;
-/// That is more than can be published.
+/// The most messages that show one answer. Together they take more text than can be published.
 const MOST_PARTS: usize = 8;
 /// How much of the answer its question repeats, in characters.
 const OPENING: usize = 120;
@@ -90,7 +90,8 @@ pub(crate) fn messages(
     messages
 }
 
-/// It ends between words if it can, since a secret that is cut in two is found in neither message.
+/// The first message's share of a text. It ends between words if it can, since a secret that is cut in two is found in
+/// neither message.
 fn first_part(text: &str) -> &str {
     let Some((end, _)) = text.char_indices().nth(PART) else {
         return text;

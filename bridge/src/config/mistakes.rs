@@ -12,8 +12,8 @@ use super::{Env, LogSettings, Settings, unsupported};
 /// No other program uses these, so a name in them that is not known is a mistake.
 const RESERVED: [&str; 2] = ["REMOTE_BRIDGE_", "REMOTE_TASK_"];
 
-/// Adds a warning for each. Call it once the settings have been read, or refused.
-pub(crate) fn review(env: &mut Env) {
+/// Adds a warning for each mistake. Call it once the settings have been read, or refused.
+pub(crate) fn warn_of_mistakes(env: &mut Env) {
     let known = known_names(env);
     let mut warnings = BTreeSet::new();
     for name in env.names().filter(|name| !known.contains(*name)) {
@@ -118,7 +118,7 @@ mod tests {
 
     fn warning(name: &str) -> Option<String> {
         let mut env = Env::new([(name, "1")]);
-        review(&mut env);
+        warn_of_mistakes(&mut env);
         env.warnings.pop()
     }
 
