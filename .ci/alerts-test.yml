@@ -1,6 +1,6 @@
 # For `promtool test rules`: one bridge in each kind of trouble, and one whose trouble passes.
 rule_files:
-  - ../docs/alerts.yml
+  - ../docs/run/alerts.yml
 tests:
   - interval: 1m
     input_series:

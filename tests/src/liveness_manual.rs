@@ -1,3 +1,3 @@
 //! Runs the Rust example in the manual.
 #![cfg(doctest)]
-#![doc = include_str!("../../docs/liveness.md")]
+#![doc = include_str!("../../docs/integrate/liveness.md")]

@@ -1,4 +1,4 @@
-//! Settings and credentials, each with its origin. `docs/configuration.md` lists them.
+//! Settings and credentials, each with its origin. `docs/run/configuration.md` lists them.
 
 pub(crate) mod adapters;
 pub(crate) mod agent;

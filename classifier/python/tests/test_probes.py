@@ -155,7 +155,7 @@ class Probes(unittest.TestCase):
             self.assertEqual(set(answer), set(get_type_hints(shape)))
 
     def test_the_manuals_example(self) -> None:
-        manual = Path(__file__).parents[3] / "docs" / "liveness.md"
+        manual = Path(__file__).parents[3] / "docs" / "integrate" / "liveness.md"
         example = manual.read_text(encoding="utf-8").split("```pycon\n")[1].split("```")[0]
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(self.root)

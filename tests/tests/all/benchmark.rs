@@ -39,7 +39,7 @@ fn rows(out: &Path, run: &Output) -> Vec<Value> {
 #[test]
 fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
     let out = tempfile::tempdir().unwrap();
-    let manual = include_str!("../../../docs/benchmark.md");
+    let manual = include_str!("../../../docs/develop/benchmark.md");
     fs::write(out.path().join("benchmark.md"), manual).unwrap();
     // Our own bridge stands in for the other side, so that the test needs no Python.
     let run = tiny_run(

@@ -6,7 +6,7 @@ use super::BINARY;
 use super::rig::Scratch;
 
 fn blocks(language: &str) -> Vec<&'static str> {
-    let manual = include_str!("../../../../docs/input-watch.md");
+    let manual = include_str!("../../../../docs/integrate/input-watch.md");
     let fence = format!("```{language}\n");
     let starts = manual.split(&fence).skip(1);
     starts

@@ -1,4 +1,4 @@
-//! The claims of `docs/security.md`: when the bridge is unsure, the sender gets less.
+//! The claims of `docs/run/security.md`: when the bridge is unsure, the sender gets less.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Said, ask, sandbox, serving};
 
-const ALERTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/alerts.yml");
+const ALERTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/run/alerts.yml");
 
 /// A serving bridge, and the address that it listens on.
 pub async fn listening() -> (Sandbox, Site, Process, String) {

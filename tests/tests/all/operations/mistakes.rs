@@ -67,7 +67,7 @@ async fn a_near_miss_is_named_when_it_is_why_the_settings_are_refused() {
 
 #[tokio::test]
 async fn no_setting_in_the_manual_is_taken_for_a_mistake() {
-    let manual = include_str!("../../../../docs/configuration.md");
+    let manual = include_str!("../../../../docs/run/configuration.md");
     let mut site = Site::default();
     for row in manual.lines().filter_map(|line| line.strip_prefix("| `")) {
         let name = row.split('`').next().unwrap();

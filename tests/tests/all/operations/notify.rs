@@ -43,7 +43,7 @@ pub fn use_own_programs(site: &mut Site) {
 fn use_recipe(site: &mut Site, heading: &str) {
     site.write(
         "recipe",
-        block(include_str!("../../../../docs/notify.md"), heading),
+        block(include_str!("../../../../docs/run/notify.md"), heading),
     );
     site.set("REMOTE_BRIDGE_NOTIFY", "sh recipe");
 }

@@ -35,7 +35,10 @@ async fn supervise(heading: &str, interpreter: &str) {
     let (sandbox, mut site) = sandbox().await;
     site.write(
         "bin/supervisor",
-        block(include_str!("../../../../docs/supervisors.md"), heading),
+        block(
+            include_str!("../../../../docs/integrate/supervisors.md"),
+            heading,
+        ),
     );
     symlink(BRIDGE, site.path("bin/remote-gateway-bridge")).unwrap();
     symlink(

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use super::config_file::bare_site;
 use crate::BRIDGE;
 
-const TUTORIAL: &str = include_str!("../../../../docs/tutorial.md");
+const TUTORIAL: &str = include_str!("../../../../docs/run/tutorial.md");
 
 fn fits(output: &str, shown: &str) -> bool {
     let mut rest = output;

@@ -1,4 +1,4 @@
-//! The promise in `docs/reliability.md`, on the built binary.
+//! The promise in `docs/run/reliability.md`, on the built binary.
 #![expect(
     clippy::unwrap_used,
     reason = "in a helper, as in a test, a panic is the report"
