@@ -22,6 +22,7 @@ const MOST_CALLS: usize = 32;
 const LONGEST_TITLE: usize = 200;
 /// Far more than a card can show. The rest is counted.
 const LONGEST_DETAIL: usize = 64 << 10;
+const WHOLE_FILE: &str = " (the whole file, in place of any that is there)";
 
 #[derive(Default)]
 pub struct Wishes {
@@ -216,7 +217,13 @@ fn change(diff: &Diff) -> String {
     let head: usize = lines(old).zip(lines(new)).map_while(same).sum();
     (old, new) = (&old[head..], &new[head..]);
     let tail: usize = lines(old).rev().zip(lines(new).rev()).map_while(same).sum();
-    let mut text = format!("{}\n", diff.path.display());
+    // Claude gives no old text when it writes over a file.
+    let scope = if diff.old_text.is_none() {
+        WHOLE_FILE
+    } else {
+        ""
+    };
+    let mut text = format!("{}{scope}\n", diff.path.display());
     for (sign, changed) in [('-', old), ('+', new)] {
         for line in changed[..changed.len() - tail].lines() {
             let _ = writeln!(text, "{sign}{line}");
@@ -257,7 +264,7 @@ mod tests {
             ),
             (
                 json!({"kind": "edit", "content": diff(Value::Null)}),
-                "/a\n+1\n+two\n+3",
+                &format!("/a{WHOLE_FILE}\n+1\n+two\n+3"),
             ),
             (
                 json!({"rawInput": {"command": "ls", "host": "h"}}),

@@ -7,7 +7,7 @@ use super::{AGENT, Chat, KIM, OPS, SAM, assert_has, guest, owner, owner_in};
 
 impl Chat {
     /// Waits for the buttons that follow a request with this text. A client shows no body beside buttons.
-    async fn card(&self, text: &str) -> RoomMessage {
+    pub(super) async fn card(&self, text: &str) -> RoomMessage {
         let is_request = |one: &RoomMessage| one.buttons().is_empty() && one.body.contains(text);
         eventually(&format!("a card for {text:?}"), || {
             let shown = self.sandbox.messages().into_iter();
@@ -17,7 +17,7 @@ impl Chat {
         .await
     }
 
-    async fn press(&self, card: &RoomMessage, label: &str) -> String {
+    pub(super) async fn press(&self, card: &RoomMessage, label: &str) -> String {
         let index = card.buttons().iter().position(|button| *button == label);
         let id = self.sandbox.press(card, index.expect(label)).unwrap();
         self.answer(&id).await

@@ -2,8 +2,11 @@
 
 mod approval;
 mod files;
+mod hardships;
 mod memory;
 mod order;
+#[cfg(target_os = "linux")]
+mod real_agents;
 mod stop;
 mod teammates;
 mod trouble;
@@ -34,6 +37,10 @@ impl Chat {
 
     async fn with(flags: &[&str]) -> Self {
         let (sandbox, site) = sandbox().await;
+        Self::on(sandbox, site, flags).await
+    }
+
+    async fn on(sandbox: Sandbox, site: Site, flags: &[&str]) -> Self {
         site.write("project/notes.txt", "the notes");
         let arguments = [&["run", "--work-dir", "project"], flags].concat();
         let chat = Self {
