@@ -60,9 +60,11 @@ fn start(launcher: &Launcher, job: &Job) -> Result<(Child, Option<Keeper>), Stri
     launcher.find_directory()?;
     let workspace = &launcher.settings.workspace;
     let path = claim::file(workspace, &job.id);
-    let file = files::read_text_no_follow(&path, TASK_FILE_LIMIT)
-        .map_err(|error| format!("its task cannot be read: {}: {error}", path.display()))?;
-    let task = (&job.id, path.as_path(), file.as_deref().unwrap_or_default());
+    let file =
+        files::open_no_follow(&path).and_then(|file| files::read_within(&file, TASK_FILE_LIMIT));
+    let file =
+        file.map_err(|error| format!("its task cannot be read: {}: {error}", path.display()))?;
+    let task = (&job.id, path.as_path(), &*String::from_utf8_lossy(&file));
     let mut command = hook::command_for_task(&launcher.exec.command, task, &launcher.gateway);
     let paths = job.files.iter().map(|file| file.path.as_os_str());
     command.env(

@@ -57,7 +57,10 @@ impl Hook {
         command
             .env("SPARROW_TASK_ID", call.id.as_str())
             .env("SPARROW_TASK_FILE", call.path);
-        let headers: Vec<_> = headers(call.content).collect();
+        // Each line of a long message can look like a header.
+        let is_wanted =
+            |(key, _): &(&str, &str)| HEADER_VARIABLES.iter().any(|(header, _)| header == key);
+        let headers: Vec<_> = headers(call.content).filter(is_wanted).collect();
         for (header, variable) in HEADER_VARIABLES {
             match headers.iter().find(|(key, _)| *key == header) {
                 Some((_, value)) => command.env(variable, printable(value, LONGEST_VALUE)),

@@ -4,20 +4,39 @@ use super::display::steers;
 
 /// Turns each line break into one space, after dropping one final break.
 pub fn flatten(value: &str) -> String {
-    join_lines(value, " ")
+    let mut flat = String::new();
+    push_flat(&mut flat, value);
+    flat
 }
 
-/// The text with each line behind `| `, so that none can pass for a header or a fence. `None` if it is one line.
-pub(super) fn quote(text: &str) -> Option<String> {
-    without_final_break(text)
-        .contains(is_line_break)
-        .then(|| format!("| {}\n", join_lines(text, "\n| ")))
+pub(super) fn push_flat(file: &mut String, value: &str) {
+    make_room(file, value.len());
+    for (number, line) in lines(value).enumerate() {
+        file.extend([if number == 0 { "" } else { " " }, line]);
+    }
 }
 
-fn join_lines(value: &str, joint: &str) -> String {
-    without_final_break(value)
-        .replace("\r\n", "\n")
-        .replace(is_line_break, joint)
+pub(super) fn has_several_lines(text: &str) -> bool {
+    lines(text).nth(1).is_some()
+}
+
+/// Adds the text with each line behind `| `, so that none can pass for a header or a fence.
+pub(super) fn push_quoted(file: &mut String, text: &str) {
+    make_room(file, text.len() + 2 * lines(text).count());
+    lines(text).for_each(|line| file.extend(["| ", line, "\n"]));
+}
+
+/// A long message would take several times its size if its file grew by doubling.
+fn make_room(file: &mut String, bytes: usize) {
+    const FOR_WHAT_FOLLOWS: usize = 64 << 10;
+    if bytes > FOR_WHAT_FOLLOWS {
+        file.reserve_exact(bytes + FOR_WHAT_FOLLOWS);
+    }
+}
+
+fn lines(value: &str) -> impl Iterator<Item = &str> {
+    let pieces = without_final_break(value).split("\r\n");
+    pieces.flat_map(|piece| piece.split(is_line_break))
 }
 
 fn without_final_break(value: &str) -> &str {
@@ -59,11 +78,10 @@ mod tests {
     #[test]
     fn only_a_text_of_several_lines_is_quoted_and_each_has_the_mark() {
         for end in BREAKS {
-            assert_eq!(quote(&format!("a{end}")), None);
-            assert_eq!(
-                quote(&format!("a{end}{end}id: b{end}")).as_deref(),
-                Some("| a\n| \n| id: b\n")
-            );
+            let (text, mut file) = (format!("a{end}{end}id: b{end}"), String::new());
+            assert!(has_several_lines(&text) && !has_several_lines(&format!("a{end}")));
+            push_quoted(&mut file, &text);
+            assert_eq!(file, "| a\n| \n| id: b\n");
         }
     }
 

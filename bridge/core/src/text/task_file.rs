@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::flatten::{flatten, quote};
+use super::flatten::{flatten, has_several_lines, push_flat, push_quoted};
 use super::media::Attached;
 use super::prose::{self, Flaw};
 use super::redact::redact;
@@ -45,8 +45,9 @@ pub fn render(task: &Served, context: &Context, attached: &Attached) -> String {
         file.extend([&prose::secrets_remark(&secret_kinds), "\n"]);
     }
     file.extend(attached.remark());
-    if let Some(lines) = quote(&text) {
-        file.extend(["\n", prose::AS_TYPED, "\n", &lines]);
+    if has_several_lines(&text) {
+        file.extend(["\n", prose::AS_TYPED, "\n"]);
+        push_quoted(&mut file, &text);
     }
     file + &instructions(&origin, &result_path(context.results_dir, context.id))
 }
@@ -131,10 +132,12 @@ fn headers(
     attached: &Attached,
 ) -> String {
     let trust = &origin.trust;
-    let mut file = String::with_capacity(text.len() + 1024);
+    let mut file = String::with_capacity(1024);
     let mut line = |key: &str, value: Option<&str>| {
         if let Some(value) = value {
-            file.extend([key, ": ", &flatten(value), "\n"]);
+            file.extend([key, ": "]);
+            push_flat(&mut file, value);
+            file.push('\n');
         }
     };
     line("id", Some(context.id.as_str()));
