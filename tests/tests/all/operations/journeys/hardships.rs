@@ -290,15 +290,27 @@ async fn a_task_from_any_source_is_answered_and_an_old_one_comes_with_its_age() 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 #[ignore = "keeps a debug build busy"]
-async fn eighteen_mebibytes_of_short_lines_are_answered_in_little_memory() {
+async fn eighteen_mebibytes_of_short_lines_are_answered_under_a_cap_on_memory() {
+    use rustix::process::{Resource, Rlimit, prlimit};
+
     for driver in DRIVERS {
         let chat = start(driver, &[], |_| {}).await;
+        let cap = Rlimit {
+            current: Some(256 << 20),
+            maximum: None,
+        };
+        prlimit(
+            Pid::from_raw(chat.bridge.pid().cast_signed()),
+            Resource::As,
+            cap,
+        )
+        .unwrap();
         let id = chat.send(owner(&format!(
             "{{{{run echo read}}}}{}",
-            "\nx".repeat(9 << 20)
+            "\n:".repeat(9 << 20)
         )));
         // A debug build takes long over it.
-        let answer = tokio::time::timeout(Duration::from_secs(300), chat.sandbox.answer(&id));
+        let answer = tokio::time::timeout(Duration::from_secs(100), chat.sandbox.answer(&id));
         assert_eq!(answer.await.unwrap().unwrap().body(), "read");
         soon(chat.sandbox.drained()).await;
         let status = fs::read_to_string(format!("/proc/{}/status", chat.bridge.pid())).unwrap();
