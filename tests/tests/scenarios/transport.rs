@@ -154,7 +154,8 @@ async fn a_gateway_that_serves_the_same_tasks_at_once_for_ever_causes_no_hot_loo
         gateway.stuck_tasks = vec![json!({"id": "task-1"}), json!({"id": "../x"}), json!(7)]
     });
     scenario.stays(20, SERVING).await;
-    assert!(scenario.clock.times("poll").len() - before <= 21);
+    // One a second, after the few that it takes for the records to show the repeats.
+    assert!(scenario.clock.times("poll").len() - before <= 25);
     assert_eq!(scenario.site.list("tasks"), ["task-1.txt"]);
 }
 

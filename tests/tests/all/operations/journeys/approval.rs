@@ -128,6 +128,9 @@ async fn a_card_that_outlived_its_job_says_so() {
 
     chat.send(owner("{{ask touch two}}"));
     let card = chat.card("touch two").await;
+    // The card is recorded just after it is posted, and only a recorded one can be closed after a kill.
+    chat.ask(owner("/status")).await;
+    chat.ask(owner("/status")).await;
     chat.bridge.kill();
     chat.restart().await;
     assert_has(&chat.closed(&card).await, &["ended"]);
