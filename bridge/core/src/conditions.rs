@@ -32,6 +32,8 @@ pub enum Code {
     SharedFile,
     /// The approval cards cannot be read or changed.
     Cards,
+    /// There are more approval cards than are read at once.
+    CardsUnread,
     /// The status file cannot be replaced.
     StatusFile,
     /// The disk is nearly full.
@@ -97,7 +99,7 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 32] = [
+    pub const ALL: [Self; 33] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
@@ -107,6 +109,7 @@ impl Code {
         Self::PutAway,
         Self::SharedFile,
         Self::Cards,
+        Self::CardsUnread,
         Self::StatusFile,
         Self::LowDisk,
         Self::PollTooLarge,
@@ -184,6 +187,12 @@ impl Code {
                 "Make state/hitl/requirements a directory that can be written, and end any program that keeps its .lock.",
                 "the approval cards can be read and changed again",
             ),
+            Self::CardsUnread => kind(
+                "cards_unread",
+                0,
+                "Find the program that files so many in state/hitl/requirements, and end or remove those that are not needed.",
+                "every approval card is read again",
+            ),
             Self::StatusFile => kind(
                 "status_unwritable",
                 30,
@@ -199,7 +208,7 @@ impl Code {
             Self::PollTooLarge => kind(
                 "poll_too_large",
                 0,
-                "Ask the gateway's operator to serve smaller batches, or to remove the task that is too large.",
+                "Tell the gateway's operator, and look for a proxy that changes its replies.",
                 "no poll is past the size limit any more",
             ),
             Self::PollUnreadable => kind(

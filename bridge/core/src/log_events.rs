@@ -64,6 +64,8 @@ pub enum LogEvent {
     EditRefused(LocalId, Refusal),
     /// An entry with this id can never be a task.
     Rejecting(String),
+    /// A task was past the limit, and is refused.
+    TooLarge(LocalId),
     /// This many entries of a poll reply had no id, and so did those of this many replies.
     Skipped(usize, u32),
     /// Tasks were taken over from the workspace's files.
@@ -98,6 +100,7 @@ impl LogEvent {
             | Self::CloseRefused(..)
             | Self::EditRefused(..)
             | Self::Rejecting(_)
+            | Self::TooLarge(_)
             | Self::Skipped(..) => Level::Warn,
             Self::Came(..)
             | Self::Ended(..)
@@ -178,6 +181,11 @@ impl fmt::Display for LogEvent {
             Self::Rejecting(id) => write!(
                 formatter,
                 "rejecting task {id:?}: its id cannot be a file's name, or it is nested too deeply"
+            ),
+            Self::TooLarge(id) => write!(
+                formatter,
+                "refusing {id}: it is larger than the limit of {} MiB",
+                crate::wire::poll::TASK_LIMIT >> 20
             ),
             Self::Skipped(entries, count) => write!(
                 formatter,

@@ -19,6 +19,8 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::acp::Conversations;
+// For the fuzz target.
+pub use self::acp::{Message, Update, parse_line};
 use self::launch::Launcher;
 use self::turn::{Handle, Turn};
 use crate::config::Settings;

@@ -7,11 +7,12 @@ use std::task::Poll;
 use gateway_bridge_core::bridge::Event;
 use gateway_bridge_core::link::{self, Action, Call, Link};
 use secrecy::ExposeSecret;
+use tokio::sync::mpsc;
 
 use super::Counters;
 use super::poller_locks::PollerLocks;
 use crate::config::Settings;
-use crate::gateway::{Gateway, RelinkReply};
+use crate::gateway::{Batch, Gateway, RelinkReply};
 use crate::os::threads::{Shared, blocking};
 
 /// A call's end, or the name of a process that has taken this one's place.
@@ -26,6 +27,8 @@ pub struct Calls {
     /// What was last logged of the token file, so that a lasting fault is logged once.
     token_file_fault: Arc<Shared<Option<String>>>,
     out: Vec<(Call, Pending)>,
+    /// The parts of a poll's reply that is still coming.
+    parts: (mpsc::Sender<Batch>, mpsc::Receiver<Batch>),
 }
 
 impl Calls {
@@ -42,6 +45,7 @@ impl Calls {
             counters,
             token_file_fault: Arc::default(),
             out: Vec::new(),
+            parts: mpsc::channel(1),
         }
     }
 
@@ -54,8 +58,9 @@ impl Calls {
         );
         let (call, pending): (Call, Pending) = match action {
             Action::Poll { wait, deadline } => {
+                let parts = self.parts.0.clone();
                 let poll = async move {
-                    let outcome = gateway.poll(wait, deadline).await;
+                    let outcome = gateway.poll(wait, deadline, &parts).await;
                     match outcome {
                         Ok(_) => counters.polls_completed.bump(),
                         Err(_) => counters.polls_failed.bump(),
@@ -93,8 +98,12 @@ impl Calls {
         self.out.retain(|(call, _)| link.awaits(*call));
     }
 
-    pub async fn next_ending(&mut self) -> Ending {
+    /// The next end of a call, or the next part of a poll's reply if there is room for one.
+    pub async fn next_ending(&mut self, can_take_batch: bool) -> Ending {
         std::future::poll_fn(|waker| {
+            if can_take_batch && let Poll::Ready(Some(part)) = self.parts.1.poll_recv(waker) {
+                return Poll::Ready(Ok(Event::PollPart(part)));
+            }
             for index in 0..self.out.len() {
                 if let Poll::Ready(ending) = self.out[index].1.as_mut().poll(waker) {
                     drop(self.out.remove(index));

@@ -106,7 +106,7 @@ impl Driver {
                 }
                 holder = &mut displaced => Err(holder),
                 event = self.work.next_event() => Ok(event),
-                ending = self.calls.next_ending() => ending,
+                ending = self.calls.next_ending(self.bridge.can_take_batch()) => ending,
                 () = sleep_until(self.timeline.deadline(deadline)) => Ok(Event::Tick),
             };
             match ending {

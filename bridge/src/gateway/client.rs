@@ -304,6 +304,14 @@ impl Incoming<'_> {
         Ok(chunk)
     }
 
+    /// Waits for something on this machine. That time is not counted as the gateway's silence.
+    pub(super) async fn pause_for<T>(&mut self, wait: impl Future<Output = T>) -> T {
+        let start = tokio::time::Instant::now();
+        let outcome = wait.await;
+        self.exchange.meter.excuse(start.elapsed());
+        outcome
+    }
+
     pub(super) fn is_success(&self) -> bool {
         self.response.status().is_success()
     }

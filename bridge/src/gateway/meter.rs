@@ -95,6 +95,10 @@ impl Meter {
         }
     }
 
+    pub fn excuse(&self, silence: Duration) {
+        self.state.lock().progress_at += silence;
+    }
+
     pub fn add_patience(&self, more: Duration) {
         self.state.lock().patience += more;
     }

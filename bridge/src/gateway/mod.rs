@@ -7,6 +7,7 @@ mod dns;
 mod failure;
 mod meter;
 mod payload;
+mod poll;
 mod pool;
 mod reply;
 mod secrets;
@@ -15,7 +16,6 @@ mod tls;
 mod upload;
 
 use std::io::{self, Read};
-use std::time::Duration;
 
 pub use client::Gateway;
 pub(crate) use client::Incoming;
@@ -26,8 +26,8 @@ use gateway_bridge_core::wire::reply::{
 };
 use gateway_bridge_core::wire::reply::{AskState, Refusal};
 pub use gateway_bridge_core::wire::reply::{Batch, RelinkReply};
+pub use gateway_bridge_core::wire::request::Outcome;
 use gateway_bridge_core::wire::request::RoomMessage;
-pub use gateway_bridge_core::wire::request::{Outcome, POLL_LIMIT};
 pub(crate) use meter::{Watcher, interrupted};
 pub use reply::Reply;
 use secrecy::ExposeSecret;
@@ -46,22 +46,6 @@ const LONGEST_ID: usize = 255;
 
 /// The link's own requests.
 impl Gateway {
-    /// Leases tasks.
-    pub async fn poll(&self, wait: Duration, deadline: Duration) -> Result<Batch, Failure> {
-        let mut url = self.base.route(&["v1", "tasks"]);
-        url.set_query(Some(&format!(
-            "wait={}&capabilities={VOICE}",
-            wait.as_secs()
-        )));
-        let request = Request {
-            limit: POLL_LIMIT,
-            ..Request::get("poll", url, deadline.as_secs())
-        };
-        let reply = self.send(request).await?;
-        self.check(&reply)?;
-        reply.batch()
-    }
-
     /// Asks whether the credential works, without leasing anything.
     pub async fn probe(&self) -> Result<(), Failure> {
         self.probe_with_date().await.0
@@ -374,7 +358,7 @@ impl Gateway {
         failure: Failure,
         reply: &Reply,
     ) -> Result<PostReply<T>, Failure> {
-        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        let body = reply.json().unwrap_or_default();
         let refusal = self.unless_final(failure, reply)?;
         if body["reason"] != "room_upgraded" {
             return Ok(PostReply::Refused(refusal));

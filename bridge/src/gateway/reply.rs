@@ -5,11 +5,10 @@ use std::time::Duration;
 use hyper::header::{HeaderMap, RETRY_AFTER};
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use super::{Batch, Failure};
+use super::Failure;
+use gateway_bridge_core::wire::json;
 use gateway_bridge_core::wire::reply::ResultReply;
-use gateway_bridge_core::wire::served::{Served, Unusable};
 
 /// A whole reply.
 pub struct Reply {
@@ -46,34 +45,9 @@ impl Reply {
     pub fn json(&self) -> Result<Value, Failure> {
         let text = encoding_rs::UTF_8.decode(&self.body).0;
         let text = if text.trim().is_empty() { "{}" } else { &text };
-        serde_json::from_str(text)
-            .ok()
+        json::parse(text)
             .filter(Value::is_object)
             .ok_or(Failure::BadReply)
-    }
-
-    /// The entries of a poll reply, each judged alone so that a bad one costs no other.
-    pub fn batch(&self) -> Result<Batch, Failure> {
-        #[derive(serde::Deserialize)]
-        struct Poll<'a> {
-            #[serde(borrow)]
-            tasks: Vec<&'a RawValue>,
-        }
-        let text = encoding_rs::UTF_8.decode(&self.body).0;
-        // A derived struct would also accept an array.
-        let poll: Poll = serde_json::from_str(&text)
-            .ok()
-            .filter(|_| text.trim_start().starts_with('{'))
-            .ok_or(Failure::BadReply)?;
-        let mut batch = Batch::default();
-        for entry in poll.tasks {
-            match Served::parse(entry.get()) {
-                Ok(task) => batch.tasks.push(task),
-                Err(Unusable::Reject(id)) => batch.unusable.push(id),
-                Err(Unusable::Skip) => batch.skipped += 1,
-            }
-        }
-        Ok(batch)
     }
 
     /// When it was sent, in Unix seconds.
@@ -239,24 +213,6 @@ mod tests {
             Some(Duration::from_secs(20))
         );
         assert_eq!([asked("-1"), asked("soon"), asked("NaN")], [None; 3]);
-    }
-
-    #[test]
-    fn a_poll_reply_needs_its_list_and_a_bad_entry_costs_no_other() {
-        for body in ["", "{}", "[[]]", "<html>", r#"{"tasks": null}"#] {
-            assert!(reply(200, &[], body).batch().is_err(), "{body}");
-        }
-        let batch = reply(
-            200,
-            &[],
-            r#"{"tasks": [7, {"id": "../x"}, {"id": "a", "task": "\ud83d"}]}"#,
-        )
-        .batch()
-        .unwrap();
-        assert_eq!(
-            (batch.tasks.len(), batch.unusable, batch.skipped),
-            (1, vec!["../x".to_owned()], 1)
-        );
     }
 
     #[test]

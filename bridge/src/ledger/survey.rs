@@ -10,7 +10,6 @@ use gateway_bridge_core::tasks::{
 use gateway_bridge_core::text::trust::{Origin, headers};
 use gateway_bridge_core::text::{names, proactive, task_file};
 use gateway_bridge_core::wire::ids::LocalId;
-use gateway_bridge_core::wire::request::POLL_LIMIT;
 use gateway_bridge_core::wire::served::Served;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -326,7 +325,7 @@ fn held_tasks(workspace: &Workspace) -> Vec<(PathBuf, Served)> {
     let names = files::names_in(&directory).unwrap_or_default();
     let read = |name| {
         let path = directory.join(name);
-        let text = files::read_text(&path, 4 * POLL_LIMIT).ok()??;
+        let text = files::read_text(&path, task_files::TASK_FILE_LIMIT).ok()??;
         Some((path, Served::parse(&text).ok()?))
     };
     names.into_iter().filter_map(read).collect()

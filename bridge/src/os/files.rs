@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use gateway_bridge_core::wire::json;
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 use serde::Serialize;
@@ -103,9 +104,17 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
 
 /// Reads such a file as JSON.
 pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> io::Result<Option<T>> {
-    Ok(read_text(path, limit)?
-        .map(|text| serde_json::from_str(&text))
-        .transpose()?)
+    let parse = |text: String| {
+        // A file that may be larger may have a larger tree.
+        if json::tree_size(&text) > json::TREE_LIMIT * limit.div_ceil(SETTINGS_LIMIT) as usize {
+            return Err(io::Error::new(
+                ErrorKind::InvalidData,
+                "it holds too many values",
+            ));
+        }
+        Ok(serde_json::from_str(&text)?)
+    };
+    read_text(path, limit)?.map(parse).transpose()
 }
 
 /// The names in a directory that are text. A missing directory has none.

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use gateway_bridge_core::disk::Fault;
 use gateway_bridge_core::owner::cards::{
-    CARD_LIMIT, Card, CardReport, Change, MOST_CARDS, Pressed,
+    CARD_LIMIT, CARDS_MEMORY, Card, CardReport, Change, MOST_CARDS, Pressed,
 };
 use gateway_bridge_core::wire::ids::CardId;
+use gateway_bridge_core::wire::json;
 use tokio::sync::mpsc::Sender;
 
 use super::Workspace;
@@ -58,7 +59,8 @@ impl Store {
         let cards = self.read_all(&directory).map_err(files::at(&directory));
         CardReport {
             outcomes,
-            cards: cards.map_err(|error| fault(&error)),
+            unread: cards.as_ref().map_or(0, |(_, unread)| *unread),
+            cards: cards.map(|(cards, _)| cards).map_err(|error| fault(&error)),
             is_watched: self.watcher.is_some(),
         }
     }
@@ -72,7 +74,7 @@ impl Store {
     ) -> io::Result<Option<Pressed>> {
         let name = format!("{id}.json");
         let path = directory.join(&name);
-        let Some(before) = read(&path, id.clone()).map_err(files::at(&path))? else {
+        let Some((before, _)) = read(&path, id.clone()).map_err(files::at(&path))? else {
             return Ok(None);
         };
         let mut card = before.clone();
@@ -91,8 +93,8 @@ impl Store {
         Ok(effect.pressed)
     }
 
-    /// The watch comes first, so that nothing falls between the two.
-    fn read_all(&mut self, directory: &Path) -> io::Result<Vec<Card>> {
+    /// Gives the cards, oldest first, and how many files are past the limit. The watch comes first, so that nothing falls between the two.
+    fn read_all(&mut self, directory: &Path) -> io::Result<(Vec<Card>, usize)> {
         if !self
             .watcher
             .as_ref()
@@ -109,11 +111,18 @@ impl Store {
         // Past the limit, the newest are the ones that someone waits on.
         names.sort_by_cached_key(|name| files::age(&directory.join(name)).ok());
         let (mut cards, mut broken) = (Vec::new(), BTreeSet::new());
-        for name in names.into_iter().take(MOST_CARDS).rev() {
+        let (mut names, mut memory) = (names.into_iter(), 0);
+        while cards.len() < MOST_CARDS
+            && memory < CARDS_MEMORY
+            && let Some(name) = names.next()
+        {
             let path = directory.join(&name);
             let id = name.strip_suffix(".json").and_then(CardId::parse);
             match id.and_then(|id| read(&path, id).ok()?) {
-                Some(card) => cards.push(card),
+                Some((card, size)) => {
+                    cards.push(card);
+                    memory += size;
+                }
                 None if !path.exists() => {}
                 None => _ = broken.insert(name),
             }
@@ -126,14 +135,18 @@ impl Store {
             );
         }
         self.broken = broken;
-        Ok(cards)
+        cards.reverse();
+        Ok((cards, names.len()))
     }
 }
 
-/// `None` if it has gone or is no card. An error is the system's, and may pass.
-fn read(path: &Path, id: CardId) -> io::Result<Option<Card>> {
+/// A card, and the memory that it takes. `None` if it has gone or is no card. An error is the system's, and may pass.
+fn read(path: &Path, id: CardId) -> io::Result<Option<(Card, usize)>> {
     match files::read_text_no_follow(path, CARD_LIMIT) {
-        Ok(text) => Ok(text.and_then(|text| Card::parse(id, serde_json::from_str(&text).ok()?))),
+        Ok(text) => Ok(text.and_then(|text| {
+            let card = Card::parse(id, serde_json::from_str(&text).ok()?)?;
+            Some((card, text.len() + json::tree_size(&text)))
+        })),
         Err(error) if error.raw_os_error().is_none_or(|code| code == libc::ELOOP) => Ok(None),
         Err(error) => Err(error),
     }

@@ -11,13 +11,13 @@ use gateway_bridge_core::text::markers::{Answer, Skip};
 use gateway_bridge_core::text::names;
 use gateway_bridge_core::text::trust::Origin;
 use gateway_bridge_core::wire::ids::LocalId;
-use gateway_bridge_core::wire::request::POLL_LIMIT;
+use gateway_bridge_core::wire::poll::TASK_LIMIT;
 
 use super::{Workspace, undelivered};
 use crate::os::files;
 
-/// A task file holds what a poll reply did, its text perhaps twice, and some prose.
-pub const TASK_FILE_LIMIT: u64 = 4 * POLL_LIMIT;
+/// A task file holds its text perhaps twice, and some prose.
+pub const TASK_FILE_LIMIT: u64 = 4 * TASK_LIMIT as u64;
 /// Enough for a task's id, or for the markers that lead a result.
 const FILE_START: u64 = 1024;
 

@@ -1,7 +1,7 @@
 //! Markers only ever take text away, never contradict each other, and mean the same with CRLF.
 #![no_main]
 
-use gateway_bridge_core::text::markers::{Answer};
+use gateway_bridge_core::text::markers::Answer;
 
 libfuzzer_sys::fuzz_target!(|result: &str| {
     let answer = Answer::parse(result);

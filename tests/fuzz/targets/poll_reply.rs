@@ -2,10 +2,10 @@
 #![no_main]
 
 use gateway_bridge_core::text::task_file::{Context, render};
-use gateway_bridge_core::text::tier::{Tier};
-use gateway_bridge_core::text::trust::{Trust};
-use gateway_bridge_core::wire::ids::{Instance};
-use remote_gateway_bridge::gateway::Reply;
+use gateway_bridge_core::text::tier::Tier;
+use gateway_bridge_core::text::trust::Trust;
+use gateway_bridge_core::wire::ids::Instance;
+use gateway_bridge_core::wire::poll;
 
 const OTHER_BREAKS: [char; 9] = [
     '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}',
@@ -18,12 +18,7 @@ libfuzzer_sys::fuzz_target!(|entry: &[u8]| {
         br#", {"id": "last"}]}"#,
     ]
     .concat();
-    let batch = Reply {
-        status: 200,
-        headers: Default::default(),
-        body,
-    }
-    .batch();
+    let batch = poll::read_whole(body);
     if serde_json::from_slice::<serde_json::Value>(entry).is_ok() {
         let batch = batch.as_ref().expect("the reply is JSON");
         assert_eq!(batch.tasks.len() + batch.unusable.len() + batch.skipped, 3);
@@ -47,9 +42,8 @@ libfuzzer_sys::fuzz_target!(|entry: &[u8]| {
             provider: "p",
             cap: Tier::Team,
             results_dir,
-            download: None,
         };
-        let file = render(task, &context);
+        let file = render(task, &context, &Default::default());
         assert!(
             file.starts_with(&format!("id: {id}\n"))
                 && file.ends_with('\n')

@@ -146,6 +146,7 @@ impl World {
         CardReport {
             outcomes,
             cards: read.map(|()| self.cards.open.values().cloned().collect()),
+            unread: 0,
             is_watched: self.process.can_watch,
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gateway_bridge_core::wire::request::POLL_LIMIT;
+use gateway_bridge_core::wire::poll::FRAME_LIMIT;
 use serde_json::{Value, json};
 use wiremock::{Request, Respond, ResponseTemplate};
 
@@ -99,7 +99,7 @@ impl Respond for Gateway {
                 ResponseTemplate::new(403).insert_header("server", "cloudflare").set_body_string("error code: 1010")
             }
             Answer::PortalPage => ResponseTemplate::new(200).set_body_raw("<html>Sign in</html>", "text/html"),
-            Answer::TooLarge => ResponseTemplate::new(200).set_body_bytes(vec![b' '; POLL_LIMIT as usize + 1]),
+            Answer::TooLarge => ResponseTemplate::new(200).set_body_bytes(vec![b' '; FRAME_LIMIT as usize + 1]),
             Answer::Hang => {
                 self.clock.let_hang(route);
                 ResponseTemplate::new(200).set_delay(Duration::from_secs(3600))

@@ -22,6 +22,8 @@ use crate::wire::subject::Subject;
 pub enum Event {
     /// One of the link's calls other than a poll ended.
     Link(link::Event),
+    /// The poll has brought these entries, and goes on. Report it only while [`super::Bridge::can_take_batch`].
+    PollPart(Batch),
     /// The poll ended.
     Polled(Result<Batch, Failure>),
     /// [`Action::Load`] ended.

@@ -135,6 +135,7 @@ impl Bridge {
         }
         match event {
             Event::Link(event) => self.tell_link(event),
+            Event::PollPart(batch) => _ = self.take_batch(batch),
             Event::Polled(outcome) => self.handle_poll(outcome),
             Event::Progress(subject) => self.sends.handle_progress(&subject, now.steady),
             Event::Replied(subject, reply) => self.handle_reply(subject, reply),
@@ -283,6 +284,11 @@ impl Bridge {
     /// Whether any request is out, apart from the link's own.
     pub fn awaits_replies(&self) -> bool {
         self.sends.awaits_replies()
+    }
+
+    /// Whether the disk has caught up with the tasks that have come.
+    pub fn can_take_batch(&self) -> bool {
+        self.arrivals.can_take_batch()
     }
 
     /// The connection.
@@ -582,18 +588,15 @@ impl Bridge {
             .handle_poll(&outcome, was_connected, &mut self.monitor, self.now);
         self.sends
             .observe_poll(outcome.as_ref().err(), self.now.steady);
-        let outcome = outcome.map(|batch| {
-            let instance = &self.context.settings.instance;
-            let brought =
-                self.arrivals
-                    .handle_batch(batch.tasks, batch.skipped, instance, &mut self.monitor);
-            batch
-                .unusable
-                .into_iter()
-                .for_each(|id| self.leases().reject(id));
-            brought
-        });
+        let outcome = outcome.map(|batch| self.take_batch(batch));
         self.tell_link(link::Event::Polled(outcome));
+    }
+
+    fn take_batch(&mut self, batch: Batch) -> link::PollYield {
+        self.leases().reject(batch.unusable);
+        let instance = &self.context.settings.instance;
+        self.arrivals
+            .handle_batch(batch.tasks, batch.skipped, instance, &mut self.monitor)
     }
 
     fn handle_reply(&mut self, subject: Subject, reply: Reply) {

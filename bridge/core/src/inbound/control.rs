@@ -4,6 +4,7 @@
 
 use super::intake::Intake;
 use crate::disk::Findings;
+use crate::log_events::LogEvent;
 use crate::owner::cards::{self, Click, Pressed};
 use crate::owner::reviews::Reviews;
 use crate::tasks::{Decision, End, Notice, Phase, ReviewStage, Task};
@@ -35,6 +36,10 @@ impl Intake<'_> {
         findings: &Findings,
     ) -> Addressee {
         let trust = &origin.trust;
+        if served.is_too_large {
+            self.monitor.log(LogEvent::TooLarge(id.clone()));
+            return Addressee::Bridge(Some(Notice::TooLarge));
+        }
         let addressee = match self.hear_click(id, served, trust) {
             Addressee::Agent if trust.tier == Tier::Owner => {
                 self.hear_decision(served, trust, findings)

@@ -19,8 +19,13 @@ use crate::wire::reply::{AckReply, AskState, ResultReply};
 use crate::wire::request::{Outcome, Request};
 use crate::wire::subject::Subject;
 
+/// While this many rejections wait, a further unusable entry is left for the gateway to serve again or give up.
+const MOST_REJECTIONS: usize = 256;
+
 #[derive(Debug, Default)]
 pub(crate) struct State {
+    /// The rejections that may still be on their way.
+    rejections: Vec<Subject>,
     /// For each ack or close that is out, how often its task had been served by then.
     out: BTreeMap<LocalId, u32>,
     /// Until when the gateway is taken to have no ack route.
@@ -248,13 +253,17 @@ impl Leases<'_> {
         Some(consent)
     }
 
-    /// Dead-letters an entry that can never be a task. One that is served over and over piles up nothing.
-    pub fn reject(&mut self, id: String) {
-        let subject = Subject::Unusable(id.clone());
-        if !self.sends.contains(&subject) {
-            self.sends
-                .queue(&subject, Outgoing::now(Lane::Result, self.now));
-            self.monitor.log(LogEvent::Rejecting(id));
+    /// Dead-letters entries that can never be tasks. One that is served over and over piles up nothing.
+    pub fn reject(&mut self, ids: Vec<String>) {
+        (self.state.rejections).retain(|subject| self.sends.contains(subject));
+        for id in ids {
+            let subject = Subject::Unusable(id.clone());
+            if self.state.rejections.len() < MOST_REJECTIONS && !self.sends.contains(&subject) {
+                self.sends
+                    .queue(&subject, Outgoing::now(Lane::Result, self.now));
+                self.state.rejections.push(subject);
+                self.monitor.log(LogEvent::Rejecting(id));
+            }
         }
     }
 

@@ -131,6 +131,8 @@ pub enum Notice {
     NotDelivered,
     /// There is none, and none is coming.
     NotAnswered,
+    /// The message was past the limit for one task.
+    TooLarge,
     /// To a click that came too late.
     NotApplied,
     /// To a second decision on a review. The first kept the answer private.
@@ -204,6 +206,9 @@ impl Notice {
             }
             Self::NotAnswered => {
                 "I could not answer this message. If it still needs a reply, please send it again."
+            }
+            Self::TooLarge => {
+                "This message is too large for me to take. Please send a shorter one, or attach it as a file."
             }
             Self::NotApplied => {
                 "That changed nothing: what it answers has changed, has expired or was already answered."

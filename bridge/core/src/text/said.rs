@@ -1,8 +1,10 @@
 //! What a sender said, without the context that the gateway puts in front of it.
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::wire::ids::ReviewId;
+use crate::wire::json;
 use crate::wire::served::Served;
 
 const ROOM_METADATA: &str = "AG2 Space room metadata";
@@ -37,8 +39,8 @@ pub(crate) fn without_label<'a>(text: &'a str, start: &str) -> &'a str {
 fn split_block<'a>(text: &'a str, name: &str) -> Option<(Value, &'a str)> {
     let opened = text.trim_start().strip_prefix('[')?.strip_prefix(name)?;
     let (_, inside) = opened.strip_prefix(';')?.split_once(']')?;
-    let mut values = serde_json::Deserializer::from_str(inside).into_iter::<Value>();
-    let object = values.next()?.ok().filter(Value::is_object)?;
+    let mut values = serde_json::Deserializer::from_str(inside).into_iter::<&RawValue>();
+    let object = json::parse(values.next()?.ok()?.get()).filter(Value::is_object)?;
     let after = inside[values.byte_offset()..].trim_start();
     let rest = after.strip_prefix("[End ")?.strip_prefix(name)?;
     Some((object, rest.strip_prefix(']')?.trim_start()))

@@ -6,6 +6,33 @@ use std::fmt::Write;
 /// `serde_json` refuses to build anything this deep, and a worker's parser may too.
 const TOO_DEEP: usize = 128;
 
+/// The most bytes of memory that one text from outside may take as a tree.
+pub const TREE_LIMIT: usize = 24 << 20;
+
+/// Parses a text from outside, unless its tree would pass [`TREE_LIMIT`].
+pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Option<T> {
+    (tree_size(json) <= TREE_LIMIT).then(|| serde_json::from_str(json).ok())?
+}
+
+/// About how many bytes of memory JSON takes as a tree, besides its strings. That can be a hundred times its length.
+pub fn tree_size(json: &str) -> usize {
+    let (mut size, mut in_string, mut escaped) = (0, false, false);
+    for byte in json.bytes() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            // A map's first node has room for eleven members, and a list's first allocation for four items.
+            b'{' => size += 640,
+            b'[' => size += 128,
+            b',' => size += 64,
+            _ => {}
+        }
+    }
+    size
+}
+
 /// Replaces each escape that is half of a surrogate pair with that of U+FFFD.
 pub fn repair_surrogates(json: &str) -> Cow<'_, str> {
     let mut repaired = Cow::Borrowed(json);
@@ -104,6 +131,14 @@ mod tests {
                 "{depth}"
             );
         }
+    }
+
+    #[test]
+    fn only_structure_makes_a_tree_too_large() {
+        let nested = r#"{"":"#.repeat(100) + "0" + &"}".repeat(100);
+        let list = format!("[{}]", vec![nested; 1000].join(","));
+        assert_eq!(parse::<serde_json::Value>(&list), None);
+        assert_eq!(parse(&quote(&list)), Some(list));
     }
 
     #[test]

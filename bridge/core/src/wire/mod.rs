@@ -4,6 +4,7 @@ pub mod failure;
 pub mod heartbeat;
 pub mod ids;
 pub mod json;
+pub mod poll;
 pub mod reply;
 pub mod request;
 pub mod served;

@@ -5,8 +5,6 @@ use serde_json::Value;
 use super::heartbeat::{HealthRow, Presence};
 use super::ids::GatewayId;
 
-/// The largest poll reply, in bytes.
-pub const POLL_LIMIT: u64 = 32 << 20;
 /// A request that carries work.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {

@@ -21,6 +21,8 @@ pub struct Served {
     pub attempt: u64,
     /// The agent must not see it until its ack is accepted.
     pub ack_first: bool,
+    /// It was past [`super::poll::TASK_LIMIT`], so only its address is known.
+    pub is_too_large: bool,
     /// A slice and not a map, whose nodes would be most of what a large batch costs.
     fields: Box<[(&'static str, Field)]>,
     raw: Box<str>,
@@ -63,8 +65,17 @@ impl Served {
                 .and_then(|attempt| attempt.as_str().parse().ok())
                 .unwrap_or(0),
             ack_first: fields.get("ack_first") == Some(&Field::Bool(true)),
+            is_too_large: false,
             fields: fields.into_iter().collect(),
             raw: raw_json.into(),
+        })
+    }
+
+    /// Stands for an entry that is too large, given an object with its [`ADDRESS`].
+    pub(super) fn too_large(address: &str) -> Result<Self, Unusable> {
+        Ok(Self {
+            is_too_large: true,
+            ..Self::parse(address)?
         })
     }
 
@@ -106,9 +117,7 @@ impl Served {
         let Field::Nested(nested) = self.field(key)? else {
             return None;
         };
-        serde_json::from_str(nested)
-            .ok()
-            .filter(serde_json::Value::is_object)
+        json::parse(nested).filter(serde_json::Value::is_object)
     }
 
     /// This task, marked as a click that its card has recorded.
@@ -151,6 +160,16 @@ impl fmt::Debug for Served {
             .finish_non_exhaustive()
     }
 }
+
+/// The fields that say how to answer a task, and who sent it.
+pub(super) const ADDRESS: [&str; 6] = [
+    "id",
+    "lease_id",
+    "source",
+    "channel_id",
+    "user_id",
+    "access_tier",
+];
 
 #[rustfmt::skip]
 const LISTED: [&str; 37] = [

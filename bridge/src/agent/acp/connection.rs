@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agent_client_protocol_schema::v1::{Error, RequestId};
 use futures_util::{FutureExt, StreamExt};
-use gateway_bridge_core::wire::json::repair_surrogates;
+use gateway_bridge_core::wire::json;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -44,6 +44,7 @@ pub struct Connection {
 }
 
 /// Each holds its JSON unparsed, since much of it is never needed.
+#[doc(hidden)]
 pub enum Message {
     Reply(RequestId, Result<Box<RawValue>, Error>),
     Request(RequestId, String, Box<RawValue>),
@@ -169,7 +170,8 @@ impl Connection {
     }
 }
 
-fn parse(line: &str) -> Option<Message> {
+/// `None` if the line is no message.
+pub fn parse(line: &str) -> Option<Message> {
     #[derive(Deserialize)]
     struct Envelope {
         id: Option<RequestId>,
@@ -194,20 +196,9 @@ fn parse(line: &str) -> Option<Message> {
 }
 
 /// Parses a part of a message, unless its values would take many times the memory of its text.
-pub fn read<T: serde::de::DeserializeOwned>(json: &RawValue) -> Option<T> {
-    const MOST_VALUES: usize = 100_000;
-    let (mut is_in_text, mut is_escaped) = (false, false);
-    let ends_a_value = |byte: &u8| {
-        is_in_text ^= *byte == b'"' && !is_escaped;
-        is_escaped = *byte == b'\\' && !is_escaped;
-        *byte == b',' && !is_in_text
-    };
-    let json = json.get();
-    if json.len() > MOST_VALUES && json.bytes().filter(ends_a_value).count() > MOST_VALUES {
-        return None;
-    }
+pub fn read<T: serde::de::DeserializeOwned>(part: &RawValue) -> Option<T> {
     // JavaScript cuts a text in the middle of an emoji, and sends half of it.
-    serde_json::from_str(&repair_surrogates(json)).ok()
+    json::parse(&json::repair_surrogates(part.get()))
 }
 
 /// Apart from the reading, since an agent may not read while it waits to write.

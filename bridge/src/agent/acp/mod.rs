@@ -15,8 +15,10 @@ use gateway_bridge_core::wire::ids::ConversationId;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::connection::{Message, parse as parse_line};
 use self::exchange::Aftermath;
 use self::session::Session;
+pub use self::update::Update;
 use super::turn::{Turn, not_started};
 
 /// The conversations that may have a process.

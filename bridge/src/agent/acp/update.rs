@@ -13,6 +13,7 @@ pub const UPDATE: &str = "session/update";
 /// Claude's adapter sends it for each retry of a request to its model, if it is asked to.
 const CLAUDE_MESSAGE: &str = "_claude/sdkMessage";
 
+#[doc(hidden)]
 pub enum Update {
     /// A piece of what the agent says, and the message that it belongs to.
     Text(String, Option<String>),

@@ -659,3 +659,41 @@ async fn with_no_dm_a_card_that_ended_long_ago_is_put_away_unseen() {
     rig.until_card_archived("hitl_old").await;
     assert_eq!(rig.requirement("hitl_recent")["status"], "resolved");
 }
+
+#[tokio::test]
+async fn the_oldest_of_2000_cards_is_shown() {
+    let rig = Rig::new().await;
+    rig.require("hitl_oldest", json!({}));
+    let oldest = File::options()
+        .write(true)
+        .open(rig.path(&record_path("hitl_oldest")));
+    oldest.unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    (1..2000).for_each(|number| rig.require(&format!("hitl_{number}"), json!({})));
+    let _process = rig.run(Bridge::Ours);
+    rig.until_card("hitl_oldest", 1).await;
+    assert!(!rig.status().to_string().contains("cards_unread"));
+}
+
+#[tokio::test]
+async fn cards_past_the_limit_are_a_condition_until_there_is_room() {
+    let rig = Rig::new().await;
+    let ids = Vec::from_iter((0..10).map(|number| format!("hitl_{number}")));
+    for id in &ids {
+        rig.require(id, json!({"extra": vec![json!({"": 0}); 9000]}));
+    }
+    let _process = rig.run(Bridge::Ours);
+    let says = |words: &str| rig.status().to_string().contains(words);
+    until("the condition", || {
+        says("cards_unread") && says("4 more wait unseen")
+    })
+    .await;
+    rig.revise(
+        &Vec::from_iter(ids.iter().map(String::as_str)),
+        "requirement",
+        json!({"extra": null}),
+    );
+    until("its end", || !says("4 more wait unseen")).await;
+    for id in &ids {
+        rig.until_card(id, 1).await;
+    }
+}

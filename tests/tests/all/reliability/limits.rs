@@ -10,41 +10,6 @@ use super::Rig;
 use crate::BRIDGE;
 
 #[tokio::test]
-async fn a_300_mb_reply_is_refused_in_under_100_mb() {
-    let announced = Act::Send(b"HTTP/1.1 200 OK\r\ncontent-length: 300000000\r\n\r\n".into());
-    for reply in [Act::Flood(300), announced] {
-        let rig = Rig::new().await;
-        rig.hop.once("tasks", reply);
-        let bridge = rig.start().await;
-        bridge
-            .until_logged("larger than the limit of 33554432 bytes")
-            .await;
-        #[cfg(target_os = "linux")]
-        {
-            let peak = super::vital(&bridge, "VmHWM");
-            println!("peak memory: {peak} KiB");
-            assert!(peak * 1024 < 100_000_000);
-        }
-    }
-}
-
-#[tokio::test]
-async fn a_reply_of_32_mib_is_taken() {
-    let rig = Rig::new().await;
-    let list = r#"{"tasks": [{"id": "task-1"}]}"#;
-    rig.hop.once(
-        "tasks",
-        Act::reply(
-            200,
-            "",
-            &(list.to_owned() + &" ".repeat((32 << 20) - list.len())),
-        ),
-    );
-    let _bridge = rig.start().await;
-    rig.site.until_task("task-1").await;
-}
-
-#[tokio::test]
 async fn a_result_of_8_mib_is_sent_and_a_larger_one_is_set_aside_unread() {
     let rig = Rig::new().await;
     let bridge = rig.start().await;

@@ -14,6 +14,7 @@ mod crowds;
 mod damage;
 mod disk;
 mod first_release;
+mod large_replies;
 mod ledger;
 mod limits;
 mod network;

@@ -69,6 +69,7 @@ fn read(rig: &mut Rig, cards: &mut [Card]) -> Vec<String> {
     rig.tell(Event::Cards(CardReport {
         outcomes,
         cards: Ok(cards.to_vec()),
+        unread: 0,
         is_watched: true,
     }));
     let clicks = (changes.iter()).filter(|(_, change)| matches!(change, Change::Click(_)));
@@ -92,6 +93,7 @@ fn cards_are_read_again_soon_after_a_touch_and_often_only_without_a_watch() {
         let mut rig = reading(|_| {});
         rig.take(is_reading);
         rig.tell(Event::Cards(CardReport {
+            unread: 0,
             outcomes: Vec::new(),
             cards: Ok(Vec::new()),
             is_watched,
@@ -154,6 +156,7 @@ fn cards_that_were_never_read_keep_a_click_through_an_outage_and_hold_up_no_repl
     rig.tell(Event::Cards(CardReport {
         outcomes: Vec::new(),
         cards: Err(Fault::Changed),
+        unread: 0,
         is_watched: true,
     }));
     rig.reply(is_agents, Err(Failure::Timeout));

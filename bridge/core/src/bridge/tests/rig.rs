@@ -356,6 +356,7 @@ impl Rig {
             Action::Cards(changes) => Event::Cards(CardReport {
                 outcomes: changes.iter().map(|_| Ok(None)).collect(),
                 cards: Ok(Vec::new()),
+                unread: 0,
                 is_watched: true,
             }),
             Action::RoomChecks(_) => Event::RoomChecks(RoomCheckReport::default()),

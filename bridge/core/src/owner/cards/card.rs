@@ -13,7 +13,9 @@ use crate::wire::ids::CardId;
 /// The largest file, in bytes. A room takes no larger event.
 pub const CARD_LIMIT: u64 = 64 << 10;
 /// The most cards that are read at once.
-pub const MOST_CARDS: usize = 500;
+pub const MOST_CARDS: usize = 5000;
+/// The most bytes of memory that they may take together.
+pub const CARDS_MEMORY: usize = 32 << 20;
 
 /// A card that ended this long ago and was never shown, as with no DM, is put away unseen.
 const NEWS_FOR_S: f64 = 24.0 * 3600.0;
@@ -94,6 +96,8 @@ pub struct CardReport {
     pub outcomes: Vec<Result<Option<Pressed>, Fault>>,
     /// The cards afterwards.
     pub cards: Result<Vec<Card>, Fault>,
+    /// How many of the oldest files were left unread, past [`MOST_CARDS`] or [`CARDS_MEMORY`].
+    pub unread: usize,
     /// Whether changes to the directory are being reported.
     pub is_watched: bool,
 }

@@ -5,5 +5,7 @@ mod click;
 mod posts;
 mod showing;
 
-pub use self::card::{CARD_LIMIT, Card, CardReport, Change, Click, Effect, MOST_CARDS, Pressed};
+pub use self::card::{
+    CARD_LIMIT, CARDS_MEMORY, Card, CardReport, Change, Click, Effect, MOST_CARDS, Pressed,
+};
 pub(crate) use self::showing::{Cards, State};

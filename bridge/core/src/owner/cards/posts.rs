@@ -1,5 +1,7 @@
 //! What the owner is sent for cards: each revision, reminders, and the word that the trouble is over.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use super::card::{Card, Change};
@@ -126,10 +128,9 @@ impl Card {
             && self.projected("recovered") != true
     }
 
-    /// Whether both are about one agent's terminal.
-    fn is_beside(&self, other: &Self) -> bool {
-        self.get("runtime") == other.get("runtime")
-            && self.get("device")["id"] == other.get("device")["id"]
+    /// The same for all the cards about one agent's terminal.
+    fn terminal(&self) -> [&Value; 2] {
+        [self.get("runtime"), &self.get("device")["id"]]
     }
 }
 
@@ -142,9 +143,17 @@ pub(crate) struct FollowUp {
 
 /// A reminder or a recovery that is due.
 pub(crate) fn next_follow_up(cards: &[Card], now: f64) -> Option<FollowUp> {
-    let mut followed = cards.iter().filter(|card| card.notified_at().is_some());
+    let mut followed = cards
+        .iter()
+        .filter(|card| card.notified_at().is_some())
+        .peekable();
+    followed.peek()?;
+    let mut terminals = HashMap::<_, Vec<_>>::new();
+    for card in cards {
+        terminals.entry(card.terminal()).or_default().push(card);
+    }
     followed.find_map(|card| {
-        let beside: Vec<_> = cards.iter().filter(|other| other.is_beside(card)).collect();
+        let beside = terminals.remove(&card.terminal())?;
         match beside.iter().all(|card| card.is_final()) {
             true => recovery(beside),
             false => reminder(beside, now),

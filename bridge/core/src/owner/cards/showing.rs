@@ -3,7 +3,7 @@
 //! The cards' files say what has been shown. Work on them is a job apart from the ledger's, since another program may
 //! hold their lock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 use std::time::Duration;
 
@@ -193,7 +193,17 @@ impl Cards<'_> {
             state.known = Known::Unreadable;
         }
         match report.cards {
-            Ok(listed) => state.known = Known::Read(listed),
+            Ok(listed) => {
+                let (read, unread) = (listed.len(), report.unread);
+                let detail = || {
+                    format!(
+                        "only the newest {read} approval cards are read, and {unread} more wait unseen"
+                    )
+                };
+                self.monitor
+                    .find(Code::CardsUnread, (unread > 0).then(detail), now);
+                state.known = Known::Read(listed);
+            }
             Err(failed) => fault = Some(failed),
         }
         for entry in waiting {
@@ -328,8 +338,9 @@ impl Cards<'_> {
         let due: Vec<_> = (unseen.map(|card| Subject::Card(card.id().clone())))
             .chain(next_follow_up(cards, self.now.wall).map(|_| Subject::CardFollowUp))
             .collect();
+        let wanted = BTreeSet::from_iter(&due);
         let is_unwanted = |subject: &&Subject| {
-            matches!(subject, Subject::Card(_) | Subject::CardFollowUp) && !due.contains(subject)
+            matches!(subject, Subject::Card(_) | Subject::CardFollowUp) && !wanted.contains(subject)
         };
         for subject in Vec::from_iter(
             self.sends
