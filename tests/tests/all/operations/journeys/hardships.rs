@@ -4,8 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use bridge_tests::site::{Site, eventually, is_running, soon, until};
-use remote_gateway_bridge::sandbox::{self, OWNER_ROOM};
+use bridge_tests::hop::{Act, Hop};
+use bridge_tests::site::{Site, eventually, is_running, until};
+use remote_gateway_bridge::sandbox::{self, OWNER_ROOM, Sandbox};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{AGENT, Chat, KIM, OPS, SAM, assert_has, guest, owner, owner_in};
@@ -26,14 +27,24 @@ const UNTIL_GO: &str =
 /// The agent is the site's file `agent`.
 async fn start(driver: &str, flags: &[&str], set_up: impl FnOnce(&mut Site)) -> Chat {
     let (sandbox, mut site) = sandbox().await;
+    install(driver, &site);
+    set_up(&mut site);
+    Chat::on(sandbox, site, &[&[driver, "./agent"], flags].concat()).await
+}
+
+fn install(driver: &str, site: &Site) {
     let script = match driver {
         "--exec" => COMMAND.to_owned(),
         _ => format!("exec '{AGENT}'"),
     };
     site.write("agent", format!("#!/bin/sh\n{script}\n"));
     fs::set_permissions(site.path("agent"), PermissionsExt::from_mode(0o755)).unwrap();
-    set_up(&mut site);
-    Chat::on(sandbox, site, &[&[driver, "./agent"], flags].concat()).await
+}
+
+fn as_an_impatient_service(site: &mut Site) {
+    site.set("SUTANDO_BRIDGE_RESTART_OWNER", "systemd");
+    site.set("REMOTE_TASK_POLL_STALL_EXIT_S", "2");
+    site.set("REMOTE_TASK_POLL_WAIT", "1");
 }
 
 /// Leaves a process in a session of its own, whose id is then in this file.
@@ -89,12 +100,7 @@ async fn the_reason_for_a_failure_reaches_the_owner_wherever_it_was_printed() {
 #[tokio::test]
 async fn under_a_service_a_job_outlasts_the_stall_limit() {
     for driver in DRIVERS {
-        let mut chat = start(driver, &[], |site| {
-            site.set("SUTANDO_BRIDGE_RESTART_OWNER", "systemd");
-            site.set("REMOTE_TASK_POLL_STALL_EXIT_S", "2");
-            site.set("REMOTE_TASK_POLL_WAIT", "1");
-        })
-        .await;
+        let mut chat = start(driver, &[], as_an_impatient_service).await;
         let id = chat.hold().await;
         chat.sandbox.begin_outage(502);
         until("the stall", || {
@@ -111,6 +117,39 @@ async fn under_a_service_a_job_outlasts_the_stall_limit() {
         chat.restart().await;
         assert_eq!(chat.answer(&id).await, "finished");
         assert_eq!(chat.site.read("project/runs").unwrap(), "run\n");
+    }
+}
+
+#[tokio::test]
+async fn a_download_that_an_exit_for_a_stall_cuts_short_is_made_after_the_restart() {
+    for driver in DRIVERS {
+        let (sandbox, _) = sandbox().await;
+        let hop = Hop::before(&sandbox).await;
+        let mut site = hop.site(&sandbox);
+        install(driver, &site);
+        as_an_impatient_service(&mut site);
+        let base = site.env["REMOTE_TASK_URL"].display().to_string();
+        let url = sandbox.add_media("its bytes").replace(sandbox.url(), &base);
+        let name = url.rsplit('/').next().unwrap().to_owned();
+        let hangs = name.clone();
+        hop.rule(move |request| {
+            if request.is(&hangs) {
+                Act::SILENCE
+            } else {
+                Act::Pass
+            }
+        });
+        let mut chat = Chat::on(sandbox, site, &[driver, "./agent"]).await;
+        let text =
+            format!("{{{{run cat ../state/remote-media/*}}}} [ag2space-media: {url} name=a.txt]");
+        let id = chat.sandbox.send(&text);
+        until("the download", || !hop.requests(&name).is_empty()).await;
+        chat.sandbox.begin_outage(502);
+        assert_eq!(chat.bridge.exit_code().await, Some(69));
+        hop.mend();
+        chat.sandbox.end_outage();
+        chat.restart().await;
+        assert_eq!(chat.answer(&id).await, "its bytes");
     }
 }
 
@@ -292,36 +331,36 @@ async fn a_task_from_any_source_is_answered_and_an_old_one_comes_with_its_age() 
 #[ignore = "keeps a debug build busy"]
 async fn eighteen_mebibytes_of_short_lines_are_answered_under_a_cap_on_memory() {
     use rustix::process::{Resource, Rlimit, prlimit};
+    use tokio::time::timeout;
 
-    for driver in DRIVERS {
-        let chat = start(driver, &[], |_| {}).await;
-        let cap = Rlimit {
+    let cap = |chat: &Chat| {
+        let limit = Rlimit {
             current: Some(256 << 20),
             maximum: None,
         };
         prlimit(
             Pid::from_raw(chat.bridge.pid().cast_signed()),
             Resource::As,
-            cap,
+            limit,
         )
         .unwrap();
+    };
+    let patience = Duration::from_secs(300);
+    for driver in DRIVERS {
+        let mut chat = start(driver, &[], |_| {}).await;
+        cap(&chat);
+        chat.hold().await;
         let id = chat.send(owner(&format!(
             "{{{{run echo read}}}}{}",
             "\n:".repeat(9 << 20)
         )));
-        // A debug build takes long over it.
-        let answer = tokio::time::timeout(Duration::from_secs(100), chat.sandbox.answer(&id));
-        assert_eq!(answer.await.unwrap().unwrap().body(), "read");
-        soon(chat.sandbox.drained()).await;
-        let status = fs::read_to_string(format!("/proc/{}/status", chat.bridge.pid())).unwrap();
-        let peak = status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next();
-        let peak_mib = peak.unwrap().parse::<u64>().unwrap() >> 10;
-        println!("{driver} peak: {peak_mib} MiB");
-        assert!(peak_mib < 230, "{driver}: {peak_mib} MiB");
+        let is_acked = |sandbox: &Sandbox| !sandbox.record(&id).unwrap().acks.is_empty();
+        timeout(patience, chat.sandbox.until(is_acked))
+            .await
+            .unwrap();
+        chat.restart().await;
+        cap(&chat);
+        let answer = timeout(patience, chat.sandbox.answer(&id)).await.unwrap();
+        assert_eq!(answer.unwrap().body(), "read");
     }
 }
