@@ -90,7 +90,7 @@ fn admission(id: &str, workspace: &Workspace, env: &Env) -> String {
     let directory = worker.and_then(|worker| worker.directory.as_deref());
     let mut text = format!(
         "{id} may now use the agent.\n\
-         They can have it read any file in {}, and whatever else it reads without asking you.\n\
+         They can have it read any file in {}, and whatever else it reads without asking you: for Codex, any file of yours.\n\
          With --acp, each permission that the agent asks for comes to your DM. An --exec command asks for none.\n\
          To undo this, run `{}`.\n",
         inert(directory.unwrap_or("its working directory")),

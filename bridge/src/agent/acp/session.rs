@@ -137,7 +137,7 @@ impl Session {
             Message::Reply(..) => {}
             Message::Notification(method, parameters) => {
                 match Update::parse(&method, &parameters, &self.id)? {
-                    Update::Mode(mode) => self.is_in_mode = self.mode == Some(mode),
+                    Update::Mode(mode) => self.is_in_mode = self.mode == mode,
                     Update::Commands(names) => self.commands = Some(names),
                     update => return Some(update),
                 }

@@ -20,7 +20,8 @@ pub enum Update {
     /// A tool call begins. It is `None` if it cannot be read.
     ToolBegun(Option<Box<ToolCallUpdate>>),
     ToolChanged(Box<ToolCallUpdate>),
-    Mode(String),
+    /// It is `None` if a setting has changed, which may be the mode.
+    Mode(Option<String>),
     /// The names of the agent's own slash commands.
     Commands(Vec<String>),
     /// A request to the model failed with this HTTP status, if it got one, and the agent will try again.
@@ -65,7 +66,10 @@ impl Update {
             },
             SessionUpdate::ToolCall(call) => Self::ToolBegun(Some(Box::new(call.into()))),
             SessionUpdate::ToolCallUpdate(call) => Self::ToolChanged(Box::new(call)),
-            SessionUpdate::CurrentModeUpdate(mode) => Self::Mode(mode.current_mode_id.to_string()),
+            SessionUpdate::CurrentModeUpdate(mode) => {
+                Self::Mode(Some(mode.current_mode_id.to_string()))
+            }
+            SessionUpdate::ConfigOptionUpdate(_) => Self::Mode(None),
             SessionUpdate::AvailableCommandsUpdate(list) => {
                 let commands = list.available_commands.into_iter();
                 Self::Commands(commands.map(|command| command.name).collect())

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bridge_tests::hop::{Act, Hop};
 use bridge_tests::site::{Site, eventually, is_running, until};
-use remote_gateway_bridge::sandbox::{self, OWNER_ROOM, Sandbox};
+use remote_gateway_bridge::sandbox::{self, OWNER_ROOM};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{AGENT, Chat, KIM, OPS, SAM, assert_has, guest, owner, owner_in};
@@ -354,7 +354,7 @@ async fn eighteen_mebibytes_of_short_lines_are_answered_under_a_cap_on_memory() 
             "{{{{run echo read}}}}{}",
             "\n:".repeat(9 << 20)
         )));
-        let is_acked = |sandbox: &Sandbox| !sandbox.record(&id).unwrap().acks.is_empty();
+        let is_acked = |sandbox: &sandbox::Sandbox| !sandbox.record(&id).unwrap().acks.is_empty();
         timeout(patience, chat.sandbox.until(is_acked))
             .await
             .unwrap();
