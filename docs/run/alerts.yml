@@ -38,7 +38,7 @@ groups:
 
       - alert: BridgeLosesAnswers
         # `storage` is BridgeNeedsAPerson, and results that are set aside have the rule below.
-        expr: gateway_bridge_condition_active{action="human", code!~"storage|results_set_aside|disk_low"} == 1
+        expr: gateway_bridge_condition_active{action="human", code!~"storage|results_set_aside|disk_low|limit_reached"} == 1
         for: 1m
         labels:
           severity: page
@@ -47,7 +47,7 @@ groups:
           next_step: Run `remote-gateway-bridge status` there.
 
       - alert: BridgeIsAtRisk
-        expr: gateway_bridge_condition_active{code=~"disk_low|sends_failing|agent_overloaded"} == 1
+        expr: gateway_bridge_condition_active{code=~"disk_low|limit_reached|sends_failing|agent_overloaded"} == 1
         for: 5m
         labels:
           severity: warning

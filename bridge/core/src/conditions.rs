@@ -78,6 +78,8 @@ pub enum Code {
     VoiceResultHeld,
     /// The host's questions about rooms cannot be read or answered.
     RoomChecksFailing,
+    /// Something of a sender's was lately refused, since it was past a limit.
+    LimitReached,
     /// Results lie in `undelivered/`.
     SetAside,
 }
@@ -99,7 +101,7 @@ pub struct Kind {
 
 impl Code {
     /// Every code.
-    pub const ALL: [Self; 33] = [
+    pub const ALL: [Self; 34] = [
         Self::Storage,
         Self::ResultsDirectory,
         Self::Directory,
@@ -132,6 +134,7 @@ impl Code {
         Self::NoOwnerRoom,
         Self::VoiceResultHeld,
         Self::RoomChecksFailing,
+        Self::LimitReached,
         Self::SetAside,
     ];
 
@@ -330,6 +333,12 @@ impl Code {
                 30,
                 WRITABLE,
                 "voice sessions' rooms can be confirmed again",
+            ),
+            Self::LimitReached => kind(
+                "limit_reached",
+                0,
+                "`remote-gateway-bridge tasks ID` shows the sender. `prune` frees the space of attachments, and `outbox` decides reviews.",
+                "no sender has reached a limit for half an hour",
             ),
             Self::SetAside => kind(
                 "results_set_aside",

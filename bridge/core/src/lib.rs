@@ -15,8 +15,10 @@
 //! | `health` | The watch for silent trouble, episodes and the heartbeat |
 //! | `host` | What only sutando needs |
 //! | `journal` | Recording and recovery: the one disk job |
+//! | `limits` | How much a sender below the owner can use up |
 //! | `sends`, `monitor`, `link` | The scheduler of requests; conditions and the log; the connection |
 //! | `disk`, `tasks` | What is asked of the disk; each task's life |
+//! | `party` | Whom work is for, and whose goes next |
 //! | `text`, `wire` | Task files, markers and the guard; ids, requests and replies |
 //!
 //! A part that needs others has a `State`, which lasts, and a type that borrows those others for one event.
@@ -29,11 +31,13 @@ pub mod health;
 pub mod host;
 mod inbound;
 mod journal;
+pub mod limits;
 pub mod link;
 pub mod log_events;
 mod monitor;
 mod outbound;
 pub mod owner;
+pub mod party;
 pub mod retry;
 mod sends;
 mod stamp;

@@ -46,6 +46,7 @@ use self::credential::ChannelFiles;
 use self::exec::Exec;
 use crate::os::files;
 use crate::workspace::Workspace;
+use gateway_bridge_core::limits::{ATTACHMENTS_MIB, Quota};
 use gateway_bridge_core::link::Policy;
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::wire::ids::Instance;
@@ -152,6 +153,8 @@ pub struct MediaSettings {
     pub directory: PathBuf,
     /// The largest file.
     pub max_bytes: u64,
+    /// How much of it senders below the owner may have stored.
+    pub quota: Quota,
 }
 
 impl Settings {
@@ -206,6 +209,10 @@ impl Settings {
                 ),
                 directory: storage::media_directory(env, &workspace),
                 max_bytes: env.whole_or("REMOTE_MEDIA_MAX_BYTES", 0, 25 << 20)?.into(),
+                quota: Quota::of_attachments(
+                    u64::from(env.whole_or("REMOTE_BRIDGE_MEDIA_QUOTA_MB", 0, ATTACHMENTS_MIB)?)
+                        << 20,
+                ),
             },
             attach_roots: host::attach_roots(env, &workspace),
             entrypoint: host::entrypoint(env),

@@ -1,9 +1,10 @@
 //! Makes the core's requests, with the files that they carry.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use gateway_bridge_core::limits;
 use gateway_bridge_core::wire::heartbeat::{HealthRow, Heartbeat, Presence};
 use gateway_bridge_core::wire::reply::{DownloadReply, PostReply, Reply, Uploaded};
 use gateway_bridge_core::wire::request::Request;
@@ -16,7 +17,7 @@ use crate::gateway::{Failure, Gateway, Incoming};
 use crate::os::files;
 use crate::os::threads::blocking;
 use crate::workspace::attachment::{self, Unfit};
-use crate::workspace::downloads::{self, Partial};
+use crate::workspace::downloads::{self, Allowance, Partial, Unstored};
 use crate::workspace::{envelope, host};
 
 /// How much of a download is gathered for one write.
@@ -93,13 +94,21 @@ pub async fn make(
             url,
             stem,
             extension,
+            party,
         } => {
             let key = match subject {
                 Subject::Attachment(id, index) => format!("{id} {index} {url}"),
                 _ => url.clone(),
             };
-            let path = downloads::path_for(&settings.media.directory, &stem, &extension, &key);
-            Reply::Download(download(&url, path, gateway, settings).await)
+            let path =
+                downloads::path_for(&settings.media.directory, &stem, &extension, &key, &party);
+            let allowance = Allowance {
+                quota: settings.media.quota,
+                reserve: limits::reserve(&party, settings.least_free_bytes),
+                most_bytes: settings.media.max_bytes,
+                party,
+            };
+            Reply::Download(download(&url, path, allowance, gateway, settings).await)
         }
     }
 }
@@ -107,6 +116,7 @@ pub async fn make(
 async fn download(
     url: &str,
     path: PathBuf,
+    allowance: Allowance,
     gateway: &Gateway,
     settings: Arc<Settings>,
 ) -> Result<DownloadReply, Failure> {
@@ -116,13 +126,15 @@ async fn download(
         Ok(found) if found.is_file() => Ok(found.len()),
         _ => {
             let incoming = gateway.open_download(url, settings.media.max_bytes).await?;
-            save(incoming, path.clone(), settings).await
+            save(incoming, path.clone(), allowance, settings).await
         }
     };
     match saved {
         Ok(size) => Ok(DownloadReply::Saved { path, size }),
         Err(Unsaved::Link(failure)) => Err(failure),
-        Err(Unsaved::Disk(error)) => Ok(match error.kind() {
+        Err(Unsaved::Here(Unstored::PastQuota)) => Ok(DownloadReply::PastQuota),
+        Err(Unsaved::Here(Unstored::PastReserve)) => Ok(DownloadReply::PastReserve),
+        Err(Unsaved::Here(Unstored::Disk(error))) => Ok(match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => DownloadReply::DiskFull,
             kind => DownloadReply::BadFile(format!("it cannot be saved: {kind}")),
         }),
@@ -133,18 +145,20 @@ async fn download(
 #[error(transparent)]
 enum Unsaved {
     Link(#[from] Failure),
-    Disk(#[from] io::Error),
+    Here(#[from] Unstored),
 }
 
 /// Gives the file's size.
 async fn save(
     mut incoming: Incoming<'_>,
     path: PathBuf,
+    allowance: Allowance,
     settings: Arc<Settings>,
 ) -> Result<u64, Unsaved> {
     let length = incoming.length()?;
     let mut file =
-        blocking(move || Partial::create(path, &settings.workspace.instance, length)).await?;
+        blocking(move || Partial::create(path, &settings.workspace.instance, length, &allowance))
+            .await?;
     let (mut gathered, mut size) = (Vec::new(), 0);
     while let Some(chunk) = incoming.next_chunk().await? {
         size += chunk.len() as u64;

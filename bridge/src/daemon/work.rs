@@ -172,12 +172,12 @@ impl Work {
                     ))
                 });
             }
-            Action::Wake(id) => {
+            Action::Wake(id, party) => {
                 let Some(hooks) = self.hooks.clone() else {
                     return;
                 };
                 self.spawn(async move {
-                    let (start, running) = hooks.start(&id).await;
+                    let (start, running) = hooks.start(&id, &party).await;
                     Done::Woke(id, start, running)
                 });
             }

@@ -6,11 +6,12 @@ mod notify;
 mod places;
 mod stderr;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
@@ -31,6 +32,7 @@ use crate::os::threads::blocking;
 use crate::workspace::task_files::{TASK_FILE_LIMIT, is_queued_as};
 use crate::workspace::{self, Workspace};
 use gateway_bridge_core::health::HookStart;
+use gateway_bridge_core::party::Party;
 use gateway_bridge_core::tasks::Exit;
 use gateway_bridge_core::wire::ids::LocalId;
 
@@ -48,6 +50,10 @@ pub struct Hooks {
     gateway: Arc<Gateway>,
     /// Fair, and held until a hook has started, so that hooks start in order.
     queue: Mutex<()>,
+    /// Held on the way to `queue` by all but the owner, who so waits behind at most one of them.
+    others: Mutex<()>,
+    /// Each is held on the way to `others` by one sender, so that the senders take turns.
+    senders: Mutex<BTreeMap<Party, Weak<Mutex<()>>>>,
     places: Places,
 }
 
@@ -61,14 +67,23 @@ impl Hooks {
             hook: settings.hook.clone()?,
             places: Places::new(settings.max_hooks, COUNTS_FOR),
             queue: Mutex::default(),
+            others: Mutex::default(),
+            senders: Mutex::default(),
             settings,
             gateway,
         })
     }
 
-    /// Returns once the hook of a published task has started. Calls are served in the order in which they are first
-    /// polled, and one that is dropped starts nothing.
-    pub async fn start(&self, id: &LocalId) -> (HookStart, Option<Running>) {
+    /// Returns once the hook of a published task has started. A party's calls are served in the order in which they
+    /// are first polled, and one that is dropped starts nothing.
+    pub async fn start(&self, id: &LocalId, party: &Party) -> (HookStart, Option<Running>) {
+        let _turns = match party {
+            Party::Owner => None,
+            Party::Other(_) => Some((
+                self.line_of(party).await.lock_owned().await,
+                self.others.lock().await,
+            )),
+        };
         let _first_in_line = self.queue.lock().await;
         let place = self.places.take().await;
         // Boxed, so that the thousands of calls that may wait stay small.
@@ -96,6 +111,17 @@ impl Hooks {
             exit
         }));
         (HookStart::Started, Some(running))
+    }
+
+    async fn line_of(&self, party: &Party) -> Arc<Mutex<()>> {
+        let mut senders = self.senders.lock().await;
+        senders.retain(|_, line| line.strong_count() > 0);
+        let line = senders
+            .get(party)
+            .and_then(Weak::upgrade)
+            .unwrap_or_default();
+        senders.insert(party.clone(), Arc::downgrade(&line));
+        line
     }
 
     async fn spawn(&self, id: &LocalId) -> io::Result<Option<(Child, Option<Keeper>)>> {

@@ -13,6 +13,7 @@ use gateway_classifier::gateway::{Action, Record, Verdict, classify};
 use gateway_status::{ALIVE_WINDOW_S, State};
 
 use crate::disk::{Dir, Inode};
+use crate::flood::is_of_flood;
 use crate::rooms::is_dm;
 use crate::store::staged_name;
 use crate::worker::Kind;
@@ -473,7 +474,14 @@ impl World {
     }
 
     fn check_order(&self) {
-        let room_of = |id: &String| &self.worker.tasks[id].room;
+        // The owner may pass a guest, so each keeps an order of their own.
+        let is_guests = |id: &str| {
+            self.worker
+                .tasks
+                .get(id)
+                .is_some_and(|job| job.tier < Tier::Owner)
+        };
+        let room_of = |id: &String| (&self.worker.tasks[id].room, is_guests(id));
         let given = Vec::from_iter(self.checks.publications.iter().map(|(id, _)| id.clone()));
         for room in self.checks.sent.iter().map(room_of) {
             let in_room = |ids: &[String]| {
@@ -513,10 +521,17 @@ impl World {
         let mut latest = BTreeMap::new();
         for (room, tag) in &self.checks.posts {
             if let Some(at) = written_at(tag) {
+                let id = tag.trim_matches(['<', '>']).trim_start_matches("answer ");
+                let guest = is_guests(id).then(|| is_of_flood(id));
+                // Nothing passes the owner's, and nothing of a guest's own passes theirs.
+                let has_passed = |((same, whose), before): (&(_, _), &_)| {
+                    *same == room && (guest.is_none() || guest == *whose) && *before > at
+                };
                 assert!(
-                    latest.insert(room, at).is_none_or(|before| before <= at),
+                    !latest.iter().any(has_passed),
                     "{tag} was overtaken in {room}"
                 );
+                latest.insert((room, guest), at);
             }
         }
     }

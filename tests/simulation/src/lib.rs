@@ -12,6 +12,7 @@ mod control;
 mod digest;
 mod disk;
 mod faults;
+mod flood;
 mod gateway;
 mod health;
 mod host;
@@ -68,6 +69,8 @@ pub enum Defect {
     MembersAssumed,
     /// The host's requests about rooms are read, and the verdicts are not written.
     VerdictsDropped,
+    /// A guest's flood is served in one line with the owner's messages.
+    FloodNotToldApart,
 }
 
 /// How often each notable thing happened. It shows that a run was rough enough to prove anything.

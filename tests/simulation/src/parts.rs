@@ -26,6 +26,10 @@ impl World {
         if !self.worker.tasks.get(&id).is_some_and(is_plain) || self.faults.may_lose_ledger {
             return;
         }
+        // After a power cut the agent may write an answer again that the gateway has, and will take no more of.
+        if self.was_posted(&format!("<answer {id}>")) {
+            return;
+        }
         let (name, life, pause) = (name.to_owned(), self.process.life, self.between(5, 900));
         self.worker.to_do += 1;
         self.after(pause, move |world| {

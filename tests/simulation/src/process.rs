@@ -259,7 +259,7 @@ impl World {
                 let delay = self.between(0, 200);
                 self.while_alive(delay, |world| world.tell(Event::Notified(Ok(()))));
             }
-            Action::Wake(id) => {
+            Action::Wake(id, _) => {
                 let delay = self.between(0, 200);
                 self.while_alive(delay, |world| {
                     world.take_task(id.as_str());

@@ -104,6 +104,7 @@ impl World {
 
     pub fn run(mut self) -> Tally {
         let span = self.between(2_000, 90_000);
+        self.plan_flood(self.seed, span);
         self.plan_work(span);
         self.plan_cards(span);
         self.plan_dm_changes(span);

@@ -7,6 +7,8 @@ fn every_promise_holds_under_every_kind_of_fault() {
     let tally = run_all(0..500, Options::default()).unwrap();
     let faults = [
         "kills",
+        "floods",
+        "owner's waits in a flood",
         "rows",
         "missing rows",
         "power cuts",
@@ -65,6 +67,7 @@ fn each_fault_that_is_put_back_is_found() {
         (Defect::HostIgnored, "another bridge's"),
         (Defect::MembersAssumed, "the owner was not seen"),
         (Defect::MembersAssumed, "confirmed without"),
+        (Defect::FloodNotToldApart, "waited behind a flood"),
         (Defect::VerdictsDropped, "never answered"),
     ] {
         let options = Options {

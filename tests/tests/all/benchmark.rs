@@ -53,7 +53,7 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
     );
 
     let rows = rows(out.path(), &run);
-    assert_eq!(rows.len(), if cfg!(target_os = "linux") { 31 } else { 23 });
+    assert_eq!(rows.len(), if cfg!(target_os = "linux") { 32 } else { 24 });
     for row in &rows {
         let metric = row["metric"].as_str().unwrap();
         let may_be_zero = metric == "idle_wake_ups" || metric.ends_with("idle_cpu");
@@ -68,7 +68,7 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
             .iter()
             .any(|start| metric.starts_with(start));
         assert_eq!(row["python"].is_object(), !is_ours_alone, "{row}");
-        let has_floor = ["first_request", "one_task", "burst", "flood"]
+        let has_floor = ["first_request", "one_task", "burst", "flood", "owner_wait"]
             .iter()
             .any(|start| metric.starts_with(start) && !metric.ends_with("tls"));
         assert_eq!(row["floor"].is_object(), has_floor, "{row}");

@@ -9,6 +9,7 @@ use crate::host::{Host, RoomCheckReport, Verdict};
 use crate::link;
 use crate::log_events::LogEvent;
 use crate::owner::cards::{CardReport, Change};
+use crate::party::Party;
 use crate::tasks::Exit;
 use crate::turns::driver::{Order, Report};
 use crate::wire::failure::Failure;
@@ -112,7 +113,7 @@ pub enum Action {
     /// Make a request.
     Send(Subject, Request),
     /// Start the wake hook for a task.
-    Wake(LocalId),
+    Wake(LocalId, Party),
     /// Have the agent's driver do this.
     Turn(Order),
     /// Run the health command, and end it after this long.

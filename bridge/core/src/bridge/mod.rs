@@ -817,7 +817,7 @@ impl Bridge {
         let task = self.journal.resume_task(id, self.context.settings.has_hook);
         match task.map(|task| (task.phase(), task.chores.wake)) {
             Some((Phase::Queued { .. }, wake)) => {
-                self.act(wake.then(|| Action::Wake(id.clone())));
+                self.wake_if(wake, id);
                 self.with_turns(|turns| turns.handle_published(id));
             }
             Some((Phase::Running, _)) if self.context.settings.worker.is_none() => {
@@ -835,6 +835,11 @@ impl Bridge {
         }
         self.leases().pursue(id);
         self.reviews().pursue(id);
+    }
+
+    fn wake_if(&mut self, is_wanted: bool, id: &LocalId) {
+        let task = self.journal.tasks.get(id.as_str()).filter(|_| is_wanted);
+        self.act(task.map(|task| Action::Wake(id.clone(), task.party())));
     }
 
     fn handle_recognition(&mut self, outcome: Result<Findings, Fault>) {
@@ -875,7 +880,7 @@ impl Bridge {
                     let wake = self.intake().handle_published(&id);
                     self.outbound().expect_result(&id);
                     self.with_turns(|turns| turns.handle_published(&id));
-                    self.act(wake.then_some(Action::Wake(id)));
+                    self.wake_if(wake, &id);
                 }
                 Step::Publish(id) => self.journal.unpublish(&id),
                 _ => {}

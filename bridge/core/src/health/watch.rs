@@ -28,13 +28,13 @@ const HUNG_AFTER: Duration = Duration::from_secs(18);
 const ROUND_EVERY: Duration = Duration::from_secs(1);
 /// The link ticks more often, so a longer gap means that the process stood still, and not the disk.
 const LONGEST_GAP: Duration = Duration::from_secs(8);
-/// A gateway serves a task again when its lease ends, so by then it has given the task up.
-const BAD_POLL_STANDS: Duration = Duration::from_secs(30 * 60);
+/// How long a bad poll or a refusal stays a condition. By then a gateway has given up a task that it serves in vain.
+const EVENT_STANDS: Duration = Duration::from_secs(30 * 60);
 /// A portal causes one bad reply after a good poll. A task that cannot be read causes one each time it is served.
 const BAD_REPLIES: u32 = 3;
 
 /// The conditions that a restart does not end. The others are met again at once if they still hold.
-const INHERITED: [Code; 14] = [
+const INHERITED: [Code; 15] = [
     Code::LedgerDamaged,
     Code::LowDisk,
     Code::PollTooLarge,
@@ -48,6 +48,7 @@ const INHERITED: [Code; 14] = [
     Code::AskHeld,
     Code::BlankResult,
     Code::MisnamedResult,
+    Code::LimitReached,
     Code::SetAside,
 ];
 
@@ -223,9 +224,9 @@ impl Watch {
             )
         };
         monitor.find(Code::DiskHung, is_hung.then(detail), now);
-        for code in [Code::PollTooLarge, Code::PollUnreadable] {
+        for code in [Code::PollTooLarge, Code::PollUnreadable, Code::LimitReached] {
             if (monitor.conditions.get(code))
-                .is_some_and(|it| now.steady - it.last_seen >= BAD_POLL_STANDS)
+                .is_some_and(|it| now.steady - it.last_seen >= EVENT_STANDS)
             {
                 monitor.clear(code);
             }
@@ -299,7 +300,7 @@ impl Watch {
 
     fn count_bad_reply(&mut self, monitor: &mut Monitor, now: Moment) {
         let (count, last) = self.bad_replies;
-        let earlier = if now.steady - last < BAD_POLL_STANDS {
+        let earlier = if now.steady - last < EVENT_STANDS {
             count
         } else {
             0

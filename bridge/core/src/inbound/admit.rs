@@ -3,9 +3,11 @@
 use super::control::Addressee;
 use super::intake::{Intake, Round};
 use crate::disk::{Findings, Known, Step};
+use crate::limits::{Limit, TASKS};
 use crate::log_events::LogEvent;
 use crate::tasks::{
-    Ask, Attachment, End, Happening, HeldFile, Hold, Phase, Save, Task, attached, attachments_of,
+    Ask, Attachment, End, Happening, HeldFile, Hold, Notice, Phase, Save, Task, attached,
+    attachments_of,
 };
 use crate::text::prompt::Message;
 use crate::text::task_file;
@@ -103,6 +105,11 @@ impl Intake<'_> {
             }
             Addressee::NotKnownYet => return self.arrivals.park(id, served),
         };
+        let party = origin.trust.party();
+        if !round.waiting.allows_another(&party, TASKS) {
+            return self.refuse(id, served, origin);
+        }
+        round.waiting.add(party.clone());
         let served = clicked.as_ref().unwrap_or(served);
         let mut attachments = attachments_of(served, &settings.url, &settings.media_marker);
         // Anyone can attach files, so none is stored for a task that the built-in worker will not run.
@@ -119,18 +126,19 @@ impl Intake<'_> {
             ..Hold::default()
         };
         let room = origin.trust.room.as_deref();
-        let phase = if hold.is_complete() && !self.holds.has_held_task(room, &self.journal.tasks) {
-            round
-                .files
-                .push((id.clone(), self.render(id, served, cap, &hold, findings)));
-            self.activity.note(served, &origin.trust, now);
-            self.keep_message(id, served, &hold.attachments);
-            Phase::Publishing(None)
-        } else {
-            round.texts.push((id.clone(), served.raw().to_owned()));
-            let position = self.holds.join(id, room, now.steady);
-            Phase::Fetching(Hold { position, ..hold })
-        };
+        let phase =
+            if hold.is_complete() && !self.holds.has_held_task(room, &party, &self.journal.tasks) {
+                round
+                    .files
+                    .push((id.clone(), self.render(id, served, cap, &hold, findings)));
+                self.activity.note(served, &origin.trust, now);
+                self.keep_message(id, served, &hold.attachments);
+                Phase::Publishing(None)
+            } else {
+                round.texts.push((id.clone(), served.raw().to_owned()));
+                let position = self.holds.join(id, room, now.steady);
+                Phase::Fetching(Hold { position, ..hold })
+            };
         let mut task = Task::new(
             id.clone(),
             served.id.clone(),
@@ -144,6 +152,18 @@ impl Intake<'_> {
         task.waits_from_ms = Some(self.context.clock.ms_at(now.steady));
         task.handle_serve(served.lease_id.clone());
         self.journal.tasks.insert(task);
+    }
+
+    /// Closes a task whose sender has too many waiting. Nothing of it is stored but its record.
+    fn refuse(&mut self, id: &LocalId, served: &Served, origin: Origin) {
+        let (party, now) = (origin.trust.party(), self.now);
+        let is_told = origin.awaits_answer() && self.arrivals.told.take_turn(party, now.steady);
+        let notice = is_told.then_some(Notice::TooMany);
+        let mut task = Task::refused(id.clone(), served.id.clone(), notice, now.wall);
+        task.origin = Some(origin);
+        task.handle_serve(served.lease_id.clone());
+        self.journal.tasks.insert(task);
+        Limit::Tasks.report(id, self.monitor, now);
     }
 
     pub(super) fn admit_released(

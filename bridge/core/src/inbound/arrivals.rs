@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::disk::Lookup;
+use crate::limits::Told;
 use crate::link::PollYield;
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
 use crate::retry::Streak;
 use crate::text::said::review_named_by;
+use crate::text::tier::Tier;
 use crate::time::Instant;
 use crate::wire::ids::{Instance, LocalId};
 use crate::wire::served::Served;
@@ -37,6 +39,8 @@ pub(crate) struct Arrivals {
     /// The last served tasks to be judged were all known already. A gateway that goes on so must not be polled at once.
     pub(super) is_repeating: bool,
     skips: Streak,
+    /// The senders who have heard that too many of their tasks wait.
+    pub(super) told: Told,
 }
 
 #[derive(Debug)]
@@ -51,6 +55,15 @@ impl Arrival {
         match self {
             Self::Served(id, _) | Self::Released(id) => id,
         }
+    }
+
+    /// Whether it is left for a later round when one cannot take all. Its sender's cap is not known yet, so this goes
+    /// by the tier that the gateway gives.
+    fn can_wait(&self) -> bool {
+        let Self::Served(_, served) = self else {
+            return false;
+        };
+        !served.ack_first && served.value("access_tier").map(Tier::parse) != Some(Tier::Owner)
     }
 }
 
@@ -114,6 +127,11 @@ impl Arrivals {
         let size = (self.waiting.len() / SHARES)
             .max(USUAL_ROUND)
             .min(self.waiting.len());
+        if size < self.waiting.len() {
+            self.waiting
+                .make_contiguous()
+                .sort_by_cached_key(Arrival::can_wait);
+        }
         self.round = self.waiting.drain(..size).collect();
         self.waiting.shrink_to_fit();
         self.messages.clear();

@@ -6,13 +6,17 @@ use std::time::Duration;
 
 use crate::conditions::{Code, Detail};
 use crate::context::{Context, Life};
+use crate::disk::Step;
 use crate::health::ASK_OVERDUE_AFTER;
 use crate::journal::Journal;
+use crate::limits::{Limit, Told};
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
+use crate::party::Party;
 use crate::retry::Ladder;
 use crate::sends::{Lane, Outgoing, Queue, Role, Sends};
 use crate::tasks::{Attachment, End, Ending, Happening, Hold, Save, Task, Tasks};
+use crate::text::proactive;
 use crate::text::tier_map::Caps;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
@@ -23,7 +27,7 @@ use crate::wire::subject::Subject;
 
 /// How long a task waits for an earlier one in its room.
 const LONGEST_WAIT_IN_LINE: Duration = Duration::from_secs(60);
-/// A room fetches this many files at once, which leaves places for other rooms and a share of the link for the poll.
+/// A sender in a room fetches this many files at once, which leaves places for others and a share of the link for the poll.
 const DOWNLOAD_QUEUES: u64 = 4;
 /// How often the tier is worked out again for a voice ask whose sender has lost trust.
 const RECHECK_EVERY: Duration = Duration::from_secs(2);
@@ -39,6 +43,8 @@ pub(crate) struct State {
     /// When each voice ask that has lost trust is looked at again.
     rechecks: BTreeMap<LocalId, Instant>,
     released: VecDeque<LocalId>,
+    /// The senders who have heard that there is no space for their files.
+    told: Told,
 }
 
 #[derive(Debug)]
@@ -64,6 +70,10 @@ impl Waiter {
     fn hold<'a>(&self, tasks: &'a Tasks) -> Option<&'a Hold> {
         Some(tasks.held(&self.id)?.1).filter(|hold| hold.position == self.position)
     }
+
+    fn is_owners(&self, tasks: &Tasks) -> bool {
+        (tasks.get(self.id.as_str())).is_some_and(|task| task.party().is_owner())
+    }
 }
 
 impl State {
@@ -81,10 +91,13 @@ impl State {
             .copied()
     }
 
-    /// Whether a new task in this room must wait behind another.
-    pub(super) fn has_held_task(&self, room: Option<&str>, tasks: &Tasks) -> bool {
+    /// Whether a new task in this room must wait behind another. The owner's waits only for the owner's.
+    pub(super) fn has_held_task(&self, room: Option<&str>, party: &Party, tasks: &Tasks) -> bool {
         let line = room.and_then(|room| self.rooms.get(&Some(room.to_owned())));
-        line.is_some_and(|line| line.iter().rev().any(|waiter| waiter.hold(tasks).is_some()))
+        let is_ahead = |waiter: &Waiter| {
+            waiter.hold(tasks).is_some() && (!party.is_owner() || waiter.is_owners(tasks))
+        };
+        line.is_some_and(|line| line.iter().rev().any(is_ahead))
     }
 
     /// Puts a new task at the end of its room's line. Gives its position.
@@ -186,7 +199,10 @@ impl Holds<'_> {
             if attachment.is_wanted() && !hold.awaits_consent && !self.sends.contains(&subject) {
                 let number = (hold.position + index as u64) % DOWNLOAD_QUEUES;
                 let outgoing = Outgoing {
-                    queue: room.clone().map(|room| Queue::Downloads(room, number)),
+                    queue: room
+                        .clone()
+                        .map(|room| Queue::Downloads(room, task.party(), number)),
+                    party: task.party(),
                     ..Outgoing::now(Lane::Download, self.now).with_role(Role::Optional)
                 };
                 self.sends.queue(&subject, outgoing);
@@ -253,19 +269,23 @@ impl Holds<'_> {
     pub fn start_download(&mut self, id: &LocalId, index: usize) {
         let subject = Subject::Attachment(id.clone(), index);
         match (self.journal.tasks.held(id))
-            .and_then(|(_, hold)| hold.attachments.get(index).cloned())
+            .and_then(|(task, hold)| Some((task.party(), hold.attachments.get(index).cloned()?)))
         {
-            Some(Attachment::Wanted {
-                url,
-                stem,
-                extension,
-            }) => {
+            Some((
+                party,
+                Attachment::Wanted {
+                    url,
+                    stem,
+                    extension,
+                },
+            )) => {
                 self.sends.start(
                     subject,
                     Request::Download {
                         url,
                         stem,
                         extension,
+                        party,
                     },
                 );
             }
@@ -285,6 +305,8 @@ impl Holds<'_> {
         );
         let attachment = match outcome {
             Ok(DownloadReply::Saved { path, size }) => Attachment::Saved { path, size },
+            Ok(DownloadReply::PastQuota) => self.refuse_downloads(id, Limit::Attachments),
+            Ok(DownloadReply::PastReserve) => self.refuse_downloads(id, Limit::FreeSpace),
             Err(Failure::TooLarge(limit)) => {
                 Attachment::Lost(format!("it is larger than the limit of {limit} bytes"))
             }
@@ -315,6 +337,29 @@ impl Holds<'_> {
         self.sends.remove(&subject);
         self.settle_attachment(id, index, attachment);
         self.pursue(id);
+    }
+
+    /// Gives up those of a task's files that are not being fetched, and has its sender and the owner told.
+    fn refuse_downloads(&mut self, id: &LocalId, limit: Limit) -> Attachment {
+        let lost = Attachment::Lost(limit.why().to_owned());
+        let Some((task, hold)) = self.journal.tasks.held(id) else {
+            return lost;
+        };
+        let words = format!("I could not take all of your files: {}.", limit.why());
+        let note = (task.room())
+            .filter(|_| task.origin.as_ref().is_some_and(|it| it.awaits_answer()))
+            .and_then(|room| proactive::note_for_sender(id, room, &words, self.context.agent()))
+            .filter(|_| self.state.told.take_turn(task.party(), self.now.steady));
+        for index in 0..hold.attachments.len() {
+            let subject = Subject::Attachment(id.clone(), index);
+            if self.sends.place_of(&subject).is_none() {
+                self.sends.remove(&subject);
+                self.settle_attachment(id, index, lost.clone());
+            }
+        }
+        (self.journal.backlog).extend(note.map(|note| Step::LeaveNote(id.clone(), note)));
+        limit.report(id, self.monitor, self.now);
+        lost
     }
 
     fn retry_saving(&mut self, subject: &Subject, what: &str, why: &str) {
@@ -355,12 +400,12 @@ impl Holds<'_> {
             return;
         };
         line.retain(|waiter| waiter.hold(&self.journal.tasks).is_some());
-        let (is_stopping, mut is_blocked) = (
-            self.context.life == Life::Stopping && !self.context.is_restarting,
-            false,
-        );
+        let is_stopping = self.context.life == Life::Stopping && !self.context.is_restarting;
+        let (mut anyone_waits, mut owner_waits) = (false, false);
         for waiter in line.iter_mut().filter(|waiter| !waiter.is_released) {
             let is_downloading = is_stopping && self.give_up_downloads(waiter);
+            let is_owners = waiter.is_owners(&self.journal.tasks);
+            let is_blocked = if is_owners { owner_waits } else { anyone_waits };
             let is_next = !is_blocked || room.is_none() || waiter.until <= self.now.steady;
             let is_complete = waiter
                 .hold(&self.journal.tasks)
@@ -369,11 +414,13 @@ impl Holds<'_> {
             if waiter.is_released {
                 self.state.released.push_back(waiter.id.clone());
             }
-            is_blocked |= if is_stopping {
+            let waits = if is_stopping {
                 is_downloading
             } else {
                 !waiter.is_released
             };
+            anyone_waits |= waits;
+            owner_waits |= waits && is_owners;
         }
         if !line.is_empty() {
             self.state.rooms.insert(room.clone(), line);

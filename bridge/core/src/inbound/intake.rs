@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::disk::{Fault, Findings, Lists, Step, SyncTarget};
 use crate::host::OwnerActivity;
 use crate::journal::Journal;
+use crate::limits::Usage;
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
 use crate::owner::{Owner, cards, reviews};
@@ -54,6 +55,8 @@ pub(crate) struct Round {
     pub(super) texts: Vec<(LocalId, String)>,
     /// The files of the voice asks among the held tasks.
     pub(super) asks: Vec<Step>,
+    /// How many tasks each sender has waiting, with those of this round.
+    pub(super) waiting: Usage,
 }
 
 impl Intake<'_> {
@@ -75,6 +78,8 @@ impl Intake<'_> {
         let successor = |task: &Task| Some((task.reask.as_ref()?.first.clone(), task.id.clone()));
         let successors: BTreeMap<_, _> = self.journal.tasks.iter().filter_map(successor).collect();
         let (arrivals, mut round) = (std::mem::take(&mut self.arrivals.round), Round::default());
+        let in_flight = self.journal.tasks.iter().filter(|task| task.is_in_flight());
+        round.waiting = Usage::of(in_flight.map(Task::party));
         for (arrival, known) in arrivals.iter().zip(std::mem::take(&mut findings.known)) {
             match arrival {
                 Arrival::Served(id, served) => {

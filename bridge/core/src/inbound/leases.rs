@@ -8,6 +8,7 @@ use crate::context::Context;
 use crate::journal::Journal;
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
+use crate::party::Party;
 use crate::retry::{A_MOMENT, Ladder};
 use crate::sends::{Lane, Outgoing, Rest, Role, Sends};
 use crate::tasks::{Ack, End, Happening, Phase, Save, Task};
@@ -75,7 +76,8 @@ impl Leases<'_> {
                 Lane::Result
             },
             self.now,
-        );
+        )
+        .for_party(task.party());
         // Someone waits on a call, and the agent cannot begin until this ack is accepted.
         let is_urgent = task.awaits_consent();
         self.sends.queue(
@@ -259,8 +261,8 @@ impl Leases<'_> {
         for id in ids {
             let subject = Subject::Unusable(id.clone());
             if self.state.rejections.len() < MOST_REJECTIONS && !self.sends.contains(&subject) {
-                self.sends
-                    .queue(&subject, Outgoing::now(Lane::Result, self.now));
+                let outgoing = Outgoing::now(Lane::Result, self.now).for_party(Party::unknown());
+                self.sends.queue(&subject, outgoing);
                 self.state.rejections.push(subject);
                 self.monitor.log(LogEvent::Rejecting(id));
             }

@@ -7,6 +7,7 @@ use super::files::{Kind, Stage};
 use super::tries::{Next, Purpose, ResultTry, Try};
 use crate::disk::Stamp;
 use crate::journal::Need;
+use crate::limits::Limit;
 use crate::log_events::LogEvent;
 use crate::owner::reviews;
 use crate::retry::{A_MOMENT, Ladder};
@@ -35,7 +36,8 @@ impl Outbound<'_> {
         }
         self.sends.stop_waiting(&subject);
         match next {
-            Next::Try(next) => {
+            Next::Try(mut next) => {
+                next.outgoing.party = self.party_of(id);
                 self.note_destination(id, &next);
                 if self.sends.place_of(&subject) == Some(next.outgoing.lane)
                     && self.sends.is_in_room(&subject, next.outgoing.room())
@@ -53,7 +55,16 @@ impl Outbound<'_> {
                     reviews::open(&task, why, text, self.journal);
                 }
             }
+            Next::PastReviews(why) => {
+                if let Some(task) = self.change_task_of(id, Save::Now) {
+                    task.owe_close();
+                    let task = task.id.clone();
+                    Limit::Reviews.report(&task, self.monitor, self.now);
+                }
+                self.end_file(id, Ending::SetAside(Reason::Withheld(why)), None);
+            }
             Next::AwaitOwner(outgoing) => {
+                let outgoing = outgoing.for_party(self.party_of(id));
                 self.sends.remove(&subject);
                 self.sends
                     .wait_for_members(&subject, outgoing, self.now.steady);

@@ -29,8 +29,10 @@ use crate::host::OtherChannels;
 use crate::journal::Journal;
 use crate::monitor::Monitor;
 use crate::owner::{Members, Owner};
+use crate::party::Party;
 use crate::sends::Sends;
 use crate::tasks::{Save, Task};
+use crate::text::proactive;
 use crate::time::{Instant, Moment};
 use crate::wire::ids::{FileId, LocalId};
 
@@ -92,6 +94,14 @@ impl Outbound<'_> {
 
     fn task_of(&self, id: FileId) -> Option<&Task> {
         self.journal.tasks.get(self.task_id_of(id)?.as_str())
+    }
+
+    /// Whom a file is sent for. Any sender can cause one of the bridge's notes, so those are not the owner's.
+    fn party_of(&self, id: FileId) -> Party {
+        match self.state.files.get(id).map(|file| &file.kind) {
+            Some(Kind::Message { stem, .. }) if !proactive::is_from_bridge(stem) => Party::Owner,
+            _ => self.task_of(id).map_or_else(Party::unknown, Task::party),
+        }
     }
 
     fn change_task_of(&mut self, id: FileId, save: Save) -> Option<&mut Task> {

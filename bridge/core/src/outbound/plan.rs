@@ -124,7 +124,10 @@ impl Outbound<'_> {
                 };
                 let id = &task.id;
                 // With no room, as for a voice ask, a "No" could post it nowhere.
-                if task.room().is_some() && reviews::can_open(self.journal) {
+                if task.room().is_some() {
+                    if !reviews::can_open(&task.party(), self.journal) {
+                        return Next::PastReviews(why);
+                    }
                     return match self.journal.can_keep_withheld_text() {
                         true => Next::Review(why, new.to_owned()),
                         false => Next::Later,

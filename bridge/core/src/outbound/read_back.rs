@@ -43,9 +43,10 @@ impl Outbound<'_> {
         };
         files.set_stage(id, Stage::ReadingBack(read_back));
         self.sends.remove(&Subject::File(id));
+        let outgoing = Outgoing::now(Lane::ReadBack, now).with_role(Role::Optional);
         self.sends.queue(
             &Subject::Delivery(id),
-            Outgoing::now(Lane::ReadBack, now).with_role(Role::Optional),
+            outgoing.for_party(self.party_of(id)),
         );
     }
 

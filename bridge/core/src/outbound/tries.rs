@@ -22,6 +22,8 @@ pub(super) enum Next {
     End(Ending),
     /// The answer is withheld for this reason, and the owner is to review this text.
     Review(String, String),
+    /// The answer is withheld for this reason, and its sender may have no more reviews.
+    PastReviews(String),
     /// The file is for the owner's DM, which is not known yet.
     AwaitOwner(Outgoing),
     /// The result refers to this task's answer, and only the ledger knows whether there was one.

@@ -1,15 +1,14 @@
-//! The sends of one queue stand in a line, by priority, and only the first may go. One that fails, or makes no
+//! The sends of one queue stand in a line, and only the first may go. One that fails, or makes no
 //! progress for a while, steps out of the line, so that it holds up no other.
 
-use std::collections::BTreeSet;
-
 use super::{Lane, PATIENCE, Position, Priority, Sends, State, Subject};
+use crate::party::FairQueue;
 use crate::time::Instant;
 
 #[derive(Debug)]
 pub(super) struct Line {
     pub first: Subject,
-    pub behind: BTreeSet<Position>,
+    pub behind: FairQueue<Position>,
 }
 
 impl Sends {
@@ -70,14 +69,13 @@ impl Sends {
         };
         let line = self.lines.entry(queue.clone()).or_insert_with(|| Line {
             first: subject.clone(),
-            behind: BTreeSet::new(),
+            behind: FairQueue::default(),
         });
         let first = line.first.clone();
+        let rank = |it| (!self.entries[it].next.party.is_owner(), self.position(it));
         if first == *subject {
             self.attach(subject, State::Ready);
-        } else if self.entries[&first].state == State::Ready
-            && self.position(subject) < self.position(&first)
-        {
+        } else if self.entries[&first].state == State::Ready && rank(subject) < rank(&first) {
             self.detach(&first);
             self.lines
                 .entry(queue)
@@ -98,7 +96,11 @@ impl Sends {
         let Some(queue) = queue.filter(|_| self.is_first(subject)) else {
             return;
         };
-        let Some((.., next)) = self.lines[&queue].behind.first().cloned() else {
+        let next = self
+            .lines
+            .get_mut(&queue)
+            .and_then(|line| line.behind.pop());
+        let Some((_, (.., next))) = next else {
             self.lines.remove(&queue);
             return;
         };

@@ -25,6 +25,7 @@ use self::tries::{LinkRecord, Tries};
 use crate::conditions::{Code, Detail};
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
+use crate::party::FairQueue;
 use crate::retry::Ladder;
 use crate::time::{Instant, Moment};
 use crate::wire::failure::Failure;
@@ -71,7 +72,7 @@ pub(crate) struct Sends {
     entries: BTreeMap<Subject, Box<Entry>>,
     lines: BTreeMap<Queue, Line>,
     /// For each lane, those that lack only a place.
-    ready: [BTreeSet<Position>; Lane::ALL.len()],
+    ready: [FairQueue<Position>; Lane::ALL.len()],
     /// For each lane, those of `ready` that are first in a line.
     ready_firsts: [BTreeSet<Subject>; Lane::ALL.len()],
     /// The sends that are out, or paused between two requests, by when they last made progress.
@@ -443,8 +444,8 @@ impl Sends {
         link_allows && (lane.is_safe_to_repeat() || now >= self.in_doubt_until)
     }
 
-    /// Gives a place to the next send that may go in one of `lanes`. The lane that holds the fewest gets it, unless
-    /// acks have queued for too long.
+    /// Gives a place to the next send that may go in one of `lanes`. The owner's goes first. Otherwise the lane that
+    /// holds the fewest gets it, unless acks have queued for too long.
     ///
     /// Nothing goes to a room if it was written at `barrier` or later, since an earlier file may be on its way.
     pub fn next_start(
@@ -471,14 +472,15 @@ impl Sends {
         let next_in_each = lanes.iter().filter_map(|&lane| {
             let (written, _, subject) = self.ready[lane as usize].first()?;
             let is_barred = lane.reaches_rooms() && barrier.is_some_and(|from| *written >= from);
+            let next = &self.entries[subject].next;
             let may_go = !is_barred
                 && self.is_open(lane, now)
-                && self
-                    .places
-                    .has_place(lane, self.entries[subject].next.bytes);
-            may_go.then(|| (rank(lane), subject))
+                && self.places.has_place(lane, next.bytes)
+                && (next.party.is_owner() || !self.places.is_kept_for_owner(lane));
+            may_go.then(|| (!next.party.is_owner(), rank(lane), lane))
         });
-        let subject = next_in_each.min_by_key(|(rank, _)| *rank)?.1.clone();
+        let (.., lane) = next_in_each.min()?;
+        let (_, (.., subject)) = self.ready[lane as usize].pop()?;
         self.detach(&subject);
         self.attach(
             &subject,
@@ -540,15 +542,16 @@ impl Sends {
         };
         entry.state = state;
         let (lane, bytes, queue) = (entry.next.lane, entry.next.bytes, entry.next.queue.clone());
+        let party = entry.next.party.clone();
         let position = self.position(subject);
         match state {
             State::Detached => {}
             State::Behind => queue
                 .and_then(|queue| self.lines.get_mut(&queue))
                 .into_iter()
-                .for_each(|line| _ = line.behind.insert(position.clone())),
+                .for_each(|line| line.behind.insert(&party, position.clone())),
             State::Ready => {
-                self.ready[lane as usize].insert(position);
+                self.ready[lane as usize].insert(&party, position);
                 if self.is_first(subject) {
                     self.ready_firsts[lane as usize].insert(subject.clone());
                 }
@@ -570,15 +573,16 @@ impl Sends {
         };
         let state = std::mem::replace(&mut entry.state, State::Detached);
         let (lane, bytes, queue) = (entry.next.lane, entry.next.bytes, entry.next.queue.clone());
+        let party = entry.next.party.clone();
         let position = self.position(subject);
         match state {
             State::Detached | State::Overtaken => {}
             State::Behind => queue
                 .and_then(|queue| self.lines.get_mut(&queue))
                 .into_iter()
-                .for_each(|line| _ = line.behind.remove(&position)),
+                .for_each(|line| line.behind.remove(&party, &position)),
             State::Ready => {
-                self.ready[lane as usize].remove(&position);
+                self.ready[lane as usize].remove(&party, &position);
                 self.ready_firsts[lane as usize].remove(subject);
             }
             State::Out { progress_at, .. } => {

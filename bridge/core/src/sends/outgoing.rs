@@ -1,6 +1,7 @@
 //! All that the scheduler knows of a send.
 
 use super::places::Lane;
+use crate::party::Party;
 use crate::time::Moment;
 
 /// A send's next request.
@@ -10,18 +11,19 @@ pub(crate) struct Outgoing {
     pub bytes: u64,
     /// The queue in whose order it takes part.
     pub queue: Option<Queue>,
+    pub party: Party,
     pub priority: Priority,
     pub audience: Audience,
     pub role: Role,
 }
 
-/// Sends in one queue go one at a time, in the order of their priorities.
+/// Sends in one queue go one at a time, the owner's first, and each party's in the order of their priorities.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Queue {
     /// What people see arrive in a room.
     Room(String),
-    /// One of a room's few queues of downloads.
-    Downloads(String, u64),
+    /// One of the few queues of downloads that a party has in a room.
+    Downloads(String, Party, u64),
 }
 
 /// What goes first.
@@ -69,6 +71,7 @@ impl Outgoing {
             lane,
             bytes: 0,
             queue: None,
+            party: Party::Owner,
             priority: Priority::Wanted(now.nanoseconds()),
             audience: Audience::Anyone,
             role: Role::Work,
@@ -81,6 +84,7 @@ impl Outgoing {
             lane,
             bytes,
             queue: None,
+            party: Party::Owner,
             priority: Priority::Written(written),
             audience: Audience::Anyone,
             role: Role::Work,
@@ -92,9 +96,18 @@ impl Outgoing {
         Self { queue, ..self }
     }
 
+    pub fn for_party(self, party: Party) -> Self {
+        Self { party, ..self }
+    }
+
+    /// Has it go before all others, whomever it is for.
     pub fn urgent(self) -> Self {
-        let priority = Priority::Urgent;
-        Self { priority, ..self }
+        let (party, priority) = (Party::Owner, Priority::Urgent);
+        Self {
+            party,
+            priority,
+            ..self
+        }
     }
 
     pub fn with_role(self, role: Role) -> Self {

@@ -107,6 +107,12 @@ impl Places {
         has_place && fits && self.taken[lane as usize] < self.width(lane)
     }
 
+    /// Whether only the owner may have a lane's next place. A download can take minutes, so the last place is kept.
+    pub fn is_kept_for_owner(&self, lane: Lane) -> bool {
+        let taken = self.taken[lane as usize];
+        lane == Lane::Download && taken > 0 && taken + 1 >= self.width(lane)
+    }
+
     /// How many of the shared places a lane holds.
     pub fn share_of(&self, lane: Lane) -> usize {
         match lane {

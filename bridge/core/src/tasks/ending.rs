@@ -34,7 +34,7 @@ pub enum End {
     Failed,
     /// A person stopped its turn, or the agent did when it was denied a step.
     Stopped,
-    /// The built-in worker takes no requests from its sender.
+    /// The built-in worker takes no requests from its sender, or too many of their tasks wait.
     Refused,
     /// The gateway took it back before the agent saw it.
     Withdrawn,
@@ -145,6 +145,8 @@ pub enum Notice {
     ReleaseFailed,
     /// The built-in worker takes no requests from this sender.
     NotAllowed,
+    /// Its sender has too many tasks waiting.
+    TooMany,
     /// The agent failed.
     AgentFailed,
     /// The turn passed its time limit.
@@ -177,6 +179,10 @@ impl Notice {
     pub(crate) fn words(&self) -> &str {
         match self {
             Self::NotAllowed => "Sorry, this agent is not set up to take requests from you.",
+            Self::TooMany => {
+                "Too many messages are waiting for me, so I did not take this one. I will take no more of yours \
+                 until I have caught up: please send them again later."
+            }
             Self::AgentFailed => "Sorry, the agent failed while working on this message.",
             Self::TookTooLong => {
                 "Sorry, the agent took too long over this message, and was stopped."

@@ -9,6 +9,7 @@ use super::parts::Parts;
 use super::phase::{Occasion, Phase, ReviewStage};
 use super::reask::SourceFile;
 use super::task::Task;
+use crate::party::Party;
 use crate::stamp::{Activity, Stamp};
 use crate::text::tier::Tier;
 use crate::text::trust::Origin;
@@ -71,6 +72,11 @@ impl Task {
     /// Who sent it.
     pub(crate) fn sender(&self) -> Option<&str> {
         self.origin.as_ref()?.trust.sender.as_deref()
+    }
+
+    /// Whom the work on it is for.
+    pub(crate) fn party(&self) -> Party {
+        (self.origin.as_ref()).map_or_else(Party::unknown, |origin| origin.trust.party())
     }
 
     /// The thread that it was sent in.

@@ -20,6 +20,9 @@ pub struct Review {
     /// How often it has been decided. Only a release that failed can be decided again.
     #[serde(default)]
     pub decisions: u32,
+    /// It had to wait for the owner to decide others of its sender's, and the owner has been told that some do.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub was_deferred: bool,
 }
 
 /// The message that asks the owner.
@@ -54,6 +57,7 @@ impl Review {
             decided_at: None,
             published: None,
             decisions: 0,
+            was_deferred: false,
         }
     }
 

@@ -119,6 +119,7 @@ impl FoundReview {
                 question: question(),
                 decided_at: is_decided.then(|| time("resolved_at")),
                 decisions: is_decided.into(),
+                was_deferred: false,
                 published: event.map(|event| (event, time("published_at"))),
                 ..Review::new(
                     id,

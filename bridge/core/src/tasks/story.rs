@@ -224,7 +224,7 @@ impl fmt::Display for Happening {
             Self::Closed(End::Failed) => "it was closed without an answer",
             Self::Closed(End::Stopped) => "it was stopped",
             Self::Closed(End::Refused) => {
-                "it was refused, since the agent takes no requests from its sender"
+                "it was refused, since the agent takes no requests from its sender, or too many of theirs waited"
             }
             Self::Closed(End::Withdrawn) => "the gateway withdrew it",
             Self::Closed(End::Cancelled) => {

@@ -149,6 +149,25 @@ impl Task {
         task
     }
 
+    /// A task that the agent is not given. Its lease is closed with `notice`, or in silence.
+    pub(crate) fn refused(
+        id: LocalId,
+        wire_id: GatewayId,
+        notice: Option<Notice>,
+        at: f64,
+    ) -> Self {
+        let mut task = Self::new(
+            id,
+            wire_id,
+            Phase::Closed(End::Refused),
+            Happening::Served,
+            at,
+        );
+        task.story.add(Happening::Closed(End::Refused), at);
+        task.lease.notice = notice;
+        task
+    }
+
     /// Takes note of a serve. No answer is coming for a task that has ended, so its new lease is to be closed.
     pub(crate) fn handle_serve(&mut self, lease_id: Option<String>) {
         self.lease.id = lease_id;

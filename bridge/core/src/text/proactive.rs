@@ -12,9 +12,11 @@ pub const TEXT_LIMIT: usize = 48 << 10;
 
 /// What a stem ends with when the message is for this kind of channel.
 const FOR_GATEWAY: &str = ".to-ag2space";
+/// What the name of the bridge's word to a task's sender starts with.
+const FOR_SENDER: &str = "proactive-sender-notice-";
 const CLAIM: &str = ".sending.";
 
-/// A message for the owner about a task.
+/// A message of the bridge's own about a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     /// The name of its file.
@@ -34,14 +36,17 @@ pub(crate) enum NoteKind {
     Undelivered,
     /// What the built-in worker has to report.
     Agent,
+    /// That more of a sender's answers wait for a review.
+    MoreReviews,
 }
 
 impl NoteKind {
-    const ALL: [Self; 4] = [
+    const ALL: [Self; 5] = [
         Self::Mention,
         Self::Withheld,
         Self::Undelivered,
         Self::Agent,
+        Self::MoreReviews,
     ];
 
     fn prefix(self) -> &'static str {
@@ -50,6 +55,7 @@ impl NoteKind {
             Self::Withheld => "proactive-withheld-",
             Self::Undelivered => "proactive-undelivered-",
             Self::Agent => "proactive-worker-note-",
+            Self::MoreReviews => "proactive-more-reviews-",
         }
     }
 
@@ -99,6 +105,27 @@ pub fn parse_claim(name: &str) -> Option<(&str, u32)> {
         .rsplit_once(CLAIM)
         .filter(|_| name.starts_with("proactive-"))?;
     Some((stem, claim.split('.').next()?.parse().ok()?))
+}
+
+/// The bridge's word to a task's room, for when the lease is needed for the answer. `None` if it could not be sent.
+pub(crate) fn note_for_sender(
+    id: &LocalId,
+    room: &str,
+    words: &str,
+    agent: Option<&str>,
+) -> Option<Note> {
+    let (stem, text) = (
+        format!("{FOR_SENDER}{id}{FOR_GATEWAY}"),
+        format!("[channel: {room}]\n{words}\n"),
+    );
+    let name = format!("{stem}.txt");
+    matches!(route(&stem, &text, agent), Route::Room(named, _) if named == room)
+        .then_some(Note { name, text })
+}
+
+/// Whether the bridge wrote it, and not the agent.
+pub(crate) fn is_from_bridge(stem: &str) -> bool {
+    stem.starts_with(FOR_SENDER) || task_of_note(stem).is_some()
 }
 
 /// The task that one of the bridge's own notes is about.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flatten::{flatten, is_line_break, printable};
 use super::tier::Tier;
+use crate::party::Party;
 use crate::wire::served::Served;
 
 /// A name is only for showing, and its owner chooses it.
@@ -173,6 +174,14 @@ pub struct Trust {
 }
 
 impl Trust {
+    /// Whom the work on its task is for.
+    pub(crate) fn party(&self) -> Party {
+        match self.tier {
+            Tier::Owner => Party::Owner,
+            Tier::Team | Tier::Guest => Party::Other(self.sender.as_deref().unwrap_or("").into()),
+        }
+    }
+
     /// Whether a task that no record lists is this agent's, from the gateway. Other programs use the same directories.
     pub fn is_for(&self, agent: Option<&str>) -> bool {
         let is_for_another = self

@@ -1,4 +1,4 @@
-//! The tasks that wait for a turn. Each conversation keeps its order, and the owner's go before the others'.
+//! The tasks that wait for a turn. The owner's go first, and otherwise each conversation keeps its order.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -28,7 +28,9 @@ struct Waiter {
 impl Line {
     pub fn push_back(&mut self, conversation: ConversationId, id: LocalId, is_owners: bool) {
         if let Some(waiters) = self.waiters_for(conversation, &id) {
-            waiters.push_back(Waiter { id, is_owners });
+            // Under a command a room is one conversation, in which the owner must not wait behind a flood.
+            let last_ahead = waiters.iter().rposition(|it| it.is_owners || !is_owners);
+            waiters.insert(last_ahead.map_or(0, |at| at + 1), Waiter { id, is_owners });
         }
     }
 

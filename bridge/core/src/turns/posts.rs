@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Turns;
+use crate::party::Party;
 use crate::retry::Ladder;
 use crate::sends::{Audience, Fate, Lane, Outgoing};
+use crate::tasks::Task;
 use crate::tasks::{Post as Shown, Save};
 use crate::wire::failure::Failure;
 use crate::wire::ids::{LocalId, PostId};
@@ -338,11 +340,13 @@ impl Turns<'_> {
         else {
             return;
         };
+        let task = post.task.as_ref().and_then(|id| self.task(id));
+        let party = task.map_or(Party::Owner, Task::party);
         let outgoing = match (&post.shown, &post.target) {
-            (Some(_), _) => Outgoing::now(Lane::Other, self.now),
-            (None, Target::Room(room, _)) => {
-                Outgoing::now(Lane::Message, self.now).in_room(Some(room))
-            }
+            (Some(_), _) => Outgoing::now(Lane::Other, self.now).for_party(party),
+            (None, Target::Room(room, _)) => Outgoing::now(Lane::Message, self.now)
+                .in_room(Some(room))
+                .for_party(party),
             (None, Target::Owner) => self.owner.to_dm(self.now).urgent(),
         };
         self.sends.queue(&subject, outgoing);

@@ -109,6 +109,10 @@ pub enum DownloadReply {
         /// Its length in bytes.
         size: u64,
     },
+    /// Its sender, or all senders below the owner, have stored as much as they may.
+    PastQuota,
+    /// It would leave too little free space.
+    PastReserve,
     /// The disk has no space for it.
     DiskFull,
     /// The file cannot be stored, for a reason that is fit for the room.

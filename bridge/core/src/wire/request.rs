@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::heartbeat::{HealthRow, Presence};
 use super::ids::GatewayId;
+use crate::party::Party;
 
 /// A request that carries work.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +59,8 @@ pub enum Request {
         stem: String,
         /// How it ends.
         extension: String,
+        /// Whose limits apply.
+        party: Party,
     },
     /// Lists the agents that the owner has.
     Agents,

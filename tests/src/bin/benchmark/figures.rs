@@ -32,6 +32,7 @@ pub enum Metric {
     BurstRequests,
     BurstTls,
     OneRoom,
+    OwnerWait,
     FloodTime,
     FloodMemory,
     Restart,

@@ -15,6 +15,7 @@ pub enum Measure {
     Burst,
     BurstTls,
     OneRoom,
+    OwnerWait,
     Flood,
     Restart,
     Archive,

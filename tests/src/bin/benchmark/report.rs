@@ -173,6 +173,7 @@ fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
         Metric::OneTaskTls => time("One task, over TLS".into()),
         Metric::BurstTls => time(format!("{burst} tasks, over TLS")),
         Metric::OneRoom => time(format!("{burst} tasks, in one room")),
+        Metric::OwnerWait => time(format!("The owner, behind a guest's {burst}")),
         Metric::Restart => time("Restart to first answer".into()),
         Metric::AgedRestart => time(format!("Restart, after {aged} tasks")),
         Metric::OldRestart => time(format!("Restart, after {old} tasks")),

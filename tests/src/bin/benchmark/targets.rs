@@ -52,7 +52,7 @@ pub fn of(metric: Metric) -> &'static [Target] {
         Metric::BurstRequests => &[AtMost(32.0)],
         Metric::FloodTime => &[NearOwn(12.0, Metric::BurstTime, "the smaller burst")],
         Metric::FloodMemory => &[Under(25e6)],
-        Metric::Token | Metric::FirstAgedStart => &[Under(1.0)],
+        Metric::Token | Metric::FirstAgedStart | Metric::OwnerWait => &[Under(1.0)],
         Metric::FollowUp => &[TimesBetter(10.0), AboveFloor(0.015)],
         Metric::Approval => &[Under(6.0)],
         Metric::InPlace

@@ -1,6 +1,7 @@
 //! What becomes of tasks and results on their way through the real binary.
 
 mod downloads;
+mod floods;
 pub mod gateway;
 mod heartbeat;
 mod hook;

@@ -4,6 +4,7 @@ mod asks;
 mod cards;
 mod deliver;
 mod finding;
+mod floods;
 mod heartbeat;
 mod holds;
 mod intake;

@@ -112,7 +112,7 @@ fn a_wake_that_is_owed_is_made_only_if_there_is_still_a_hook() {
         let mut owed = queued_task();
         owed.chores.wake = true;
         let mut rig = Rig::with(|settings| settings.has_hook = has_hook);
-        rig.holds = |action| matches!(action, Action::Wake(_));
+        rig.holds = |action| matches!(action, Action::Wake(..));
         let rig = rig.start(Survey {
             tasks: vec![owed],
             ..Survey::default()

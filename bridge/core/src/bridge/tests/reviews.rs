@@ -174,6 +174,7 @@ fn past_a_thousand_open_reviews_an_answer_is_only_set_aside() {
     let copy = |number| {
         let mut task = open.clone();
         task.id = id(&format!("task-old-{number}"));
+        task.origin.as_mut().unwrap().trust.sender = Some(format!("@{number}:example.org"));
         task
     };
     let mut rig = Rig::with(|_| {}).start(Survey {

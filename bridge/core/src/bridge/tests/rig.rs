@@ -364,7 +364,7 @@ impl Rig {
             Action::Send(subject, request) => {
                 Event::Replied(subject, reply_to(&request, Ok(usual_reply(&request))))
             }
-            Action::Wake(id) => Event::Woke(id, HookStart::Started),
+            Action::Wake(id, _) => Event::Woke(id, HookStart::Started),
             Action::CheckHealth(_) => Event::HealthChecked(Ok(String::new())),
             Action::Inspect => Event::Inspected(self.inspection.clone()),
             Action::Notify(_) => Event::Notified(Ok(())),

@@ -11,6 +11,7 @@ use crate::wire::subject::Subject;
 impl Reviews<'_> {
     pub fn decide(&mut self, id: &LocalId, decision: Decision) {
         self.close_lease(id);
+        self.state.order.reconsider();
         if self.sends.place_of(&Subject::Review(id.clone())).is_none() {
             self.stop_sending(id);
         }

@@ -15,16 +15,15 @@ pub use self::words::published_body;
 use super::dm::{Dm, Owner};
 use crate::context::Context;
 use crate::journal::Journal;
+use crate::limits::{REVIEWS, Usage};
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
+use crate::party::Party;
 use crate::sends::{Fate, Lane, Outgoing, Role, Sends};
 use crate::tasks::{Ending, INTERRUPTED, Phase, Review, ReviewStage, Save, Task};
 use crate::time::Moment;
 use crate::wire::ids::{LocalId, ReviewId};
 use crate::wire::subject::Subject;
-
-/// A review never expires, and a guest can cause one. Past this many, an answer is only set aside.
-const MOST_REVIEWS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
@@ -55,9 +54,10 @@ pub(crate) struct Reviews<'a> {
     pub now: Moment,
 }
 
-pub(crate) fn can_open(journal: &Journal) -> bool {
+/// Whether this party may have one more review.
+pub(crate) fn can_open(party: &Party, journal: &Journal) -> bool {
     let is_open = |task: &&Task| matches!(task.phase(), Phase::HeldForOwner(_));
-    journal.tasks.iter().filter(is_open).count() < MOST_REVIEWS
+    Usage::of(journal.tasks.iter().filter(is_open).map(Task::party)).allows_another(party, REVIEWS)
 }
 
 /// Opens the review of an answer that has just been set aside.
@@ -88,9 +88,12 @@ impl Reviews<'_> {
             return;
         }
         let (subject, edit) = (Subject::Review(id.clone()), Subject::Question(id.clone()));
+        let party = task.party();
         if task.chores.edit && !self.sends.contains(&edit) {
-            self.sends
-                .queue(&edit, Outgoing::now(Lane::Other, self.now));
+            self.sends.queue(
+                &edit,
+                Outgoing::now(Lane::Other, self.now).for_party(party.clone()),
+            );
         }
         match task.phase() {
             _ if self.sends.awaits_record(&subject) => self.start_release(id),
@@ -102,26 +105,22 @@ impl Reviews<'_> {
             }
             Phase::HeldForOwner(ReviewStage::Releasing { .. }) => {
                 let outgoing = Outgoing::now(Lane::Message, self.now).in_room(task.room());
-                self.sends
-                    .queue(&subject, outgoing.with_role(Role::Sequence));
+                self.sends.queue(
+                    &subject,
+                    outgoing.with_role(Role::Sequence).for_party(party),
+                );
             }
             _ if !needs_question(task) => {}
-            _ if self.state.order.take(id) => {
-                self.sends.queue(&subject, self.owner.to_dm(self.now))
+            _ if self.state.order.is_current(id) => self
+                .sends
+                .queue(&subject, self.owner.to_dm(self.now).for_party(party)),
+            _ => {
+                self.state.order.add(&party, id);
+                self.advance();
+                if !self.state.order.is_current(id) {
+                    self.close_lease(id);
+                }
             }
-            _ => self.close_lease(id),
-        }
-    }
-
-    /// Starts on the next review, once the owner has the last one's question.
-    pub fn advance(&mut self) {
-        while let Some(id) = (self.state.order).next(|id| {
-            self.journal
-                .tasks
-                .get(id.as_str())
-                .is_some_and(needs_question)
-        }) {
-            self.pursue(&id);
         }
     }
 
@@ -172,6 +171,7 @@ impl Reviews<'_> {
 
     fn end(&mut self, id: &LocalId, ending: Ending) {
         self.journal.texts.remove(id);
+        self.state.order.reconsider();
         if let Some(task) = self.journal.share_task(id) {
             task.end_review(ending, self.now.wall);
             self.monitor

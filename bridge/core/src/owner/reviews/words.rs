@@ -101,6 +101,17 @@ fn first_part(text: &str) -> &str {
     &text[..gap.map_or(end, |at| at + 1)]
 }
 
+/// Says that this task's sender has more answers to be reviewed than the DM shows.
+pub(crate) fn more_wait(task: &Task) -> String {
+    let sender = task
+        .sender()
+        .map_or("an unknown sender".to_owned(), id_span);
+    format!(
+        "More of my answers to {sender} are withheld. I will ask about the next each time that you decide one. To \
+         see or decide them all, run `remote-gateway-bridge outbox` on my machine."
+    )
+}
+
 /// What the question is rewritten to, once it is decided.
 pub(crate) fn outcome(task: &Task, review: &Review) -> String {
     let room = room_of(task);
@@ -185,6 +196,7 @@ mod tests {
             decided_at: None,
             published: None,
             decisions: 0,
+            was_deferred: false,
         };
         let task = Task::new(
             id,

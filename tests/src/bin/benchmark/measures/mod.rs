@@ -3,6 +3,7 @@
 mod aged;
 mod command;
 mod follow_up;
+mod owner;
 mod singles;
 mod start;
 mod tasks;
@@ -99,6 +100,12 @@ pub async fn take(subjects: &Subjects, plan: &Plan, chosen: &[Measure]) -> anyho
                 (Measure::Flood, _) => {
                     repeat(plan, Budget::of(plan.burst_repeats), async || {
                         tasks::flood(bridge, plan).await
+                    })
+                    .await
+                }
+                (Measure::OwnerWait, _) => {
+                    repeat(plan, Budget::of(plan.burst_repeats), async || {
+                        owner::owners_wait(bridge, plan).await
                     })
                     .await
                 }

@@ -12,10 +12,10 @@ use crate::rig::{Program, Rig, Stage};
 use crate::worker::{self, Publishing};
 
 /// What each request waits in a burst, as on a real network.
-const REQUEST_DELAY: Duration = Duration::from_millis(20);
+pub const REQUEST_DELAY: Duration = Duration::from_millis(20);
 /// One room's answers go out one at a time, to keep their order. That would measure only the delay.
 pub const ROOMS: usize = 50;
-const BURST_LIMIT: Duration = Duration::from_secs(60);
+pub const BURST_LIMIT: Duration = Duration::from_secs(60);
 /// After the last answer, so that archiving counts towards the CPU time.
 const WIND_DOWN: Duration = Duration::from_millis(250);
 /// Between single tasks. It varies, so that tasks do not fall in step with a bridge's timers.

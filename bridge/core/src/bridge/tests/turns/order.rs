@@ -55,16 +55,19 @@ fn a_conversation_is_one_room_thread_and_tier_and_below_owner_one_sender() {
 }
 
 #[test]
-fn a_command_keeps_each_rooms_order_whoever_writes() {
+fn a_command_takes_a_rooms_messages_one_at_a_time_and_the_owners_first() {
     let mut rig =
         working_with(|worker| (worker.remembers, worker.least_tier) = (false, Tier::Guest));
     rig.serve([
-        from_sam("task-2", "a"),
-        task("task-1", json!({"thread_root": "$root"})),
+        from_sam("task-4", "a"),
+        from_sam("task-3", "b"),
+        task("task-2", json!({"thread_root": "$root"})),
+        task("task-1", json!({})),
     ]);
-    assert_eq!(rig.started_ids(), ["task-2"]);
-    rig.answer("task-2", "done");
-    assert_eq!(rig.started_ids(), ["task-1"]);
+    for id in ["task-2", "task-1", "task-4", "task-3"] {
+        assert_eq!(rig.started_ids(), [id]);
+        rig.answer(id, "done");
+    }
 }
 
 #[test]
