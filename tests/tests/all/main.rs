@@ -10,6 +10,7 @@ mod end_to_end;
 mod imports;
 mod input_watch;
 mod links;
+mod manual;
 mod messages;
 mod operations;
 mod parity;
