@@ -45,7 +45,7 @@ pub struct Attached {
     pub saved: Vec<Download>,
     /// Which marker, counted from 1, and why.
     pub lost: Vec<(usize, String)>,
-    /// How many came after [`MOST_ATTACHMENTS`].
+    /// How many came after the limit.
     pub past_limit: usize,
 }
 

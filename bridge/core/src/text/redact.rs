@@ -10,7 +10,7 @@ pub fn redact(text: &str) -> (Cow<'_, str>, Vec<&'static str>) {
     replace_shapes(redact_vault_values(text), &SHAPES)
 }
 
-/// The text for a room that others can read. `starts_inside_key` is what [`ends_inside_key`] said of the part before.
+/// The text for a room that others can read. `starts_inside_key` is what `ends_inside_key` said of the part before.
 ///
 /// An answer may only mention a key's first line, so a key with no last line does not take all that follows.
 pub fn mask(text: &str, starts_inside_key: bool) -> String {

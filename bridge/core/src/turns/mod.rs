@@ -2,10 +2,10 @@
 //!
 //! A turn is one run of the agent on one task. It takes these steps:
 //!
-//! 1. [`Turns::handle_published`] puts the task in its conversation's line.
-//! 2. [`Turns::advance`] gives it one of the places, and has its text, its session and its sender's tier looked up.
-//! 3. [`Turns::handle_found`] marks it as running. Once the ledger has that, the driver is told to start.
-//! 4. [`Turns::handle_report`] hears how it ended, and has the answer written as the task's result.
+//! 1. `Turns::handle_published` puts the task in its conversation's line.
+//! 2. `Turns::advance` gives it one of the places, and has its text, its session and its sender's tier looked up.
+//! 3. `Turns::handle_found` marks it as running. Once the ledger has that, the driver is told to start.
+//! 4. `Turns::handle_report` hears how it ended, and has the answer written as the task's result.
 
 mod admission;
 mod approvals;

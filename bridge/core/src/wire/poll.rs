@@ -1,6 +1,6 @@
 //! A poll's reply, taken apart as it comes, so that its size decides neither the memory used nor any task's fate.
 //!
-//! `serde_json` passes over each value without keeping it, while a [`Tape`] notes the bytes that it asks for.
+//! `serde_json` passes over each value without keeping it, while a `Tape` notes the bytes that it asks for.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
