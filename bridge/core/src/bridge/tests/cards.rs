@@ -233,3 +233,29 @@ fn every_change_that_comes_during_a_reading_is_written_by_the_next() {
     assert!(!cards[1].owes_showing_in(Some(DM)));
     assert!(!rig.out().into_iter().any(is_message));
 }
+
+#[test]
+fn many_cards_are_not_all_read_again_after_each_post_and_a_stop_records_those_shown() {
+    let mut rig = reading_with_dm();
+    let mut cards = Vec::from_iter((0..300).map(|number| new_card(&format!("hitl_{number}"))));
+    let post_five = |rig: &mut Rig| {
+        (0..5).for_each(|_| _ = rig.reply(is_message, Ok(Says::Posted("$card".to_owned()))));
+        assert!(!rig.held.iter().any(is_reading));
+    };
+    let shown = |cards: &[Card]| {
+        cards
+            .iter()
+            .filter(|card| !card.owes_showing_in(Some(DM)))
+            .count()
+    };
+    read(&mut rig, &mut cards);
+    post_five(&mut rig);
+    rig.pass(Duration::from_millis(300));
+    read(&mut rig, &mut cards);
+    assert_eq!(shown(&cards), 5);
+
+    post_five(&mut rig);
+    rig.tell(Event::Stop);
+    read(&mut rig, &mut cards);
+    assert_eq!(shown(&cards), 10);
+}

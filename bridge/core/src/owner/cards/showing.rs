@@ -29,6 +29,9 @@ const READ_EVERY: Duration = Duration::from_secs(1);
 const READ_WHILE_WATCHED: Duration = Duration::from_secs(30);
 /// A writer that keeps touching the directory causes no more readings than this.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// A reading takes in every card, so one after each post would cost the square of their number. Each full hundred
+/// adds this to the pause between readings. A click does not wait for it.
+const PAUSE_PER_HUNDRED: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
@@ -38,6 +41,8 @@ pub(crate) struct State {
     writing: Option<Vec<Entry>>,
     read_at: Instant,
     next_read: Instant,
+    /// The last job failed, so the next is a retry.
+    has_failed: bool,
     /// What came of each click, until its message is judged again.
     outcomes: BTreeMap<LocalId, Pressed>,
     showing: BTreeMap<CardId, Showing>,
@@ -95,7 +100,13 @@ impl State {
     }
 
     pub fn handle_touch(&mut self) {
-        self.next_read = self.next_read.min(self.read_at + SHORTEST_PAUSE);
+        self.next_read = self
+            .next_read
+            .min(self.read_at + SHORTEST_PAUSE.max(self.crowd_pause()));
+    }
+
+    fn crowd_pause(&self) -> Duration {
+        PAUSE_PER_HUNDRED * (self.all().len() / 100) as u32
     }
 
     pub fn typed_click(&self, served: &Served) -> Option<Click> {
@@ -125,8 +136,10 @@ impl State {
 
     /// If a reading is due, gives the changes to make before it.
     pub fn next_job(&mut self, context: &Context, now: Instant) -> Option<Vec<(CardId, Change)>> {
-        self.next_deadline(context).filter(|due| *due <= now)?;
-        if !context.is_running() && self.unwritten.is_empty() {
+        let due = self.next_deadline(context)?;
+        // A stop must not leave a card that was shown unrecorded, for the sake of a pause.
+        let is_last_chance = !context.is_running() && !self.has_failed;
+        if due > now && !is_last_chance || !context.is_running() && self.unwritten.is_empty() {
             return None;
         }
         (self.read_at, self.next_read) = (now, now + READ_WHILE_WATCHED);
@@ -223,6 +236,7 @@ impl Cards<'_> {
         if !report.is_watched {
             state.next_read = state.next_read.min(now.steady + READ_EVERY);
         }
+        state.has_failed = fault.is_some();
         match fault {
             Some(fault) => {
                 let what = "read or change the approval cards";
@@ -326,8 +340,12 @@ impl Cards<'_> {
         for (id, change) in changes {
             self.state.change(id, change, self.now);
         }
-        self.state.next_read = self.now.steady;
-        self.queue_what_is_due();
+        if self.state.crowd_pause().is_zero() {
+            self.state.next_read = self.now.steady;
+            self.queue_what_is_due();
+        } else {
+            self.state.handle_touch();
+        }
     }
 
     fn queue_what_is_due(&mut self) {
