@@ -36,21 +36,23 @@ impl Ledger {
         }
     }
 
-    /// How many have not been used since a time.
+    /// How many have not been used since a time. A refused sender's record has no session, and is not counted.
     pub fn count_conversations_before(&self, time: f64) -> Result<usize, Error> {
         if self.version < SINCE {
             return Ok(0);
         }
-        let sql = "SELECT count(*) FROM conversations WHERE used_at <= ?";
+        let sql = "SELECT count(*) FROM conversations
+            WHERE used_at <= ? AND iif(json_valid(record), record ->> 'session', NULL) IS NOT NULL";
         let count: u32 = self.connection.query_row(sql, [time], |row| row.get(0))?;
         Ok(count as usize)
     }
 
-    /// Deletes those, and gives their number.
+    /// Deletes those, and the refused senders' records of that age. Gives the same count.
     pub fn forget_conversations_before(&self, time: f64) -> Result<usize, Error> {
-        match self.count_conversations_before(time)? {
-            0 => Ok(0),
-            _ => self.execute("DELETE FROM conversations WHERE used_at <= ?", [time]),
+        let count = self.count_conversations_before(time)?;
+        if self.version >= SINCE {
+            self.execute("DELETE FROM conversations WHERE used_at <= ?", [time])?;
         }
+        Ok(count)
     }
 }

@@ -68,6 +68,8 @@ async fn prune_forgets_a_conversation_once_it_is_old_enough() {
     assert_eq!(chat.answer(&id).await, "turn 2: two");
     chat.until_task_is(&id, "answered").await;
 
+    let refused = chat.send(guest(SAM, "hello"));
+    chat.until_task_is(&refused, "refused").await;
     let prune = ["prune", "--older-than", "0s"];
     let trial = chat.shell(&[&prune[..], &["--dry-run"]].concat()).await;
     trial.is(0, &["Would forget 1 conversation"]);
