@@ -45,3 +45,14 @@ async fn several_exec_jobs_keep_a_rooms_order() {
     chat.site.write("project/go", "");
     assert_eq!(chat.answer(&second).await, "first\nsecond");
 }
+
+#[tokio::test]
+async fn of_a_message_that_is_edited_while_it_waits_only_the_new_text_runs() {
+    let chat = Chat::start().await;
+    chat.begin(owner("{{wait go}}{{say done}}")).await;
+    let first = chat.queue(owner("at five")).await;
+    let edit = chat.sandbox.edit(&first, "at six").unwrap();
+    assert_eq!(chat.answer(&first).await, "[no-send]");
+    chat.site.write("project/go", "");
+    assert_eq!(chat.answer(&edit).await, "turn 2: at six");
+}
