@@ -58,7 +58,7 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<(String, u8)> {
     let began = Instant::now();
     while jobs.iter().any(is_unanswered) && began.elapsed() < PATIENCE {
         std::thread::sleep(LOOK_EVERY);
-        let ledger = ledger(&workspace)?;
+        let ledger = ledger(&workspace)?.context("the ledger has gone")?;
         for job in &mut jobs {
             *job = ledger.task(&job.id)?.unwrap_or_else(|| job.clone());
         }
@@ -77,10 +77,11 @@ fn act(args: Args, mut env: Env) -> anyhow::Result<(String, u8)> {
 fn chosen(workspace: &Workspace, wanted: Option<&str>) -> anyhow::Result<Vec<Task>> {
     let ledger = ledger(workspace)?;
     let Some(wanted) = wanted else {
-        let mut open = ledger.open_tasks()?;
+        let mut open = ledger.map_or(Ok(Vec::new()), |ledger| ledger.open_tasks())?;
         open.retain(|task| *task.phase() == Phase::Running);
         return Ok(open);
     };
+    let ledger = ledger.context("no task has come to this bridge yet")?;
     let task = tasks::find(&ledger, workspace, wanted)?;
     ensure!(
         is_unanswered(&task),
@@ -91,11 +92,10 @@ fn chosen(workspace: &Workspace, wanted: Option<&str>) -> anyhow::Result<Vec<Tas
     Ok(vec![task])
 }
 
-fn ledger(workspace: &Workspace) -> anyhow::Result<Ledger> {
-    let unreadable = || format!("cannot read {}", Ledger::path(workspace).display());
+/// `None` if the bridge has only just started, and has yet to make one.
+fn ledger(workspace: &Workspace) -> anyhow::Result<Option<Ledger>> {
     Ledger::read(workspace)
-        .with_context(unreadable)?
-        .with_context(unreadable)
+        .with_context(|| format!("cannot read {}", Ledger::path(workspace).display()))
 }
 
 /// Whether the built-in worker runs it, or is still to.
