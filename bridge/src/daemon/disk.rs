@@ -69,7 +69,7 @@ impl Disk {
         for (id, known) in lookup.tasks.iter().zip(&mut known) {
             if lookup.task_files.contains(id) {
                 // A file that cannot be read costs only its own task.
-                known.source = task_files::text_of(&self.settings.workspace, id)
+                known.source = task_files::queued_text_of(&self.settings.workspace, id)
                     .ok()
                     .flatten();
             }

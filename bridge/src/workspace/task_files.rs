@@ -71,6 +71,16 @@ pub fn find<'a>(
     Ok(found)
 }
 
+/// The text of a task's file while that is in the queue. One in an archive has had its turn.
+pub fn queued_text_of(workspace: &Workspace, id: &LocalId) -> io::Result<Option<String>> {
+    let is_queued = workspace.task_file(id).exists()
+        || (find(workspace, [id], Reach::Queue)?.values()).any(|files| files.is_queued);
+    match is_queued {
+        true => text_of(workspace, id),
+        false => Ok(None),
+    }
+}
+
 /// The text of a task's file, in the queue under whichever name a worker gave it, or in an archive.
 pub fn text_of(workspace: &Workspace, id: &LocalId) -> io::Result<Option<String>> {
     let read = |path: &Path| {

@@ -6,7 +6,7 @@ use crate::disk::{Findings, Known, Step};
 use crate::limits::{Limit, TASKS};
 use crate::log_events::LogEvent;
 use crate::tasks::{
-    Ask, Attachment, End, Happening, HeldFile, Hold, Notice, Phase, Save, Task, attached,
+    Ask, Attachment, End, Happening, HeldFile, Hold, Notice, Phase, Save, Task, Turn, attached,
     attachments_of,
 };
 use crate::text::prompt::Message;
@@ -148,7 +148,11 @@ impl Intake<'_> {
         );
         task.origin = Some(origin);
         task.chores.wake = settings.has_hook;
-        task.turn = settings.worker.as_ref().map(|_| Box::default());
+        let turn = Turn {
+            position: round.files.len() + round.texts.len(),
+            ..Turn::default()
+        };
+        task.turn = settings.worker.as_ref().map(|_| Box::new(turn));
         task.waits_from_ms = Some(self.context.clock.ms_at(now.steady));
         task.handle_serve(served.lease_id.clone());
         self.journal.tasks.insert(task);

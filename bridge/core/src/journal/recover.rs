@@ -41,7 +41,13 @@ impl Journal {
     /// The tasks in memory, oldest first.
     pub fn oldest_first(&self) -> Vec<LocalId> {
         let mut tasks = Vec::from_iter(self.tasks.iter());
-        tasks.sort_by(|a, b| a.story.began().total_cmp(&b.story.began()));
+        let position = |task: &Task| task.turn.as_ref().map(|turn| turn.position);
+        tasks.sort_by(|a, b| {
+            a.story
+                .began()
+                .total_cmp(&b.story.began())
+                .then(position(a).cmp(&position(b)))
+        });
         tasks.into_iter().map(|task| task.id.clone()).collect()
     }
 

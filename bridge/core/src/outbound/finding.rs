@@ -8,6 +8,7 @@ use super::files::{Kind, Stage};
 use super::{Outbound, State};
 use crate::conditions::Code;
 use crate::disk::{Activity, DISK_RETRY, Look, SETTLE, Sight, Stamp};
+use crate::journal::Need;
 use crate::tasks::{Ending, Phase, Reason, Save, Task};
 use crate::text::proactive;
 use crate::time::Instant;
@@ -264,6 +265,12 @@ impl Outbound<'_> {
             self.change_task_of(id, Save::Soon)
                 .into_iter()
                 .for_each(Task::lose_answer);
+            if let Some(task) = self
+                .task_of(id)
+                .filter(|task| *task.phase() == Phase::Running)
+            {
+                self.journal.lookups.add(task.id.clone(), Need::CutShort);
+            }
         }
         if let Some(record) = self.drop_file(id).as_ref().and_then(|file| file.record()) {
             self.journal.backlog.forget_message(record.claimed.clone());

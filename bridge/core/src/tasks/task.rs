@@ -231,6 +231,7 @@ impl Task {
     /// Its turn is about to start. Once the ledger has this, no restart runs it.
     pub(crate) fn start_turn(&mut self, at: f64) {
         self.phase = Phase::Running;
+        self.turn.get_or_insert_default().has_started = true;
         self.story.add(Happening::Started, at);
     }
 
@@ -238,6 +239,7 @@ impl Task {
     pub(crate) fn undo_turn(&mut self) {
         if self.phase == Phase::Running {
             self.phase = Phase::QUEUED;
+            self.turn.get_or_insert_default().has_started = false;
         }
     }
 }
@@ -257,6 +259,7 @@ impl Task {
         if matches!(self.phase, Phase::Sending(_)) {
             self.phase = match self.earlier_parts() {
                 Some(parts) => Phase::Closed(parts.end),
+                None if self.turn.as_ref().is_some_and(|turn| turn.has_started) => Phase::Running,
                 None => Phase::QUEUED,
             };
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ending::End;
+use super::ending::{End, Notice};
 use super::is_default;
 
 /// What a task has if the built-in worker is to answer it.
@@ -15,6 +15,15 @@ pub struct Turn {
     /// How it ends, whatever text its room is given, if its turn did not finish or is not to start.
     #[serde(skip_serializing_if = "is_default")]
     pub end: Option<End>,
+    /// What its sender is to read, if it was stopped before its file was published.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notice: Option<Notice>,
+    /// The agent may have been given it, so it never waits for a turn again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_started: bool,
+    /// Its position among the tasks that were stored at the same moment, so that a restart keeps their order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub position: usize,
     /// It is the edit of a message that the agent was never given.
     #[serde(skip_serializing_if = "is_default")]
     pub replaces_unseen: bool,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Turns;
+use super::line::{Seat, Standing};
 use crate::context::Worker;
 use crate::disk::Findings;
 use crate::journal::Need;
@@ -49,8 +50,10 @@ impl Turns<'_> {
         let Some(origin) = task.origin.clone() else {
             return;
         };
-        if let Some(end) = task.turn.get_or_insert_default().end {
-            return self.close(id, end, None);
+        let turn = task.turn.get_or_insert_default();
+        if let Some(end) = turn.end {
+            let notice = turn.notice.take();
+            return self.close(id, end, notice);
         }
         if !origin.awaits_answer() {
             return self.close(id, End::Silenced, None);
@@ -59,14 +62,19 @@ impl Turns<'_> {
             return self.close(id, End::Refused, None);
         }
         self.drop_what_is_edited(id, &origin);
+        let Some(conversation) = self.task(id).map(|task| self.conversation_of(task)) else {
+            return;
+        };
+        let seat = self.state.line.last_seat(conversation);
         if origin.trust.tier < self.worker.least_tier {
+            (self.state.line).insert(id.clone(), seat, Standing::Unchecked);
             // A refusal waits for no place, so the list of allowed senders is read at once.
             return self.look_up(id);
         }
         if self.state.outage.is_some() && origin.trust.tier == Tier::Owner {
             self.hasten_retry();
         }
-        self.join_line(id, false);
+        self.join_line(id, seat);
     }
 
     /// Has the ledger asked for all that a task's turn needs.
@@ -79,19 +87,14 @@ impl Turns<'_> {
         self.journal.lookups.add(id.clone(), need);
     }
 
-    pub(super) fn join_line(&mut self, id: &LocalId, is_first: bool) {
-        let Some(task) = self.task(id) else { return };
-        let (conversation, is_owners) = (self.conversation_of(task), task.tier() == Tier::Owner);
-        match is_first {
-            true => self
-                .state
-                .line
-                .push_front(conversation, id.clone(), is_owners),
-            false => self
-                .state
-                .line
-                .push_back(conversation, id.clone(), is_owners),
-        }
+    /// Has a task wait whose sender is admitted.
+    pub(super) fn join_line(&mut self, id: &LocalId, seat: Seat) {
+        let standing = match self.task(id).map(Task::tier) {
+            Some(Tier::Owner) => Standing::Owner,
+            Some(_) => Standing::Other,
+            None => return,
+        };
+        self.state.line.insert(id.clone(), seat, standing);
     }
 
     /// A command has no memory to keep apart, so for it a conversation is only a room's order.

@@ -23,6 +23,9 @@ use crate::wire::served::Served;
 const PATIENCE: Duration = Duration::from_secs(600);
 /// An agent that wants more at once is denied the rest, so that it cannot flood the DM.
 const MOST_OPEN: usize = 8;
+/// After this many requests that nobody decided, the job's others are denied at once. Waiting for the owner does not
+/// count towards a job's time, so an agent that keeps asking would otherwise hold its place for days.
+const MOST_UNDECIDED: usize = 3;
 /// The most of a request that one card shows, in UTF-16 units. With its heading it fits in a message in any script.
 const LONGEST_DETAIL: usize = 12_000;
 /// What is kept of it when the card is edited, which may leave only 4,000 characters.
@@ -42,8 +45,8 @@ pub(super) struct Approvals {
     /// Since when the turn has waited for the owner.
     waits_since: Option<Instant>,
     allows_all: bool,
-    /// The room has been told that a request was denied with nobody deciding.
-    has_told_room: bool,
+    /// How many requests were denied with nobody deciding. The room is told of the first.
+    undecided: usize,
 }
 
 #[derive(Debug)]
@@ -97,6 +100,9 @@ impl Turns<'_> {
         if approvals.allows_all {
             return self.decide(id, wish.number, Permission::Allow);
         }
+        if approvals.undecided >= MOST_UNDECIDED {
+            return self.decide(id, wish.number, Permission::Deny);
+        }
         let nonce = format!(
             "{id} {} {} {}",
             wish.number, self.context.settings.pid, self.now.wall
@@ -145,9 +151,11 @@ impl Turns<'_> {
             );
             self.close_card(id, number, &outcome);
             self.decide(id, number, Permission::Deny);
-            if let Some(running) = self.state.running_mut(id)
-                && !std::mem::replace(&mut running.approvals.has_told_room, true)
-            {
+            let Some(running) = self.state.running_mut(id) else {
+                return;
+            };
+            running.approvals.undecided += 1;
+            if running.approvals.undecided == 1 {
                 self.say_in_room(
                     id,
                     &format!(
@@ -190,6 +198,8 @@ impl Turns<'_> {
                 .0
                 .iter()
                 .any(|event| Some(&**event) == reply_to);
+        let is_in_dm = trust.room.is_some() && trust.room.as_deref() == self.owner.dm();
+        let may_be_for_card = name.is_some() || is_in_dm && reply_to.is_some();
         let has_open = self
             .state
             .running()
@@ -200,7 +210,10 @@ impl Turns<'_> {
                 None
             }
             Some(_) => Some(Notice::OnlyOwnerDecides),
-            None if self.state.posts.has_card_out() => return Some(Heard::NotKnownYet),
+            // A message that waits is overtaken by later ones, so only one that could decide the card does.
+            None if may_be_for_card && self.state.posts.has_card_out() => {
+                return Some(Heard::NotKnownYet);
+            }
             None if is_late => Some(Notice::CardIsClosed),
             // A word that names no card could be a second tap, and meet a card that its sender has not seen.
             None if is_label && has_open && is_owner && reply_to.is_none() => {

@@ -72,7 +72,12 @@ impl Turns<'_> {
 
     /// Acts on `remote-gateway-bridge stop`: ends a task, and those that wait in its conversation.
     pub fn handle_shell_stop(&mut self, id: &LocalId) {
-        let Some(conversation) = self.state.runs.get(id).map(|run| run.conversation.clone()) else {
+        let Some(conversation) = self
+            .state
+            .runs
+            .get(id)
+            .map(|run| run.seat.conversation.clone())
+        else {
             return self.stop(id, Some(Notice::NotStarted));
         };
         let tasks = self

@@ -5,9 +5,11 @@
 use std::time::Duration;
 
 use super::driver::{Order, Outcome};
+use super::line::Seat;
 use super::{Run, Stage, Turns, in_words};
 use crate::conditions::Code;
 use crate::disk::{Known, RESULT_LIMIT, Step};
+use crate::journal::Need;
 use crate::tasks::{End, Happening, Notice, Phase, Save};
 use crate::text::display;
 use crate::text::markers::{Answer, Skip};
@@ -40,9 +42,14 @@ impl Turns<'_> {
                 Some(running) => {
                     let why = running.halt.map_or(Halt::Exit, |(why, _)| why);
                     running.halt = Some((why, None));
+                    self.withdraw_approvals(&id);
                     self.state.orders.push_back(Order::Kill(id));
                 }
-                None => self.put_back(&id),
+                None => {
+                    if let Some(run) = self.state.runs.remove(&id) {
+                        self.put_back(&id, run.seat);
+                    }
+                }
             }
         }
     }
@@ -50,12 +57,13 @@ impl Turns<'_> {
     /// Takes up a task that was running when the last process ended.
     pub fn resume_running(&mut self, id: &LocalId) {
         self.close_posts_from_before(id);
-        self.look_up(id);
+        self.journal.lookups.add(id.clone(), Need::CutShort);
     }
 
-    /// Such a task is never run again. Its answer may have been written, though.
-    pub(super) fn handle_cut_short(&mut self, id: &LocalId, known: &Known) {
-        if known.files.result.is_none() && !self.state.runs.contains_key(id) {
+    /// Ends a task whose turn was started and is no longer under way, unless its answer was written. It never runs again.
+    pub fn handle_cut_short(&mut self, id: &LocalId, known: &Known) {
+        if self.is_running(id) && known.files.result.is_none() && !self.state.runs.contains_key(id)
+        {
             self.handle_halt(id, Halt::Exit, "");
         }
     }
@@ -76,7 +84,7 @@ impl Turns<'_> {
             // Its file is still to be published, and it is closed then.
             Some(Phase::Fetching(_) | Phase::Publishing(_)) => {
                 if let Some(turn) = self.turn_mut(id, Save::Now) {
-                    turn.end = Some(end);
+                    (turn.end, turn.notice) = (Some(end), notice);
                 }
             }
             _ => {}
@@ -105,6 +113,7 @@ impl Turns<'_> {
                 self.state.orders.push_back(Order::Kill(id.clone()));
             }
             Some(_) => {}
+            // A turn may write its own result and work on, but the owner is not asked about a task that has ended.
             None if running.approvals.are_open() && is_over => self.halt(id, Halt::Stop),
             None if running.limit <= now && !running.approvals.are_open() => {
                 self.halt(id, Halt::Timeout)
@@ -116,7 +125,7 @@ impl Turns<'_> {
     pub(super) fn handle_outcome(&mut self, id: &LocalId, outcome: Outcome) {
         self.withdraw_approvals(id);
         let Some(Run {
-            conversation,
+            seat,
             stage: Stage::Running(running),
         }) = self.state.runs.remove(id)
         else {
@@ -130,7 +139,9 @@ impl Turns<'_> {
         };
         self.end_progress(&running.progress, last_words);
         if self.worker.remembers {
-            self.state.warm.insert(conversation, self.now.steady);
+            self.state
+                .warm
+                .insert(seat.conversation.clone(), self.now.steady);
         }
         match (outcome, halt) {
             (Outcome::Answered(text), _) if !is_blank(&text) => {
@@ -145,7 +156,7 @@ impl Turns<'_> {
                     has_acted: false, ..
                 },
                 Some(Halt::Exit),
-            ) => self.put_back(id),
+            ) => self.put_back(id, seat),
             (Outcome::Answered(said) | Outcome::Cancelled(said), Some(why)) => {
                 self.handle_halt(id, why, &said)
             }
@@ -181,8 +192,8 @@ impl Turns<'_> {
                 );
                 self.begin_outage(id, why, words);
                 match has_acted {
-                    true => self.close(id, End::Failed, Some(Notice::Interrupted)),
-                    false => self.put_back(id),
+                    true => self.end_early(id, End::Failed, Notice::Interrupted, ""),
+                    false => self.put_back(id, seat),
                 }
             }
         }
@@ -260,12 +271,11 @@ impl Turns<'_> {
     }
 
     /// Has a task wait again whose turn did nothing.
-    fn put_back(&mut self, id: &LocalId) {
-        self.state.runs.remove(id);
+    fn put_back(&mut self, id: &LocalId, seat: Seat) {
         if let Some(task) = self.journal.tasks.change(id, Save::Now) {
             task.undo_turn();
         }
-        self.join_line(id, true);
+        self.join_line(id, seat);
     }
 
     fn leave_to_another_worker(&mut self, id: &LocalId) {

@@ -1,110 +1,111 @@
 //! The tasks that wait for a turn. The owner's go first, and otherwise each conversation keeps its order.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use crate::wire::ids::{ConversationId, LocalId};
 
 #[derive(Debug, Default)]
 pub(super) struct Line {
     conversations: BTreeMap<ConversationId, Queue>,
-    conversation_of: BTreeMap<LocalId, ConversationId>,
-    /// Counts up, to order the conversations.
+    seats: BTreeMap<LocalId, (Seat, Standing)>,
+    /// How many of the tasks are [`Standing::Unchecked`].
+    unchecked: usize,
+    /// Counts up, to order the tasks and the conversations.
+    last_ticket: u64,
+}
+
+/// A task's conversation, and its position there. A task that goes back in line has the same position.
+#[derive(Clone, Debug)]
+pub(super) struct Seat {
+    pub conversation: ConversationId,
     ticket: u64,
+}
+
+/// Whose a task is. They are listed in the order in which they get a free place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Owner,
+    Other,
+    /// Its sender may be a stranger. Until that is known it only keeps its position, and is not counted.
+    Unchecked,
 }
 
 #[derive(Debug)]
 struct Queue {
     /// A conversation takes a new ticket after each turn, so one with many tasks starves no other.
     ticket: u64,
-    waiters: VecDeque<Waiter>,
+    waiters: BTreeMap<(bool, u64), (LocalId, Standing)>,
 }
 
-#[derive(Debug)]
-struct Waiter {
-    id: LocalId,
-    is_owners: bool,
+impl Seat {
+    /// Under a command a room is one conversation, in which the owner must not wait behind a flood.
+    fn rank(&self, standing: Standing) -> (bool, u64) {
+        (standing != Standing::Owner, self.ticket)
+    }
 }
 
 impl Line {
-    pub fn push_back(&mut self, conversation: ConversationId, id: LocalId, is_owners: bool) {
-        if let Some(waiters) = self.waiters_for(conversation, &id) {
-            // Under a command a room is one conversation, in which the owner must not wait behind a flood.
-            let last_ahead = waiters.iter().rposition(|it| it.is_owners || !is_owners);
-            waiters.insert(last_ahead.map_or(0, |at| at + 1), Waiter { id, is_owners });
+    /// The position behind every task that has come so far.
+    pub fn last_seat(&mut self, conversation: ConversationId) -> Seat {
+        self.last_ticket += 1;
+        let ticket = self.last_ticket;
+        Seat {
+            conversation,
+            ticket,
         }
     }
 
-    /// Puts back a task whose turn did not happen.
-    pub fn push_front(&mut self, conversation: ConversationId, id: LocalId, is_owners: bool) {
-        if let Some(waiters) = self.waiters_for(conversation, &id) {
-            waiters.push_front(Waiter { id, is_owners });
-        }
+    pub fn insert(&mut self, id: LocalId, seat: Seat, standing: Standing) {
+        self.remove(&id);
+        self.last_ticket += 1;
+        let new = Queue {
+            ticket: self.last_ticket,
+            waiters: BTreeMap::new(),
+        };
+        let queue = (self.conversations.entry(seat.conversation.clone())).or_insert(new);
+        queue
+            .waiters
+            .insert(seat.rank(standing), (id.clone(), standing));
+        self.unchecked += usize::from(standing == Standing::Unchecked);
+        self.seats.insert(id, (seat, standing));
     }
 
     /// Takes out the task whose turn is next, of a conversation that has no turn under way.
-    pub fn pop(
-        &mut self,
-        is_busy: impl Fn(&ConversationId) -> bool,
-    ) -> Option<(ConversationId, LocalId)> {
+    pub fn pop(&mut self, is_busy: impl Fn(&ConversationId) -> bool) -> Option<(LocalId, Seat)> {
         let free = self.conversations.iter_mut().filter(|(id, _)| !is_busy(id));
-        let (conversation, queue) = free.min_by_key(|(_, queue)| {
-            let is_owners = queue.waiters.front().is_some_and(|first| first.is_owners);
-            (!is_owners, queue.ticket)
-        })?;
-        self.ticket += 1;
-        queue.ticket = self.ticket;
-        let next = (conversation.clone(), queue.waiters.front()?.id.clone());
-        self.remove(&next.1);
-        Some(next)
+        let firsts = free.filter_map(|(_, queue)| {
+            let (id, standing) = queue.waiters.values().next()?;
+            (*standing != Standing::Unchecked).then_some((id, *standing, &mut queue.ticket))
+        });
+        let (id, _, ticket) = firsts.min_by_key(|(_, standing, ticket)| (*standing, **ticket))?;
+        self.last_ticket += 1;
+        *ticket = self.last_ticket;
+        let id = id.clone();
+        self.remove(&id).map(|seat| (id, seat))
     }
 
-    pub fn remove(&mut self, id: &LocalId) {
-        let Some(conversation) = self.conversation_of.remove(id) else {
-            return;
-        };
-        if let Some(Queue { waiters, .. }) = self.conversations.get_mut(&conversation) {
-            let at = waiters.iter().position(|waiter| waiter.id == *id);
-            at.and_then(|at| waiters.remove(at));
-            if waiters.is_empty() {
-                self.conversations.remove(&conversation);
-            }
+    pub fn remove(&mut self, id: &LocalId) -> Option<Seat> {
+        let (seat, standing) = self.seats.remove(id)?;
+        let waiters = &mut self.conversations.get_mut(&seat.conversation)?.waiters;
+        waiters.remove(&seat.rank(standing));
+        self.unchecked -= usize::from(standing == Standing::Unchecked);
+        if waiters.is_empty() {
+            self.conversations.remove(&seat.conversation);
         }
+        Some(seat)
     }
 
-    pub fn contains(&self, id: &LocalId) -> bool {
-        self.conversation_of.contains_key(id)
-    }
-
+    /// The tasks whose senders are admitted.
     pub fn ids(&self) -> impl Iterator<Item = &LocalId> {
-        self.conversation_of.keys()
+        let waiters = self
+            .conversations
+            .values()
+            .flat_map(|it| it.waiters.values());
+        waiters.filter_map(|(id, standing)| (*standing != Standing::Unchecked).then_some(id))
     }
 
+    /// How many of those there are.
     pub fn len(&self) -> usize {
-        self.conversation_of.len()
-    }
-
-    /// `None` if the task is in line already.
-    fn waiters_for(
-        &mut self,
-        conversation: ConversationId,
-        id: &LocalId,
-    ) -> Option<&mut VecDeque<Waiter>> {
-        if self.contains(id) {
-            return None;
-        }
-        self.ticket += 1;
-        self.conversation_of
-            .insert(id.clone(), conversation.clone());
-        let new = Queue {
-            ticket: self.ticket,
-            waiters: VecDeque::new(),
-        };
-        Some(
-            &mut self
-                .conversations
-                .entry(conversation)
-                .or_insert(new)
-                .waiters,
-        )
+        self.seats.len() - self.unchecked
     }
 }

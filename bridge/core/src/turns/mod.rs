@@ -29,7 +29,7 @@ use self::approvals::{Approvals, ClosedCards};
 pub(crate) use self::commands::Heard;
 use self::driver::{Job, Order, Report};
 use self::endings::Halt;
-use self::line::Line;
+use self::line::{Line, Seat};
 use self::outage::Outage;
 use self::posts::Posts;
 use self::progress::Progress;
@@ -69,7 +69,7 @@ pub(crate) struct State {
 /// A turn that has a place.
 #[derive(Debug)]
 struct Run {
-    conversation: ConversationId,
+    seat: Seat,
     stage: Stage,
 }
 
@@ -121,7 +121,11 @@ impl State {
                 Some((_, kill_at)) => kill_at,
                 None => running.approvals.next_deadline().or(Some(running.limit)),
             };
-            stop.into_iter().chain([running.progress.next_deadline()])
+            let started = Some(running.since + outage::STARTED_AFTER)
+                .filter(|at| *at > now && self.outage.is_some());
+            stop.into_iter()
+                .chain(started)
+                .chain([running.progress.next_deadline()])
         });
         let of_outage = (self.outage.iter()).filter_map(|outage| outage.next_deadline(now));
         let cooling = self.warm.values().map(|since| *since + WARM_FOR);
@@ -140,6 +144,11 @@ impl State {
 
     /// How the agent stands, for the status file.
     pub fn agent(&self, monitor: &Monitor) -> Agent {
+        // A turn counts from when it has a place, unless the disk keeps it from starting.
+        let jobs = match monitor.holds(Code::Record) || monitor.holds(Code::Storage) {
+            true => self.running().count(),
+            false => self.runs.len(),
+        };
         let mut running = self.running();
         let state = if self.is_closing {
             AgentState::Terminated
@@ -147,14 +156,15 @@ impl State {
             AgentState::Permission
         } else if outage::CODES.iter().any(|code| monitor.holds(*code)) {
             AgentState::Error
-        } else if self.is_busy() {
+        } else if jobs > 0 {
             AgentState::Working
         } else if monitor.holds(Code::CommandFailing) {
             AgentState::Error
         } else {
             AgentState::Idle
         };
-        Agent::new(state, self.runs.len() as u64, self.line.len() as u64)
+        let waiting = self.line.len() + self.runs.len() - jobs;
+        Agent::new(state, jobs as u64, waiting as u64)
     }
 
     /// What the heartbeat says of the agent. Anyone in its rooms may read that, so the phrases are fixed.
@@ -191,6 +201,7 @@ impl Turns<'_> {
             self.enforce_limits(&id);
             self.show_progress(&id);
         }
+        self.notice_started_command();
         self.announce_outage();
         self.give_places();
         self.close_idle_conversations();
@@ -199,7 +210,10 @@ impl Turns<'_> {
     /// Takes in what the driver says of a task's turn.
     pub fn handle_report(&mut self, id: &LocalId, report: Report) {
         match report {
-            Report::Opened(session) => self.handle_session(id, session),
+            Report::Opened(session) => {
+                self.end_failure_to_start();
+                self.handle_session(id, session);
+            }
             Report::Working(work, title) => {
                 self.end_outage();
                 if let Some(running) = self.state.running_mut(id) {
@@ -215,7 +229,12 @@ impl Turns<'_> {
     }
 
     fn handle_session(&mut self, id: &LocalId, session: String) {
-        let Some(conversation) = self.state.runs.get(id).map(|run| run.conversation.clone()) else {
+        let Some(conversation) = self
+            .state
+            .runs
+            .get(id)
+            .map(|run| run.seat.conversation.clone())
+        else {
             return;
         };
         let running = self.state.running_mut(id);

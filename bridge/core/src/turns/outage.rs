@@ -21,6 +21,8 @@ pub(super) const CODES: [Code; 4] = [
 ];
 /// The owner may write because they have just mended it, so their message is tried this soon after the last failure.
 const SOONEST_RETRY: Duration = Duration::from_secs(2);
+/// A command reports nothing until it ends, so one that has not failed in this long is taken to have started.
+pub(super) const STARTED_AFTER: Duration = Duration::from_secs(2);
 const WAITS: &str =
     "I cannot work just now. Your message is kept, and I will answer it when I can.";
 
@@ -109,6 +111,10 @@ impl Turns<'_> {
 
     /// Takes in a look for the agent's program and directory, so that the status need not wait for a message to fail.
     pub fn handle_inspection(&mut self, fault: Option<&str>) {
+        // While tasks wait, their tries tell more than a look does.
+        if fault.is_none() && self.state.line.len() == 0 && !self.state.is_busy() {
+            self.end_failure_to_start();
+        }
         if self.state.outage.is_none() {
             let detail = fault.map(|fault| format!("the agent cannot be started: {fault}"));
             self.monitor.find(Code::AgentNotStarted, detail, self.now);
@@ -119,6 +125,28 @@ impl Turns<'_> {
     pub(super) fn end_outage(&mut self) {
         self.state.outage = None;
         CODES.into_iter().for_each(|code| self.monitor.clear(code));
+    }
+
+    /// The agent's program has started, which says nothing of its login or its model.
+    pub(super) fn end_failure_to_start(&mut self) {
+        (self.state.outage).take_if(|outage| outage.code == Code::AgentNotStarted);
+        self.monitor.clear(Code::AgentNotStarted);
+    }
+
+    pub(super) fn notice_started_command(&mut self) {
+        let Some(outage) = self
+            .state
+            .outage
+            .as_ref()
+            .filter(|_| !self.worker.remembers)
+        else {
+            return;
+        };
+        let has_started =
+            |since| outage.failed_at < since && since + STARTED_AFTER <= self.now.steady;
+        if (self.state.running()).any(|(_, running)| has_started(running.since)) {
+            self.end_failure_to_start();
+        }
     }
 
     pub(super) fn hasten_retry(&mut self) {
@@ -147,11 +175,10 @@ impl Turns<'_> {
             )
         };
         let was_told = |task: &&Task| task.turn.as_ref().is_some_and(|turn| turn.was_told_to_wait);
-        let ids = self.state.line.ids().chain(self.state.runs.keys());
-        let tasks = Vec::from_iter(ids.filter_map(|id| self.task(id)));
-        let mut places: BTreeSet<_> = tasks.iter().copied().filter(was_told).map(place).collect();
-        let untold = (tasks.into_iter())
-            .filter(|task| self.state.line.contains(&task.id) && places.insert(place(task)));
+        let waiters = || self.state.line.ids().filter_map(|id| self.task(id));
+        let on_trial = self.state.runs.keys().filter_map(|id| self.task(id));
+        let mut places = BTreeSet::from_iter(waiters().chain(on_trial).filter(was_told).map(place));
+        let untold = waiters().filter(|task| places.insert(place(task)));
         for id in Vec::from_iter(untold.map(|task| task.id.clone())) {
             self.say_in_room(&id, WAITS);
             if let Some(turn) = self.turn_mut(&id, Save::Soon) {

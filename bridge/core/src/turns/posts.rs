@@ -136,16 +136,15 @@ impl Turns<'_> {
         };
         (post.content, post.is_stale, post.life) =
             (Content::plain(last_words), true, Life::Finished);
-        match (post.task.take(), post.shown.clone()) {
-            (_, None) if post.out.is_none() => return self.drop_post(id),
-            (Some(task), Some(shown)) => {
-                if let Some(turn) = self.turn_mut(&task, Save::Soon) {
-                    turn.posts.retain(|other| *other != shown);
-                }
-            }
-            _ => {}
+        let (task, is_unposted) = (post.task.take(), post.shown.is_none() && post.out.is_none());
+        let messages = Vec::from_iter(self.state.posts.messages(id).cloned());
+        if let Some(turn) = task.and_then(|task| self.turn_mut(&task, Save::Soon)) {
+            turn.posts.retain(|other| !messages.contains(other));
         }
-        self.queue_post(id);
+        match is_unposted {
+            true => self.drop_post(id),
+            false => self.queue_post(id),
+        }
     }
 
     /// Has each message that a task's turn left open in the last process say that the turn is over.
@@ -232,16 +231,14 @@ impl Turns<'_> {
             matches!(post.target, Target::Owner),
         );
         match fate {
-            Fate::Done(event_id) if post.is_introducing => {
-                let introduced = post.introduced.insert(Shown { room, event_id });
-                post.is_stale = post.life != Life::Finished;
-                if !post.is_stale {
-                    self.state.closed_cards.remember(introduced);
-                }
-                self.go_on_with_post(id);
-            }
             Fate::Done(event_id) => {
-                let shown = post.shown.insert(Shown { room, event_id }).clone();
+                let shown = Shown { room, event_id };
+                if post.is_introducing {
+                    post.introduced = Some(shown.clone());
+                    post.is_stale = post.life != Life::Finished;
+                } else {
+                    post.shown = Some(shown.clone());
+                }
                 match post.task.clone() {
                     Some(task) => {
                         if let Some(turn) = self.turn_mut(&task, Save::Now) {

@@ -6,6 +6,7 @@ use super::admission::is_for_worker;
 use super::approvals::Approvals;
 use super::commands::Command;
 use super::driver::{Enclosure, Job, Order};
+use super::line::Seat;
 use super::progress::Progress;
 use super::{Run, Running, Stage, Turns, in_words};
 use crate::disk::{Findings, Known};
@@ -32,32 +33,29 @@ impl Turns<'_> {
             }
         };
         while self.state.runs.len() < places.min(self.worker.jobs)
-            && let Some((conversation, id)) = (self.state.line)
-                .pop(|id| self.state.runs.values().any(|run| run.conversation == *id))
+            && let Some((id, seat)) = (self.state.line).pop(|id| {
+                self.state
+                    .runs
+                    .values()
+                    .any(|run| run.seat.conversation == *id)
+            })
         {
             if self.task(&id).is_some_and(is_queued) {
                 self.look_up(&id);
                 let stage = Stage::LookingUp;
-                self.state.runs.insert(
-                    id,
-                    Run {
-                        conversation,
-                        stage,
-                    },
-                );
+                self.state.runs.insert(id, Run { seat, stage });
             }
         }
     }
 
     /// Takes in what the ledger has for a task's turn.
     pub fn handle_found(&mut self, id: &LocalId, known: &Known, findings: &Findings) {
-        if self
-            .task(id)
-            .is_some_and(|task| *task.phase() == Phase::Running)
-        {
-            return self.handle_cut_short(id, known);
-        }
-        let place = self.state.runs.remove(id);
+        let (has_place, seat) = match self.state.runs.get(id).map(|run| &run.stage) {
+            Some(Stage::LookingUp) => (true, self.state.runs.remove(id).map(|run| run.seat)),
+            Some(Stage::Recording(_) | Stage::Running(_)) => return,
+            None => (false, self.state.line.remove(id)),
+        };
+        let Some(mut seat) = seat else { return };
         let Some(task) = (self.journal.tasks.change(id, Save::Soon)).filter(|task| is_queued(task))
         else {
             return;
@@ -75,41 +73,43 @@ impl Turns<'_> {
         if !is_for_worker(self.worker, &origin, findings) {
             return self.refuse(id, findings);
         }
-        let conversation = self.task(id).map(|task| self.conversation_of(task));
-        match place.filter(|run| Some(&run.conversation) == conversation.as_ref()) {
-            Some(run) if !self.state.is_closing => {
-                self.begin(id, run.conversation, &origin, known, findings)
-            }
-            _ => self.join_line(id, false),
+        let Some(conversation) = self.task(id).map(|task| self.conversation_of(task)) else {
+            return;
+        };
+        if has_place && seat.conversation == conversation {
+            return self.begin(id, seat, &origin, known, findings);
         }
+        // With a lower tier it belongs to another conversation, whose session has not been read.
+        seat.conversation = conversation;
+        self.join_line(id, seat);
     }
 
     fn begin(
         &mut self,
         id: &LocalId,
-        conversation: ConversationId,
+        seat: Seat,
         origin: &Origin,
         known: &Known,
         findings: &Findings,
     ) {
         let Some(task) = self.task(id) else { return };
         let Some(message) = self.message_of(id, known) else {
-            // The message went with a ledger that was lost, so the next lookup reads the file.
+            // The message went with a ledger that was lost, so the next lookup reads the file, if that is still queued.
             if self
                 .turn_mut(id, Save::Soon)
                 .is_some_and(|turn| std::mem::take(&mut turn.has_text))
             {
-                return self.join_line(id, true);
+                return self.join_line(id, seat);
             }
             let why = "its text is in neither the ledger nor the queue";
             return self.journal.give_up(id, why, self.monitor, self.now);
         };
         if self.worker.remembers && Command::parse(&message.text) == Some(Command::New) {
-            return self.forget(id, conversation);
+            return self.forget(id, seat.conversation);
         }
         let remarks = self.remarks_on(task, &message, origin);
         let is_owners = origin.trust.tier == Tier::Owner;
-        let record = self.journal.conversation(&conversation, findings);
+        let record = self.journal.conversation(&seat.conversation, findings);
         let job = Job {
             id: id.clone(),
             session: record.and_then(|record| record.session.clone()),
@@ -131,21 +131,14 @@ impl Turns<'_> {
                 }
                 _ => message.text,
             },
-            conversation: conversation.clone(),
+            conversation: seat.conversation.clone(),
             is_owners,
         };
         if let Some(task) = self.journal.tasks.change(id, Save::Now) {
             task.start_turn(self.now.wall);
         }
-        self.state.warm.remove(&conversation);
         let stage = Stage::Recording(Box::new(job));
-        self.state.runs.insert(
-            id.clone(),
-            Run {
-                conversation,
-                stage,
-            },
-        );
+        self.state.runs.insert(id.clone(), Run { seat, stage });
     }
 
     /// Only a task that another bridge stored, or that reasks another, has to be read from its file.
@@ -199,6 +192,7 @@ impl Turns<'_> {
             progress: Progress::new(self.now.steady),
         }));
         if let Stage::Recording(job) = std::mem::replace(&mut run.stage, running) {
+            self.state.warm.remove(&job.conversation);
             self.state.orders.push_back(Order::Start(job));
         }
     }

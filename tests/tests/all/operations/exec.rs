@@ -186,6 +186,18 @@ async fn the_tasks_of_other_programs_instances_and_workers_are_left() {
 }
 
 #[tokio::test]
+async fn with_no_ledger_a_task_that_is_still_listed_but_archived_is_not_run_again() {
+    let (sandbox, site) = sandbox().await;
+    let file = "id: task-old\ntask_layout: mid\ntask: echo run >> runs\naccess_tier: owner\n";
+    site.write("tasks/archive/task-old.txt", file);
+    site.write("state/remote-task-inflight.json", r#"["task-old"]"#);
+    let _bridge = start(&site, SHELL, &[]);
+    assert_eq!(end_of(&site, "task-old").await, "failed");
+    assert_eq!(answer(&sandbox, &sandbox.send("echo new")).await, "new");
+    assert_eq!(site.read("runs"), None);
+}
+
+#[tokio::test]
 async fn each_failure_gives_the_sender_a_notice_and_the_owner_the_cause() {
     let (sandbox, site) = sandbox().await;
     let _bridge = start(&site, SHELL, &[]);

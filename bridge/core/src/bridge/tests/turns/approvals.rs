@@ -197,3 +197,45 @@ fn a_card_that_outlives_its_job_says_so_even_after_a_kill() {
         assert_eq!((rig.decisions(), rig.started()), (vec![], vec![]));
     }
 }
+
+#[test]
+fn an_agent_that_keeps_asking_an_absent_owner_is_soon_denied_at_once() {
+    let mut rig = wishing();
+    for number in 2..6 {
+        rig.pass(seconds(if number < 5 { 600 } else { 0 }));
+        rig.wish(number);
+    }
+    assert_eq!(
+        rig.decisions(),
+        [1, 2, 3, 4, 5].map(|number| (number, Permission::Deny))
+    );
+}
+
+#[test]
+fn a_yes_to_the_agent_keeps_its_place_while_a_card_is_being_posted() {
+    let mut rig = working();
+    rig.run(saying("task-1", "a"));
+    rig.holds = |action| matches!(action, Action::Send(_, Request::Message(_)));
+    rig.wish(1);
+    rig.serve([
+        in_dm("task-2", "yes", None),
+        in_dm("task-3", "and then", None),
+    ]);
+    assert_eq!(rig.started_ids(), ["task-2"]);
+}
+
+#[test]
+fn a_card_is_closed_as_soon_as_the_bridge_is_asked_to_stop() {
+    let mut rig = wishing();
+    rig.tell(Event::StopWanted);
+    assert!(rig.edits()[0].contains("has ended"));
+}
+
+#[test]
+fn after_a_kill_a_reply_to_the_request_itself_is_not_taken_for_a_task() {
+    let rig = wishing();
+    let event = format!("${}", rig.messages_in(DM)[0].dedupe_key);
+    let mut rig = rig.restart();
+    rig.serve([in_dm("late", "Allow", Some(&event))]);
+    assert_eq!(rig.started(), []);
+}

@@ -108,3 +108,19 @@ fn only_text_or_a_wish_for_silence_is_an_answer() {
         assert_eq!(rig.state_of("task-1"), state, "{text:?}");
     }
 }
+
+#[test]
+fn the_sender_is_told_if_a_power_cut_takes_the_answer_and_the_turn_is_not_run_again() {
+    let mut rig = working();
+    rig.run(saying("task-1", "a"));
+    rig.holds = is_work_request;
+    rig.answer("task-1", "hello");
+    rig.pass(seconds(1));
+    rig.results.clear();
+    rig.requests.clear();
+    rig.holds = |_| false;
+    let mut rig = rig.restart();
+    rig.pass(seconds(3));
+    assert!(rig.result_of("task-1").unwrap().contains("interrupted"));
+    assert_eq!(rig.started(), []);
+}

@@ -5,20 +5,20 @@ use serde_json::json;
 use super::*;
 use crate::disk::{Fault, Step};
 
+fn fails_to_record_a_start(step: &Step) -> Option<Fault> {
+    let Step::Commit(changes) = step else {
+        return None;
+    };
+    let mut states = changes.tasks.iter().map(|task| task.phase().state());
+    states
+        .any(|state| state == "running")
+        .then(|| Fault::Io("full".to_owned()))
+}
+
 #[test]
 fn a_turn_starts_once_the_ledger_knows_and_its_answer_ends_the_task() {
     let mut rig = working();
-    rig.fails = |step| match step {
-        Step::Commit(changes)
-            if changes
-                .tasks
-                .iter()
-                .any(|task| task.phase().state() == "running") =>
-        {
-            Some(Fault::Io("full".to_owned()))
-        }
-        _ => None,
-    };
+    rig.fails = fails_to_record_a_start;
     rig.serve([saying("task-1", "two\nlines")]);
     assert_eq!(rig.started(), []);
     rig.fails = |_| None;
@@ -204,4 +204,52 @@ fn a_long_turn_shows_its_progress_in_one_message_and_its_tools_only_in_the_dm() 
             (1, Some("done"))
         );
     }
+}
+
+#[test]
+fn the_messages_of_a_sender_who_is_allowed_by_name_keep_their_order() {
+    let mut rig = working_with(|worker| worker.remembers = false);
+    rig.allowed.insert(SAM.to_owned());
+    rig.serve([
+        from_sam("task-3", "a"),
+        from_sam("task-2", "b"),
+        from_sam("task-1", "c"),
+    ]);
+    for task in ["task-3", "task-2", "task-1"] {
+        assert_eq!(rig.started_ids(), [task]);
+        rig.answer(task, "done");
+    }
+}
+
+#[test]
+fn messages_that_came_together_keep_their_order_after_a_restart() {
+    let mut rig = working();
+    rig.run(saying("first", "a"));
+    rig.serve([saying("task-9", "b"), saying("task-10", "c")]);
+    rig.pass(seconds(1));
+    assert_eq!(rig.restart().started_ids(), ["task-9"]);
+}
+
+#[test]
+fn a_turn_that_the_disk_keeps_from_starting_counts_as_waiting() {
+    let mut rig = working();
+    rig.fails = fails_to_record_a_start;
+    rig.serve([saying("task-1", "a")]);
+    let agent = rig.bridge.outlook(rig.now.steady).agent.unwrap();
+    assert_eq!(
+        (rig.agent_state(), agent.running, agent.waiting),
+        ("idle", 0, 1)
+    );
+}
+
+#[test]
+fn a_process_is_closed_when_idle_although_its_next_turn_was_stopped_just_before_it_started() {
+    let mut rig = working();
+    let first = rig.run(saying("task-1", "a"));
+    rig.answer("task-1", "done");
+    rig.fails = fails_to_record_a_start;
+    rig.serve([saying("task-2", "b")]);
+    rig.serve([saying("stop", "/stop")]);
+    rig.pass(seconds(601));
+    assert_eq!(rig.orders, [Order::Close(first.conversation)]);
 }

@@ -107,3 +107,31 @@ fn a_stall_does_not_end_the_process_while_a_turn_runs() {
         .handle(Event::Link(crate::link::Event::Tick), rig.now);
     assert!(exits(&rig));
 }
+
+#[test]
+fn a_long_job_that_starts_after_the_program_was_away_ends_the_outage_at_once() {
+    for remembers in [false, true] {
+        let mut rig = working_with(|worker| worker.remembers = remembers);
+        rig.run(saying("task-1", "a"));
+        rig.end("task-1", unable(Inability::NotStarted, false));
+        rig.serve([task("task-2", json!({"channel_id": DM}))]);
+        rig.pass(seconds(1));
+        let first = rig.started_ids().remove(0);
+        if remembers {
+            rig.report(&first, Report::Opened("session".to_owned()));
+        }
+        rig.pass(seconds(30));
+        assert_eq!((rig.agent_state(), rig.started().len()), ("working", 1));
+        assert!(rig.messages_in(DM).is_empty());
+    }
+}
+
+#[test]
+fn a_program_that_is_back_is_seen_to_be_although_no_message_waits() {
+    let mut rig = working();
+    rig.run(saying("task-1", "a"));
+    rig.end("task-1", unable(Inability::NotStarted, false));
+    rig.serve([saying("stop", "/stop")]);
+    rig.pass(seconds(600));
+    assert_eq!(rig.agent_state(), "idle");
+}

@@ -79,3 +79,10 @@ fn status_counts_what_runs_and_waits_and_tells_a_guest_nothing_of_other_rooms() 
         format!("{here}\nIn other rooms: 1 running, 0 waiting.")
     );
 }
+
+#[test]
+fn a_sender_is_told_if_the_owner_stops_their_message_in_the_moment_that_it_comes() {
+    let mut rig = working_with(|worker| worker.least_tier = Tier::Guest);
+    rig.serve([from_sam("task-1", "a"), saying("stop", "/stop")]);
+    assert!(rig.result_of("task-1").unwrap().contains("was stopped"));
+}
