@@ -38,7 +38,7 @@ pub struct Checks {
     posts: Vec<(String, String)>,
     accepted_at: BTreeMap<String, Duration>,
     /// The last start, or fault of the disk. The bridge is held to a time only for what comes after.
-    trouble_at: Duration,
+    pub trouble_at: Duration,
     pub woke_at: Option<Duration>,
     /// By the wall clock.
     last_poll_at: Option<Duration>,
@@ -395,6 +395,8 @@ impl World {
     pub fn check_the_end(&mut self) {
         if self.faults.may_lose_ledger {
             return;
+        } else if self.turns.are_on() {
+            return self.check_results_of_turns();
         }
         self.check_clicks();
         self.check_parts();

@@ -233,7 +233,9 @@ impl World {
         }
         self.end_bridge();
         if matches!(crash, Crash::PowerCut) {
-            self.reboot_worker();
+            if !self.turns.are_on() {
+                self.reboot_worker();
+            }
         } else if self.faults.may_lose_ledger && self.random.bool() {
             self.trace(|| "== the ledger is lost".to_owned());
             self.count("lost ledgers");

@@ -122,6 +122,7 @@ impl World {
             self.drop_connection();
             self.gateway.poll = None;
             self.note_poll(outcome.as_ref().err());
+            outcome.iter().for_each(|batch| self.note_arrivals(batch));
             self.tell(Event::Polled(outcome));
         }
     }
@@ -165,6 +166,7 @@ impl World {
         self.check_host_message(&request);
         self.check_privacy(&request);
         self.check_secrets(&request);
+        self.check_agents_words(&request);
         self.check_request(&request, self.gateway.out.len());
         self.gateway.requests += 1;
         let (number, there, back) = (self.gateway.requests, self.delay(), self.delay());
@@ -264,6 +266,7 @@ impl World {
                 {
                     return Ok(self.acceptance(true));
                 }
+                self.note_result(id, body);
                 body.into_iter().for_each(|body| self.deliver(id, body));
                 self.acceptance(false)
             }

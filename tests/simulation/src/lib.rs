@@ -26,6 +26,7 @@ mod room_checks;
 mod rooms;
 mod shared;
 mod store;
+mod turns;
 mod voice;
 mod worker;
 mod world;

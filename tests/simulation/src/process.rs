@@ -82,7 +82,7 @@ impl World {
             ack_cooldown: Duration::from_secs(300),
             scan_every: None,
             has_hook: self.process.has_hook,
-            worker: None,
+            worker: self.turns.worker.clone(),
             has_notify: true,
             has_health_command: self.health.has_command,
             prune_after: None,
@@ -117,14 +117,17 @@ impl World {
         process.life += 1;
         self.room_checks.is_watched = false;
         self.hang_up();
+        self.end_turns();
         let longest = if self.one_in(8) { 100_000 } else { 3_000 };
         let delay = self.between(1, longest);
         self.after(delay, Self::start_bridge);
     }
 
     pub fn stop_bridge(&mut self) {
-        if self.process.bridge.is_some() && !std::mem::replace(&mut self.process.is_stopping, true)
-        {
+        if self.process.bridge.is_some() && self.turns.are_on() {
+            self.want_stop();
+        } else if self.process.bridge.is_some() && !self.process.is_stopping {
+            self.process.is_stopping = true;
             self.tell(Event::Stop);
             self.while_alive(GRACE, Self::interrupt_requests);
         }
@@ -199,10 +202,16 @@ impl World {
         self.process.deadline = bridge
             .next_deadline(now.steady)
             .map(|deadline| deadline - Instant::ORIGIN);
-        if bridge.has_stopped() {
+        let (has_stopped, awaits_poll) = (bridge.has_stopped(), link.awaits(Call::Poll));
+        // A bridge that was asked to stop has now had its last words.
+        if self.process.deadline.is_none() && !self.process.is_stopping {
+            self.process.is_stopping = true;
+            self.while_alive(GRACE, Self::interrupt_requests);
+        }
+        if has_stopped {
             self.check_clean_stop();
             self.end_bridge();
-        } else if !link.awaits(Call::Poll) {
+        } else if !awaits_poll {
             self.abandon_poll();
         }
     }
@@ -212,10 +221,12 @@ impl World {
             Action::Link(link::Action::Poll { wait, deadline }) => self.poll(wait, deadline),
             Action::Link(link::Action::Probe) => self.probe(),
             Action::Link(_) | Action::Log(_) => {}
-            Action::Prune(_) | Action::Turn(_) => unreachable!("pruning and the worker are off"),
+            Action::Prune(_) => unreachable!("pruning is off"),
+            Action::Turn(order) => self.obey(order),
             Action::Load => self.on_disk(|world| Event::Loaded(Ok(world.survey()))),
             Action::LookUp(lookup) => self.on_disk(move |world| {
-                Event::LookedUp(world.fail_now_and_then().map(|()| world.look_up(&lookup)))
+                let findings = world.fail_now_and_then().map(|()| world.look_up(&lookup));
+                Event::LookedUp(findings.map(|found| world.add_turn_findings(&lookup, found)))
             }),
             Action::Write(steps) => self.on_disk(|world| {
                 let life = world.process.life;

@@ -200,6 +200,7 @@ impl World {
             self.hear_release(message);
         } else if !is_private(message) {
             self.post_in_room(message.room.clone(), &message.body);
+            self.see_request(&event, message);
         } else {
             let key = (message.room.clone(), message.dedupe_key.clone());
             let first = self.rooms.keys.entry(key).or_insert(event.clone());

@@ -7,12 +7,12 @@ use gateway_bridge_core::disk::{
     Presence, PutAway, Scan, Sight, Step, Survey, SyncTarget,
 };
 use gateway_bridge_core::tasks::{
-    End, Ending, Import, Listed, Phase, Reason, SourceFile, Task, TaskFiles,
+    Conversation, End, Ending, Import, Listed, Phase, Reason, SourceFile, Task, TaskFiles,
 };
 use gateway_bridge_core::text::tier_map::{Caps, Entries, Reading};
 use gateway_bridge_core::text::trust::Origin;
 use gateway_bridge_core::text::{names, proactive};
-use gateway_bridge_core::wire::ids::{Instance, LocalId};
+use gateway_bridge_core::wire::ids::{ConversationId, Instance, LocalId};
 
 use crate::Defect;
 use crate::disk::Dir;
@@ -25,6 +25,7 @@ pub struct Ledger {
     pub tasks: BTreeMap<LocalId, Task>,
     pub texts: BTreeMap<LocalId, String>,
     pub messages: BTreeMap<String, MessageRecord>,
+    pub conversations: BTreeMap<ConversationId, Conversation>,
     /// False until its first commit, and so until it has had the workspace's files imported.
     is_written: bool,
     staged_lists: Option<Lists>,
@@ -314,7 +315,7 @@ impl World {
                 self.meet_task_asked_again(id);
                 self.check_publication(id.as_str());
                 // With a hook, the agent sleeps until that wakes it.
-                if !self.process.has_hook || self.faults.may_lose_ledger {
+                if (!self.process.has_hook || self.faults.may_lose_ledger) && !self.turns.are_on() {
                     self.take_task(id.as_str());
                 }
             }
@@ -323,7 +324,7 @@ impl World {
                 self.disk.remove(Dir::Resends, id.as_str());
                 self.disk.sync_dir(Dir::Resends);
             }
-            Step::LeaveResult(..) => unreachable!("the worker is off"),
+            Step::LeaveResult(id, text) => self.leave_result(id, text)?,
             Step::LeaveNote(_, note) => {
                 self.faults.use_space()?;
                 self.put_result(&note.name, &note.text);
@@ -403,6 +404,12 @@ impl World {
                 .iter()
                 .map(|record| (record.claimed.clone(), record.clone())),
         );
+        for (id, record) in changes.conversations.iter().cloned() {
+            match record {
+                Some(record) => ledger.conversations.insert(id, record),
+                None => ledger.conversations.remove(&id),
+            };
+        }
         // A failed sync leaves it unknown whether the commit will last.
         self.fail_now_and_then()
     }

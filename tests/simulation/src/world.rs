@@ -22,6 +22,7 @@ use crate::room_checks::RoomChecks;
 use crate::rooms::Rooms;
 use crate::shared::SharedFiles;
 use crate::store::Ledger;
+use crate::turns::Turns;
 use crate::worker::Worker;
 use crate::{Options, Tally};
 
@@ -50,6 +51,7 @@ pub struct World {
     pub cards: Cards,
     pub shared: SharedFiles,
     pub worker: Worker,
+    pub turns: Turns,
     pub health: Health,
     pub host: Host,
     pub read_back: ReadBack,
@@ -85,6 +87,7 @@ impl World {
             cards: Cards::default(),
             shared: SharedFiles::default(),
             worker: Worker::default(),
+            turns: Turns::default(),
             health: Health::new(&mut random),
             host: Host::default(),
             room_checks: RoomChecks::default(),
@@ -104,6 +107,11 @@ impl World {
 
     pub fn run(mut self) -> Tally {
         let span = self.between(2_000, 90_000);
+        self.turns = Turns::new(self.seed);
+        if self.turns.are_on() {
+            self.plan_turns(span);
+            return self.play(span);
+        }
         self.plan_flood(self.seed, span);
         self.plan_work(span);
         self.plan_cards(span);
@@ -139,6 +147,7 @@ impl World {
             assert!(self.awake < by, "once the faults stopped, {unfinished}");
             self.look_after_outbox();
             self.look_after_reviews();
+            self.look_after_agent();
             self.run_until(self.awake + Duration::from_millis(3700));
         }
     }
@@ -161,6 +170,7 @@ impl World {
                 deed(self);
             }
             self.check_status();
+            self.check_agents_status();
         }
     }
 
@@ -197,6 +207,10 @@ impl World {
 
     pub fn count(&mut self, what: &'static str) {
         *self.tally.entry(what).or_default() += 1;
+    }
+
+    pub fn tally_of(&self, what: &str) -> u64 {
+        self.tally.get(what).copied().unwrap_or_default()
     }
 
     pub fn trace(&self, line: impl FnOnce() -> String) {

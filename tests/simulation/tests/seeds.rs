@@ -40,6 +40,14 @@ fn every_promise_holds_under_every_kind_of_fault() {
         "secrets masked",
         "secrets for the owner",
         "parts that followed",
+        "turns",
+        "turns stopped",
+        "turns that hung",
+        "turns that could not work",
+        "sessions resumed",
+        "requests allowed",
+        "requests denied",
+        "impostors' clicks",
     ];
     assert!(
         faults.iter().all(|fault| tally.get(fault) > Some(&10)),
