@@ -278,7 +278,7 @@ impl Turns<'_> {
         self.join_line(id, seat);
     }
 
-    fn leave_to_another_worker(&mut self, id: &LocalId) {
+    pub(super) fn leave_to_another_worker(&mut self, id: &LocalId) {
         if let Some(task) = self.journal.tasks.change(id, Save::Now) {
             task.undo_turn();
             task.turn = None;
@@ -292,7 +292,7 @@ impl Turns<'_> {
         self.journal.backlog.add(Step::LeaveNote(id.clone(), note));
     }
 
-    fn is_running(&self, id: &LocalId) -> bool {
+    pub(super) fn is_running(&self, id: &LocalId) -> bool {
         self.task(id)
             .is_some_and(|task| *task.phase() == Phase::Running)
     }

@@ -56,6 +56,10 @@ impl Turns<'_> {
             None => (false, self.state.line.remove(id)),
         };
         let Some(mut seat) = seat else { return };
+        // The driver looks for a result too, but by then this one could have been sent and put away.
+        if known.files.result.is_some() {
+            return self.leave_to_another_worker(id);
+        }
         let Some(task) = (self.journal.tasks.change(id, Save::Soon)).filter(|task| is_queued(task))
         else {
             return;
@@ -177,12 +181,17 @@ impl Turns<'_> {
     }
 
     pub(super) fn start_if_recorded(&mut self, id: &LocalId) {
+        let is_answered = !self.is_running(id);
         let Some(run) = self.state.runs.get_mut(id) else {
             return;
         };
         let (Stage::Recording(job), true) = (&run.stage, self.journal.tasks.is_saved(id)) else {
             return;
         };
+        if is_answered {
+            self.state.runs.remove(id);
+            return;
+        }
         let running = Stage::Running(Box::new(Running {
             since: self.now.steady,
             limit: self.now.steady + self.worker.timeout,

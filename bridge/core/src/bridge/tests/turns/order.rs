@@ -253,3 +253,32 @@ fn a_process_is_closed_when_idle_although_its_next_turn_was_stopped_just_before_
     rig.pass(seconds(601));
     assert_eq!(rig.orders, [Order::Close(first.conversation)]);
 }
+
+#[test]
+fn a_task_that_has_a_result_already_is_not_started() {
+    let mut rig = working();
+    rig.run(saying("task-1", "a"));
+    rig.serve([saying("task-2", "b")]);
+    rig.put("task-2.txt", "from before");
+    rig.answer("task-1", "done");
+    rig.pass(seconds(30));
+    assert_eq!(
+        (rig.started(), rig.result_of("task-2")),
+        (vec![], Some("from before"))
+    );
+}
+
+#[test]
+fn a_task_that_is_answered_while_its_start_is_being_recorded_is_not_started() {
+    let mut rig = working();
+    rig.fails = fails_to_record_a_start;
+    rig.serve([saying("task-1", "a")]);
+    rig.write("task-1.txt", "by hand");
+    rig.pass(seconds(30));
+    assert_eq!(
+        (rig.started(), rig.result_of("task-1")),
+        (vec![], Some("by hand"))
+    );
+    rig.fails = |_| None;
+    assert_eq!(rig.run(saying("task-2", "b")).text, "b");
+}
