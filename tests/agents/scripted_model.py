@@ -9,6 +9,7 @@ The script is in the user's message. Each {{step}} is one model turn, in order:
   {{escalate CMD}}                                    Codex only: ask to run outside its sandbox
   {{slow N}}                                          stream a word a second for N seconds, and end
   {{say TEXT}}                                        answer that, and end
+The file LOG_DIR/script.json may give the steps instead, for each message that should read as a person's.
 With no step left it says what it saw: earlier user turns, images, and the tools' results.
 While the file LOG_DIR/fault says 401, 429, 529 or quota, every request fails in that way.
 Every request's body is kept in LOG_DIR, with a line for it in LOG_DIR/index.
@@ -65,6 +66,9 @@ def next_step(body):
         return "say", "side"
     text = seen[users[-1]][1].split("[Request interrupted by user")[-1]
     text = text.split("sender's message.\n")[-1]  # a failed turn is sent again with the next one
+    if os.path.exists(f"{LOGS}/script.json"):
+        with open(f"{LOGS}/script.json") as file:
+            text += "".join(steps for said, steps in json.load(file).items() if said in text)
     results = [said for kind, said in seen[users[-1]:] if kind == "result"]
     steps = re.findall(r"\{\{(\w+) ?(.*?)\}\}", text, re.S)
     if len(results) < len(steps):

@@ -19,6 +19,7 @@ mod shim;
 mod status;
 mod stop;
 mod tasks;
+mod trial;
 mod witness;
 
 use std::io::{self, Write};
@@ -33,13 +34,13 @@ use crate::operate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:
+  remote-gateway-bridge try                               chat with your agent here, with no account
   remote-gateway-bridge setup                             keep a token, and check it
   remote-gateway-bridge run --acp claude                  answer messages with an agent
   REMOTE_TASK_TOKEN_FILE=~/token remote-gateway-bridge    only file tasks, for a worker of your own
   remote-gateway-bridge status                            is it serving, and if not, why?
   remote-gateway-bridge tasks                             what became of each message?
   remote-gateway-bridge doctor                            check the settings and the way to the gateway
-  remote-gateway-bridge sandbox                           try it with no account
 
 Settings come from the environment and from the file that `setup` writes, and `doctor` lists them.
 Give every command the bridge's own.";
@@ -57,6 +58,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Try(trial::Args),
     Setup(setup::Args),
     Run(run::Args),
     Status(status::Args),
@@ -92,6 +94,7 @@ pub fn main() -> ExitCode {
     #[allow(clippy::disallowed_methods)]
     let env = Env::of_process().for_agent(agent.as_ref());
     match command.unwrap_or(Command::Run(run::Args::default())) {
+        Command::Try(args) => trial::run(args, &env),
         Command::Setup(args) => setup::run(args, env),
         Command::Run(args) => run::run(args, env),
         Command::Status(args) => status::run(args, env),

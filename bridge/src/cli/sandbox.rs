@@ -477,7 +477,12 @@ async fn show_uploads(
 }
 
 /// The number keeps apart uploads of one name. A bridge chose that name, so it is never a path.
-fn save_upload(directory: &Path, number: usize, name: &str, content: &[u8]) -> io::Result<PathBuf> {
+pub fn save_upload(
+    directory: &Path,
+    number: usize,
+    name: &str,
+    content: &[u8],
+) -> io::Result<PathBuf> {
     let name: String = name.replace(['/', '\0'], "_");
     let path = directory.join(format!(
         "{number}-{}",
@@ -569,7 +574,7 @@ impl Printer {
 }
 
 /// An answer may hold escape sequences, which a terminal would obey.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut shown = String::new();
     for character in text.replace("\r\n", "\n").chars() {
         if steers(character) && !matches!(character, '\n' | '\t') {
@@ -589,7 +594,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     number.ok_or("expected seconds, such as 2 or 0.5")
 }
 
-fn room(text: &str) -> Result<String, &'static str> {
+pub fn room(text: &str) -> Result<String, &'static str> {
     whole_id('!', text)
 }
 

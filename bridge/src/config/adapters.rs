@@ -1,6 +1,6 @@
 //! The agents that `--acp` knows by a short name.
 
-use super::Hook;
+use super::{Hook, program};
 
 /// A program that speaks ACP for an agent.
 #[derive(Debug, PartialEq)]
@@ -46,6 +46,16 @@ pub fn command_for(agent: &str) -> &str {
 }
 
 impl Adapter {
+    /// The short names of those that are on `PATH`.
+    pub fn installed() -> impl Iterator<Item = &'static str> {
+        let search = program::search_path(None);
+        let is_there = move |one: &&Self| {
+            (one.command.split(' ').next())
+                .is_some_and(|name| program::locate(name, &search).is_ok())
+        };
+        ALL.into_iter().filter(is_there).map(|one| one.name)
+    }
+
     pub fn run_by(command: &Hook) -> Option<&'static Self> {
         let program = command.program.rsplit('/').next();
         (ALL.into_iter()).find(|one| one.command.split(' ').next() == program)

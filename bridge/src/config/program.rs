@@ -42,7 +42,7 @@ pub fn can_run(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
-fn locate(program: &str, search: &OsStr) -> Result<PathBuf, Missing> {
+pub(super) fn locate(program: &str, search: &OsStr) -> Result<PathBuf, Missing> {
     if !program.contains('/') {
         let found = std::env::split_paths(search)
             .map(|directory| directory.join(program))

@@ -18,7 +18,7 @@ use std::pin::pin;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
@@ -177,6 +177,15 @@ impl Child {
         })
         .await;
         self.kills_on_drop = false;
+    }
+
+    /// As [`Self::end`], for a child that ends its own work in good order: first it alone gets SIGTERM, and this long.
+    pub async fn stop(&mut self, patience: Duration) {
+        if self.process.id().is_some() {
+            let _ = kill_process(self.id, Signal::TERM);
+            let _ = timeout(patience, self.process.wait()).await;
+            self.end().await;
+        }
     }
 
     /// For a child that lives on after a piece of work has ended normally. What it has detached so far is not ended

@@ -19,6 +19,7 @@ mod service;
 mod setup;
 mod status;
 mod supervisors;
+mod trial;
 mod tutorial;
 
 use std::process::Command;

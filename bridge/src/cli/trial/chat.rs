@@ -1,0 +1,168 @@
+//! The person's side of the chat: who they are, where they write, and what they do to the sandbox.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use gateway_bridge_proof::sandbox::{
+    AGENT_ID, File, Message, OWNER_ID, OWNER_ROOM, Rejection, RoomMessage, Sandbox,
+};
+use gateway_status::{Agent, AgentState, State};
+
+use super::wish::{HELP, Wish};
+use crate::cli::sandbox::room;
+use crate::operate::standing::Standing;
+use crate::os::files;
+
+const GUEST_ID: &str = "@guest:sandbox.invalid";
+/// The sandbox keeps every file in memory.
+const LARGEST_FILE: u64 = 100 << 20;
+
+pub struct Chat<'a> {
+    pub sandbox: &'a Sandbox,
+    is_guest: bool,
+    /// `None` is the owner's DM for the owner, and `shared` for a guest.
+    room: Option<String>,
+    is_offline: bool,
+    is_revoked: bool,
+    /// Each task that was sent, with its room.
+    pub sent: Vec<(String, String)>,
+    /// The cards on which a button was pressed, by event.
+    pressed: BTreeSet<String>,
+}
+
+impl<'a> Chat<'a> {
+    pub fn new(sandbox: &'a Sandbox) -> Self {
+        Self {
+            sandbox,
+            is_guest: false,
+            room: None,
+            is_offline: false,
+            is_revoked: false,
+            sent: Vec::new(),
+            pressed: BTreeSet::new(),
+        }
+    }
+
+    pub fn prompt(&self) -> String {
+        let who = if self.is_guest { "guest" } else { "you" };
+        format!("{who}{}> ", super::view::place(&self.room()))
+    }
+
+    /// Does as the person wishes, and gives what there is to say about that.
+    pub fn grant(&mut self, wish: Wish) -> anyhow::Result<Option<String>> {
+        let sandbox = self.sandbox;
+        match wish {
+            Wish::Nothing | Wish::Leave => {}
+            Wish::Help => return Ok(Some(HELP.to_owned())),
+            Wish::Usage(usage) => return Ok(Some(format!("Write {usage}."))),
+            Wish::Say(text) if self.press(&text) => {}
+            Wish::Say(text) => self.say(&text, Vec::new()),
+            Wish::Attach(path, text) => self.say(&text, vec![read(&path)?]),
+            Wish::Interrupt if self.is_waiting() => self.say("/stop all", Vec::new()),
+            Wish::Interrupt => return Ok(Some("Nothing runs. Ctrl-D leaves.".to_owned())),
+            Wish::BeGuest(is_guest) => self.is_guest = is_guest,
+            Wish::Room(name) => {
+                let name = name.map(|name| room(name.trim_start_matches('#')));
+                self.room = name.transpose().map_err(|why| anyhow!(why))?;
+            }
+            Wish::Offline => {
+                self.is_offline = true;
+                sandbox.begin_outage(503);
+            }
+            Wish::Online => {
+                self.is_offline = false;
+                sandbox.end_outage();
+            }
+            Wish::Revoke => {
+                self.is_revoked = true;
+                sandbox.revoke(Rejection::Unauthorized);
+            }
+            Wish::Renew => {
+                self.is_revoked = false;
+                sandbox.rotate()?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether all has come of the last line that will come without another. A script's next line waits for this.
+    pub fn is_settled(&self, standing: &Standing) -> bool {
+        let is_stuck = |agent: &Agent| agent.state == AgentState::Error && agent.waiting > 0;
+        match standing.state {
+            _ if !standing.is_running() => true,
+            Some(State::AuthWait) => self.is_revoked || self.is_offline,
+            Some(State::Serving) if self.is_offline || self.is_revoked => false,
+            Some(State::Serving) => {
+                !self.is_waiting()
+                    || self.open_card().is_some()
+                    || standing.worker.as_ref().is_some_and(is_stuck)
+            }
+            _ => self.is_offline,
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        let counts = self.sandbox.counts();
+        counts.queued + counts.leased > 0
+    }
+
+    fn room(&self) -> String {
+        let usual = match self.is_guest {
+            true => "!shared:sandbox.invalid",
+            false => OWNER_ROOM,
+        };
+        self.room.as_deref().unwrap_or(usual).to_owned()
+    }
+
+    fn say(&mut self, text: &str, files: Vec<File>) {
+        let mut message = Message::new(text, if self.is_guest { "guest" } else { "owner" });
+        let room = self.room();
+        if room != OWNER_ROOM {
+            (self.sandbox).set_members(&room, &[AGENT_ID, OWNER_ID, GUEST_ID]);
+        }
+        (message.room, message.files) = (Some(room.clone()), files);
+        self.sent.push((self.sandbox.say(message), room));
+    }
+
+    /// False if the text is not the number of an open card's button.
+    fn press(&mut self, text: &str) -> bool {
+        let index = text
+            .parse::<usize>()
+            .ok()
+            .and_then(|number| number.checked_sub(1));
+        let Some((card, index)) = self.open_card().zip(index) else {
+            return false;
+        };
+        let Some(task) = self.sandbox.press(&card, index) else {
+            return false;
+        };
+        self.sent.push((task, card.room));
+        self.pressed.insert(card.event_id)
+    }
+
+    fn open_card(&self) -> Option<RoomMessage> {
+        let is_open = |message: &RoomMessage| {
+            !message.buttons().is_empty() && !self.pressed.contains(&message.event_id)
+        };
+        self.sandbox.messages().into_iter().rfind(is_open)
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<File> {
+    let path = match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    };
+    ensure!(path.exists(), "There is no file {}.", path.display());
+    let content = files::read_if_present(&path, LARGEST_FILE)
+        .with_context(|| format!("Cannot read {}", path.display()))?;
+    Ok(File {
+        name: path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into(),
+        content: content.unwrap_or_default(),
+    })
+}
