@@ -12,6 +12,8 @@ pub struct Adapter {
     node: u32,
     /// Its mode in which it asks before it acts.
     pub asking_mode: Option<&'static str>,
+    /// It is known to send all of a turn's text before the reply that ends the turn.
+    pub ends_with_its_reply: bool,
 }
 
 pub const CLAUDE: Adapter = Adapter {
@@ -20,6 +22,7 @@ pub const CLAUDE: Adapter = Adapter {
     package: "@agentclientprotocol/claude-agent-acp",
     node: 22,
     asking_mode: Some("default"),
+    ends_with_its_reply: true,
 };
 const CODEX: Adapter = Adapter {
     name: "codex",
@@ -27,6 +30,7 @@ const CODEX: Adapter = Adapter {
     package: "@agentclientprotocol/codex-acp",
     node: 20,
     asking_mode: Some("read-only"),
+    ends_with_its_reply: true,
 };
 const GEMINI: Adapter = Adapter {
     name: "gemini",
@@ -34,6 +38,7 @@ const GEMINI: Adapter = Adapter {
     package: "@google/gemini-cli",
     node: 20,
     asking_mode: None,
+    ends_with_its_reply: false,
 };
 const ALL: [&Adapter; 3] = [&CLAUDE, &CODEX, &GEMINI];
 

@@ -5,6 +5,7 @@
 //! | For | Call |
 //! |---|---|
 //! | One input and one output | [`Child::start`], then [`Child::run`] |
+//! | A command's brief helper, such as `systemctl` | [`output`] |
 //! | A conversation | [`Child::start`], take the pipes, and [`Child::close`] or [`Child::end`] it later |
 //! | What is never ended, such as the wake hook | `spawn` on the command itself |
 
@@ -15,7 +16,7 @@ mod table;
 
 use std::io;
 use std::pin::pin;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Output, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -27,12 +28,18 @@ use self::family::{Family, Mark};
 use self::sentry::Sentry;
 pub use self::sentry::serve_sentry;
 pub use self::session::command;
-use super::threads::apart;
+use super::threads::{apart, block_on_apart};
 
 /// Once a child has exited, a process that it left behind may hold its output open for ever.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 /// Between SIGTERM and SIGKILL. It is short because the bridge's own stop must fit in two seconds.
 const TO_TIDY_UP: Duration = Duration::from_millis(200);
+
+/// For [`output`]. `systemctl restart` may take 90 s to stop a unit, and as long to start it.
+const OF_A_HELPER: Limits = Limits {
+    time: Duration::from_secs(200),
+    output_bytes: 16 << 20,
+};
 
 /// A running command. Dropping it kills all that it started, unless it was seen to exit by itself or was closed.
 pub struct Child {
@@ -221,6 +228,46 @@ impl Drop for Child {
         if self.kills_on_drop {
             self.family().kill();
         }
+    }
+}
+
+/// Runs a [`command`] with no input, and blocks until it has exited or passed a limit.
+pub fn output(command: Command) -> io::Result<Output> {
+    block_on_apart(output_within(command, OF_A_HELPER))?
+}
+
+async fn output_within(mut command: Command, limits: Limits) -> io::Result<Output> {
+    (command.stdin(Stdio::null()).stdout(Stdio::piped())).stderr(Stdio::piped());
+    let mut child = Child::start_independent(command)?;
+    let mut pipe = child
+        .stderr
+        .take()
+        .map(|pipe| pipe.take(limits.output_bytes));
+    let mut stderr = Vec::new();
+    let mut read_errors = async || {
+        if let Some(pipe) = &mut pipe {
+            while pipe
+                .read_buf(&mut stderr)
+                .await
+                .is_ok_and(|count| count > 0)
+            {}
+        }
+    };
+    let meanwhile = async {
+        read_errors().await;
+        std::future::pending().await
+    };
+    let (outcome, stdout) = child.run(&[], limits, meanwhile).await;
+    let _ = timeout(LAST_OUTPUT, read_errors()).await;
+    match outcome {
+        Ok(status) => Ok(Output {
+            status,
+            stdout,
+            stderr,
+        }),
+        Err(CutShort::Lost(error)) => Err(error),
+        Err(CutShort::TooMuchOutput) => Err(io::ErrorKind::FileTooLarge.into()),
+        Err(CutShort::TimedOut | CutShort::Stopped) => Err(io::ErrorKind::TimedOut.into()),
     }
 }
 

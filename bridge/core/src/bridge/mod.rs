@@ -21,7 +21,7 @@ use crate::host::{OwnerActivity, RoomChecks};
 use crate::inbound::holds::{self, Holds};
 use crate::inbound::leases::{self, Consent, Leases};
 use crate::inbound::{Arrivals, Intake};
-use crate::journal::{Done, Job, Journal, Need, Pruning, RecordOutcome};
+use crate::journal::{DiskJob, Done, Journal, Need, Pruning, RecordOutcome};
 use crate::link::{self, Link, Memory};
 use crate::log_events::LogEvent;
 use crate::monitor::{Monitor, Upset};
@@ -55,8 +55,8 @@ pub struct Bridge {
     monitor: Monitor,
     journal: Journal,
     /// The journal's job that is under way, and the last that was.
-    job: Option<Job>,
-    last_job: Job,
+    job: Option<DiskJob>,
+    last_job: DiskJob,
     pruning: Pruning,
     arrivals: Arrivals,
     holds: holds::State,
@@ -89,7 +89,7 @@ impl Bridge {
             monitor: Monitor::default(),
             journal: Journal::default(),
             job: None,
-            last_job: Job::Load,
+            last_job: DiskJob::Load,
             pruning: Pruning::default(),
             arrivals: Arrivals::default(),
             holds: holds::State::default(),
@@ -141,12 +141,12 @@ impl Bridge {
             Event::Replied(subject, reply) => self.handle_reply(subject, reply),
             Event::Loaded(outcome) => self.handle_survey(outcome),
             Event::LookedUp(outcome) => match self.job.take() {
-                Some(Job::Recognise) => self.handle_recognition(outcome),
+                Some(DiskJob::Recognise) => self.handle_recognition(outcome),
                 _ => self.handle_findings(outcome),
             },
             Event::Wrote(results) => match self.job.take() {
-                Some(Job::Store) => self.handle_stored(results),
-                Some(Job::SyncQueue) => self.handle_queue_synced(&results),
+                Some(DiskJob::Store) => self.handle_stored(results),
+                Some(DiskJob::SyncQueue) => self.handle_queue_synced(&results),
                 _ => self.handle_recorded(results),
             },
             Event::LedgerDoubted => self.journal.backlog.hasten(now.steady),
@@ -337,7 +337,7 @@ impl Bridge {
         }
         match self.context.life {
             Life::Loading { not_before } if self.job.is_none() && not_before <= self.now.steady => {
-                self.start_job(Job::Load, Action::Load);
+                self.start_job(DiskJob::Load, Action::Load);
             }
             Life::Loading { .. } | Life::Leaving => {}
             Life::Running | Life::Stopping => self.start_work(),
@@ -449,11 +449,11 @@ impl Bridge {
         for job in self.last_job.followers() {
             let action = match job {
                 _ if self.job.is_some() => break,
-                Job::Recognise => self.arrivals.begin_round(now.steady).map(Action::LookUp),
-                Job::LookUp if is_running => {
+                DiskJob::Recognise => self.arrivals.begin_round(now.steady).map(Action::LookUp),
+                DiskJob::LookUp if is_running => {
                     self.journal.lookups.begin(now.steady).map(Action::LookUp)
                 }
-                Job::Record => self.next_record().map(Action::Write),
+                DiskJob::Record => self.next_record().map(Action::Write),
                 _ => None,
             };
             action
@@ -538,7 +538,7 @@ impl Bridge {
         Some(self.journal.record_steps(shared, files, has_gathered, now))
     }
 
-    fn start_job(&mut self, job: Job, action: Action) {
+    fn start_job(&mut self, job: DiskJob, action: Action) {
         (self.job, self.last_job) = (Some(job), job);
         self.act(Some(action));
     }
@@ -858,7 +858,7 @@ impl Bridge {
             .for_each(|id| self.outbound().handle_repeat(id));
         let preserve = self.outbound.take_unpreserved(self.now.steady);
         let steps = self.intake().store_steps(round, preserve);
-        self.start_job(Job::Store, Action::Write(steps));
+        self.start_job(DiskJob::Store, Action::Write(steps));
     }
 
     fn handle_stored(&mut self, results: Vec<(Step, StepResult)>) {
@@ -892,7 +892,7 @@ impl Bridge {
             Some(fault) => self.intake().fail_round(&fault),
             None => {
                 let sync = Step::Sync(vec![SyncTarget::Tasks, SyncTarget::State]);
-                self.start_job(Job::SyncQueue, Action::Write(vec![sync]));
+                self.start_job(DiskJob::SyncQueue, Action::Write(vec![sync]));
             }
         }
     }

@@ -44,7 +44,7 @@ pub(crate) struct Journal {
 
 /// Work on the ledger and the queue. One runs at a time, so each sees all that came before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Job {
+pub(crate) enum DiskJob {
     Load,
     /// Finds out what is known of the tasks that have arrived.
     Recognise,
@@ -58,7 +58,7 @@ pub(crate) enum Job {
     Record,
 }
 
-impl Job {
+impl DiskJob {
     /// The order in which jobs are offered the disk after this one, so that a flood of one kind starves no other.
     pub fn followers(self) -> [Self; 3] {
         match self {

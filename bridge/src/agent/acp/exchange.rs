@@ -148,7 +148,7 @@ impl Exchange<'_> {
     async fn trail(&mut self) -> Result<(), Ending> {
         let start = Instant::now();
         while start.elapsed() < LONGEST_TRAIL {
-            let is_expected = self.session.trails || self.speech.latest.is_empty();
+            let is_expected = self.session.trails != Some(false) || self.speech.latest.is_empty();
             let quiet = if is_expected {
                 QUIET_IF_EXPECTED
             } else {
@@ -159,8 +159,11 @@ impl Exchange<'_> {
             };
             let before = self.speech.latest.len();
             self.hear(message).await?;
-            self.session.trails |= self.speech.latest.len() > before;
+            if self.speech.latest.len() > before {
+                self.session.trails = Some(true);
+            }
         }
+        self.session.trails.get_or_insert(false);
         Ok(())
     }
 

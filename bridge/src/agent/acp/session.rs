@@ -41,8 +41,8 @@ pub struct Session {
     pub briefing: String,
     /// Its own slash commands, once it has listed them.
     pub commands: Option<Vec<String>>,
-    /// Its text has been seen to come after its turn's end.
-    pub trails: bool,
+    /// Whether its text has been seen to come after its turn's end. `None` until a turn has shown that.
+    pub trails: Option<bool>,
     directory: DirectoryId,
     /// The mode that it must be in for each prompt.
     mode: Option<String>,
@@ -123,7 +123,9 @@ impl Session {
         let since = Instant::now();
         while let Ok(message) = self.connection.next().await {
             let is_text = matches!(self.hear(message), Some(Update::Text(..)));
-            self.trails |= is_text && since.elapsed() < TRAILING;
+            if is_text && since.elapsed() < TRAILING {
+                self.trails = Some(true);
+            }
         }
     }
 
@@ -166,7 +168,7 @@ impl Session {
             adapter: Adapter::run_by(&turn.launcher.exec.command),
             briefing: String::new(),
             commands: None,
-            trails: false,
+            trails: None,
             directory,
             mode: None,
             is_in_mode: false,
@@ -194,6 +196,8 @@ impl Session {
             .agent_info
             .and_then(|info| Adapter::calling_itself(&info.name)));
         self.can = reply.agent_capabilities;
+        self.trails =
+            (self.adapter).and_then(|adapter| adapter.ends_with_its_reply.then_some(false));
         Ok(())
     }
 
@@ -208,7 +212,10 @@ impl Session {
             parameters["sessionId"] = earlier.into();
             self.id = SessionId::new(earlier);
             match self.call::<Option<Opened>>(turn, method, parameters).await {
-                Ok(opened) => return self.choose_mode(turn, opened.unwrap_or_default().modes),
+                Ok(opened) => {
+                    self.choose_mode(turn, opened.unwrap_or_default().modes)?;
+                    return self.guess_mode(turn).await;
+                }
                 Err(Fault::Refused(error)) if trouble::of_error(&error).is_none() => {}
                 Err(fault) => return Err(fault),
             }
@@ -267,6 +274,20 @@ impl Session {
             }
         }
         (self.mode, self.is_in_mode) = (mode.map(str::to_owned), false);
+        Ok(())
+    }
+
+    /// An agent need not list its modes again when it resumes, and may be back in one that asks nothing.
+    async fn guess_mode(&mut self, turn: &Turn) -> Result<(), Fault> {
+        let mut guesses = ASKING_MODES.into_iter();
+        while let (None, Some(mode)) = (&self.mode, guesses.next()) {
+            let request = SetSessionModeRequest::new(self.id.clone(), mode);
+            match (self.call::<IgnoredAny>(turn, "session/set_mode", request)).await {
+                Ok(_) => (self.mode, self.is_in_mode) = (Some(mode.to_owned()), true),
+                Err(Fault::Refused(_)) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
         Ok(())
     }
 

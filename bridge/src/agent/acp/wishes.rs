@@ -92,6 +92,9 @@ impl Wishes {
         );
         let Some((request, allow)) = request.zip(allow).filter(|_| self.open.len() < MOST_WISHES)
         else {
+            tracing::warn!(
+                "denied a request of the agent's without asking: it is unreadable, cannot be allowed just once, or is one too many"
+            );
             answer(connection, id, deny);
             return None;
         };

@@ -9,10 +9,11 @@ use gateway_bridge_proof::sandbox::{
 };
 use gateway_status::{Agent, AgentState, State};
 
-use super::wish::{HELP, Wish};
+use super::intent::{HELP, Intent};
 use crate::cli::sandbox::room;
 use crate::operate::standing::Standing;
 use crate::os::files;
+use crate::workspace::{Workspace, stops};
 
 const GUEST_ID: &str = "@guest:sandbox.invalid";
 /// The sandbox keeps every file in memory.
@@ -20,6 +21,7 @@ const LARGEST_FILE: u64 = 100 << 20;
 
 pub struct Chat<'a> {
     pub sandbox: &'a Sandbox,
+    workspace: &'a Workspace,
     is_guest: bool,
     /// `None` is the owner's DM for the owner, and `shared` for a guest.
     room: Option<String>,
@@ -32,9 +34,10 @@ pub struct Chat<'a> {
 }
 
 impl<'a> Chat<'a> {
-    pub fn new(sandbox: &'a Sandbox) -> Self {
+    pub fn new(sandbox: &'a Sandbox, workspace: &'a Workspace) -> Self {
         Self {
             sandbox,
+            workspace,
             is_guest: false,
             room: None,
             is_offline: false,
@@ -46,39 +49,39 @@ impl<'a> Chat<'a> {
 
     pub fn prompt(&self) -> String {
         let who = if self.is_guest { "guest" } else { "you" };
-        format!("{who}{}> ", super::view::place(&self.room()))
+        format!("{who}{}> ", place(&self.room()))
     }
 
-    /// Does as the person wishes, and gives what there is to say about that.
-    pub fn grant(&mut self, wish: Wish) -> anyhow::Result<Option<String>> {
+    /// Does what a line asks for, and gives what there is to say about that.
+    pub fn carry_out(&mut self, intent: Intent) -> anyhow::Result<Option<String>> {
         let sandbox = self.sandbox;
-        match wish {
-            Wish::Nothing | Wish::Leave => {}
-            Wish::Help => return Ok(Some(HELP.to_owned())),
-            Wish::Usage(usage) => return Ok(Some(format!("Write {usage}."))),
-            Wish::Say(text) if self.press(&text) => {}
-            Wish::Say(text) => self.say(&text, Vec::new()),
-            Wish::Attach(path, text) => self.say(&text, vec![read(&path)?]),
-            Wish::Interrupt if self.is_waiting() => self.say("/stop all", Vec::new()),
-            Wish::Interrupt => return Ok(Some("Nothing runs. Ctrl-D leaves.".to_owned())),
-            Wish::BeGuest(is_guest) => self.is_guest = is_guest,
-            Wish::Room(name) => {
+        match intent {
+            Intent::Nothing | Intent::Leave => {}
+            Intent::Help => return Ok(Some(HELP.to_owned())),
+            Intent::Usage(usage) => return Ok(Some(format!("Write {usage}."))),
+            Intent::Say(text) if self.press(&text) => {}
+            Intent::Say(text) => self.say(&text, Vec::new()),
+            Intent::Attach(path, text) => self.say(&text, vec![read(&path)?]),
+            Intent::Interrupt if self.is_waiting() => self.stop_all()?,
+            Intent::Interrupt => return Ok(Some("Nothing runs. Ctrl-D leaves.".to_owned())),
+            Intent::BeGuest(is_guest) => self.is_guest = is_guest,
+            Intent::Room(name) => {
                 let name = name.map(|name| room(name.trim_start_matches('#')));
                 self.room = name.transpose().map_err(|why| anyhow!(why))?;
             }
-            Wish::Offline => {
+            Intent::Offline => {
                 self.is_offline = true;
                 sandbox.begin_outage(503);
             }
-            Wish::Online => {
+            Intent::Online => {
                 self.is_offline = false;
                 sandbox.end_outage();
             }
-            Wish::Revoke => {
+            Intent::Revoke => {
                 self.is_revoked = true;
                 sandbox.revoke(Rejection::Unauthorized);
             }
-            Wish::Renew => {
+            Intent::Renew => {
                 self.is_revoked = false;
                 sandbox.rotate()?;
             }
@@ -105,6 +108,18 @@ impl<'a> Chat<'a> {
     fn is_waiting(&self) -> bool {
         let counts = self.sandbox.counts();
         counts.queued + counts.leased > 0
+    }
+
+    /// As the `stop` command does, since a `/stop` needs the network and the right sender.
+    fn stop_all(&self) -> std::io::Result<()> {
+        let is_open = |id: &&String| {
+            self.sandbox
+                .record(id)
+                .is_some_and(|task| task.outcome.is_none())
+        };
+        let open = self.sent.iter().map(|(id, _)| id).filter(is_open);
+        let open = open.filter_map(|id| self.workspace.instance.parse_local(id));
+        stops::request(self.workspace, &Vec::from_iter(open))
     }
 
     fn room(&self) -> String {
@@ -147,6 +162,12 @@ impl<'a> Chat<'a> {
         };
         self.sandbox.messages().into_iter().rfind(is_open)
     }
+}
+
+/// Nothing for the owner's DM.
+pub fn place(room: &str) -> String {
+    let name = room.trim_start_matches('!').split(':').next();
+    (name.filter(|_| room != OWNER_ROOM)).map_or_else(String::new, |name| format!(" in #{name}"))
 }
 
 fn read(path: &Path) -> anyhow::Result<File> {

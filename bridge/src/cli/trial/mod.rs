@@ -1,9 +1,9 @@
 //! `try`: a sandbox, a real bridge and a chat prompt, in one terminal.
 
 mod chat;
+mod intent;
 mod keyboard;
 mod view;
-mod wish;
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
@@ -18,9 +18,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
 use self::chat::Chat;
+use self::intent::Intent;
 use self::keyboard::{Keyboard, Typed};
 use self::view::View;
-use self::wish::Wish;
 use super::exec;
 use crate::clock::{Clock, SystemClock};
 use crate::config::adapters::Adapter;
@@ -42,7 +42,7 @@ Examples:
   remote-gateway-bridge try --acp claude          talk to Claude Code, in this directory
   echo hello | remote-gateway-bridge try --exec 'tr a-z A-Z'
 
-It needs no account, and keeps nothing. Type /help at its prompt.";
+It needs no account. Type /help at its prompt.";
 
 /// Chat with your agent in this terminal, through a real bridge and a local gateway
 #[derive(clap::Args)]
@@ -111,7 +111,20 @@ async fn host(settings: Vec<(&'static str, String)>, env: &Env) -> anyhow::Resul
         _ = hangup.recv() => Ok(()),
     };
     bridge.stop(TO_STOP).await;
-    outcome
+    keep_work(&sandbox.workspace().join("work")).and(outcome)
+}
+
+/// An agent that is started in the home directory works in the scratch one, which is about to be deleted.
+fn keep_work(work: &Path) -> anyhow::Result<()> {
+    if fs::read_dir(work).is_ok_and(|mut entries| entries.next().is_some()) {
+        let kept = tempfile::TempDir::with_prefix("kept-")?.keep().join("work");
+        fs::rename(work, &kept)?;
+        super::remark(&format!(
+            "What the agent wrote is now in {}.",
+            kept.display()
+        ));
+    }
+    Ok(())
 }
 
 fn log_file(sandbox: &Sandbox) -> PathBuf {
@@ -151,7 +164,7 @@ async fn converse(sandbox: &Sandbox, bridge: &mut Child) -> anyhow::Result<()> {
             () = sleep(LOOK_EVERY) => {}
         }
     }
-    let (mut chat, mut view) = (Chat::new(sandbox), View::default());
+    let (mut chat, mut view) = (Chat::new(sandbox, &workspace), View::default());
     let mut keyboard = Keyboard::open()?;
     keyboard.show(&view::greeting(&look()))?;
     loop {
@@ -166,16 +179,16 @@ async fn converse(sandbox: &Sandbox, bridge: &mut Child) -> anyhow::Result<()> {
             typed = keyboard.next() => typed?,
             () = sleep(LOOK_EVERY) => continue,
         };
-        let wish = match typed {
-            Typed::Line(line) => Wish::parse(&line),
-            Typed::Interrupt => Wish::Interrupt,
-            Typed::End => Wish::Leave,
+        let intent = match typed {
+            Typed::Line(line) => Intent::parse(&line),
+            Typed::Interrupt => Intent::Interrupt,
+            Typed::End => Intent::Leave,
         };
-        if wish == Wish::Leave {
+        if intent == Intent::Leave {
             return Ok(());
         }
         if let Some(reply) = chat
-            .grant(wish)
+            .carry_out(intent)
             .unwrap_or_else(|error| Some(format!("{error:#}")))
         {
             keyboard.show(&view::aside(&reply))?;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use gateway_bridge_proof::sandbox::{OWNER_ROOM, RoomMessage, Upload};
+use gateway_bridge_proof::sandbox::{RoomMessage, Upload};
 use gateway_classifier::gateway::Assessment;
 use gateway_status::Condition;
 
-use super::chat::Chat;
+use super::chat::{Chat, place};
 use crate::cli::sandbox::save_upload;
 use crate::operate::standing::Standing;
 
@@ -112,12 +112,6 @@ pub fn greeting(standing: &Standing) -> String {
 /// Words that are not from the chat.
 pub fn aside(text: &str) -> String {
     format!("* {}", text.replace('\n', "\n  "))
-}
-
-/// Nothing for the owner's DM.
-pub fn place(room: &str) -> String {
-    let name = room.trim_start_matches('!').split(':').next();
-    (name.filter(|_| room != OWNER_ROOM)).map_or_else(String::new, |name| format!(" in #{name}"))
 }
 
 /// Later lines are indented, so that no answer can pass for the prompt or for a verdict.

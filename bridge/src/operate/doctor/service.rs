@@ -1,7 +1,6 @@
 //! Whether an installed service could work with its own variables and directory, which need not be this shell's.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
@@ -12,6 +11,7 @@ use crate::operate::privacy;
 use crate::operate::service::{Installed, Manager};
 use crate::operate::standing::Standing;
 use crate::operate::terminal::command_for;
+use crate::os::child;
 use crate::workspace::Workspace;
 
 /// What either manager gives every service.
@@ -76,7 +76,8 @@ fn first_failure(service: &Installed, env: &Env) -> anyhow::Result<Option<Value>
         .iter()
         .skip_while(|word| *word != "--agent")
         .take(2);
-    let output = Command::new(std::env::current_exe()?)
+    let mut doctor = child::command(std::env::current_exe()?);
+    doctor
         .args(["doctor", "--json", "--only-settings"])
         .args(agent)
         .env_clear()
@@ -86,10 +87,8 @@ fn first_failure(service: &Installed, env: &Env) -> anyhow::Result<Option<Value>
                 .filter_map(|name| Some((name, env.peek(name)?))),
         )
         .envs(&service.variables)
-        .current_dir(directory)
-        .stdin(Stdio::null())
-        .output()
-        .context("cannot try its settings")?;
+        .current_dir(directory);
+    let output = child::output(doctor).context("cannot try its settings")?;
     let findings: Value =
         serde_json::from_slice(&output.stdout).context("cannot try its settings")?;
     let checks = findings["checks"].as_array().into_iter().flatten();

@@ -1,14 +1,13 @@
 //! Puts a definition where its manager looks, and has the manager start or stop it.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
 use super::{Service, launchd, systemd};
 use crate::config::Env;
-use crate::os::files;
+use crate::os::{child, files};
 
 /// launchd refuses to load a job for a moment after it was told to unload it.
 const LOAD_TRIES: usize = 10;
@@ -158,11 +157,9 @@ fn launchctl(arguments: &[&str]) -> anyhow::Result<()> {
 }
 
 fn call(program: &str, arguments: &[&str]) -> anyhow::Result<()> {
-    let output = Command::new(program)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .output()
-        .with_context(|| format!("cannot run {program}"))?;
+    let mut command = child::command(program);
+    command.args(arguments);
+    let output = child::output(command).with_context(|| format!("cannot run {program}"))?;
     ensure!(
         output.status.success(),
         "`{program} {}` failed: {}",

@@ -1,14 +1,15 @@
 //! Puts the shims in the place of sutando's scripts, and takes them out again.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
+use tokio::process::Command;
 
 use super::Shim;
-use crate::os::files;
+use crate::os::{child, files};
 
 /// Far more than either of sutando's scripts.
 const SCRIPT_LIMIT: u64 = 8 << 20;
@@ -64,10 +65,10 @@ impl Script {
     }
 
     fn in_git(&self) -> Option<Vec<u8>> {
-        let mut git = Command::new("git");
+        let mut git = child::command("git");
         git.current_dir(files::parent(&self.path))
             .args(["show", &format!("HEAD:./{}", self.shim.file_name())]);
-        output_of(&mut git).ok()
+        output_of(git).ok()
     }
 
     /// Replaces it whole, since sutando may start it at any moment. Git would count a new mode as a change.
@@ -86,13 +87,13 @@ impl Script {
 
     /// Uses the shim as sutando will.
     fn try_out(&self) -> anyhow::Result<()> {
-        let python = || {
-            let mut command = Command::new("python3");
-            command.arg("-B");
+        let python = |arguments: &[&OsStr]| {
+            let mut command = child::command("python3");
+            command.arg("-B").args(arguments);
             command
         };
         let shown = self.path.display();
-        let version = output_of(python().arg(&self.path).arg("--version"))
+        let version = output_of(python(&[self.path.as_ref(), "--version".as_ref()]))
             .with_context(|| format!("python3 cannot run {shown}"))?;
         ensure!(
             version.starts_with(self.shim.program().as_bytes()),
@@ -101,8 +102,12 @@ impl Script {
         );
         // Importing the bridge's own script needs its token.
         if self.shim == Shim::Watch {
-            output_of(python().args(["-c", IMPORT]).arg(&self.path))
-                .with_context(|| format!("python3 cannot import {shown}"))?;
+            output_of(python(&[
+                "-c".as_ref(),
+                IMPORT.as_ref(),
+                self.path.as_ref(),
+            ]))
+            .with_context(|| format!("python3 cannot import {shown}"))?;
         }
         Ok(())
     }
@@ -152,8 +157,8 @@ pub fn uninstall(repository: &Path, shims: &[Shim]) -> anyhow::Result<Vec<PathBu
 }
 
 /// The error is the last line of its standard error, where Python names the cause.
-fn output_of(command: &mut Command) -> anyhow::Result<Vec<u8>> {
-    let output = command.stdin(Stdio::null()).output()?;
+fn output_of(command: Command) -> anyhow::Result<Vec<u8>> {
+    let output = child::output(command)?;
     let errors = String::from_utf8_lossy(&output.stderr);
     match errors.lines().last() {
         _ if output.status.success() => Ok(output.stdout),

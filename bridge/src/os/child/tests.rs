@@ -108,3 +108,27 @@ async fn a_run_that_is_stopped_keeps_its_output_so_far() {
     let (outcome, _) = child.run(b"nine long", limits, pending()).await;
     assert!(matches!(outcome, Err(CutShort::TooMuchOutput)));
 }
+
+#[tokio::test]
+async fn a_helper_gives_both_its_outputs_and_one_that_hangs_is_ended() {
+    let run = async |script, seconds| {
+        let mut shell = command("sh");
+        shell.args(["-c", script]);
+        let time = Duration::from_secs(seconds);
+        super::output_within(
+            shell,
+            Limits {
+                time,
+                ..super::OF_A_HELPER
+            },
+        )
+        .await
+    };
+    let output = run("echo out; echo why >&2; exit 3", 60).await.unwrap();
+    assert_eq!(
+        (output.status.code(), &*output.stdout, &*output.stderr),
+        (Some(3), &b"out\n"[..], &b"why\n"[..])
+    );
+    let error = run("sleep 600", 1).await.unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
+}

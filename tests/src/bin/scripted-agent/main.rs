@@ -38,7 +38,7 @@
 //! | `cue` | Written by the test. Each prompt fails while it says `signed-out`, `limited` or `overloaded`. With `signed-out-early` no session opens, with `broken` the process exits at its start, and with `stubborn` no mode can be set |
 //!
 //! With `--load-only` it has `session/load` but no `session/resume`. With `--bare` it advertises nothing at all. With
-//! `--name NAME` it gives that as its own.
+//! `--name NAME` it gives that as its own. With `--terse` it lists its modes only for a new session.
 
 mod peer;
 mod steps;
@@ -91,6 +91,7 @@ fn main() {
             Err(error) => json!({"id": id, "error": error}),
         });
         if let Some(text) = agent.trailing.take() {
+            std::thread::sleep(std::time::Duration::from_millis(20));
             agent.say(&text);
         }
     }
@@ -136,7 +137,8 @@ impl Agent {
         self.opening = parameters.clone();
         let modes = MODES.map(|id| json!({"id": id, "name": id}));
         let modes = json!({"currentModeId": self.mode, "availableModes": modes});
-        Ok(json!({"sessionId": self.session, "modes": (!has("--bare")).then_some(modes)}))
+        let lists_modes = !has("--bare") && (method == "session/new" || !has("--terse"));
+        Ok(json!({"sessionId": self.session, "modes": lists_modes.then_some(modes)}))
     }
 
     fn cue(&self) -> String {

@@ -242,6 +242,12 @@ async fn the_answer_is_the_last_thing_said_whatever_else_comes() {
 }
 
 #[tokio::test]
+async fn text_that_trails_an_unknown_agents_first_turn_is_part_of_its_answer() {
+    let answer = Rig::acp("").answer("{{say the }}{{trail answer}}").await;
+    assert_eq!(answer, "the answer");
+}
+
+#[tokio::test]
 async fn a_flood_or_a_deaf_agent_can_be_ended_and_the_conversation_goes_on() {
     let mut rig = Rig::acp("");
     for kind in ["text", "line"] {

@@ -101,6 +101,18 @@ async fn a_card_is_answered_by_number_and_files_go_both_ways() {
 }
 
 #[tokio::test]
+async fn what_an_agent_writes_is_kept_when_it_was_started_in_the_home_directory() {
+    let site = site();
+    site.write("lines", "{{run echo hi >made}}{{say done}}\n");
+    let mut trial = command(&site, &["try", "--acp", AGENT]);
+    trial.stdin(File::open(site.path("lines")).unwrap());
+    let said = Said::by(trial).await;
+    let kept = format!("tmp/{}/work", site.list("tmp").concat());
+    said.is(0, &[&kept]);
+    assert_eq!(site.read(&format!("{kept}/made")).unwrap(), "hi\n");
+}
+
+#[tokio::test]
 async fn an_agent_that_cannot_start_or_work_is_explained() {
     let mut site = site();
     site.write(".scripted-agent/cue", "signed-out");
@@ -224,9 +236,13 @@ async fn a_person_chooses_an_agent_edits_a_line_stops_a_job_and_leaves_nothing_r
         eventually("the job's id", read).await
     };
     let stopped = start_job("first").await;
+    terminal.press(&["/guest", "Enter"]);
+    terminal.until("", "guest in #shared>").await;
     terminal.press(&["C-c"]);
     until("the job to end", || !is_running(stopped)).await;
-    terminal.until("topped", "you>").await;
+    terminal.until("topped", "guest in #shared>").await;
+    terminal.press(&["/owner", "Enter"]);
+    terminal.until("/owner", "you>").await;
 
     let left = start_job("second").await;
     terminal.press(&["C-d"]);

@@ -143,6 +143,14 @@ async fn a_card_that_outlived_its_job_says_so() {
 }
 
 #[tokio::test]
+async fn a_resumed_agent_asks_even_if_it_does_not_list_its_modes_again() {
+    let mut chat = Chat::with(&["--acp", &format!("{AGENT} --terse")]).await;
+    chat.ask(owner("hello")).await;
+    chat.restart().await;
+    assert_eq!(chat.ask(owner("{{mode}}")).await, "default");
+}
+
+#[tokio::test]
 async fn another_mode_asks_nothing() {
     let chat = Chat::with(&["--acp", AGENT, "--acp-mode", "auto"]).await;
     chat.send(owner("{{ask touch one}}{{say done}}"));

@@ -9,11 +9,11 @@ pub const HELP: &str = "\
 /offline, /online     cut the way to the gateway, or mend it
 /revoke, /renew       have the gateway reject the token, or give a new one
 1, 2, 3               press a button of the newest card
-/stop, /status, /new  the bridge's own commands, as in a real chat. Ctrl-C is /stop
+/stop, /status, /new  the bridge's own commands, as in a real chat. Ctrl-C stops all jobs
 /quit                 leave, as Ctrl-D does";
 
 #[derive(Debug, PartialEq)]
-pub enum Wish {
+pub enum Intent {
     Nothing,
     /// Text for the agent, or the number of a button.
     Say(String),
@@ -31,7 +31,7 @@ pub enum Wish {
     Leave,
 }
 
-impl Wish {
+impl Intent {
     /// A command that is not the prompt's own goes to the bridge, or on to the agent.
     pub fn parse(line: &str) -> Self {
         let line = line.trim_start_matches('\u{feff}').trim();
@@ -79,11 +79,11 @@ mod tests {
             "/attach \"my shot.png\"  what's this?\r",
             "/attach my\\ shot.png what's this?",
         ] {
-            let wanted = Wish::Attach("my shot.png".into(), "what's this?".to_owned());
-            assert_eq!(Wish::parse(line), wanted, "{line}");
+            let wanted = Intent::Attach("my shot.png".into(), "what's this?".to_owned());
+            assert_eq!(Intent::parse(line), wanted, "{line}");
         }
         for line in ["/attach", "/attach 'open"] {
-            assert!(matches!(Wish::parse(line), Wish::Usage(_)), "{line}");
+            assert!(matches!(Intent::parse(line), Intent::Usage(_)), "{line}");
         }
     }
 }
