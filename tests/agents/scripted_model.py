@@ -70,7 +70,7 @@ def next_step(body):
         with open(f"{LOGS}/script.json") as file:
             text += "".join(steps for said, steps in json.load(file).items() if said in text)
     results = [said for kind, said in seen[users[-1]:] if kind == "result"]
-    steps = re.findall(r"\{\{(\w+) ?(.*?)\}\}", text, re.S)
+    steps = re.findall(r"\{\{(\w+) ?(.*?)\}\}", text, re.DOTALL)
     if len(results) < len(steps):
         return steps[len(results)]
     media = [said for kind, said in seen if kind == "media"]

@@ -24,7 +24,7 @@ pub const CLAUDE: Adapter = Adapter {
     asking_mode: Some("default"),
     ends_with_its_reply: true,
 };
-const CODEX: Adapter = Adapter {
+pub const CODEX: Adapter = Adapter {
     name: "codex",
     command: "codex-acp",
     package: "@agentclientprotocol/codex-acp",

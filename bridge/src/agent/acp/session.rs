@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{
-    AgentCapabilities, ClientCapabilities, ClientSessionCapabilities, Error, Implementation,
-    InitializeRequest, InitializeResponse, NewSessionRequest, NoticeCapabilities, SessionId,
-    SessionModeState, SetSessionModeRequest, SystemPrompt,
+    AgentCapabilities, ClientCapabilities, ClientSessionCapabilities, Error, ErrorCode,
+    Implementation, InitializeRequest, InitializeResponse, NewSessionRequest, NoticeCapabilities,
+    SessionId, SessionModeState, SetSessionModeRequest, SystemPrompt,
 };
 use gateway_bridge_core::turns::driver::{Job, Outcome};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -222,7 +222,21 @@ impl Session {
         }
         let opened: Opened = self.call(turn, "session/new", parameters).await?;
         self.id = (opened.session_id).ok_or(Fault::Other("named no session".to_owned()))?;
-        self.choose_mode(turn, opened.modes)
+        self.choose_mode(turn, opened.modes)?;
+        self.forestall_title(turn).await
+    }
+
+    /// Codex has a second thread make a title from the first message. That thread may write files without asking, and
+    /// any sender's text can steer it. A session that has a title gets no such thread.
+    async fn forestall_title(&mut self, turn: &Turn) -> Result<(), Fault> {
+        if self.adapter != Some(&adapters::CODEX) {
+            return Ok(());
+        }
+        let title = json!({"sessionId": self.id, "title": "A chat through remote-gateway-bridge"});
+        match (self.call::<IgnoredAny>(turn, "_session/rename", title)).await {
+            Err(Fault::Refused(error)) if error.code == ErrorCode::MethodNotFound => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 
     /// All three ways to open a session take these.

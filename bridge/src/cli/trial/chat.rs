@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use gateway_bridge_proof::sandbox::{
     AGENT_ID, File, Message, OWNER_ID, OWNER_ROOM, Rejection, RoomMessage, Sandbox,
 };
@@ -16,6 +16,9 @@ use crate::os::files;
 use crate::workspace::{Workspace, stops};
 
 const GUEST_ID: &str = "@guest:sandbox.invalid";
+const OF_GUESTS: &str =
+    "A stranger is refused, and told so once an hour, unless you start with --exec-tier guest.
+`allow` in another shell would change your real agent's list, and not this one's.";
 /// The sandbox keeps every file in memory.
 const LARGEST_FILE: u64 = 100 << 20;
 
@@ -59,12 +62,18 @@ impl<'a> Chat<'a> {
             Intent::Nothing | Intent::Leave => {}
             Intent::Help => return Ok(Some(HELP.to_owned())),
             Intent::Usage(usage) => return Ok(Some(format!("Write {usage}."))),
-            Intent::Say(text) if self.press(&text) => {}
+            Intent::Say(text) if self.press(&text)? => {}
             Intent::Say(text) => self.say(&text, Vec::new()),
             Intent::Attach(path, text) => self.say(&text, vec![read(&path)?]),
-            Intent::Interrupt if self.is_waiting() => self.stop_all()?,
+            Intent::Interrupt if self.is_waiting() => {
+                self.stop_all()?;
+                return Ok(Some("Stopping what the bridge has been given.".to_owned()));
+            }
             Intent::Interrupt => return Ok(Some("Nothing runs. Ctrl-D leaves.".to_owned())),
-            Intent::BeGuest(is_guest) => self.is_guest = is_guest,
+            Intent::BeGuest(is_guest) => {
+                self.is_guest = is_guest;
+                return Ok(is_guest.then(|| OF_GUESTS.to_owned()));
+            }
             Intent::Room(name) => {
                 let name = name.map(|name| room(name.trim_start_matches('#')));
                 self.room = name.transpose().map_err(|why| anyhow!(why))?;
@@ -140,20 +149,26 @@ impl<'a> Chat<'a> {
         self.sent.push((self.sandbox.say(message), room));
     }
 
-    /// False if the text is not the number of an open card's button.
-    fn press(&mut self, text: &str) -> bool {
-        let index = text
-            .parse::<usize>()
-            .ok()
-            .and_then(|number| number.checked_sub(1));
-        let Some((card, index)) = self.open_card().zip(index) else {
-            return false;
+    /// False unless the text is a number, or the label of a button, while a card is open.
+    fn press(&mut self, text: &str) -> anyhow::Result<bool> {
+        let Some(card) = self.open_card() else {
+            return Ok(false);
+        };
+        let words = text.to_lowercase() + " ";
+        let is_named = |label: &&str| (label.to_lowercase() + " ").starts_with(&words);
+        let index = match (
+            text.parse::<usize>(),
+            card.buttons().iter().position(is_named),
+        ) {
+            (Ok(number), _) => number.wrapping_sub(1),
+            (_, Some(index)) if !self.is_guest => index,
+            _ => return Ok(false),
         };
         let Some(task) = self.sandbox.press(&card, index) else {
-            return false;
+            bail!("The card has no button {text}.");
         };
         self.sent.push((task, card.room));
-        self.pressed.insert(card.event_id)
+        Ok(self.pressed.insert(card.event_id))
     }
 
     fn open_card(&self) -> Option<RoomMessage> {

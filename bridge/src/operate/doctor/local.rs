@@ -192,6 +192,9 @@ pub fn bridge(standing: &Standing, settings: Option<&Settings>) -> Check {
             detail,
             "Restart the bridge with these settings. It reads its URL only at start.",
         )
+    } else if let Some(trouble) = standing.conditions.iter().find(stops_the_agent) {
+        let detail = format!("running, but its agent cannot work: {}", trouble.message);
+        Check::fail("bridge", detail, &trouble.fix)
     } else if matches!(reason, Reason::Serving | Reason::Starting) {
         Check::pass("bridge", format!("running ({reason})"))
     } else {
@@ -203,6 +206,14 @@ pub fn bridge(standing: &Standing, settings: Option<&Settings>) -> Check {
         let detail = format!("running, but not serving ({reason}){error}");
         Check::fail("bridge", detail, next_step)
     }
+}
+
+fn stops_the_agent(condition: &&gateway_status::Condition) -> bool {
+    use gateway_bridge_core::conditions::Code;
+    matches!(
+        Code::named(&condition.code),
+        Some(Code::AgentSignedOut | Code::AgentLimited | Code::AgentNotStarted)
+    )
 }
 
 /// Where the directory is yet to be made, its nearest ancestor is tried. The file has no name for a worker to see.

@@ -81,7 +81,7 @@ async fn a_blip_says_wait_and_a_revoked_token_calls_a_person() {
 async fn a_card_is_answered_by_number_and_files_go_both_ways() {
     let site = site();
     site.write("my list.txt", "eggs");
-    let lines = "{{ask touch denied}}\n3\n{{ask touch allowed}}\n1\n\
+    let lines = "{{ask touch denied}}\n4\ndeny\n{{ask touch allowed}}\n1\n\
                  /attach '../my list.txt' {{files}}\n/attach absent\n{{say [file: notes.txt]}}\n";
     let said = piped(&site, &["--acp", AGENT], lines).await;
     assert_in_order(
@@ -89,7 +89,8 @@ async fn a_card_is_answered_by_number_and_files_go_both_ways() {
         &[
             "touch denied",
             "[1] Allow",
-            "you> 3\n",
+            "no button 4",
+            "you> deny\n",
             "agent: denied",
             "you> 1\n",
             "eggs",

@@ -124,6 +124,13 @@ async fn remembers_across_a_restart_until_new(name: &'static str) {
 async fn acts_only_with_the_owners_allow(name: &'static str) {
     let real = Real::start(name).await;
     let chat = &real.chat;
+    if name == "codex" {
+        // In a project that Codex trusts, a conversation's first message could also reach a thread that may write.
+        let (config, project) = (".codex/config.toml", chat.site.path("project"));
+        let trust = format!("[projects.{project:?}]\ntrust_level = \"trusted\"\n");
+        (chat.site).write(config, chat.site.read(config).unwrap() + &trust);
+        chat.ask(owner("{{bash touch unasked}}{{say done}}")).await;
+    }
     chat.answer(&real.decide("touch denied", "Deny").await)
         .await;
     assert_eq!(
@@ -131,7 +138,7 @@ async fn acts_only_with_the_owners_allow(name: &'static str) {
             .await,
         "done"
     );
-    assert!(chat.has("allowed") && !chat.has("denied"));
+    assert!(chat.has("allowed") && !chat.has("denied") && !chat.has("unasked"));
 
     let id = real.decide("env > variables", "Allow").await;
     chat.answer(&id).await;

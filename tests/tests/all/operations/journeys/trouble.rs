@@ -23,6 +23,11 @@ async fn tasks_wait_out(cue: &str, code: &str, action: &str, words: &str) {
     let second = chat.queue(owner_in(OPS, "second")).await;
     chat.until_agent_is("error", 0, 2).await;
     chat.shell(&["status"]).await.is(0, &["cannot work", code]);
+    let doctor = chat.shell(&["doctor"]).await;
+    match action {
+        "human" => doctor.is(1, &["its agent cannot work"]),
+        _ => doctor.is(0, &[]),
+    };
 
     assert!(chat.until_posted(words).await.is_owner_dm);
     until("the room to be told", || !chat.shown_in(OPS).is_empty()).await;
