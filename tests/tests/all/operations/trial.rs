@@ -28,6 +28,11 @@ async fn piped(site: &Site, flags: &[&str], lines: &str) -> Said {
     Said::by(trial).await
 }
 
+fn left_in_tmp(site: &Site) -> Vec<String> {
+    let entries = std::fs::read_dir(site.path("tmp")).unwrap();
+    Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()))
+}
+
 fn assert_in_order(text: &str, parts: &[&str]) {
     parts.iter().fold(text, |rest, part| {
         let found = rest.split_once(part);
@@ -108,7 +113,7 @@ async fn what_an_agent_writes_is_kept_when_it_was_started_in_the_home_directory(
     let mut trial = command(&site, &["try", "--acp", AGENT]);
     trial.stdin(File::open(site.path("lines")).unwrap());
     let said = Said::by(trial).await;
-    let kept = format!("tmp/{}/work", site.list("tmp").concat());
+    let kept = format!("tmp/{}/work", left_in_tmp(&site).concat());
     said.is(0, &[&kept]);
     assert_eq!(site.read(&format!("{kept}/made")).unwrap(), "hi\n");
 }
@@ -249,5 +254,5 @@ async fn a_person_chooses_an_agent_edits_a_line_stops_a_job_and_leaves_nothing_r
     terminal.press(&["C-d"]);
     terminal.until("left with 0", "\nicanon").await;
     assert!(!is_running(left));
-    assert_eq!(site.list("tmp"), [""; 0]);
+    assert_eq!(left_in_tmp(&site), [""; 0]);
 }
