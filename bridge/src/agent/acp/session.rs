@@ -233,7 +233,7 @@ impl Session {
             return Ok(());
         }
         let title = json!({"sessionId": self.id, "title": "A chat through remote-gateway-bridge"});
-        match (self.call::<IgnoredAny>(turn, "_session/rename", title)).await {
+        match (self.call::<IgnoredAny>(turn, "session/set_title", title)).await {
             Err(Fault::Refused(error)) if error.code == ErrorCode::MethodNotFound => Ok(()),
             outcome => outcome.map(drop),
         }
