@@ -78,22 +78,25 @@ impl Partial {
         let (directory, tag) = (files::parent(&path), tag_of(&allowance.party));
         files::make_directory(directory)?;
         keep_reserve(directory, size.unwrap_or(0), allowance.reserve)?;
+        // The file is made under the lock too, so that a download which is refused never counts against another.
+        let counting = (!allowance.party.is_owner()).then(|| COUNTING.lock());
+        let mut granted = u64::MAX;
+        if counting.is_some() {
+            let (own, all) = stored_by(&tag, directory)?;
+            let left = allowance.quota.left(own, all);
+            if size.unwrap_or(0).max(LEAST_ATTACHMENT) > left {
+                return Err(Unstored::PastQuota);
+            }
+            granted = size.unwrap_or(allowance.most_bytes).min(left);
+        }
         let mut private = OpenOptions::new();
         private.write(true).create_new(true).mode(0o600);
         let file = tempfile::Builder::new()
             .prefix(&prefix(instance))
             .suffix(&format!("{tag}{PARTIAL}"))
             .make_in(directory, |name| private.open(name))?;
-        let mut granted = u64::MAX;
-        if !allowance.party.is_owner() {
-            let _counting = COUNTING.lock();
-            let (own, all) = stored_by(&tag, directory, file.path())?;
-            let left = allowance.quota.left(own, all);
-            if size.unwrap_or(0).max(LEAST_ATTACHMENT) > left {
-                return Err(Unstored::PastQuota);
-            }
+        if counting.is_some() {
             // The length takes no space yet, and counts from now.
-            granted = size.unwrap_or(allowance.most_bytes).min(left);
             file.as_file().set_len(granted)?;
         }
         Ok(Self {
@@ -143,13 +146,12 @@ fn keep_reserve(directory: &Path, bytes: u64, reserve: u64) -> Result<(), Unstor
     }
 }
 
-/// The bytes that the sender with this tag has stored, and that all senders with a tag have, apart from one file.
-fn stored_by(tag: &str, directory: &Path, apart_from: &Path) -> io::Result<(u64, u64)> {
+/// The bytes that the sender with this tag has stored, and that all senders with a tag have.
+fn stored_by(tag: &str, directory: &Path) -> io::Result<(u64, u64)> {
     let (mut own, mut all) = (0, 0);
     for name in files::names_in(directory)? {
         let path = directory.join(&name);
         if has_tag(&name)
-            && path.file_name() != apart_from.file_name()
             && let Ok(found) = path.symlink_metadata()
         {
             let bytes = found.len().max(LEAST_ATTACHMENT);
