@@ -71,7 +71,7 @@ need_rust_target() {
     if [ -d "$(rustc --print target-libdir --target "$1")" ]; then
         return
     elif command -v micromamba >/dev/null; then
-        need_environment from_conda_forge rust {rust,rust-std-aarch64-{apple-darwin,unknown-linux-gnu}}=1.95.0
+        need_environment from_conda_forge rust {rust,rust-std-aarch64-{apple-darwin,unknown-linux-gnu}}=1.94.0
     else
         rustup target add "$1"
     fi

@@ -1,16 +1,20 @@
 //! Reads lines, from a person or a pipe, and prints above the one that is being typed.
 
 use std::io::{self, BufRead, IsTerminal};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use anyhow::Context;
 use rustyline::error::ReadlineError;
-use rustyline::{DefaultEditor, ExternalPrinter};
+use rustyline::history::DefaultHistory;
+use rustyline::{Editor, Helper, completion, highlight, hint, validate};
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::cli::sandbox::printable;
 use crate::operate::terminal;
+use crate::os::threads::Shared;
+
+const CLEAR_ROW: &str = "\r\x1b[K";
 
 pub enum Typed {
     Line(String),
@@ -23,17 +27,41 @@ pub enum Typed {
 pub struct Keyboard {
     prompts: mpsc::Sender<String>,
     typed: Receiver<io::Result<Typed>>,
-    is_invited: bool,
+    /// The prompt, while a line is being read.
+    invitation: Option<String>,
     is_person: bool,
-    /// `None` where there is no line editing, as in a pipe or a dumb terminal.
-    printer: Option<Box<dyn ExternalPrinter>>,
+    draft: Draft,
 }
+
+/// What has been typed so far, to be drawn again below any news.
+///
+/// The editor's own way to print news stalls on keys that come together, until a release that needs Rust 1.95.
+#[derive(Clone, Default)]
+struct Draft(Arc<Shared<String>>);
+
+impl hint::Hinter for Draft {
+    type Hint = String;
+
+    fn hint(&self, line: &str, _: usize, _: &rustyline::Context<'_>) -> Option<String> {
+        line.clone_into(&mut self.0.lock());
+        None
+    }
+}
+
+impl completion::Completer for Draft {
+    type Candidate = String;
+}
+impl highlight::Highlighter for Draft {}
+impl validate::Validator for Draft {}
+impl Helper for Draft {}
 
 impl Keyboard {
     pub fn open() -> anyhow::Result<Self> {
         let is_person = io::stdin().is_terminal();
-        let mut editor = is_person.then(DefaultEditor::new).transpose()?;
-        let printer = (editor.as_mut()).and_then(|editor| editor.create_external_printer().ok());
+        let (mut editor, draft) = (is_person.then(Editor::new).transpose()?, Draft::default());
+        if let Some(editor) = &mut editor {
+            editor.set_helper(Some(draft.clone()));
+        }
         let ((prompts, invitations), (sender, typed)) = (mpsc::channel::<String>(), channel(1));
         thread::spawn(move || {
             for prompt in invitations {
@@ -49,9 +77,9 @@ impl Keyboard {
         Ok(Self {
             prompts,
             typed,
-            is_invited: false,
+            invitation: None,
             is_person,
-            printer: printer.map(|printer| Box::new(printer) as _),
+            draft,
         })
     }
 
@@ -61,7 +89,9 @@ impl Keyboard {
 
     /// Has the next line read, unless one is being read already.
     pub fn invite(&mut self, prompt: String) {
-        if !std::mem::replace(&mut self.is_invited, true) {
+        if self.invitation.is_none() {
+            self.draft.0.lock().clear();
+            self.invitation = Some(prompt.clone());
             let _ = self.prompts.send(prompt);
         }
     }
@@ -69,21 +99,23 @@ impl Keyboard {
     /// Safe to cancel.
     pub async fn next(&mut self) -> anyhow::Result<Typed> {
         let typed = self.typed.recv().await.unwrap_or(Ok(Typed::End));
-        self.is_invited = false;
+        self.invitation = None;
         typed.context("cannot read what is typed")
     }
 
-    pub fn show(&mut self, text: &str) -> anyhow::Result<()> {
-        let line = printable(text) + "\n";
-        match &mut self.printer {
-            Some(printer) if self.is_invited => printer.print(line)?,
-            _ => terminal::print(line)?,
-        }
-        Ok(())
+    pub fn show(&self, text: &str) -> io::Result<()> {
+        let text = printable(text);
+        terminal::print(match &self.invitation {
+            Some(prompt) if self.is_person && io::stdout().is_terminal() => {
+                let draft = printable(&self.draft.0.lock());
+                format!("{CLEAR_ROW}{text}\n{prompt}{draft}")
+            }
+            _ => text + "\n",
+        })
     }
 }
 
-fn edit_line(editor: &mut DefaultEditor, prompt: &str) -> io::Result<Typed> {
+fn edit_line(editor: &mut Editor<Draft, DefaultHistory>, prompt: &str) -> io::Result<Typed> {
     match editor.readline(prompt) {
         Ok(line) => {
             let _ = editor.add_history_entry(&line);
