@@ -194,7 +194,7 @@ async fn a_link_that_goes_dead_in_the_middle_of_files_loses_neither() {
 
 #[tokio::test]
 #[ignore = "needs root"]
-async fn a_full_disk_uses_up_no_tries() {
+async fn a_full_disk_holds_up_no_message_and_files_come_again_once_it_has_space() {
     leave(libc::CLONE_NEWNS);
     run("mount --make-rprivate /");
     let rig = Rig::new().await;
@@ -205,14 +205,12 @@ async fn a_full_disk_uses_up_no_tries() {
         media.display()
     ));
     let ids = rig.send(1, 1, &rig.attachment(2 * MIB));
-    within(90, "six tries", || {
-        rig.sandbox.traffic().downloads.len() >= 6
-    })
-    .await;
-    // The sixth is to fail too.
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    rig.bridge.until_logged("the disk is full").await;
-    run(&format!("mount -o remount,size=4m {}", media.display()));
-    rig.until_fetched(&ids, 2 * MIB, 60).await;
+    let file = rig.site.until_task(&ids[0]).await;
+    assert!(file.contains("too little free space"), "{file}");
+    assert_eq!(media.read_dir().unwrap().count(), 0);
+
+    run(&format!("mount -o remount,size=200m {}", media.display()));
+    let later = rig.sandbox.send(&rig.attachment(2 * MIB));
+    rig.until_fetched(&[later], 2 * MIB, 60).await;
     run(&format!("umount {}", media.display()));
 }
