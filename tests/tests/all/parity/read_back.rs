@@ -110,7 +110,10 @@ async fn a_dead_answer_is_set_aside_at_once_and_the_owner_is_told() {
 
     rig.report(&["outbox", "resend", "task-1"]);
     rig.until_told(SHARED, "hi").await;
-    assert_eq!(rig.sandbox.record("task-1").unwrap().results.len(), 1);
+    let results = rig.sandbox.record("task-1").unwrap().results;
+    // A `[no-send]` that closes the lease may have followed by now.
+    let answers = results.iter().filter(|result| result.body() == "hi");
+    assert_eq!(answers.count(), 1, "{results:?}");
 }
 
 /// The Python bridge sends nothing else meanwhile.

@@ -107,9 +107,9 @@ async fn only_the_owner_in_person_decides() {
 
 #[tokio::test]
 async fn with_no_private_dm_a_request_is_denied_and_the_room_hears_of_it() {
-    let chat = Chat::start().await;
-    chat.sandbox
-        .set_members(OWNER_ROOM, &[AGENT_ID, OWNER_ID, SAM]);
+    let (sandbox, site) = super::sandbox().await;
+    sandbox.set_members(OWNER_ROOM, &[AGENT_ID, OWNER_ID, SAM]);
+    let chat = Chat::on(sandbox, site, &["--acp", AGENT]).await;
     let job = owner_in(OPS, "{{ask touch one}}");
     assert_eq!(chat.ask(job).await, "denied");
     assert_eq!(chat.until_posted("no private chat").await.room, OPS);
