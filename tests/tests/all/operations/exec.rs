@@ -284,7 +284,8 @@ async fn what_a_command_detached_outlives_only_its_normal_end() {
         let limit = if end == "timeout" { "3s" } else { "30m" };
         let mut bridge = start(&site, SHELL, &["--exec-timeout", limit]);
         let then = if end == "exit" {
-            "echo done"
+            // The command's end kills its process group, so the child must have left that first.
+            "until [ -s child ]; do sleep 0.01; done; echo done"
         } else {
             "sleep 600"
         };
