@@ -30,7 +30,7 @@ pub struct Status {
     pub connected: bool,
     /// When the record was written, in whole seconds.
     pub ts: u64,
-    /// When the last poll completed. It survives failures, auth waits and restarts.
+    /// When a poll last completed, or brought part of a long reply. It survives failures, auth waits and restarts.
     pub last_ok_ts: Option<u64>,
     /// The delay being slept after a transport failure. 0 in every other state.
     pub backoff_s: u64,

@@ -28,7 +28,7 @@ pub struct Calls {
     token_file_fault: Arc<Shared<Option<String>>>,
     out: Vec<(Call, Pending)>,
     /// The parts of a poll's reply that is still coming.
-    parts: (mpsc::Sender<Batch>, mpsc::Receiver<Batch>),
+    parts: mpsc::Receiver<Batch>,
 }
 
 impl Calls {
@@ -45,7 +45,7 @@ impl Calls {
             counters,
             token_file_fault: Arc::default(),
             out: Vec::new(),
-            parts: mpsc::channel(1),
+            parts: mpsc::channel(1).1,
         }
     }
 
@@ -58,7 +58,9 @@ impl Calls {
         );
         let (call, pending): (Call, Pending) = match action {
             Action::Poll { wait, deadline } => {
-                let parts = self.parts.0.clone();
+                // A part left from an abandoned poll must not vouch for this one. Its tasks are served again.
+                let parts;
+                (parts, self.parts) = mpsc::channel(1);
                 let poll = async move {
                     let outcome = gateway.poll(wait, deadline, &parts).await;
                     match outcome {
@@ -101,7 +103,7 @@ impl Calls {
     /// The next end of a call, or the next part of a poll's reply if there is room for one.
     pub async fn next_ending(&mut self, can_take_batch: bool) -> Ending {
         std::future::poll_fn(|waker| {
-            if can_take_batch && let Poll::Ready(Some(part)) = self.parts.1.poll_recv(waker) {
+            if can_take_batch && let Poll::Ready(Some(part)) = self.parts.poll_recv(waker) {
                 return Poll::Ready(Ok(Event::PollPart(part)));
             }
             for index in 0..self.out.len() {

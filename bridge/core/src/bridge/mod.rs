@@ -135,7 +135,7 @@ impl Bridge {
         }
         match event {
             Event::Link(event) => self.tell_link(event),
-            Event::PollPart(batch) => _ = self.take_batch(batch),
+            Event::PollPart(batch) => self.handle_poll_part(batch),
             Event::Polled(outcome) => self.handle_poll(outcome),
             Event::Progress(subject) => self.sends.handle_progress(&subject, now.steady),
             Event::Replied(subject, reply) => self.handle_reply(subject, reply),
@@ -590,6 +590,14 @@ impl Bridge {
             .observe_poll(outcome.as_ref().err(), self.now.steady);
         let outcome = outcome.map(|batch| self.take_batch(batch));
         self.tell_link(link::Event::Polled(outcome));
+    }
+
+    /// A backlog can take minutes to read and store, and a restart would only make that longer.
+    fn handle_poll_part(&mut self, batch: Batch) {
+        if !batch.tasks.is_empty() {
+            self.tell_link(link::Event::PollAdvanced);
+        }
+        self.take_batch(batch);
     }
 
     fn take_batch(&mut self, batch: Batch) -> link::PollYield {

@@ -163,8 +163,8 @@ impl Intake<'_> {
         let (party, now) = (origin.trust.party(), self.now);
         let is_told = origin.awaits_answer() && self.arrivals.told.take_turn(party, now.steady);
         let notice = is_told.then_some(Notice::TooMany);
-        let mut task = Task::refused(id.clone(), served.id.clone(), notice, now.wall);
-        task.origin = Some(origin);
+        let wire_id = served.id.clone();
+        let mut task = Task::closed(id.clone(), wire_id, origin, End::Refused, notice, now.wall);
         task.handle_serve(served.lease_id.clone());
         self.journal.tasks.insert(task);
         Limit::Tasks.report(id, self.monitor, now);

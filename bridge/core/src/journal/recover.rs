@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::disk::{SharedFile, Step};
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
-use crate::tasks::{FoundReview, Import, Notice, Occasion, Phase, Save, Task};
+use crate::tasks::{End, FoundReview, Import, Notice, Occasion, Phase, Save, Task};
 use crate::text::trust::Origin;
 use crate::time::Moment;
 use crate::wire::ids::{GatewayId, Instance, LocalId};
@@ -77,8 +77,8 @@ impl Journal {
         notice: Option<Notice>,
         now: Moment,
     ) {
-        let mut task = Task::consumed(id.clone(), wire_id, notice, now.wall);
-        task.origin = Some(origin);
+        let mut task = Task::closed(id.clone(), wire_id, origin, End::Consumed, notice, now.wall);
+        task.handle_serve(None);
         self.tasks.insert(task);
         self.share_task(&id);
     }

@@ -66,6 +66,8 @@ pub struct Memory {
 pub enum Event {
     /// The poll ended, and if it completed, with what.
     Polled(Result<PollYield, Failure>),
+    /// The poll has brought tasks, and its reply goes on.
+    PollAdvanced,
     /// Some other request was rejected with this status.
     Rejected(u16),
     /// The token file was read.
@@ -253,6 +255,7 @@ impl Link {
                 Err(Failure::Rejected(status)) => self.handle_rejection(status, now),
                 Err(failure) => self.handle_failed_poll(failure, now),
             },
+            Event::PollAdvanced if self.awaits(Call::Poll) => self.note_service(now),
             Event::Rejected(status) if !self.is_in_auth_wait() => {
                 self.handle_rejection(status, now)
             }
@@ -364,10 +367,15 @@ impl Link {
         }
     }
 
-    fn handle_completed_poll(&mut self, brought: PollYield, now: Moment) {
+    /// The gateway has just accepted the credential and served this bridge.
+    fn note_service(&mut self, now: Moment) {
         self.enter(State::Serving { timed_out: false }, now);
         self.last_ok_ts = Some(now.seconds());
         self.progress_at = now.steady;
+    }
+
+    fn handle_completed_poll(&mut self, brought: PollYield, now: Moment) {
+        self.note_service(now);
         self.failures = 0;
         self.poll = Slot::Due(if brought == PollYield::New {
             now.steady

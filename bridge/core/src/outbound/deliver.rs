@@ -12,7 +12,9 @@ use crate::log_events::LogEvent;
 use crate::owner::reviews;
 use crate::retry::{A_MOMENT, Ladder};
 use crate::sends::{Audience, Fate, OnAuthError, Outgoing};
-use crate::tasks::{Attempts, End, Ending, Happening, Occasion, Phase, Reason, Save, Upload};
+use crate::tasks::{
+    Attempts, End, Ending, Happening, Notice, Occasion, Phase, Reason, Save, Upload,
+};
 use crate::text::escapes;
 use crate::time::Instant;
 use crate::wire::failure::Failure;
@@ -56,8 +58,10 @@ impl Outbound<'_> {
                 }
             }
             Next::PastReviews(why) => {
+                let is_told = (self.state.told).take_turn(self.party_of(id), self.now.steady);
                 if let Some(task) = self.change_task_of(id, Save::Now) {
                     task.owe_close();
+                    task.set_notice(is_told.then_some(Notice::NotDelivered));
                     let task = task.id.clone();
                     Limit::Reviews.report(&task, self.monitor, self.now);
                 }

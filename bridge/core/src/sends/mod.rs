@@ -444,8 +444,8 @@ impl Sends {
         link_allows && (lane.is_safe_to_repeat() || now >= self.in_doubt_until)
     }
 
-    /// Gives a place to the next send that may go in one of `lanes`. The owner's goes first. Otherwise the lane that
-    /// holds the fewest gets it, unless acks have queued for too long.
+    /// Gives a place to the next send that may go in one of `lanes`. The owner's goes first. Otherwise the lanes
+    /// share the places, unless acks have queued for too long.
     ///
     /// Nothing goes to a room if it was written at `barrier` or later, since an earlier file may be on its way.
     pub fn next_start(
@@ -466,8 +466,8 @@ impl Sends {
         let are_acks_late =
             (self.acks_queued_since).is_some_and(|since| now - since >= ACK_PATIENCE);
         let rank = |lane| match lane {
-            Lane::Ack if are_acks_late => 0,
-            _ => self.places.share_of(lane),
+            Lane::Ack if are_acks_late => None,
+            _ => Some(self.places.rank(lane)),
         };
         let next_in_each = lanes.iter().filter_map(|&lane| {
             let (written, _, subject) = self.ready[lane as usize].first()?;

@@ -32,7 +32,6 @@ pub enum Lane {
 }
 
 impl Lane {
-    /// In the order in which those with equal shares are offered a place.
     pub const ALL: [Self; 8] = [
         Self::Ack,
         Self::Other,
@@ -78,6 +77,8 @@ pub struct Places {
     /// No 429 takes this one away: an ack is due within seconds.
     kept_for_acks: usize,
     taken: [usize; Lane::ALL.len()],
+    /// For each lane, the number of its last start among those of all lanes.
+    turns: [u64; Lane::ALL.len()],
     large_bytes: u64,
     halved_at: Option<Instant>,
     changed_at: Instant,
@@ -91,6 +92,7 @@ impl Places {
             limit: count - kept_for_acks,
             kept_for_acks,
             taken: Default::default(),
+            turns: Default::default(),
             large_bytes: 0,
             halved_at: None,
             changed_at: Instant::ORIGIN,
@@ -113,8 +115,13 @@ impl Places {
         lane == Lane::Download && taken > 0 && taken + 1 >= self.width(lane)
     }
 
+    /// The lane with the least rank is next: the one that holds the fewest places, and then has waited longest for one.
+    pub fn rank(&self, lane: Lane) -> (usize, u64) {
+        (self.share_of(lane), self.turns[lane as usize])
+    }
+
     /// How many of the shared places a lane holds.
-    pub fn share_of(&self, lane: Lane) -> usize {
+    fn share_of(&self, lane: Lane) -> usize {
         match lane {
             Lane::Ack => self.taken[lane as usize].saturating_sub(self.kept_for_acks),
             _ => self.taken[lane as usize],
@@ -123,6 +130,7 @@ impl Places {
 
     pub fn take(&mut self, lane: Lane, bytes: u64) {
         self.taken[lane as usize] += 1;
+        self.turns[lane as usize] = self.turns.into_iter().fold(0, u64::max) + 1;
         if lane == Lane::LargeResult {
             self.large_bytes += bytes;
         }

@@ -276,6 +276,22 @@ fn busy_lanes_share_the_places_so_that_a_flood_of_acks_starves_none() {
 }
 
 #[test]
+fn lanes_take_turns_at_a_single_place() {
+    let (mut sends, lanes) = (
+        Sends::new(1, at(0)),
+        [Lane::Result, Lane::Message, Lane::Download],
+    );
+    sends.handle_link(LinkState::Serving, at(0));
+    for (lane, first) in lanes.into_iter().zip([0, 100, 200]) {
+        queue_apart(&mut sends, lane, first..first + 50);
+    }
+    for number in [0, 100, 200, 1, 101, 201] {
+        assert_eq!(starts(&mut sends, 0), [file(number)]);
+        sends.remove(&file(number));
+    }
+}
+
+#[test]
 fn acks_that_have_queued_for_two_seconds_go_first_until_they_have_caught_up() {
     let mut sends = serving(&[]);
     queue_apart(&mut sends, Lane::Result, 100..300);

@@ -129,42 +129,18 @@ impl Task {
         }
     }
 
-    /// A message that was for the bridge itself. It is answered with `notice`, and gets no ack.
-    pub(crate) fn consumed(
+    /// A message that the agent is not given. Its lease is to be closed with `notice`, or in silence.
+    pub(crate) fn closed(
         id: LocalId,
         wire_id: GatewayId,
+        origin: Origin,
+        end: End,
         notice: Option<Notice>,
         at: f64,
     ) -> Self {
-        let mut task = Self::new(
-            id,
-            wire_id,
-            Phase::Closed(End::Consumed),
-            Happening::Served,
-            at,
-        );
-        task.story.add(Happening::Closed(End::Consumed), at);
-        task.handle_serve(None);
-        task.lease.notice = notice;
-        task
-    }
-
-    /// A task that the agent is not given. Its lease is closed with `notice`, or in silence.
-    pub(crate) fn refused(
-        id: LocalId,
-        wire_id: GatewayId,
-        notice: Option<Notice>,
-        at: f64,
-    ) -> Self {
-        let mut task = Self::new(
-            id,
-            wire_id,
-            Phase::Closed(End::Refused),
-            Happening::Served,
-            at,
-        );
-        task.story.add(Happening::Closed(End::Refused), at);
-        task.lease.notice = notice;
+        let mut task = Self::new(id, wire_id, Phase::Closed(end), Happening::Served, at);
+        task.story.add(Happening::Closed(end), at);
+        (task.origin, task.lease.notice) = (Some(origin), notice);
         task
     }
 

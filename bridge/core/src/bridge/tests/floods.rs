@@ -1,5 +1,6 @@
 //! No other sender crowds out the owner, and each thing that a sender can use up has a limit.
 
+use gateway_status::State;
 use serde_json::{Value, json};
 
 use super::owner::{survey, with_dm};
@@ -9,8 +10,9 @@ use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::log_events::LogEvent;
 use crate::tasks::Notice;
-use crate::wire::reply::{DownloadReply, Reply};
+use crate::wire::reply::{Batch, DownloadReply, Reply};
 use crate::wire::request::{Outcome, Request};
+use crate::wire::served::Served;
 use crate::wire::subject::Subject;
 
 fn from(sender: &str, number: usize) -> Value {
@@ -193,7 +195,7 @@ fn three_of_a_senders_questions_are_open_and_the_next_comes_with_a_decision() {
 }
 
 #[test]
-fn past_its_reviews_a_senders_answers_are_set_aside_with_no_message_for_each() {
+fn past_its_reviews_a_senders_answers_are_set_aside_and_they_hear_once() {
     let mut rig = prompt();
     withhold(&mut rig, "a", 0..1);
     let copy = |number| {
@@ -211,5 +213,27 @@ fn past_its_reviews_a_senders_answers_are_set_aside_with_no_message_for_each() {
     assert_eq!(states, ["held_for_owner", "set_aside", "held_for_owner"]);
     assert!(rig.task("task-a1").may_be_decided_from_a_shell() && rig.task("task-a1").is_settled());
     assert!(messages(&rig, DM, "task-a1").is_empty());
+    assert_eq!(answers(&rig), [Notice::NotDelivered.words()]);
     assert!(rig.condition(Code::LimitReached).is_some());
+}
+
+#[test]
+fn a_reply_that_is_long_in_coming_reads_serving_for_as_long_as_it_brings_tasks() {
+    let mut rig = prompt();
+    rig.holds = |action| matches!(action, Action::Link(_));
+    rig.serve([owners()]);
+    for number in 0..3 {
+        rig.pass(seconds(60));
+        rig.tell(Event::PollPart(Batch {
+            tasks: vec![Served::parse(&from("a", number).to_string()).unwrap()],
+            ..Batch::default()
+        }));
+        let report = rig.bridge.link().report();
+        assert_eq!(report.state, State::Serving);
+        assert_eq!(report.last_ok_ts, Some(rig.now.seconds()));
+    }
+    rig.pass(seconds(60));
+    rig.tell(Event::PollPart(Batch::default()));
+    rig.pass(seconds(30));
+    assert_eq!(rig.bridge.link().report().state, State::Stalled);
 }
