@@ -60,6 +60,11 @@ impl<T: Clone + Ord> FairQueue<T> {
         self.firsts.first_key_value().map(|((_, item), _)| item)
     }
 
+    /// A party's oldest item.
+    pub fn first_of(&self, party: &Party) -> Option<&T> {
+        self.items.get(party)?.first()
+    }
+
     /// Takes out the next item, which uses up its party's turn.
     pub fn pop(&mut self) -> Option<(Party, T)> {
         let ((round, item), party) = self.firsts.pop_first()?;

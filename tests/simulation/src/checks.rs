@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use gateway_bridge_core::conditions::Code;
 use gateway_bridge_core::tasks::{End, Phase, Reason};
 use gateway_bridge_core::text::tier::Tier;
 use gateway_bridge_core::text::trust::Trust;
@@ -342,6 +343,7 @@ impl World {
                     }
                 )
         };
+        let has_orphan = (self.ledger.tasks.values()).any(|task| is_orphan(task.phase()));
         let unsettled = self
             .ledger
             .tasks
@@ -386,7 +388,7 @@ impl World {
             bridge
                 .conditions()
                 .iter()
-                .next()
+                .find(|(code, _)| !(has_orphan && *code == Code::TaskFileMissing))
                 .map(|(code, _)| format!("the condition {code:?} stayed")),
         ];
         faults.into_iter().flatten().next()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gateway_bridge_core::bridge::Event;
+use gateway_bridge_core::bridge::{Bridge, Event};
 use gateway_bridge_core::link;
 use gateway_bridge_core::wire::failure::Failure;
 use gateway_bridge_core::wire::reply::{
@@ -105,6 +105,15 @@ impl World {
             .iter()
             .map(|task| Served::parse(&task.to_string()).expect("a task"))
             .collect();
+        self.reply_to_poll(number, tasks);
+    }
+
+    /// Some replies come in parts, as a large one does, and can break off after any.
+    fn reply_to_poll(&mut self, number: u64, mut tasks: Vec<Served>) {
+        if tasks.len() > 1 && self.one_in(3) {
+            let (rest, delay) = (tasks.split_off(tasks.len() / 2), self.delay());
+            return self.while_alive(delay, move |world| world.bring_part(number, tasks, rest));
+        }
         let outcome = self.lose_now_and_then(Ok(Batch {
             tasks,
             ..Batch::default()
@@ -113,12 +122,29 @@ impl World {
         self.while_alive(delay, move |world| world.end_poll(number, outcome));
     }
 
+    fn bring_part(&mut self, number: u64, mut tasks: Vec<Served>, mut rest: Vec<Served>) {
+        let has_room = (self.process.bridge.as_ref()).is_some_and(Bridge::can_take_batch);
+        if !has_room || !self.awaits_poll(number) {
+            tasks.append(&mut rest);
+            return self.reply_to_poll(number, tasks);
+        }
+        let part = Batch {
+            tasks,
+            ..Batch::default()
+        };
+        self.count("parts of replies");
+        self.note_poll(None);
+        self.note_arrivals(&part);
+        self.reply_to_poll(number, rest);
+        self.tell(Event::PollPart(part));
+    }
+
+    fn awaits_poll(&self, number: u64) -> bool {
+        (self.gateway.poll).is_some_and(|(awaited, _)| awaited == number)
+    }
+
     fn end_poll(&mut self, number: u64, outcome: Result<Batch, Failure>) {
-        if self
-            .gateway
-            .poll
-            .is_some_and(|(awaited, _)| awaited == number)
-        {
+        if self.awaits_poll(number) {
             self.drop_connection();
             self.gateway.poll = None;
             self.note_poll(outcome.as_ref().err());

@@ -947,7 +947,7 @@ impl Bridge {
                 Need::Turn { .. } => {
                     self.with_turns(|turns| turns.handle_found(&id, &known, &findings))
                 }
-                Need::CutShort => self.with_turns(|turns| turns.handle_cut_short(&id, &known)),
+                Need::Unanswered => self.with_turns(|turns| turns.handle_unanswered(&id, &known)),
                 Need::LateStep => self.journal.add_late_steps(&id, known.task),
                 Need::WithheldText | Need::ShellDecision => {
                     // `outbox rm` deletes the text as it decides, and such a text is not to be reported as lost.

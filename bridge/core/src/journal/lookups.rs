@@ -31,8 +31,8 @@ pub(crate) enum Need {
     WithheldText,
     /// A person has decided its review from a shell.
     ShellDecision,
-    /// Its turn was started, and may have left no answer.
-    CutShort,
+    /// No turn is under way for it, and it may have no answer.
+    Unanswered,
     /// The built-in worker needs its message and these conversations, and its file if the ledger lacks the message.
     Turn {
         conversations: [ConversationId; 2],

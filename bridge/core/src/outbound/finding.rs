@@ -197,10 +197,11 @@ impl Outbound<'_> {
             Sight::TooLarge(stamp) => self.refuse(id, stamp, Reason::TooLarge),
             Sight::NotAFile(stamp) => self.refuse(id, stamp, Reason::NotAFile),
             Sight::Unfinished(stamp, wait) => {
-                self.look_later(id, wait.min(LOOK_AGAIN));
-                self.state
-                    .files
-                    .set_barrier(id, (wait <= SETTLE).then_some(stamp.modified));
+                // Later files wait for one that is nearly ready, so it is looked at once it is that.
+                let is_near = wait <= SETTLE;
+                let next_look = if is_near { wait } else { wait - SETTLE };
+                self.look_later(id, next_look.min(LOOK_AGAIN));
+                (self.state.files).set_barrier(id, is_near.then_some(stamp.modified));
                 if let Some(file) = self.state.files.get_mut(id) {
                     file.unchanged = file
                         .unchanged
@@ -265,11 +266,10 @@ impl Outbound<'_> {
             self.change_task_of(id, Save::Soon)
                 .into_iter()
                 .for_each(Task::lose_answer);
-            if let Some(task) = self
-                .task_of(id)
-                .filter(|task| *task.phase() == Phase::Running)
-            {
-                self.journal.lookups.add(task.id.clone(), Need::CutShort);
+            let is_workers =
+                |task: &&Task| self.context.settings.worker.is_some() && !task.phase().has_ended();
+            if let Some(task) = self.task_of(id).filter(is_workers) {
+                self.journal.lookups.add(task.id.clone(), Need::Unanswered);
             }
         }
         if let Some(record) = self.drop_file(id).as_ref().and_then(|file| file.record()) {

@@ -2,7 +2,7 @@
 //! progress for a while, steps out of the line, so that it holds up no other.
 
 use super::{Lane, PATIENCE, Position, Priority, Sends, State, Subject};
-use crate::party::FairQueue;
+use crate::party::{FairQueue, Party};
 use crate::time::Instant;
 
 #[derive(Debug)]
@@ -64,18 +64,25 @@ impl Sends {
 
     /// Puts a detached send in its position in line.
     pub(super) fn join_line(&mut self, subject: &Subject) {
-        let Some(queue) = self.entries[subject].next.queue.clone() else {
+        let next = &self.entries[subject].next;
+        let Some(queue) = next.queue.clone() else {
             return self.attach(subject, State::Ready);
         };
+        let (party, position) = (&next.party, self.position(subject));
         let line = self.lines.entry(queue.clone()).or_insert_with(|| Line {
             first: subject.clone(),
             behind: FairQueue::default(),
         });
         let first = line.first.clone();
+        let owner_waits = !party.is_owner() && line.behind.first_of(&Party::Owner).is_some();
+        let is_partys_oldest = (line.behind.first_of(party)).is_none_or(|other| position < *other);
         let rank = |it| (!self.entries[it].next.party.is_owner(), self.position(it));
-        if first == *subject {
+        let passes_first = self.entries[&first].state == State::Ready
+            && is_partys_oldest
+            && rank(subject) < rank(&first);
+        if first == *subject && !owner_waits {
             self.attach(subject, State::Ready);
-        } else if self.entries[&first].state == State::Ready && rank(subject) < rank(&first) {
+        } else if passes_first {
             self.detach(&first);
             self.lines
                 .entry(queue)
@@ -83,6 +90,8 @@ impl Sends {
             self.attach(&first, State::Behind);
             self.attach(subject, State::Ready);
         } else {
+            // A guest's next request may wait long for a place, and the owner must not wait with it.
+            self.leave_line(subject);
             self.attach(subject, State::Behind);
         }
     }

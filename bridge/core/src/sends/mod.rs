@@ -466,7 +466,7 @@ impl Sends {
         let are_acks_late =
             (self.acks_queued_since).is_some_and(|since| now - since >= ACK_PATIENCE);
         let rank = |lane| match lane {
-            Lane::Ack if are_acks_late => None,
+            Lane::Ack if are_acks_late && !self.places.is_hogged_by_acks() => None,
             _ => Some(self.places.rank(lane)),
         };
         let next_in_each = lanes.iter().filter_map(|&lane| {

@@ -120,6 +120,11 @@ impl Places {
         (self.share_of(lane), self.turns[lane as usize])
     }
 
+    /// Whether another ack would shut out every other lane: there is one place, and an ack had it last.
+    pub fn is_hogged_by_acks(&self) -> bool {
+        self.kept_for_acks == 0 && self.turns.iter().max() == Some(&self.turns[Lane::Ack as usize])
+    }
+
     /// How many of the shared places a lane holds.
     fn share_of(&self, lane: Lane) -> usize {
         match lane {

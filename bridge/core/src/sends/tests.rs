@@ -1,4 +1,5 @@
 use super::*;
+use crate::party::Party;
 use crate::wire::ids::FileId;
 
 fn at(seconds: u64) -> Instant {
@@ -286,6 +287,53 @@ fn lanes_take_turns_at_a_single_place() {
         queue_apart(&mut sends, lane, first..first + 50);
     }
     for number in [0, 100, 200, 1, 101, 201] {
+        assert_eq!(starts(&mut sends, 0), [file(number)]);
+        sends.remove(&file(number));
+    }
+}
+
+#[test]
+fn late_acks_leave_every_other_turn_at_a_single_place() {
+    let mut sends = Sends::new(1, at(0));
+    sends.handle_link(LinkState::Serving, at(0));
+    for (lane, first) in [(Lane::Ack, 0), (Lane::Result, 100), (Lane::Download, 200)] {
+        queue_apart(&mut sends, lane, first..first + 50);
+    }
+    for (second, number) in [(0, 0), (5, 100), (5, 1), (5, 200), (5, 2)] {
+        assert_eq!(starts(&mut sends, second), [file(number)]);
+        sends.remove(&file(number));
+    }
+}
+
+fn guests(name: &str, written: u64) -> Outgoing {
+    answer_in("a", written).for_party(Party::Other(name.into()))
+}
+
+#[test]
+fn a_guests_send_gives_way_to_the_owners_between_two_requests() {
+    let mut sends = serving(&[]);
+    sends.queue(&file(1), guests("sam", 1));
+    assert_eq!(starts(&mut sends, 0), [file(1)]);
+    sends.queue(&file(2), answer_in("a", 2));
+    sends.go_on(&file(1));
+    for number in [2, 1] {
+        assert_eq!(starts(&mut sends, 0), [file(number)]);
+        sends.remove(&file(number));
+    }
+}
+
+#[test]
+fn a_send_that_is_found_late_passes_none_of_its_own_senders_earlier_ones() {
+    let mut sends = serving(&[]);
+    for (name, written) in [("sam", 1), ("sam", 2), ("sam", 3), ("kim", 5)] {
+        sends.queue(&file(written), guests(name, written));
+    }
+    for number in [1, 2] {
+        assert_eq!(starts(&mut sends, 0), [file(number)]);
+        sends.remove(&file(number));
+    }
+    sends.queue(&file(4), guests("sam", 4));
+    for number in [5, 3, 4] {
         assert_eq!(starts(&mut sends, 0), [file(number)]);
         sends.remove(&file(number));
     }

@@ -57,14 +57,19 @@ impl Turns<'_> {
     /// Takes up a task that was running when the last process ended.
     pub fn resume_running(&mut self, id: &LocalId) {
         self.close_posts_from_before(id);
-        self.journal.lookups.add(id.clone(), Need::CutShort);
+        self.journal.lookups.add(id.clone(), Need::Unanswered);
     }
 
-    /// Ends a task whose turn was started and is no longer under way, unless its answer was written. It never runs again.
-    pub fn handle_cut_short(&mut self, id: &LocalId, known: &Known) {
-        if self.is_running(id) && known.files.result.is_none() && !self.state.runs.contains_key(id)
-        {
-            self.handle_halt(id, Halt::Exit, "");
+    /// Takes up a task that has neither an answer nor a turn under way. One that has had its turn never runs again.
+    pub fn handle_unanswered(&mut self, id: &LocalId, known: &Known) {
+        if known.files.result.is_some() || self.state.runs.contains_key(id) {
+            return;
+        }
+        let is_in_line = self.state.line.ids().any(|other| other == id);
+        match self.task(id).map(|task| task.phase()) {
+            Some(Phase::Running) => self.handle_halt(id, Halt::Exit, ""),
+            Some(Phase::Queued { .. }) if !is_in_line => self.handle_published(id),
+            _ => {}
         }
     }
 

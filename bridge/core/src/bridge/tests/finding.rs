@@ -285,3 +285,10 @@ fn an_ack_does_not_wait_for_a_result_that_is_settling() {
     rig.serve([task("task-3", json!({}))]);
     assert!(matches!(rig.out()[..], [Request::Ack { .. }]));
 }
+
+#[test]
+fn the_last_look_at_a_quiet_result_comes_early_enough_to_keep_its_turn() {
+    let mut rig = with_unfinished(millis(500));
+    rig.pass(millis(480));
+    assert!(is_looking(&rig));
+}

@@ -124,3 +124,19 @@ fn the_sender_is_told_if_a_power_cut_takes_the_answer_and_the_turn_is_not_run_ag
     assert!(rig.result_of("task-1").unwrap().contains("interrupted"));
     assert_eq!(rig.started(), []);
 }
+
+#[test]
+fn a_task_is_taken_up_again_if_a_result_that_something_else_wrote_is_gone() {
+    let mut rig = working();
+    rig.run(saying("task-1", "a"));
+    rig.serve([saying("task-2", "b")]);
+    rig.holds = is_work_request;
+    rig.write("task-2.txt", "from elsewhere");
+    rig.pass(seconds(1));
+    rig.results.clear();
+    rig.holds = |_| false;
+    let mut rig = rig.restart();
+    rig.pass(seconds(3));
+    // The rig keeps no task files, so the turn finds no text to run.
+    assert_eq!(rig.state_of("task-2"), "failed");
+}
