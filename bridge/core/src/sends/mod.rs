@@ -465,9 +465,9 @@ impl Sends {
             (self.ready[Lane::Ack as usize].first()).map(|_| self.acks_queued_since.unwrap_or(now));
         let are_acks_late =
             (self.acks_queued_since).is_some_and(|since| now - since >= ACK_PATIENCE);
-        let rank = |lane| match lane {
+        let rank = |lane, party| match lane {
             Lane::Ack if are_acks_late && !self.places.is_hogged_by_acks() => None,
-            _ => Some(self.places.rank(lane)),
+            _ => Some(self.places.rank(lane, party)),
         };
         let next_in_each = lanes.iter().filter_map(|&lane| {
             let (written, _, subject) = self.ready[lane as usize].first()?;
@@ -477,7 +477,7 @@ impl Sends {
                 && self.is_open(lane, now)
                 && self.places.has_place(lane, next.bytes)
                 && (next.party.is_owner() || !self.places.is_kept_for_owner(lane));
-            may_go.then(|| (!next.party.is_owner(), rank(lane), lane))
+            may_go.then(|| (!next.party.is_owner(), rank(lane, &next.party), lane))
         });
         let (.., lane) = next_in_each.min()?;
         let (_, (.., subject)) = self.ready[lane as usize].pop()?;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::party::Party;
 use crate::time::Instant;
 
 /// A burst of 429s is one complaint, and the limit grows back only once they have stopped.
@@ -116,8 +117,15 @@ impl Places {
     }
 
     /// The lane with the least rank is next: the one that holds the fewest places, and then has waited longest for one.
-    pub fn rank(&self, lane: Lane) -> (usize, u64) {
-        (self.share_of(lane), self.turns[lane as usize])
+    pub fn rank(&self, lane: Lane, party: &Party) -> (usize, u64) {
+        // Other sends wait for the checks of the owner and of a room's members.
+        let is_check = lane == Lane::Other && party.is_owner();
+        let turn = if is_check {
+            0
+        } else {
+            self.turns[lane as usize]
+        };
+        (self.share_of(lane), turn)
     }
 
     /// Whether another ack would shut out every other lane: there is one place, and an ack had it last.

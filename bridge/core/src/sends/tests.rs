@@ -305,6 +305,18 @@ fn late_acks_leave_every_other_turn_at_a_single_place() {
     }
 }
 
+#[test]
+fn the_checks_that_other_sends_wait_for_take_no_turns() {
+    let mut sends = Sends::new(1, at(0));
+    sends.handle_link(LinkState::Serving, at(0));
+    queue_apart(&mut sends, Lane::Other, 0..2);
+    queue_apart(&mut sends, Lane::Result, 100..101);
+    for number in [0, 1, 100] {
+        assert_eq!(starts(&mut sends, 0), [file(number)]);
+        sends.remove(&file(number));
+    }
+}
+
 fn guests(name: &str, written: u64) -> Outgoing {
     answer_in("a", written).for_party(Party::Other(name.into()))
 }

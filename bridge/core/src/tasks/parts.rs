@@ -110,6 +110,10 @@ impl Parts {
     /// A file's content without what has been sent. It may hold all of that, or what came since the last move.
     pub(crate) fn rest_of<'a>(&self, content: &'a str, stamp: Stamp) -> &'a str {
         let is_same_file = stamp.inode == self.stamp.inode;
+        // A power cut can take the end of a file that was sent and never synced.
+        if is_same_file && stamp.size < self.stamp.size && stamp.modified <= self.stamp.modified {
+            return "";
+        }
         let after = |marks: &[Mark]| {
             (marks.iter()).try_fold(content, |text, mark| mark.strip(text, is_same_file))
         };

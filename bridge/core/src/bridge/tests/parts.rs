@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::result_helpers::{OTHER_ROOM, is_message, is_result, messages_out, moves, results_out};
 use super::rig::{DM, ROOM, Rig, seconds, task};
 use crate::bridge::Event;
-use crate::disk::Activity;
+use crate::disk::{Activity, Stamp};
 use crate::tasks::{Ending, Reason};
 use crate::wire::failure::Failure;
 use crate::wire::request::Request;
@@ -168,4 +168,19 @@ fn what_was_appended_after_a_try_whose_reply_was_lost_still_follows() {
     assert_eq!(results_out(&rig), ["one\ntwo"]);
     rig.reply(is_result, Ok(Says::Duplicate));
     assert_eq!(messages_out(&rig, ROOM), ["two"]);
+}
+
+#[test]
+fn what_a_power_cut_leaves_of_an_answer_that_has_gone_is_not_posted_again() {
+    let mut rig = Rig::running();
+    rig.queue(task("task-1", json!({})));
+    append(&mut rig, "one\ntwo\n");
+    let (whole, _) = rig.results[NAME];
+    rig.reply(is_result, Ok(Says::Accepted));
+    rig.pass(seconds(1));
+    let left = (Stamp { size: 4, ..whole }, "one\n".to_owned());
+    rig.results.insert(NAME.to_owned(), left);
+    let mut rig = rig.restart();
+    assert_eq!(bodies(&mut rig), [""; 0]);
+    assert!(rig.results.is_empty());
 }
