@@ -24,11 +24,13 @@ use crate::world::World;
 const PUT_AWAY_WITHIN: Duration = Duration::from_millis(100);
 /// And an answer is safe this soon after it was written, even if only a scan finds it.
 const PRESERVED_WITHIN: Duration = Duration::from_secs(7);
+/// A task keeps its place in its room's order for this long, if its attachments take longer.
+const WAITED_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Checks {
-    /// The tasks, in the order in which people sent them.
-    pub sent: Vec<String>,
+    /// The tasks that must keep the order in which people sent them, and when they were sent.
+    pub sent: Vec<(String, Duration)>,
     /// The file that the agent was given for each task, and the tier in it.
     pub published: BTreeMap<String, (Inode, Tier)>,
     /// Each task that it was given, in order, even if a power cut has undone that.
@@ -211,6 +213,8 @@ impl World {
             "{id} was given to the agent twice"
         );
         self.checks.publications.push((id.to_owned(), tier));
+        let may_be_passed = self.awake.saturating_sub(WAITED_FOR);
+        (self.checks.sent).retain(|(other, at)| other != id || *at >= may_be_passed);
     }
 
     pub fn post_in_room(&mut self, room: String, text: &str) {
@@ -487,20 +491,19 @@ impl World {
         };
         let room_of = |id: &String| (&self.worker.tasks[id].room, is_guests(id));
         let given = Vec::from_iter(self.checks.publications.iter().map(|(id, _)| id.clone()));
-        for room in self.checks.sent.iter().map(room_of) {
+        let sent = Vec::from_iter(self.checks.sent.iter().map(|(id, _)| id.clone()));
+        for room in sent.iter().map(room_of) {
             let in_room = |ids: &[String]| {
                 ids.iter()
                     .filter(|id| {
-                        room_of(id) == room
-                            && self.checks.sent.contains(id)
-                            && !self.was_never_to_run(id)
+                        room_of(id) == room && sent.contains(id) && !self.was_never_to_run(id)
                     })
                     .cloned()
                     .collect::<Vec<_>>()
             };
             assert_eq!(
                 in_room(&given),
-                in_room(&self.checks.sent),
+                in_room(&sent),
                 "tasks reached the agent out of order"
             );
         }

@@ -150,7 +150,7 @@ impl World {
         });
         self.trace(|| format!("== {id} is sent: {kind:?}, {tier:?}"));
         self.count("tasks");
-        self.checks.sent.push(id.clone());
+        self.checks.sent.push((id.clone(), self.awake));
         self.worker.tasks.insert(
             id,
             Job {

@@ -193,6 +193,9 @@ impl World {
                     && self.key_of(other) == *key
             })
         };
+        let has_no_place = |session: &str| {
+            self.is_click(id) || self.is_click(session.trim_start_matches("session of "))
+        };
         if let Some(session) = &job.session {
             assert!(
                 promises
@@ -202,13 +205,13 @@ impl World {
                 "{id} was given another conversation's session"
             );
             assert!(
-                !is_renewed_since(session) || self.is_order_excused(),
+                !is_renewed_since(session) || self.is_order_excused() || has_no_place(session),
                 "{id} was given a session that `/new` had ended"
             );
         }
         if let Some(last) = promises.sessions.get(key).filter(|_| self.faults.is_calm) {
             assert!(
-                job.session.as_ref() == Some(last) || is_renewed_since(last),
+                job.session.as_ref() == Some(last) || is_renewed_since(last) || has_no_place(last),
                 "the conversation of {id} was forgotten"
             );
         }
@@ -217,8 +220,6 @@ impl World {
     /// The agent has been given the task's text.
     pub(super) fn check_run(&mut self, id: &LocalId) {
         let (task, id, key) = (id.clone(), id.as_str(), self.key_of(id.as_str()));
-        // A reply that may be for a card waits until the cards are known, and is a task only if none is found.
-        let is_click = self.turns.messages[id].purpose == Purpose::Click;
         // Under a command a room is one conversation, in which the owner's tier goes first.
         let is_owners = |id: &str| self.turns.messages[id].tier == Tier::Owner;
         let may_pass = |other: &str| is_owners(other) && !is_owners(id);
@@ -226,7 +227,7 @@ impl World {
             assert!(
                 self.arrival_of(other) <= self.arrival_of(id)
                     || self.is_order_excused()
-                    || is_click
+                    || self.is_click(id)
                     || may_pass(other),
                 "{id} came before {other} in its conversation, and ran after it"
             );
@@ -394,6 +395,11 @@ impl World {
     /// A lost ledger takes the order with it, and a task whose tier is lowered moves in the line.
     fn is_order_excused(&self) -> bool {
         self.faults.may_lose_ledger || self.turns.promises.was_capped
+    }
+
+    /// A reply that may be for a card waits until the cards are known, so as a task it has no one place in the order.
+    fn is_click(&self, id: &str) -> bool {
+        self.turns.messages[id].purpose == Purpose::Click
     }
 
     fn is_admitted(&self, message: &Message) -> bool {
