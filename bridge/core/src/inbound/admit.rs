@@ -3,6 +3,7 @@
 use super::control::Addressee;
 use super::intake::{Intake, Round};
 use crate::disk::{Findings, Known, Step};
+use crate::journal::Need;
 use crate::limits::{Limit, TASKS};
 use crate::log_events::LogEvent;
 use crate::tasks::{
@@ -83,6 +84,10 @@ impl Intake<'_> {
         task.origin.get_or_insert(as_guest);
         if matches!(task.phase(), Phase::Queued { .. }) {
             round.repeated.push(id.clone());
+            // Only its file was left of it, so the built-in worker has not heard of it.
+            if task.turn.is_none() && self.context.settings.worker.is_some() {
+                self.journal.lookups.add(id.clone(), Need::Unanswered);
+            }
         }
         self.monitor.log(LogEvent::Repeated(id.clone()));
     }

@@ -1,6 +1,7 @@
 //! Turns that do not end well.
 
 use super::*;
+use crate::bridge::Action;
 use crate::bridge::tests::rig::is_work_request;
 use crate::conditions::Code;
 use crate::disk::{Fault, Step};
@@ -139,4 +140,20 @@ fn a_task_is_taken_up_again_if_a_result_that_something_else_wrote_is_gone() {
     rig.pass(seconds(3));
     // The rig keeps no task files, so the turn finds no text to run.
     assert_eq!(rig.state_of("task-2"), "failed");
+}
+
+#[test]
+fn a_queued_task_that_no_record_lists_is_taken_up_when_it_is_served_again() {
+    let mut rig = working();
+    rig.holds = |action| matches!(action, Action::LookUp(_));
+    rig.serve([saying("task-1", "a")]);
+    let Action::LookUp(lookup) = rig.take(|_| true) else {
+        panic!("no lookup");
+    };
+    let mut findings = rig.look_up(&lookup);
+    findings.known[0].files.is_queued = true;
+    rig.holds = |_| false;
+    rig.tell(Event::LookedUp(Ok(findings)));
+    // The rig keeps no task files, so the turn finds no text to run.
+    assert_ne!(rig.state_of("task-1"), "waiting");
 }
