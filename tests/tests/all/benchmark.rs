@@ -49,11 +49,13 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
             BRIDGE,
             "--python",
             &shell_words::join([BRIDGE, "run"]),
+            "--adapter",
+            env!("CARGO_BIN_EXE_scripted-agent"),
         ],
     );
 
     let rows = rows(out.path(), &run);
-    assert_eq!(rows.len(), if cfg!(target_os = "linux") { 32 } else { 24 });
+    assert_eq!(rows.len(), if cfg!(target_os = "linux") { 33 } else { 25 });
     for row in &rows {
         let metric = row["metric"].as_str().unwrap();
         let may_be_zero = metric == "idle_wake_ups" || metric.ends_with("idle_cpu");
@@ -64,13 +66,20 @@ fn a_tiny_run_fills_every_row_and_replaces_only_the_manuals_results() {
             "{row}"
         );
         assert_eq!(row["ours"]["lower_bound"], false, "{row}");
-        let is_ours_alone = ["input_watch", "old_", "crowd_"]
+        let is_ours_alone = ["input_watch", "old_", "crowd_", "follow_up"]
             .iter()
             .any(|start| metric.starts_with(start));
         assert_eq!(row["python"].is_object(), !is_ours_alone, "{row}");
-        let has_floor = ["first_request", "one_task", "burst", "flood", "owner_wait"]
-            .iter()
-            .any(|start| metric.starts_with(start) && !metric.ends_with("tls"));
+        let has_floor = [
+            "first_request",
+            "one_task",
+            "burst",
+            "flood",
+            "owner_wait",
+            "follow_up",
+        ]
+        .iter()
+        .any(|start| metric.starts_with(start) && !metric.ends_with("tls"));
         assert_eq!(row["floor"].is_object(), has_floor, "{row}");
     }
     let row = |metric: &str| rows.iter().find(|row| row["metric"] == metric).unwrap();

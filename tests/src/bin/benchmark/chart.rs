@@ -39,7 +39,7 @@ pub fn svg(report: &Report) -> String {
     let title = if rows.is_empty() {
         "The Python bridge was not measured"
     } else {
-        "Times better than the Python bridge"
+        "Times better than the Python programs"
     };
 
     let mut parts = vec![

@@ -42,10 +42,10 @@ struct Arguments {
     /// The classifier's command [default: input-watch beside this program]
     #[arg(long, value_name = "COMMAND")]
     input_watch: Option<Program>,
-    /// For `--only follow-up`: an ACP agent that answers `{{say WORD}}` with that word
+    /// An ACP agent that answers `{{say WORD}}` with that word. Without this, the follow-up is skipped
     #[arg(long, value_name = "COMMAND")]
     adapter: Option<Program>,
-    /// For `--only follow-up`: ag2-agent-connect, which then stands in the Python bridge's column
+    /// ag2-agent-connect, to compare the follow-up with
     #[arg(long, value_name = "COMMAND", requires = "adapter")]
     agent_connect: Option<Program>,
     /// Take only these measures, and those that their targets refer to
@@ -90,7 +90,7 @@ async fn main() -> anyhow::Result<()> {
     } else {
         Plan::FULL
     };
-    let chosen = Measure::needed_for(&arguments.only);
+    let chosen = Measure::needed_for(&arguments.only, subjects.adapter.is_some());
     subjects.check(&chosen)?;
 
     let parent = arguments.scratch.unwrap_or_else(|| this.with_file_name(""));

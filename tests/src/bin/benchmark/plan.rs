@@ -29,10 +29,10 @@ pub enum Measure {
 }
 
 impl Measure {
-    /// Those asked for and those that their targets refer to, or all that need no agent if none is asked for.
-    pub fn needed_for(asked: &[Self]) -> Vec<Self> {
+    /// Those asked for and those that their targets refer to, or all that can be taken if none is asked for.
+    pub fn needed_for(asked: &[Self], has_agent: bool) -> Vec<Self> {
         let needed = |measure: &Self| {
-            asked.is_empty() && *measure != Self::FollowUp
+            asked.is_empty() && (has_agent || *measure != Self::FollowUp)
                 || asked
                     .iter()
                     .any(|asked| asked == measure || asked.baselines().contains(measure))

@@ -190,7 +190,7 @@ fn describe(metric: Metric, plan: &Plan) -> (String, Unit) {
         Metric::FloodMemory => (format!("{flood} tasks, peak memory"), Unit::Bytes),
         Metric::Token => ("New token to next poll".into(), Unit::Seconds),
         Metric::Approval => ("Approval to next poll".into(), Unit::Seconds),
-        Metric::FollowUp => time("A follow-up, beside agent-connect and the bare agent".into()),
+        Metric::FollowUp => time("A follow-up, beside agent-connect".into()),
         Metric::InputWatch => ("input-watch against bare python3".into(), Unit::Seconds),
     }
 }

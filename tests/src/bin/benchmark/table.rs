@@ -3,7 +3,8 @@
 use crate::report::{Cell, Judged, Report, Row, Unit};
 use crate::targets::Outcome;
 
-const HEAD: &str = "| Measure | Python bridge | This bridge | Floor | Ratio | Target |\n|---|--:|--:|--:|--:|---|\n";
+const HEAD: &str =
+    "| Measure | Python | This bridge | Floor | Ratio | Target |\n|---|--:|--:|--:|--:|---|\n";
 
 pub fn markdown(report: &Report) -> String {
     let lines: String = report.rows.iter().map(line).collect();

@@ -64,7 +64,7 @@ impl Subjects {
         }
         ensure!(
             self.adapter.is_some() || !chosen.contains(&Measure::FollowUp),
-            "follow-up needs --adapter; `.ci/follow-up` runs it with a real one"
+            "follow-up needs --adapter; `.ci/benchmark` runs it with a real one"
         );
         Ok(())
     }
