@@ -1,15 +1,32 @@
 """Scratch homes in which the agents start signed in, with made-up keys, and talk to the scripted model.
 
-Each function fills `home`, and gives the agent's environment.
+`claude` and `codex` each fill `home`, and give the agent's environment.
 """
 
+import contextlib
 import json
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+@contextlib.contextmanager
+def model(logs, script):
+    """Runs the scripted model, and gives its URL. `script` has the steps for each thing that a person may say."""
+    write(logs / "script.json", script)
+    with subprocess.Popen([sys.executable, Path(__file__).with_name("scripted_model.py"), logs]) as process:
+        try:
+            while not (port := "".join(file.read_text() for file in logs.glob("port")).strip()):
+                time.sleep(0.05)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
 
 
 def claude(home, work, url):

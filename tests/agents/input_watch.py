@@ -14,13 +14,17 @@ import time
 from pathlib import Path
 
 import homes
-import model
 
 INPUT_WATCH = sys.argv[1]
 SESSION = "sutando-core"
 PATIENCE_S = 120
 # Each core-status.json that the agent is watched beside: its status, and its age in seconds.
 STATUSES = {"fresh": ("running", 0), "stale": ("running", 700), "idle": ("idle", 700)}
+SCRIPT = {
+    "hello": "{{say The beds are ready.}}",
+    "stream slowly": "{{slow 600}}",
+    "make a file": "{{escalate touch seeds.txt && chmod 600 seeds.txt}}",
+}
 RUNS = {
     "claude": (homes.claude, "claude --permission-mode default"),
     "codex": (homes.codex, "codex"),
@@ -146,7 +150,7 @@ class Core:
                 os.kill(int(fields[0]), number)
 
 
-def play(core):
+def play(core, fault_file):
     is_claude = core.runtime == "claude"
     idle, busy, waiting, error = (
         ("record-idle", "record-busy", "record-waiting", "transcript-error")
@@ -154,7 +158,12 @@ def play(core):
         else ("idle-footer", "title-busy", "title-waiting", "rollout-error")
     )
 
+    def fail(fault):
+        fault_file.write_text(fault)
+        core.say(f"meet {fault}")
+
     def recover():
+        fault_file.unlink()
         core.say("hello")
         core.expect("answered", "idle-ready", rule=idle)
         core.expect_cards()
@@ -163,7 +172,7 @@ def play(core):
     core.expect("started", "idle-ready", rule=idle)
 
     core.say("stream slowly")
-    core.wait_for_text(r"Row \d+ holds")
+    core.wait_for_text(r"w\d+$")
     core.expect("working", "running", rule=busy, on_screen=False)
     core.press("Escape")
     core.expect("interrupted", "idle-ready", rule=idle)
@@ -175,20 +184,20 @@ def play(core):
     core.expect("denied", "idle-ready", rule=idle)
     core.expect_cards()
 
-    core.say("fail overload")
+    fail("overload")
     core.wait_for_text("(Error:|status) 529")
     core.expect("overloaded", "idle-ready", rule=idle)
 
-    core.say("fail strangely")
+    fail("unheard-of")
     core.expect("refused in new words", "blocked-human", "turn-rejected", rule=error)
     recover()
 
-    core.say("fail expired")
+    fail("expired")
     core.expect("lost its login", "logged-out", "login", rule=error)
     core.expect_cards("auth")
     recover()
 
-    core.say("fail limit")
+    fail("limit")
     if is_claude:
         core.expect("waits out a limit", "blocked-human", "usage-limit", rule="dialog")
         core.press("Escape")
@@ -209,13 +218,12 @@ def main():
     addressed = {line.split()[0] for line in output("ip", "-brief", "address", "show", "up").splitlines()}
     if addressed != {"lo"}:
         sys.exit("the agents may run only where loopback is the whole network: use .ci/real-agents")
-    url = model.start()
     for name in sys.argv[2:] or RUNS:
         # Codex's server may still write there, until the namespace ends.
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root, homes.model(Path(root, "model"), SCRIPT) as url:
             core = Core(Path(root), *RUNS[name], url)
             try:
-                play(core)
+                play(core, Path(root, "model/fault"))
             finally:
                 core.close()
 

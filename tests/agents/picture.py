@@ -4,13 +4,11 @@ usage: picture.py BRIDGE SVG
 """
 
 import html
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import textwrap
-import time
 from pathlib import Path
 
 import homes
@@ -31,18 +29,10 @@ def converse(bridge: str, root: Path) -> str:
     home, work, logs = root / "home", root / "home/project", root / "model"
     for name in ("build.log", "test.log"):
         homes.write(work / name, "")
-    homes.write(logs / "script.json", json.dumps({said: steps for said, steps in SCRIPT.items() if steps}))
-    with subprocess.Popen([sys.executable, Path(__file__).with_name("scripted_model.py"), logs]) as model:
-        try:
-            while not (logs / "port").exists():
-                time.sleep(0.05)
-            url = f"http://127.0.0.1:{(logs / 'port').read_text().strip()}"
-            env = {"PATH": os.environ["PATH"], "HOME": str(home), **homes.claude(home, work, url)}
-            command = [bridge, "try", "--acp", "claude"]
-            typed = "\n".join(SCRIPT)
-            said = subprocess.check_output(command, input=typed, text=True, cwd=work, env=env, timeout=180)
-        finally:
-            model.terminate()
+    with homes.model(logs, {said: steps for said, steps in SCRIPT.items() if steps}) as url:
+        env = {"PATH": os.environ["PATH"], "HOME": str(home), **homes.claude(home, work, url)}
+        command = [bridge, "try", "--acp", "claude"]
+        said = subprocess.check_output(command, input="\n".join(SCRIPT), text=True, cwd=work, env=env, timeout=180)
     if any(work.glob("*.log")):
         sys.exit(f"the approved command did not run:\n{said}")
     return "$ remote-gateway-bridge try --acp claude\n" + said.replace(str(home), "~")

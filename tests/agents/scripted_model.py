@@ -6,12 +6,12 @@ usage: scripted_model.py LOG_DIR
 It writes its port to LOG_DIR/port once it listens.
 The script is in the user's message. Each {{step}} is one model turn, in order:
   {{bash CMD}} {{write PATH}} {{read PATH}}           call a tool
-  {{escalate CMD}}                                    Codex only: ask to run outside its sandbox
-  {{slow N}}                                          stream a word a second for N seconds, and end
+  {{escalate CMD}}                                    as bash, but Codex asks to run it outside its sandbox
+  {{slow N}}                                          stream a line a second for N seconds, and end
   {{say TEXT}}                                        answer that, and end
 The file LOG_DIR/script.json may give the steps instead, for each message that should read as a person's.
 With no step left it says what it saw: earlier user turns, images, and the tools' results.
-While the file LOG_DIR/fault says 401, 429, 529 or quota, every request fails in that way.
+While the file LOG_DIR/fault names one of ERRORS, every request fails in that way.
 Every request's body is kept in LOG_DIR, with a line for it in LOG_DIR/index.
 """
 import itertools
@@ -26,11 +26,13 @@ LOGS = sys.argv[1]
 os.makedirs(LOGS, exist_ok=True)
 serial = itertools.count(len(os.listdir(LOGS)) + 1)
 INJECTED = ("<system-reminder", "<environment_context", "# AGENTS.md", "<permissions", "<user_instructions")
+# The status, Anthropic's type, OpenAI's type and the message.
 ERRORS = {
-    "401": (401, "authentication_error", "OAuth token has expired. Please obtain a new token."),
-    "429": (429, "rate_limit_error", "This request would exceed your account's rate limit."),
-    "529": (529, "overloaded_error", "Overloaded"),
-    "quota": (400, "invalid_request_error", "Your credit balance is too low to access the Anthropic API."),
+    "expired": (401, "authentication_error", "token_expired", "OAuth token has expired. Please obtain a new token."),
+    "limit": (429, "rate_limit_error", "usage_limit_reached", "This would exceed your account's limit."),
+    "overload": (529, "overloaded_error", "server_error", "Overloaded"),
+    "quota": (400, "invalid_request_error", "invalid_request_error", "Your credit balance is too low to access the Anthropic API."),
+    "unheard-of": (400, "invalid_request_error", "garden_closed", "The garden is closed to you."),
 }
 
 
@@ -82,13 +84,23 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def reply(self, status, value):
+    def reply(self, status, value, headers=()):
         data = json.dumps(value).encode()
         self.send_response(status)
-        self.send_header("content-type", "application/json")
-        self.send_header("content-length", len(data))
+        for header in [("content-type", "application/json"), ("content-length", len(data)), *headers]:
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(data)
+
+    def fail(self, fault, is_openai):
+        status, anthropic_type, openai_type, message = ERRORS[fault]
+        reset = int(time.time()) + 3 * 3600
+        error = {"type": anthropic_type, "message": message}
+        if is_openai:
+            error.update(type=openai_type, code=openai_type, plan_type="plus", resets_at=reset)
+        limit = {"status": "rejected", "reset": reset, "representative-claim": "five_hour"} if fault == "limit" else {}
+        headers = [(f"anthropic-ratelimit-unified-{name}", value) for name, value in limit.items()]
+        self.reply(status, {"type": "error", "error": error}, headers)
 
     def do_GET(self):
         self.reply(404, {})
@@ -110,8 +122,7 @@ class Handler(BaseHTTPRequestHandler):
             print(f"{self.n:04} {time.strftime('%T')} {path} {len(raw)}B {step} {arg[:100]!r}", file=file)
         if os.path.exists(f"{LOGS}/fault"):
             with open(f"{LOGS}/fault") as file:
-                status, kind, message = ERRORS[file.read().strip()]
-            return self.reply(status, {"type": "error", "error": {"type": kind, "message": message}})
+                return self.fail(file.read().strip(), path.endswith("/responses"))
         try:
             (self.anthropic if path.endswith("/messages") else self.openai)(body, step, arg)
         except (BrokenPipeError, ConnectionResetError):
@@ -130,7 +141,7 @@ class Handler(BaseHTTPRequestHandler):
             yield arg
             return
         for second in range(int(arg)):
-            yield f"w{second} "
+            yield f"w{second}\n\n"
             time.sleep(1)
 
     def anthropic(self, body, step, arg):
@@ -138,7 +149,7 @@ class Handler(BaseHTTPRequestHandler):
             "bash": ("Bash", {"command": arg, "description": "Run it", "timeout": 600000}),
             "write": ("Write", {"file_path": arg, "content": "written by the mock\n"}),
             "read": ("Read", {"file_path": arg}),
-        }.get(step)
+        }.get("bash" if step == "escalate" else step)
         usage = {"input_tokens": 10, "output_tokens": 5}
         message = {"id": f"msg_{self.n}", "type": "message", "role": "assistant", "model": body["model"],
                    "content": [], "stop_reason": None, "usage": usage}

@@ -6,9 +6,8 @@ use serde_json::Value;
 
 use super::media::Kind;
 use super::shared::{Shared, State};
-use super::{OWNER_ID, RoomMessage, Traffic, ask, new_task_id, random_hex, task};
+use super::{OWNER_ID, RoomMessage, SHARED_ROOM, Traffic, ask, new_task_id, random_hex, task};
 
-const SHARED_ROOM: &str = "!shared:sandbox.invalid";
 /// What an edit has in common with the message that it replaces.
 const KEPT_BY_AN_EDIT: [&str; 6] = [
     "user_id",

@@ -48,6 +48,8 @@ pub const AGENT_ID: &str = "@agent:sandbox.invalid";
 pub const OWNER_ID: &str = "@owner:sandbox.invalid";
 /// The owner's direct room with the agent, where tasks come from unless they say otherwise.
 pub const OWNER_ROOM: &str = "!owner:sandbox.invalid";
+/// Where everyone else writes, unless they name a room.
+pub const SHARED_ROOM: &str = "!shared:sandbox.invalid";
 
 /// How a sandbox starts.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use gateway_bridge_proof::sandbox::{
-    AGENT_ID, File, Message, OWNER_ID, OWNER_ROOM, Rejection, RoomMessage, Sandbox,
+    AGENT_ID, File, Message, OWNER_ID, OWNER_ROOM, Rejection, RoomMessage, SHARED_ROOM, Sandbox,
 };
 use gateway_status::{Agent, AgentState, State};
 
@@ -133,7 +133,7 @@ impl<'a> Chat<'a> {
 
     fn room(&self) -> String {
         let usual = match self.is_guest {
-            true => "!shared:sandbox.invalid",
+            true => SHARED_ROOM,
             false => OWNER_ROOM,
         };
         self.room.as_deref().unwrap_or(usual).to_owned()
@@ -141,6 +141,7 @@ impl<'a> Chat<'a> {
 
     fn say(&mut self, text: &str, files: Vec<File>) {
         let mut message = Message::new(text, if self.is_guest { "guest" } else { "owner" });
+        message.sender = self.is_guest.then(|| GUEST_ID.to_owned());
         let room = self.room();
         if room != OWNER_ROOM {
             (self.sandbox).set_members(&room, &[AGENT_ID, OWNER_ID, GUEST_ID]);

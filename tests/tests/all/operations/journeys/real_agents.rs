@@ -239,7 +239,7 @@ async fn sees_a_picture_and_a_document_and_sends_a_file(name: &'static str) {
 
 async fn a_message_waits_out_a_lost_login_and_a_spent_quota(name: &'static str) {
     let Real { chat, _model, .. } = Real::start(name).await;
-    for (fault, code) in [("401", "agent_signed_out"), ("quota", "agent_limited")] {
+    for (fault, code) in [("expired", "agent_signed_out"), ("quota", "agent_limited")] {
         let told = chat.shown_in(OWNER_ROOM).len();
         chat.site.write("model/fault", fault);
         let id = chat.send(owner("{{say back}}"));
