@@ -118,12 +118,12 @@ impl Places {
 
     /// The lane with the least rank is next: the one that holds the fewest places, and then has waited longest for one.
     pub fn rank(&self, lane: Lane, party: &Party) -> (usize, u64) {
-        // Other sends wait for the checks of the owner and of a room's members.
-        let is_check = lane == Lane::Other && party.is_owner();
-        let turn = if is_check {
-            0
-        } else {
-            self.turns[lane as usize]
+        let turn = match lane {
+            // Other sends wait for the checks of the owner and of a room's members.
+            Lane::Other if party.is_owner() => 0,
+            // Nobody waits for a reading, and it is given up in time.
+            Lane::ReadBack => u64::MAX,
+            _ => self.turns[lane as usize],
         };
         (self.share_of(lane), turn)
     }

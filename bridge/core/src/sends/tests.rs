@@ -306,12 +306,13 @@ fn late_acks_leave_every_other_turn_at_a_single_place() {
 }
 
 #[test]
-fn the_checks_that_other_sends_wait_for_take_no_turns() {
+fn checks_go_before_the_lanes_that_take_turns_and_readings_after_them() {
     let mut sends = Sends::new(1, at(0));
     sends.handle_link(LinkState::Serving, at(0));
     queue_apart(&mut sends, Lane::Other, 0..2);
-    queue_apart(&mut sends, Lane::Result, 100..101);
-    for number in [0, 1, 100] {
+    queue_apart(&mut sends, Lane::Result, 100..102);
+    queue_apart(&mut sends, Lane::ReadBack, 200..201);
+    for number in [0, 1, 100, 101, 200] {
         assert_eq!(starts(&mut sends, 0), [file(number)]);
         sends.remove(&file(number));
     }

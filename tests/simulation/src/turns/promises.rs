@@ -228,6 +228,7 @@ impl World {
                 self.arrival_of(other) <= self.arrival_of(id)
                     || self.is_order_excused()
                     || self.is_click(id)
+                    || self.is_click(other)
                     || may_pass(other),
                 "{id} came before {other} in its conversation, and ran after it"
             );

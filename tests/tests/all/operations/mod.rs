@@ -24,7 +24,7 @@ mod tutorial;
 
 use std::process::Command;
 
-use bridge_tests::site::{Process, Site, eventually};
+use bridge_tests::site::{PATIENCE, Process, Site, eventually};
 use remote_gateway_bridge::sandbox::{Options, Sandbox};
 use serde_json::Value;
 
@@ -40,11 +40,11 @@ struct Said {
 
 impl Said {
     /// Waits on another thread, since the sandbox runs on this one.
-    async fn by(mut command: Command) -> Self {
-        let output = tokio::task::spawn_blocking(move || command.output())
-            .await
-            .unwrap()
-            .unwrap();
+    async fn by(command: Command) -> Self {
+        let mut command = tokio::process::Command::from(command);
+        let output = command.kill_on_drop(true).output();
+        let output = tokio::time::timeout(2 * PATIENCE, output).await;
+        let output = output.expect("the command never ended").unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
             code: output.status.code().unwrap(),
