@@ -6,14 +6,28 @@ use std::time::Duration;
 use crate::conditions::Code;
 use crate::monitor::Monitor;
 use crate::party::Party;
+use crate::tasks::Task;
+use crate::text::trust::Origin;
 use crate::time::{Instant, Moment};
-use crate::wire::ids::LocalId;
 
-/// Tasks that are taken and not yet answered.
+/// Tasks that are taken and not yet answered. Each file that is still to be fetched counts as one more.
 pub(crate) const TASKS: Quota = Quota {
     each: 1_000,
     all: 10_000,
 };
+/// Tasks that have ended, until the gateway has been told. Past this, a message is left for it to serve again.
+pub(crate) const CLOSES: Quota = Quota {
+    each: 5_000,
+    all: 20_000,
+};
+/// The bytes of messages that are taken in a day. They stay in the archive until the owner prunes it.
+const TEXT: Quota = Quota {
+    each: 64 << 20,
+    all: 256 << 20,
+};
+/// A message counts as at least a block of the disk, so that their number has a bound too.
+const LEAST_TEXT: u64 = 4 << 10;
+const DAY: Duration = Duration::from_secs(86_400);
 /// Reviews that are not decided. A review never expires.
 pub(crate) const REVIEWS: Quota = Quota {
     each: 500,
@@ -64,16 +78,16 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
-    pub fn of(parties: impl Iterator<Item = Party>) -> Self {
+    pub fn of(amounts: impl Iterator<Item = (Party, u64)>) -> Self {
         let mut usage = Self::default();
-        parties.for_each(|party| usage.add(party));
+        amounts.for_each(|(party, amount)| usage.add(party, amount));
         usage
     }
 
-    pub fn add(&mut self, party: Party) {
+    pub fn add(&mut self, party: Party, amount: u64) {
         if !party.is_owner() {
-            *self.each.entry(party).or_default() += 1;
-            self.all += 1;
+            *self.each.entry(party).or_default() += amount;
+            self.all += amount;
         }
     }
 
@@ -83,11 +97,33 @@ impl Usage {
     }
 }
 
+/// How much text each sender below the owner's tier has had stored today.
+#[derive(Debug, Default)]
+pub(crate) struct DaysText {
+    since: Instant,
+    usage: Usage,
+}
+
+impl DaysText {
+    pub fn add(&mut self, party: Party, bytes: usize) {
+        self.usage.add(party, (bytes as u64).max(LEAST_TEXT));
+    }
+
+    pub fn allows_more(&mut self, party: &Party, now: Instant) -> bool {
+        if now - self.since >= DAY {
+            (self.since, self.usage) = (now, Usage::default());
+        }
+        self.usage.allows_another(party, TEXT)
+    }
+}
+
 /// A limit that has been reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Limit {
     /// Of tasks that wait.
     Tasks,
+    /// Of text that is stored in a day.
+    Text,
     /// Of open reviews.
     Reviews,
     /// Of attachments that are stored.
@@ -101,34 +137,39 @@ impl Limit {
     pub(crate) fn why(self) -> &'static str {
         match self {
             Self::Tasks => "too many messages wait for an answer",
+            Self::Text => "the day's space for senders' messages is used up",
             Self::Reviews => "too many reviews are open",
             Self::Attachments => "the space for senders' attachments is used up",
             Self::FreeSpace => "the agent's disk has too little free space",
         }
     }
 
-    /// Tells the owner that a task has met it.
-    pub(crate) fn report(self, id: &LocalId, monitor: &mut Monitor, now: Moment) {
-        let what = match self {
-            Self::Tasks => "was refused",
-            Self::Reviews => "had its answer set aside with no review",
-            Self::Attachments | Self::FreeSpace => "lost an attachment",
-        };
-        let detail = format!("{id} {what}, since {}", self.why());
+    /// Tells the owner that a task has met it, and `what` came of that. True if its sender is to be told too.
+    pub(crate) fn report(
+        self,
+        task: &Task,
+        what: &str,
+        monitor: &mut Monitor,
+        now: Moment,
+    ) -> bool {
+        let detail = format!("{} {what}, since {}", task.id, self.why());
         monitor.find(Code::LimitReached, Some(detail), now);
+        task.origin.as_ref().is_some_and(Origin::awaits_answer)
+            && monitor.told.take_turn(task.party(), self, now.steady)
     }
 }
 
 /// The senders who have lately been told of a limit.
 #[derive(Debug, Default)]
-pub(crate) struct Told(BTreeMap<Party, Instant>);
+pub(crate) struct Told(BTreeMap<(Party, Limit), Instant>);
 
 impl Told {
     /// Whether this sender is to be told now. If so, they are taken to have been.
-    pub fn take_turn(&mut self, party: Party, now: Instant) -> bool {
+    fn take_turn(&mut self, party: Party, limit: Limit, now: Instant) -> bool {
+        let key = (party, limit);
         self.0.retain(|_, at| now - *at < TELL_EVERY);
-        let is_due = self.0.len() < MOST_TOLD && !self.0.contains_key(&party);
-        self.0.extend(is_due.then_some((party, now)));
+        let is_due = self.0.len() < MOST_TOLD && !self.0.contains_key(&key);
+        self.0.extend(is_due.then_some((key, now)));
         is_due
     }
 }

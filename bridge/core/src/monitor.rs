@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::conditions::{Code, Conditions, Detail};
 use crate::disk::{DISK_RETRY, Fault};
+use crate::limits::Told;
 use crate::log_events::LogEvent;
 use crate::time::{Instant, Moment};
 
@@ -16,6 +17,7 @@ const LOSSES_IN_A_ROW: (u32, Duration) = (3, Duration::from_secs(30));
 #[derive(Debug, Default)]
 pub(crate) struct Monitor {
     pub conditions: Conditions,
+    pub told: Told,
     log: VecDeque<LogEvent>,
     upsets: VecDeque<Upset>,
     /// How often the ledger has been lost in a row, and when it last was.

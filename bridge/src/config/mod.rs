@@ -163,9 +163,8 @@ impl Settings {
         let workspace = workspace(env)?;
         unsupported::check(env);
         let channels = ChannelFiles::from_env(env);
-        let tier_map = channels
-            .paths()
-            .next()
+        let tier_map = (channels.paths().next())
+            .or(env.file.as_ref().map(|file| &file.path))
             .map(|file| file.with_file_name("access.json"));
         let mut tier_sources: Vec<_> = channels.paths().cloned().collect();
         let credentials_injected = env.text("GATEWAY_CREDENTIALS_INJECTED").is_some();

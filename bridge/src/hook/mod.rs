@@ -23,9 +23,9 @@ use tracing::warn;
 use self::command::Wake;
 pub(crate) use self::health::check_health;
 pub use self::notify::notify;
-use self::places::Places;
+use self::places::{Places, hold_during};
 pub use self::stderr::Keeper;
-use crate::config::{Hook, Settings};
+use crate::config::{Hook, MOST_HOOKS, Settings};
 use crate::gateway::Gateway;
 use crate::os::files;
 use crate::os::threads::blocking;
@@ -55,6 +55,8 @@ pub struct Hooks {
     /// Each is held on the way to `others` by one sender, so that the senders take turns.
     senders: Mutex<BTreeMap<Party, Weak<Mutex<()>>>>,
     places: Places,
+    /// Fewer than `places`. All but the owner need one of these too, and so leave some of those for the owner.
+    others_places: Places,
 }
 
 /// A hook's process, which is never killed. Await it for its end, or drop it: a failure is logged anyway.
@@ -65,7 +67,8 @@ impl Hooks {
     pub fn new(settings: Arc<Settings>, gateway: Arc<Gateway>) -> Option<Self> {
         Some(Self {
             hook: settings.hook.clone()?,
-            places: Places::new(settings.max_hooks, COUNTS_FOR),
+            places: Places::new(settings.max_hooks, MOST_HOOKS),
+            others_places: Places::new((settings.max_hooks - 1).max(1), MOST_HOOKS * 3 / 4),
             queue: Mutex::default(),
             others: Mutex::default(),
             senders: Mutex::default(),
@@ -77,15 +80,16 @@ impl Hooks {
     /// Returns once the hook of a published task has started. A party's calls are served in the order in which they
     /// are first polled, and one that is dropped starts nothing.
     pub async fn start(&self, id: &LocalId, party: &Party) -> (HookStart, Option<Running>) {
-        let _turns = match party {
-            Party::Owner => None,
-            Party::Other(_) => Some((
-                self.line_of(party).await.lock_owned().await,
-                self.others.lock().await,
-            )),
+        let (_turns, mut places) = match party {
+            Party::Owner => (None, Vec::new()),
+            Party::Other(_) => {
+                let own_turn = self.line_of(party).await.lock_owned().await;
+                let turns = (own_turn, self.others.lock().await);
+                (Some(turns), vec![self.others_places.take().await])
+            }
         };
         let _first_in_line = self.queue.lock().await;
-        let place = self.places.take().await;
+        places.push(self.places.take().await);
         // Boxed, so that the thousands of calls that may wait stay small.
         let (mut child, keeper) = match Box::pin(self.spawn(id)).await {
             Ok(Some(processes)) => processes,
@@ -99,7 +103,7 @@ impl Hooks {
             }
         };
         let (id, file) = (id.clone(), self.settings.workspace.stderr_file(id));
-        let running = tokio::spawn(place.hold_during(async move {
+        let running = tokio::spawn(hold_during(places, COUNTS_FOR, async move {
             let exit = report(&id, child.wait().await);
             let is_whole = match keeper {
                 Some(keeper) => keeper.finish().await,

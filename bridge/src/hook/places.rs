@@ -6,28 +6,23 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::config::MOST_HOOKS;
-
 pub struct Places {
     young: Arc<Semaphore>,
     all: Arc<Semaphore>,
-    counts_for: Duration,
 }
 
 /// The right to run one hook.
 pub struct Place {
-    young: OwnedSemaphorePermit,
+    young: Option<OwnedSemaphorePermit>,
     _any: OwnedSemaphorePermit,
-    counts_for: Duration,
 }
 
 impl Places {
-    /// At most `limit` that are younger than `counts_for`.
-    pub fn new(limit: usize, counts_for: Duration) -> Self {
+    /// At most `limit` that are young, and `ceiling` of any age.
+    pub fn new(limit: usize, ceiling: usize) -> Self {
         Self {
             young: Arc::new(Semaphore::new(limit)),
-            all: Arc::new(Semaphore::new(MOST_HOOKS)),
-            counts_for,
+            all: Arc::new(Semaphore::new(ceiling)),
         }
     }
 
@@ -38,21 +33,23 @@ impl Places {
         };
         Place {
             _any: permit(&self.all).await,
-            young: permit(&self.young).await,
-            counts_for: self.counts_for,
+            young: Some(permit(&self.young).await),
         }
     }
 }
 
-impl Place {
-    pub async fn hold_during<T>(self, run: impl Future<Output = T>) -> T {
-        let mut run = pin!(run);
-        if let Ok(ended) = tokio::time::timeout(self.counts_for, &mut run).await {
-            return ended;
-        }
-        drop(self.young);
-        run.await
+/// Keeps a hook's places while it runs. After `young_for` it is no longer young.
+pub async fn hold_during<T>(
+    mut places: Vec<Place>,
+    young_for: Duration,
+    run: impl Future<Output = T>,
+) -> T {
+    let mut run = pin!(run);
+    if let Ok(ended) = tokio::time::timeout(young_for, &mut run).await {
+        return ended;
     }
+    places.iter_mut().for_each(|place| place.young = None);
+    run.await
 }
 
 #[cfg(test)]
@@ -65,12 +62,16 @@ mod tests {
 
     #[tokio::test]
     async fn an_old_hook_stops_counting_but_not_towards_the_ceiling() {
-        let places = Places::new(2, Duration::ZERO);
+        let places = Places::new(2, 5);
         let take = |seconds| timeout(Duration::from_secs(seconds), places.take());
         let mut running = Vec::new();
-        for _ in 0..MOST_HOOKS {
+        for _ in 0..5 {
             let place = take(30).await.unwrap();
-            running.push(tokio::spawn(place.hold_during(pending::<()>())));
+            running.push(tokio::spawn(hold_during(
+                vec![place],
+                Duration::ZERO,
+                pending::<()>(),
+            )));
         }
         assert!(take(1).await.is_err());
         running[0].abort();

@@ -121,7 +121,7 @@ impl Partial {
     pub fn finish(self) -> Result<(), Unstored> {
         self.file.as_file().set_len(self.written)?;
         syncs::hand_over(self.file.as_file())?;
-        let counting = COUNTING.lock();
+        let counting = (self.granted < u64::MAX).then(|| COUNTING.lock());
         self.file.persist(&self.path).map_err(io::Error::from)?;
         drop(counting);
         let synced = files::sync(files::parent(&self.path));

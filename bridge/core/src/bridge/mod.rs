@@ -594,10 +594,11 @@ impl Bridge {
 
     /// A backlog can take minutes to read and store, and a restart would only make that longer.
     fn handle_poll_part(&mut self, batch: Batch) {
-        if !batch.tasks.is_empty() {
-            self.tell_link(link::Event::PollAdvanced);
+        let has_tasks = !batch.tasks.is_empty();
+        let brought = self.take_batch(batch);
+        if has_tasks {
+            self.tell_link(link::Event::PollAdvanced(brought));
         }
-        self.take_batch(batch);
     }
 
     fn take_batch(&mut self, batch: Batch) -> link::PollYield {

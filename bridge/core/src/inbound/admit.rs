@@ -2,10 +2,12 @@
 
 use super::control::Addressee;
 use super::intake::{Intake, Round};
+use crate::conditions::Code;
 use crate::disk::{Findings, Known, Step};
 use crate::journal::Need;
-use crate::limits::{Limit, TASKS};
+use crate::limits::{CLOSES, Limit, TASKS};
 use crate::log_events::LogEvent;
+use crate::party::Party;
 use crate::tasks::{
     Ask, Attachment, End, Happening, HeldFile, Hold, Notice, Phase, Save, Task, Turn, attached,
     attachments_of,
@@ -99,10 +101,15 @@ impl Intake<'_> {
             self.now,
         );
         let origin = self.origin_of(served, cap, findings);
+        let party = origin.trust.party();
+        if !round.closing.allows_another(&party, CLOSES) {
+            return;
+        }
         let clicked = match self.addressee(id, served, &origin, findings) {
             Addressee::Agent => None,
             Addressee::AgentAfterClick => served.as_click(),
             Addressee::Bridge(notice) => {
+                round.closing.add(party, 1);
                 let id = settings.instance.local_id(&served.id);
                 return self
                     .journal
@@ -110,11 +117,10 @@ impl Intake<'_> {
             }
             Addressee::NotKnownYet => return self.arrivals.park(id, served),
         };
-        let party = origin.trust.party();
-        if !round.waiting.allows_another(&party, TASKS) {
-            return self.refuse(id, served, origin);
+        if let Some(limit) = self.limit_reached_by(&party, round) {
+            round.closing.add(party, 1);
+            return self.refuse(id, served, origin, limit);
         }
-        round.waiting.add(party.clone());
         let served = clicked.as_ref().unwrap_or(served);
         let mut attachments = attachments_of(served, &settings.url, &settings.media_marker);
         // Anyone can attach files, so none is stored for a task that the built-in worker will not run.
@@ -159,20 +165,33 @@ impl Intake<'_> {
         };
         task.turn = settings.worker.as_ref().map(|_| Box::new(turn));
         task.waits_from_ms = Some(self.context.clock.ms_at(now.steady));
+        round.waiting.add(party, task.weight());
         task.handle_serve(served.lease_id.clone());
         self.journal.tasks.insert(task);
     }
 
-    /// Closes a task whose sender has too many waiting. Nothing of it is stored but its record.
-    fn refuse(&mut self, id: &LocalId, served: &Served, origin: Origin) {
-        let (party, now) = (origin.trust.party(), self.now);
-        let is_told = origin.awaits_answer() && self.arrivals.told.take_turn(party, now.steady);
-        let notice = is_told.then_some(Notice::TooMany);
-        let wire_id = served.id.clone();
-        let mut task = Task::closed(id.clone(), wire_id, origin, End::Refused, notice, now.wall);
+    fn limit_reached_by(&mut self, party: &Party, round: &Round) -> Option<Limit> {
+        if !round.waiting.allows_another(party, TASKS) {
+            Some(Limit::Tasks)
+        } else if !self.arrivals.days_text.allows_more(party, self.now.steady) {
+            Some(Limit::Text)
+        } else {
+            (!party.is_owner() && self.monitor.holds(Code::LowDisk)).then_some(Limit::FreeSpace)
+        }
+    }
+
+    /// Closes a task whose sender has reached a limit. Nothing of it is stored but its record.
+    fn refuse(&mut self, id: &LocalId, served: &Served, origin: Origin, limit: Limit) {
+        let (wire_id, now) = (served.id.clone(), self.now);
+        let mut task = Task::closed(id.clone(), wire_id, origin, End::Refused, None, now.wall);
         task.handle_serve(served.lease_id.clone());
+        if limit.report(&task, "was refused", self.monitor, now) {
+            task.set_notice(Some(match limit {
+                Limit::Tasks => Notice::TooMany,
+                _ => Notice::NoRoom,
+            }));
+        }
         self.journal.tasks.insert(task);
-        Limit::Tasks.report(id, self.monitor, now);
     }
 
     pub(super) fn admit_released(

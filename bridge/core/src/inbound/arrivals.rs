@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::disk::Lookup;
-use crate::limits::Told;
+use crate::limits::DaysText;
 use crate::link::PollYield;
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
@@ -39,8 +39,7 @@ pub(crate) struct Arrivals {
     /// The last served tasks to be judged were all known already. A gateway that goes on so must not be polled at once.
     pub(super) is_repeating: bool,
     skips: Streak,
-    /// The senders who have heard that too many of their tasks wait.
-    pub(super) told: Told,
+    pub(super) days_text: DaysText,
 }
 
 #[derive(Debug)]
@@ -149,8 +148,9 @@ impl Arrivals {
 
     /// Gives the round, now that it is stored.
     pub(super) fn end_round(&mut self) -> Vec<Arrival> {
-        if self.waiting.is_empty() {
-            (self.waiting, self.batches) = (VecDeque::new(), 0);
+        // Held tasks can be released for as long as a sender likes, and polling must not wait for those.
+        if !(self.waiting.iter()).any(|arrival| matches!(arrival, Arrival::Served(..))) {
+            self.batches = 0;
         }
         std::mem::take(&mut self.round)
     }

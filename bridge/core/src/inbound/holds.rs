@@ -9,7 +9,7 @@ use crate::context::{Context, Life};
 use crate::disk::Step;
 use crate::health::ASK_OVERDUE_AFTER;
 use crate::journal::Journal;
-use crate::limits::{Limit, Told};
+use crate::limits::Limit;
 use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
 use crate::party::Party;
@@ -43,8 +43,6 @@ pub(crate) struct State {
     /// When each voice ask that has lost trust is looked at again.
     rechecks: BTreeMap<LocalId, Instant>,
     released: VecDeque<LocalId>,
-    /// The senders who have heard that there is no space for their files.
-    told: Told,
 }
 
 #[derive(Debug)]
@@ -346,10 +344,9 @@ impl Holds<'_> {
             return lost;
         };
         let words = format!("I could not take all of your files: {}.", limit.why());
-        let note = (task.room())
-            .filter(|_| task.origin.as_ref().is_some_and(|it| it.awaits_answer()))
-            .and_then(|room| proactive::note_for_sender(id, room, &words, self.context.agent()))
-            .filter(|_| self.state.told.take_turn(task.party(), self.now.steady));
+        let is_told = limit.report(task, "lost an attachment", self.monitor, self.now);
+        let note = (task.room().filter(|_| is_told))
+            .and_then(|room| proactive::note_for_sender(id, room, &words, self.context.agent()));
         for index in 0..hold.attachments.len() {
             let subject = Subject::Attachment(id.clone(), index);
             if self.sends.place_of(&subject).is_none() {
@@ -358,7 +355,6 @@ impl Holds<'_> {
             }
         }
         (self.journal.backlog).extend(note.map(|note| Step::LeaveNote(id.clone(), note)));
-        limit.report(id, self.monitor, self.now);
         lost
     }
 

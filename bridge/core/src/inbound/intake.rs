@@ -20,7 +20,7 @@ use crate::log_events::LogEvent;
 use crate::monitor::Monitor;
 use crate::owner::{Owner, cards, reviews};
 use crate::sends::Sends;
-use crate::tasks::{Save, Task};
+use crate::tasks::{End, Phase, Save, Task};
 use crate::text::task_file;
 use crate::time::Moment;
 use crate::turns;
@@ -57,6 +57,8 @@ pub(crate) struct Round {
     pub(super) asks: Vec<Step>,
     /// How many tasks each sender has waiting, with those of this round.
     pub(super) waiting: Usage,
+    /// The same for tasks that have ended, and whose leases are still to be closed.
+    pub(super) closing: Usage,
 }
 
 impl Intake<'_> {
@@ -79,7 +81,13 @@ impl Intake<'_> {
         let successors: BTreeMap<_, _> = self.journal.tasks.iter().filter_map(successor).collect();
         let (arrivals, mut round) = (std::mem::take(&mut self.arrivals.round), Round::default());
         let in_flight = self.journal.tasks.iter().filter(|task| task.is_in_flight());
-        round.waiting = Usage::of(in_flight.map(Task::party));
+        round.waiting = Usage::of(in_flight.map(|task| (task.party(), task.weight())));
+        let closing = self
+            .journal
+            .tasks
+            .iter()
+            .filter(|task| task.lease().owes_close);
+        round.closing = Usage::of(closing.map(|task| (task.party(), 1)));
         for (arrival, known) in arrivals.iter().zip(std::mem::take(&mut findings.known)) {
             match arrival {
                 Arrival::Served(id, served) => {
@@ -178,6 +186,16 @@ impl Intake<'_> {
         self.monitor.clear(Code::Storage);
         let mut unsynced = std::mem::take(&mut self.journal.unsynced);
         let round = self.arrivals.end_round();
+        // A round that fails is done again, so its text counts only now.
+        for arrival in &round {
+            if let Arrival::Served(id, served) = arrival
+                && let Some(task) = self.journal.tasks.get(id.as_str())
+                && task.lease().serves == 1
+                && *task.phase() != Phase::Closed(End::Refused)
+            {
+                (self.arrivals.days_text).add(task.party(), served.raw().len());
+            }
+        }
         let mut served = Vec::from_iter(
             round
                 .iter()

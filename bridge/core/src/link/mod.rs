@@ -67,7 +67,7 @@ pub enum Event {
     /// The poll ended, and if it completed, with what.
     Polled(Result<PollYield, Failure>),
     /// The poll has brought tasks, and its reply goes on.
-    PollAdvanced,
+    PollAdvanced(PollYield),
     /// Some other request was rejected with this status.
     Rejected(u16),
     /// The token file was read.
@@ -255,7 +255,13 @@ impl Link {
                 Err(Failure::Rejected(status)) => self.handle_rejection(status, now),
                 Err(failure) => self.handle_failed_poll(failure, now),
             },
-            Event::PollAdvanced if self.awaits(Call::Poll) => self.note_service(now),
+            Event::PollAdvanced(brought) if self.awaits(Call::Poll) => {
+                self.note_service(now);
+                // Should the reply break off, the rest is worth asking for soon.
+                if brought == PollYield::New {
+                    self.failures = 0;
+                }
+            }
             Event::Rejected(status) if !self.is_in_auth_wait() => {
                 self.handle_rejection(status, now)
             }

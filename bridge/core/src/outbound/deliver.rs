@@ -58,12 +58,12 @@ impl Outbound<'_> {
                 }
             }
             Next::PastReviews(why) => {
-                let is_told = (self.state.told).take_turn(self.party_of(id), self.now.steady);
-                if let Some(task) = self.change_task_of(id, Save::Now) {
+                let task = self.task_id_of(id);
+                if let Some(task) = task.and_then(|id| self.journal.tasks.change(&id, Save::Now)) {
+                    let what = "had its answer set aside with no review";
+                    let is_told = Limit::Reviews.report(task, what, self.monitor, self.now);
                     task.owe_close();
                     task.set_notice(is_told.then_some(Notice::NotDelivered));
-                    let task = task.id.clone();
-                    Limit::Reviews.report(&task, self.monitor, self.now);
                 }
                 self.end_file(id, Ending::SetAside(Reason::Withheld(why)), None);
             }

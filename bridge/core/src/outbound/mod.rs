@@ -27,7 +27,6 @@ use self::suspects::Suspects;
 use crate::context::Context;
 use crate::host::OtherChannels;
 use crate::journal::Journal;
-use crate::limits::Told;
 use crate::monitor::Monitor;
 use crate::owner::{Members, Owner};
 use crate::party::Party;
@@ -50,8 +49,6 @@ pub(crate) struct State {
     unpreserved: VecDeque<(Instant, FileId)>,
     /// The tasks that were made to reask others, and that have yet to join their rooms' lines.
     reasks: VecDeque<LocalId>,
-    /// The senders who have heard that an answer was set aside, past their limit of reviews.
-    told: Told,
 }
 
 /// The files on their way out, with what they borrow.

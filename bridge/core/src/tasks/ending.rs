@@ -147,6 +147,8 @@ pub enum Notice {
     NotAllowed,
     /// Its sender has too many tasks waiting.
     TooMany,
+    /// Its sender has sent too much text for one day, or the disk is nearly full.
+    NoRoom,
     /// The agent failed.
     AgentFailed,
     /// The turn passed its time limit.
@@ -182,6 +184,10 @@ impl Notice {
             Self::TooMany => {
                 "Too many messages are waiting for me, so I did not take this one. I will take no more of yours \
                  until I have caught up: please send them again later."
+            }
+            Self::NoRoom => {
+                "I have no room for more of your messages just now, so I did not take this one. Please send it again \
+                 later."
             }
             Self::AgentFailed => "Sorry, the agent failed while working on this message.",
             Self::TookTooLong => {

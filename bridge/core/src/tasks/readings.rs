@@ -79,6 +79,15 @@ impl Task {
         (self.origin.as_ref()).map_or_else(Party::unknown, |origin| origin.trust.party())
     }
 
+    /// How much it counts among its sender's tasks that wait.
+    pub(crate) fn weight(&self) -> u64 {
+        let files = match self.phase() {
+            Phase::Fetching(hold) => &hold.attachments[..],
+            _ => &[],
+        };
+        1 + files.iter().filter(|file| file.is_wanted()).count() as u64
+    }
+
     /// The thread that it was sent in.
     pub(crate) fn thread(&self) -> Option<&str> {
         self.origin.as_ref()?.thread_root.as_deref()

@@ -65,7 +65,10 @@ impl Turns<'_> {
         let Some(conversation) = self.task(id).map(|task| self.conversation_of(task)) else {
             return;
         };
-        let seat = self.state.line.last_seat(conversation);
+        let seat = self
+            .state
+            .line
+            .last_seat(origin.trust.party(), conversation);
         if origin.trust.tier < self.worker.least_tier {
             (self.state.line).insert(id.clone(), seat, Standing::Unchecked);
             // A refusal waits for no place, so the list of allowed senders is read at once.
@@ -87,14 +90,12 @@ impl Turns<'_> {
         self.journal.lookups.add(id.clone(), need);
     }
 
-    /// Has a task wait whose sender is admitted.
-    pub(super) fn join_line(&mut self, id: &LocalId, seat: Seat) {
-        let standing = match self.task(id).map(Task::tier) {
-            Some(Tier::Owner) => Standing::Owner,
-            Some(_) => Standing::Other,
-            None => return,
-        };
-        self.state.line.insert(id.clone(), seat, standing);
+    /// Has a task wait whose sender is admitted. Its tier may have been lowered since it took its seat.
+    pub(super) fn join_line(&mut self, id: &LocalId, mut seat: Seat) {
+        if let Some(party) = self.task(id).map(Task::party) {
+            seat.party = party;
+            self.state.line.insert(id.clone(), seat, Standing::Admitted);
+        }
     }
 
     /// A command has no memory to keep apart, so for it a conversation is only a room's order.

@@ -65,7 +65,7 @@ impl Turns<'_> {
         if known.files.result.is_some() || self.state.runs.contains_key(id) {
             return;
         }
-        let is_in_line = self.state.line.ids().any(|other| other == id);
+        let is_in_line = self.state.line.contains(id);
         match self.task(id).map(|task| task.phase()) {
             Some(Phase::Running) => self.handle_halt(id, Halt::Exit, ""),
             Some(Phase::Queued { .. }) if !is_in_line => self.handle_published(id),

@@ -29,6 +29,7 @@ pub(super) struct Posts {
 struct Post {
     /// The task whose record lists it while it is open, so that the next process can close it.
     task: Option<LocalId>,
+    party: Party,
     target: Target,
     content: Content,
     /// Its room and event, once it is posted.
@@ -110,17 +111,17 @@ impl Turns<'_> {
     /// Posts fixed words where a task came from.
     pub(super) fn say_in_room(&mut self, task: &LocalId, words: &str) {
         if let Some(target) = self.room_of(task) {
-            self.add_post(None, target, Content::plain(words.to_owned()), Life::Once);
+            self.add_post(task, target, Content::plain(words.to_owned()), Life::Once);
         }
     }
 
     pub(super) fn open_in_room(&mut self, task: &LocalId, content: Content) -> Option<PostId> {
         let target = self.room_of(task)?;
-        Some(self.add_post(Some(task.clone()), target, content, Life::Open))
+        Some(self.add_post(task, target, content, Life::Open))
     }
 
     pub(super) fn open_in_dm(&mut self, task: &LocalId, content: Content) -> PostId {
-        self.add_post(Some(task.clone()), Target::Owner, content, Life::Open)
+        self.add_post(task, Target::Owner, content, Life::Open)
     }
 
     pub(super) fn update_post(&mut self, id: PostId, content: Content) {
@@ -158,7 +159,7 @@ impl Turns<'_> {
             let words = "The job that this was for has ended, since the bridge was restarted.";
             let target = Target::Room(shown.room.clone(), None);
             let id = self.add_post(
-                None,
+                task,
                 target,
                 Content::plain(words.to_owned()),
                 Life::Finished,
@@ -294,13 +295,8 @@ impl Turns<'_> {
         }
     }
 
-    fn add_post(
-        &mut self,
-        task: Option<LocalId>,
-        target: Target,
-        content: Content,
-        life: Life,
-    ) -> PostId {
+    fn add_post(&mut self, task: &LocalId, target: Target, content: Content, life: Life) -> PostId {
+        let party = self.task(task).map_or_else(Party::unknown, Task::party);
         let posts = &mut self.state.posts;
         posts.last_id.0 += 1;
         let id = posts.last_id;
@@ -309,7 +305,8 @@ impl Turns<'_> {
             (posts.all.iter()).find(|(_, post)| posts.all.len() >= MOST_POSTS && is_spare(post));
         let oldest = oldest.map(|(id, _)| *id);
         let post = Post {
-            task,
+            task: (life == Life::Open).then(|| task.clone()),
+            party,
             target,
             content,
             shown: None,
@@ -337,16 +334,15 @@ impl Turns<'_> {
         else {
             return;
         };
-        let task = post.task.as_ref().and_then(|id| self.task(id));
-        let party = task.map_or(Party::Owner, Task::party);
         let outgoing = match (&post.shown, &post.target) {
-            (Some(_), _) => Outgoing::now(Lane::Other, self.now).for_party(party),
-            (None, Target::Room(room, _)) => Outgoing::now(Lane::Message, self.now)
-                .in_room(Some(room))
-                .for_party(party),
+            (Some(_), _) => Outgoing::now(Lane::Other, self.now),
+            (None, Target::Room(room, _)) => {
+                Outgoing::now(Lane::Message, self.now).in_room(Some(room))
+            }
             (None, Target::Owner) => self.owner.to_dm(self.now).urgent(),
         };
-        self.sends.queue(&subject, outgoing);
+        self.sends
+            .queue(&subject, outgoing.for_party(post.party.clone()));
     }
 
     fn drop_post(&mut self, id: PostId) {

@@ -21,6 +21,16 @@ use crate::wire::ids::{ConversationId, LocalId};
 const OLD_AFTER: Duration = Duration::from_secs(600);
 
 impl Turns<'_> {
+    /// A turn can take half an hour, so the other senders leave the owner a place, unless there is only one.
+    fn next_in_line(&mut self) -> Option<(LocalId, Seat)> {
+        let seats = || self.state.runs.values().map(|run| &run.seat);
+        let others = seats().filter(|seat| !seat.party.is_owner()).count();
+        let is_for_owner = others > 0 && others + 1 >= self.worker.jobs;
+        (self.state.line).pop(is_for_owner, |id| {
+            seats().any(|seat| seat.conversation == *id)
+        })
+    }
+
     /// Gives each free place to the task whose turn is next.
     pub(super) fn give_places(&mut self) {
         let places = match &self.state.outage {
@@ -33,12 +43,7 @@ impl Turns<'_> {
             }
         };
         while self.state.runs.len() < places.min(self.worker.jobs)
-            && let Some((id, seat)) = (self.state.line).pop(|id| {
-                self.state
-                    .runs
-                    .values()
-                    .any(|run| run.seat.conversation == *id)
-            })
+            && let Some((id, seat)) = self.next_in_line()
         {
             if self.task(&id).is_some_and(is_queued) {
                 self.look_up(&id);

@@ -150,6 +150,22 @@ async fn the_owners_wake_hook_passes_a_guests() {
 }
 
 #[tokio::test]
+async fn guests_hooks_that_never_end_leave_a_place_for_the_owners() {
+    let (sandbox, mut site) = stage().await;
+    let hook =
+        "sh -c 'echo $SPARROW_ACCESS_TIER >> woken; while [ -e woken ]; do sleep 0.05; done'";
+    site.set("REMOTE_TASK_ON_TASK", hook)
+        .set("REMOTE_BRIDGE_MAX_HOOKS", "3");
+    let _bridge = site.start(BRIDGE);
+    let has_woken = |tiers| site.read("woken").is_some_and(|woken| woken == tiers);
+    sandbox.send_batch((0..20).map(|number| guests("a", number, "hello")));
+    site.until_task("task-a19").await;
+    until("two hooks", || has_woken("guest\nguest\n")).await;
+    sandbox.send_batch([owners("task-owner", "hello")]);
+    until("the owner's", || has_woken("guest\nguest\nowner\n")).await;
+}
+
+#[tokio::test]
 async fn one_senders_reviews_are_a_few_messages_and_each_can_be_decided() {
     let (sandbox, site) = stage().await;
     let _bridge = site.start(BRIDGE);

@@ -2,7 +2,7 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
 use bridge_tests::site::{Site, soon, until};
-use remote_gateway_bridge::sandbox::{Options, Sandbox};
+use remote_gateway_bridge::sandbox::{OWNER_ID, Options, Sandbox};
 
 use super::{ask, command};
 
@@ -160,4 +160,16 @@ async fn a_name_in_the_file_that_nothing_reads_is_named_without_its_value() {
     let unused = warnings.filter_map(|warning| warning.as_str()?.split_once(" (from "));
     assert_eq!(Vec::from_iter(unused.map(|(name, _)| name)), ["MODEL"]);
     assert!(!findings.to_string().contains("made-up-value"));
+}
+
+#[tokio::test]
+async fn the_tier_map_beside_the_file_caps_a_sender() {
+    let sandbox = Sandbox::start(Options::default()).await.unwrap();
+    let site = bare_site();
+    configure(&site, "default", &token_line(&sandbox));
+    let map = serde_json::json!({"tierMap": {OWNER_ID: "team"}});
+    site.write(".config/remote-gateway-bridge/access.json", map.to_string());
+    let _bridge = site.spawn(command(&site, &["run", "--exec", "cat"]));
+    let answer = soon(sandbox.answer(&sandbox.send("hello"))).await.unwrap();
+    assert!(answer.body().starts_with("Sorry"), "{}", answer.body());
 }

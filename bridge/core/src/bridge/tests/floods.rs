@@ -10,6 +10,7 @@ use crate::bridge::{Action, Event};
 use crate::conditions::Code;
 use crate::log_events::LogEvent;
 use crate::tasks::Notice;
+use crate::wire::failure::Failure;
 use crate::wire::reply::{Batch, DownloadReply, Reply};
 use crate::wire::request::{Outcome, Request};
 use crate::wire::served::Served;
@@ -236,4 +237,88 @@ fn a_reply_that_is_long_in_coming_reads_serving_for_as_long_as_it_brings_tasks()
     rig.tell(Event::PollPart(Batch::default()));
     rig.pass(seconds(30));
     assert_eq!(rig.bridge.link().report().state, State::Stalled);
+}
+
+#[test]
+fn each_file_that_is_still_to_be_fetched_counts_as_a_message_that_waits() {
+    let mut rig = prompt();
+    rig.holds = |action| matches!(action, Action::Send(Subject::Attachment(..), _));
+    rig.serve((0..30).map(|number| with_files(from("a", number), 49)));
+    let states = ["task-a19", "task-a20"].map(|id| rig.task(id).phase().state());
+    assert_eq!(states, ["fetching", "refused"]);
+}
+
+fn long(mut task: Value) -> Value {
+    task["unknown"] = "word".repeat(4 << 20).into();
+    task
+}
+
+#[test]
+fn past_a_days_text_a_sender_is_refused_until_the_next_day() {
+    let mut rig = prompt();
+    rig.serve([from("b", 0)]);
+    (0..5).for_each(|number| rig.serve([long(from("a", number))]));
+    rig.serve([from("b", 1), owners()]);
+    let refused = |rig: &Rig| {
+        let tasks = rig
+            .ledger
+            .values()
+            .filter(|task| task.phase().state() == "refused");
+        Vec::from_iter(tasks.map(|task| task.id.to_string()))
+    };
+    assert_eq!(refused(&rig), ["task-a4"]);
+    assert_eq!(answers(&rig), [Notice::NoRoom.words()]);
+    rig.now.steady = rig.now.steady + seconds(86_400);
+    rig.serve([from("a", 8)]);
+    assert_eq!(published(&rig).last(), Some(&"task-a8"));
+}
+
+#[test]
+fn what_is_left_of_a_low_disk_is_for_the_owner() {
+    let mut rig = Rig::with(|settings| settings.least_free_bytes = 100).start(survey());
+    rig.holds = |_| false;
+    rig.inspection.least_free = Some(("/".into(), 99));
+    rig.pass(seconds(15));
+    rig.serve([from("a", 0), owners()]);
+    assert_eq!(published(&rig), ["task-owner"]);
+    assert_eq!(answers(&rig), [Notice::NoRoom.words()]);
+}
+
+#[test]
+fn a_flood_whose_refusals_cannot_be_sent_as_fast_is_left_with_the_gateway() {
+    let mut rig = prompt();
+    rig.holds = |action| matches!(action, Action::Send(Subject::Lease(_), _));
+    rig.serve((0..7000).map(|number| from("a", number)));
+    rig.serve([from("b", 0), owners()]);
+    assert_eq!(rig.ledger.len(), 1000 + 5000 + 2);
+}
+
+#[test]
+fn polls_go_on_while_a_guests_held_tasks_keep_being_released() {
+    let mut rig = prompt();
+    rig.holds = |action| matches!(action, Action::Send(Subject::Attachment(..), _));
+    rig.serve([with_files(from("a", 0), 1)]);
+    rig.holds = |action| matches!(action, Action::LookUp(_));
+    rig.serve([from("b", 0)]);
+    rig.serve([from("b", 1)]);
+    rig.release(|action| matches!(action, Action::LookUp(_)));
+    rig.reply(|_| true, Err(Failure::TooLarge(1)));
+    assert!(!rig.bridge.can_take_batch());
+    rig.release(|action| matches!(action, Action::LookUp(_)));
+    assert!(rig.bridge.can_take_batch());
+}
+
+#[test]
+fn a_reply_that_breaks_off_after_new_tasks_is_asked_for_again_without_a_growing_wait() {
+    let mut rig = prompt();
+    rig.holds = |action| matches!(action, Action::Link(_));
+    for number in 0..4 {
+        rig.pass(seconds(10));
+        rig.tell(Event::PollPart(Batch {
+            tasks: vec![Served::parse(&from("a", number).to_string()).unwrap()],
+            ..Batch::default()
+        }));
+        rig.tell(Event::Polled(Err(Failure::Network("reset".to_owned()))));
+        assert_eq!(rig.bridge.link().report().backoff_s, 1);
+    }
 }

@@ -48,6 +48,8 @@ pub struct Rig {
     pub texts: BTreeMap<LocalId, String>,
     /// The results directory.
     pub results: BTreeMap<String, (Stamp, String)>,
+    /// What a lookup finds in each task's file that it asks for.
+    pub task_file: Option<String>,
     pub caps: Caps,
     pub allowed: BTreeSet<String>,
     pub conversations: BTreeMap<ConversationId, Conversation>,
@@ -137,6 +139,7 @@ impl Rig {
             ledger: BTreeMap::new(),
             texts: BTreeMap::new(),
             results: BTreeMap::new(),
+            task_file: None,
             caps: Caps {
                 reading: Reading::NoMap,
                 last_good: Entries::new(),
@@ -371,12 +374,13 @@ impl Rig {
         })
     }
 
-    /// What a lookup finds. Of a task's files it knows only the result.
+    /// What a lookup finds.
     pub fn look_up(
         &self,
         Lookup {
             tasks: ids,
             reviews,
+            task_files,
             ..
         }: &Lookup,
     ) -> Findings {
@@ -384,6 +388,7 @@ impl Rig {
             let mut known = Known {
                 task: self.ledger.get(id).cloned(),
                 text: self.texts.get(id).cloned(),
+                source: self.task_file.clone().filter(|_| task_files.contains(id)),
                 ..Known::default()
             };
             known.files.result = self.results.get(&id.file_name()).map(|(stamp, _)| {

@@ -42,7 +42,7 @@ fn step() -> impl Strategy<Value = Step> {
     let event = prop_oneof![
         3 => prop_oneof![Just(PollYield::New), Just(PollYield::Nothing)].prop_map(|brought| Event::Polled(Ok(brought))),
         5 => failure().prop_map(|failure| Event::Polled(Err(failure))),
-        1 => Just(Event::PollAdvanced),
+        1 => Just(Event::PollAdvanced(PollYield::New)),
         1 => Just(Event::Rejected(401)),
         1 => any::<bool>().prop_map(|changed| Event::TokenRechecked { changed }),
         2 => prop::result::maybe_ok(Just(()), failure()).prop_map(Event::Probed),
@@ -112,8 +112,8 @@ proptest! {
             match step {
                 Step::Event(event) => {
                     match event {
-                        Event::Polled(_) | Event::PollAdvanced if !rig.link.awaits(Call::Poll) => {}
-                        Event::Polled(Ok(_)) | Event::PollAdvanced => truth = Truth { completed_at: Some(rig.now.wall), rejected_since: false },
+                        Event::Polled(_) | Event::PollAdvanced(_) if !rig.link.awaits(Call::Poll) => {}
+                        Event::Polled(Ok(_)) | Event::PollAdvanced(_) => truth = Truth { completed_at: Some(rig.now.wall), rejected_since: false },
                         Event::Polled(Err(Failure::Rejected(_))) | Event::Rejected(_) => truth.rejected_since = true,
                         _ => {}
                     }

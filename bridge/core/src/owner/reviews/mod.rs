@@ -57,7 +57,8 @@ pub(crate) struct Reviews<'a> {
 /// Whether this party may have one more review.
 pub(crate) fn can_open(party: &Party, journal: &Journal) -> bool {
     let is_open = |task: &&Task| matches!(task.phase(), Phase::HeldForOwner(_));
-    Usage::of(journal.tasks.iter().filter(is_open).map(Task::party)).allows_another(party, REVIEWS)
+    let open = journal.tasks.iter().filter(is_open);
+    Usage::of(open.map(|task| (task.party(), 1))).allows_another(party, REVIEWS)
 }
 
 /// Opens the review of an answer that has just been set aside.

@@ -239,3 +239,26 @@ fn after_a_kill_a_reply_to_the_request_itself_is_not_taken_for_a_task() {
     rig.serve([in_dm("late", "Allow", Some(&event))]);
     assert_eq!(rig.started(), []);
 }
+
+#[test]
+fn the_owners_answer_passes_a_guests_cards_in_the_dm() {
+    let mut rig = working_with(|worker| worker.least_tier = Tier::Guest);
+    rig.run(from_sam("task-1", "a"));
+    rig.run(task("task-2", json!({"channel_id": DM})));
+    rig.wish(0);
+    rig.holds = |action| matches!(action, Action::Send(_, Request::Message(_)));
+    for number in 1..=3 {
+        let (work, detail) = (Work::Running, "make".to_owned());
+        rig.report(
+            "task-1",
+            Report::Wants(Wish {
+                number,
+                work,
+                detail,
+            }),
+        );
+    }
+    rig.answer("task-2", "done");
+    rig.release(|_| true);
+    assert_eq!(rig.result_of("task-2"), Some("done"));
+}

@@ -5,6 +5,7 @@ use crate::bridge::Action;
 use crate::bridge::tests::rig::is_work_request;
 use crate::conditions::Code;
 use crate::disk::{Fault, Step};
+use crate::text::trust::{Origin, Trust};
 
 #[test]
 fn the_reason_for_a_failure_reaches_the_owner_once_and_the_room_never() {
@@ -133,13 +134,13 @@ fn a_task_is_taken_up_again_if_a_result_that_something_else_wrote_is_gone() {
     rig.serve([saying("task-2", "b")]);
     rig.holds = is_work_request;
     rig.write("task-2.txt", "from elsewhere");
+    rig.task_file = Some("task: b\n".to_owned());
     rig.pass(seconds(1));
     rig.results.clear();
     rig.holds = |_| false;
     let mut rig = rig.restart();
     rig.pass(seconds(3));
-    // The rig keeps no task files, so the turn finds no text to run.
-    assert_eq!(rig.state_of("task-2"), "failed");
+    assert_eq!(rig.started_ids(), ["task-2"]);
 }
 
 #[test]
@@ -151,9 +152,14 @@ fn a_queued_task_that_no_record_lists_is_taken_up_when_it_is_served_again() {
         panic!("no lookup");
     };
     let mut findings = rig.look_up(&lookup);
+    let file = "channel_id: !room:example.org\naccess_tier: owner\ntask: a\n";
     findings.known[0].files.is_queued = true;
+    findings.known[0].files.origin = Some(Origin {
+        trust: Trust::read(file),
+        ..Origin::default()
+    });
+    rig.task_file = Some(file.to_owned());
     rig.holds = |_| false;
     rig.tell(Event::LookedUp(Ok(findings)));
-    // The rig keeps no task files, so the turn finds no text to run.
-    assert_ne!(rig.state_of("task-1"), "waiting");
+    assert_eq!(rig.started_ids(), ["task-1"]);
 }

@@ -80,6 +80,35 @@ fn a_free_place_goes_to_the_owner_first() {
     assert_eq!(rig.started_ids(), ["task-3"]);
 }
 
+fn in_thread(mut task: Value) -> Value {
+    task["thread_root"] = format!("${}", task["id"].as_str().unwrap()).into();
+    task
+}
+
+#[test]
+fn the_last_place_is_kept_for_the_owner() {
+    let mut rig = working_with(|worker| worker.least_tier = Tier::Guest);
+    rig.serve((1..=5).map(|number| in_thread(from_sam(&format!("task-{number}"), "a"))));
+    assert_eq!(rig.started_ids(), ["task-1", "task-2", "task-3"]);
+    rig.run(saying("task-owner", "b"));
+}
+
+#[test]
+fn senders_take_turns_however_many_threads_one_opens_and_within_a_commands_room() {
+    for remembers in [true, false] {
+        let mut rig = working_with(|worker| {
+            (worker.least_tier, worker.jobs, worker.remembers) = (Tier::Guest, 1, remembers)
+        });
+        rig.serve((1..=4).map(|number| in_thread(from_sam(&format!("task-{number}"), "a"))));
+        let kims = json!({"user_id": "@kim:example.org", "access_tier": "guest"});
+        rig.serve([task("task-kim", kims)]);
+        for id in ["task-1", "task-2", "task-kim", "task-3", "task-4"] {
+            assert_eq!(rig.started_ids(), [id]);
+            rig.answer(id, "done");
+        }
+    }
+}
+
 #[test]
 fn a_session_outlasts_a_restart_and_not_new() {
     let mut rig = working();
