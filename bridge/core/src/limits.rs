@@ -3,12 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::conditions::Code;
-use crate::monitor::Monitor;
 use crate::party::Party;
-use crate::tasks::Task;
-use crate::text::trust::Origin;
-use crate::time::{Instant, Moment};
+use crate::time::Instant;
 
 /// Tasks that are taken and not yet answered. Each file that is still to be fetched counts as one more.
 pub(crate) const TASKS: Quota = Quota {
@@ -143,20 +139,6 @@ impl Limit {
             Self::FreeSpace => "the agent's disk has too little free space",
         }
     }
-
-    /// Tells the owner that a task has met it, and `what` came of that. True if its sender is to be told too.
-    pub(crate) fn report(
-        self,
-        task: &Task,
-        what: &str,
-        monitor: &mut Monitor,
-        now: Moment,
-    ) -> bool {
-        let detail = format!("{} {what}, since {}", task.id, self.why());
-        monitor.find(Code::LimitReached, Some(detail), now);
-        task.origin.as_ref().is_some_and(Origin::awaits_answer)
-            && monitor.told.take_turn(task.party(), self, now.steady)
-    }
 }
 
 /// The senders who have lately been told of a limit.
@@ -165,7 +147,7 @@ pub(crate) struct Told(BTreeMap<(Party, Limit), Instant>);
 
 impl Told {
     /// Whether this sender is to be told now. If so, they are taken to have been.
-    fn take_turn(&mut self, party: Party, limit: Limit, now: Instant) -> bool {
+    pub fn take_turn(&mut self, party: Party, limit: Limit, now: Instant) -> bool {
         let key = (party, limit);
         self.0.retain(|_, at| now - *at < TELL_EVERY);
         let is_due = self.0.len() < MOST_TOLD && !self.0.contains_key(&key);

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use crate::conditions::{Code, Conditions, Detail};
 use crate::disk::{DISK_RETRY, Fault};
-use crate::limits::Told;
+use crate::limits::{Limit, Told};
 use crate::log_events::LogEvent;
+use crate::tasks::Task;
+use crate::text::trust::Origin;
 use crate::time::{Instant, Moment};
 
 /// A lost ledger is replaced at once, so the work needs only to be done again.
@@ -17,7 +19,7 @@ const LOSSES_IN_A_ROW: (u32, Duration) = (3, Duration::from_secs(30));
 #[derive(Debug, Default)]
 pub(crate) struct Monitor {
     pub conditions: Conditions,
-    pub told: Told,
+    told: Told,
     log: VecDeque<LogEvent>,
     upsets: VecDeque<Upset>,
     /// How often the ledger has been lost in a row, and when it last was.
@@ -48,6 +50,14 @@ impl Monitor {
 
     pub fn holds(&self, code: Code) -> bool {
         self.conditions.get(code).is_some()
+    }
+
+    /// Tells the owner that a task has met a limit, and `what` came of that. True if its sender is to be told too.
+    pub fn report_limit(&mut self, limit: Limit, task: &Task, what: &str, now: Moment) -> bool {
+        let detail = format!("{} {what}, since {}", task.id, limit.why());
+        self.find(Code::LimitReached, Some(detail), now);
+        task.origin.as_ref().is_some_and(Origin::awaits_answer)
+            && self.told.take_turn(task.party(), limit, now.steady)
     }
 
     /// Raises a condition for work that failed, and that will be tried again.

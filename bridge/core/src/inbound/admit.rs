@@ -185,7 +185,7 @@ impl Intake<'_> {
         let (wire_id, now) = (served.id.clone(), self.now);
         let mut task = Task::closed(id.clone(), wire_id, origin, End::Refused, None, now.wall);
         task.handle_serve(served.lease_id.clone());
-        if limit.report(&task, "was refused", self.monitor, now) {
+        if self.monitor.report_limit(limit, &task, "was refused", now) {
             task.set_notice(Some(match limit {
                 Limit::Tasks => Notice::TooMany,
                 _ => Notice::NoRoom,

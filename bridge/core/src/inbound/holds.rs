@@ -344,7 +344,9 @@ impl Holds<'_> {
             return lost;
         };
         let words = format!("I could not take all of your files: {}.", limit.why());
-        let is_told = limit.report(task, "lost an attachment", self.monitor, self.now);
+        let is_told = self
+            .monitor
+            .report_limit(limit, task, "lost an attachment", self.now);
         let note = (task.room().filter(|_| is_told))
             .and_then(|room| proactive::note_for_sender(id, room, &words, self.context.agent()));
         for index in 0..hold.attachments.len() {

@@ -61,7 +61,9 @@ impl Outbound<'_> {
                 let task = self.task_id_of(id);
                 if let Some(task) = task.and_then(|id| self.journal.tasks.change(&id, Save::Now)) {
                     let what = "had its answer set aside with no review";
-                    let is_told = Limit::Reviews.report(task, what, self.monitor, self.now);
+                    let is_told = self
+                        .monitor
+                        .report_limit(Limit::Reviews, task, what, self.now);
                     task.owe_close();
                     task.set_notice(is_told.then_some(Notice::NotDelivered));
                 }

@@ -220,9 +220,11 @@ impl World {
     /// The agent has been given the task's text.
     pub(super) fn check_run(&mut self, id: &LocalId) {
         let (task, id, key) = (id.clone(), id.as_str(), self.key_of(id.as_str()));
-        // Under a command a room is one conversation, in which the owner's tier goes first.
+        // Under a command a room is one conversation, in which the owner's tier goes first and the others take turns.
         let is_owners = |id: &str| self.turns.messages[id].tier == Tier::Owner;
-        let may_pass = |other: &str| is_owners(other) && !is_owners(id);
+        let sender_of = |id: &str| &self.turns.messages[id].sender;
+        let may_pass =
+            |other: &str| !is_owners(id) && (is_owners(other) || sender_of(other) != sender_of(id));
         for (other, _) in (self.turns.promises.have_run.iter()).filter(|(_, it)| **it == key) {
             assert!(
                 self.arrival_of(other) <= self.arrival_of(id)

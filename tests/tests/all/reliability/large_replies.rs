@@ -128,9 +128,9 @@ async fn a_reply_that_breaks_off_is_a_failed_poll_whose_tasks_are_kept() {
     until("the whole tasks", || rig.site.list("tasks").len() == 6).await;
     until("the failure", || rig.site.status()["cause"] == "network").await;
     let status = rig.site.status();
-    assert_eq!(
-        (&status["connected"], &status["last_ok_ts"]),
-        (&false.into(), &Value::Null)
+    assert!(
+        status["connected"] == false && status["last_ok_ts"].is_u64(),
+        "{status}"
     );
 }
 
