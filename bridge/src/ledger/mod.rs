@@ -35,6 +35,14 @@ use self::opening::PATIENCE;
 pub use self::pruning::Remnant;
 pub use self::survey::{Gap, forget_imported, has_lost_tasks, survey};
 
+/// SQLite takes `max` of an expression by reading every row, so the latest turn is found by sorting on its index.
+const WRITE_TASK: &str =
+    "INSERT INTO tasks (id, is_open, is_ours, began, record, turn) VALUES (?1, ?2, ?3, ?4, ?5, (
+       SELECT latest FROM (SELECT coalesce(turn, began) AS latest FROM tasks WHERE is_ours ORDER BY 1 DESC LIMIT 1)
+       WHERE latest > ?4 AND NOT ?6))
+    ON CONFLICT (id) DO UPDATE SET is_open = ?2, is_ours = ?3, began = ?4, record = ?5
+    WHERE NOT (?6 AND iif(json_valid(record), record ->> '$.story[0].what' IS 'pruned', FALSE))";
+
 /// The start of a query for [`Ledger::task_in`].
 const TASKS: &str = "SELECT id, is_open, is_ours, began, record FROM tasks";
 
@@ -194,15 +202,13 @@ impl Ledger {
     /// An import that read a task's files just before they were pruned must not bring it back.
     fn write_task(&self, task: &Task) -> Result<(), Error> {
         self.execute(
-            "INSERT INTO tasks (id, is_open, is_ours, began, record, turn) VALUES (?1, ?2, ?3, ?4, ?5, (
-                SELECT latest FROM (SELECT max(coalesce(turn, began)) AS latest FROM tasks WHERE is_ours)
-                WHERE latest > ?4 AND NOT ?6))
-             ON CONFLICT (id) DO UPDATE SET is_open = ?2, is_ours = ?3, began = ?4, record = ?5
-             WHERE NOT (?6 AND iif(json_valid(record), record ->> '$.story[0].what' IS 'pruned', FALSE))",
+            WRITE_TASK,
             params![
                 task.id.as_str(),
                 !task.is_settled(),
-                task.origin.is_some() || task.is_stand_in() || !matches!(task.phase(), Phase::Closed(_)),
+                task.origin.is_some()
+                    || task.is_stand_in()
+                    || !matches!(task.phase(), Phase::Closed(_)),
                 task.story.began(),
                 json(task)?,
                 task.is_only_imported()
@@ -307,6 +313,19 @@ mod tests {
         }
         let log = fs::metadata(with_ending(&Ledger::path(workspace), LOG));
         assert!(log.unwrap().len() < 5 << 20);
+    }
+
+    #[test]
+    fn writing_a_task_takes_no_more_steps_in_an_old_ledger() {
+        let Scratch { workspace, .. } = &Scratch::new();
+        let mut ledger = Ledger::create(workspace).unwrap();
+        let mut steps_for = |numbers: std::ops::Range<u32>| {
+            ledger.put(numbers.map(|number| answered(&format!("task-{number}"), number.into())));
+            let write = ledger.connection.prepare_cached(WRITE_TASK).unwrap();
+            write.reset_status(rusqlite::StatementStatus::VmStep)
+        };
+        let [_, early, _, late] = [0..1, 1..2, 2..500, 500..501].map(&mut steps_for);
+        assert!(early > 0 && late == early, "{early} and {late}");
     }
 
     #[test]

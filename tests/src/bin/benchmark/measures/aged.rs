@@ -45,6 +45,11 @@ pub async fn all(age: Age, bridge: &Program, plan: &Plan) -> anyhow::Result<Samp
     }
     until_quiet(&rig.site, plan).await?;
 
+    let stage = rig.stop().await;
+    count_as_served(&stage.site)?;
+    rig = stage.launch(bridge);
+    rig.until_polling().await?;
+
     let mut budget = super::Budget::of(plan.starts);
     while budget.allows_another() {
         let stage = rig.stop().await;
@@ -70,6 +75,15 @@ pub async fn until_quiet(site: &Site, plan: &Plan) -> anyhow::Result<()> {
     while !is_quiet {
         tokio::time::sleep(QUIET).await;
         is_quiet = last_change(site)?.elapsed().unwrap_or_default() >= QUIET;
+    }
+    Ok(())
+}
+
+/// An import keeps only ids, and leaves them out of the indexes that every task served by this bridge is in.
+fn count_as_served(site: &Site) -> anyhow::Result<()> {
+    let ledger = site.path("state/gateway-ledger.sqlite3");
+    if ledger.exists() {
+        rusqlite::Connection::open(ledger)?.execute("UPDATE tasks SET is_ours = TRUE", [])?;
     }
     Ok(())
 }
