@@ -37,8 +37,8 @@ pub fn for_reason(reason: Reason, particulars: &Particulars) -> Option<String> {
         }
         (Reason::Starting, _) => "Wait for the first poll to finish.".to_owned(),
         (Reason::RelinkPending, Some(code)) => format!(
-            "As the agent's owner, send `relink approve {code}` to the gateway's concierge, or put a new token in \
-             the token file. A restart will not help."
+            "As the agent's owner, send `relink approve {code}` to the gateway's concierge, or give a new token to \
+             `setup` or the token file. A restart will not help."
         ),
         (Reason::AuthRejected | Reason::RelinkPending, _) => NEW_TOKEN.to_owned(),
         (Reason::Misconfigured, _) => {

@@ -13,6 +13,7 @@ use super::intent::{HELP, Intent};
 use crate::cli::sandbox::room;
 use crate::operate::standing::Standing;
 use crate::os::files;
+use crate::workspace::stderr::{self, Stderr};
 use crate::workspace::{Workspace, stops};
 
 const GUEST_ID: &str = "@guest:sandbox.invalid";
@@ -63,9 +64,9 @@ impl<'a> Chat<'a> {
             Intent::Help => return Ok(Some(HELP.to_owned())),
             Intent::Usage(usage) => return Ok(Some(format!("Write {usage}."))),
             Intent::Say(text) if self.press(&text)? => {}
-            Intent::Say(text) => self.say(&text, Vec::new()),
-            Intent::Attach(path, text) => self.say(&text, vec![read(&path)?]),
-            Intent::Interrupt if self.is_waiting() => {
+            Intent::Say(text) => return Ok(self.say(&text, Vec::new())),
+            Intent::Attach(path, text) => return Ok(self.say(&text, vec![read(&path)?])),
+            Intent::Interrupt if self.unanswered() > 0 => {
                 self.stop_all()?;
                 return Ok(Some("Stopping what the bridge has been given.".to_owned()));
             }
@@ -106,7 +107,7 @@ impl<'a> Chat<'a> {
             Some(State::AuthWait) => self.is_revoked || self.is_offline,
             Some(State::Serving) if self.is_offline || self.is_revoked => false,
             Some(State::Serving) => {
-                !self.is_waiting()
+                self.unanswered() == 0
                     || self.open_card().is_some()
                     || standing.worker.as_ref().is_some_and(is_stuck)
             }
@@ -114,9 +115,18 @@ impl<'a> Chat<'a> {
         }
     }
 
-    fn is_waiting(&self) -> bool {
+    /// How many messages have had no answer yet.
+    pub fn unanswered(&self) -> usize {
         let counts = self.sandbox.counts();
-        counts.queued + counts.leased > 0
+        counts.queued + counts.leased
+    }
+
+    /// What the agent printed on its standard error, for the newest message at which it printed anything.
+    pub fn last_errors(&self) -> Option<String> {
+        let ids = self.sent.iter().rev();
+        let ids = ids.filter_map(|(id, _)| self.workspace.instance.parse_local(id));
+        let mut printed = ids.filter_map(|id| stderr::read(&self.workspace.stderr_file(&id)).ok());
+        printed.find_map(|Stderr(text)| (!text.is_empty()).then_some(text))
     }
 
     /// As the `stop` command does, since a `/stop` needs the network and the right sender.
@@ -139,7 +149,8 @@ impl<'a> Chat<'a> {
         self.room.as_deref().unwrap_or(usual).to_owned()
     }
 
-    fn say(&mut self, text: &str, files: Vec<File>) {
+    /// Gives what keeps the message from the bridge, if anything does.
+    fn say(&mut self, text: &str, files: Vec<File>) -> Option<String> {
         let mut message = Message::new(text, if self.is_guest { "guest" } else { "owner" });
         message.sender = self.is_guest.then(|| GUEST_ID.to_owned());
         let room = self.room();
@@ -148,6 +159,9 @@ impl<'a> Chat<'a> {
         }
         (message.room, message.files) = (Some(room.clone()), files);
         self.sent.push((self.sandbox.say(message), room));
+        let mend =
+            (self.is_offline.then_some("/online")).or(self.is_revoked.then_some("/renew"))?;
+        Some(format!("The message waits at the gateway until {mend}."))
     }
 
     /// False unless the text is a number, or the label of a button, while a card is open.
@@ -163,6 +177,10 @@ impl<'a> Chat<'a> {
         ) {
             (Ok(number), _) => number.wrapping_sub(1),
             (_, Some(index)) if !self.is_guest => index,
+            // As a message it would reach the agent after the card was decided, perhaps the other way.
+            _ if !self.is_guest && ["yes ", "y ", "no ", "n "].contains(&&*words) => {
+                bail!("Type the number of a button, or its label.")
+            }
             _ => return Ok(false),
         };
         let Some(task) = self.sandbox.press(&card, index) else {
@@ -191,7 +209,11 @@ fn read(path: &Path) -> anyhow::Result<File> {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
     };
-    ensure!(path.exists(), "There is no file {}.", path.display());
+    ensure!(
+        path.exists(),
+        "There is no file {}. Put quotes around a path that has spaces.",
+        path.display()
+    );
     let content = files::read_if_present(&path, LARGEST_FILE)
         .with_context(|| format!("Cannot read {}", path.display()))?;
     Ok(File {

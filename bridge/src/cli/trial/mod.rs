@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use gateway_bridge_proof::sandbox::{Options, Sandbox};
 use gateway_status::State;
 use tokio::signal::unix::{SignalKind, signal};
@@ -63,7 +63,7 @@ pub fn run(args: Args, env: &Env) -> ExitCode {
         }
         runtime.block_on(host(settings, env))
     });
-    super::conclude(outcome.map(|()| ("", 0)), 1)
+    super::stream(|_| outcome.map(|()| 0), 1)
 }
 
 /// From a pipe nobody can choose, and a real agent is not run unless it is chosen.
@@ -77,19 +77,17 @@ fn choose_agent() -> anyhow::Result<(&'static str, String)> {
     }
     let choices = [&found[..], &["echo"]].concat();
     loop {
-        super::remark(&format!(
-            "Which agent: {}? [{}]",
-            choices.join(", "),
-            choices[0]
-        ));
+        super::remark(&format!("Which agent? {}", view::numbered(&choices)));
         let line = io::stdin()
             .lines()
             .next()
             .context("no agent was chosen")??;
         let start = line.trim().to_lowercase();
-        match choices.iter().find(|name| name.starts_with(&start)) {
-            Some(&"echo") => return Ok((COMMAND, ECHO.to_owned())),
-            Some(name) => return Ok((ACP, (*name).to_owned())),
+        let is_chosen =
+            |(name, number): &(&&str, u8)| name.starts_with(&start) || number.to_string() == start;
+        match choices.iter().zip(1..).find(is_chosen) {
+            Some((&"echo", _)) => return Ok((COMMAND, ECHO.to_owned())),
+            Some((name, _)) => return Ok((ACP, (*name).to_owned())),
             None => {}
         }
     }
@@ -185,7 +183,7 @@ async fn converse(sandbox: &Sandbox, bridge: &mut Child) -> anyhow::Result<()> {
             Typed::End => Intent::Leave,
         };
         if intent == Intent::Leave {
-            return Ok(());
+            return leave(&chat, &keyboard);
         }
         if let Some(reply) = chat
             .carry_out(intent)
@@ -194,6 +192,17 @@ async fn converse(sandbox: &Sandbox, bridge: &mut Child) -> anyhow::Result<()> {
             keyboard.show(&view::aside(&reply))?;
         }
     }
+}
+
+/// A script must not take a message that was never answered for a success.
+fn leave(chat: &Chat, keyboard: &Keyboard) -> anyhow::Result<()> {
+    let words = match chat.unanswered() {
+        0 => return Ok(()),
+        1 => "1 message had no answer yet".to_owned(),
+        count => format!("{count} messages had no answer yet"),
+    };
+    ensure!(keyboard.is_person(), "the input ended, and {words}");
+    Ok(keyboard.show(&view::aside(&format!("Stopping the agent: {words}.")))?)
 }
 
 /// Why a bridge refused to start, without the time and the level that its log puts first.

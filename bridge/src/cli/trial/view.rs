@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use gateway_bridge_core::conditions::Code;
 use gateway_bridge_proof::sandbox::{RoomMessage, Upload};
 use gateway_classifier::gateway::Assessment;
 use gateway_status::Condition;
@@ -47,6 +48,11 @@ impl View {
                 fix,
                 ..
             } = new;
+            // Its advice is to run `tasks`, which does not see this bridge.
+            let fix = match Code::named(code) {
+                Some(Code::CommandFailing) => &chat.last_errors().unwrap_or_default(),
+                _ => fix,
+            };
             news.push(aside(&format!(
                 "Condition: {code}. Action: {action}.\n{message}\n{fix}"
             )));
@@ -111,7 +117,7 @@ pub fn greeting(standing: &Standing) -> String {
 
 /// Words that are not from the chat.
 pub fn aside(text: &str) -> String {
-    format!("* {}", text.replace('\n', "\n  "))
+    format!("* {}", text.trim_end().replace('\n', "\n  "))
 }
 
 /// Later lines are indented, so that no answer can pass for the prompt or for a verdict.
@@ -119,9 +125,13 @@ fn said(label: &str, text: &str) -> String {
     format!("agent{label}: {}", text.trim_end().replace('\n', "\n  "))
 }
 
+/// Choices that can be made by number.
+pub fn numbered(labels: &[&str]) -> String {
+    let numbered = labels.iter().zip(1..);
+    Vec::from_iter(numbered.map(|(label, number)| format!("[{number}] {label}"))).join("   ")
+}
+
 fn text_of(message: &RoomMessage) -> String {
-    let buttons = message.buttons().into_iter().zip(1..);
-    let buttons = Vec::from_iter(buttons.map(|(label, number)| format!("[{number}] {label}")));
     let text = message.prompt().unwrap_or(&message.body);
-    format!("{text}\n{}", buttons.join("   "))
+    format!("{text}\n{}", numbered(&message.buttons()))
 }

@@ -38,7 +38,7 @@ async fn watching_shows_each_change_and_the_code_to_approve() {
     let code = eventually("a claim", || sandbox.pending_code()).await;
     shown("approval_code", json!(code)).await;
     let step = format!(
-        "send `relink approve {code}` to the gateway's concierge, or put a new token in the token file."
+        "send `relink approve {code}` to the gateway's concierge, or give a new token to `setup` or the token file."
     );
     ask(&site, &["status"])
         .await

@@ -76,6 +76,7 @@ async fn a_blip_says_wait_and_a_revoked_token_calls_a_person() {
             "/online\n* Verdict: alive (serving)",
             "/revoke\n* Verdict: down",
             "Action: human",
+            "until /renew",
             "/renew\n",
             "agent: meanwhile",
         ],
@@ -86,7 +87,7 @@ async fn a_blip_says_wait_and_a_revoked_token_calls_a_person() {
 async fn a_card_is_answered_by_number_and_files_go_both_ways() {
     let site = site();
     site.write("my list.txt", "eggs");
-    let lines = "{{ask touch denied}}\n4\ndeny\n{{ask touch allowed}}\n1\n\
+    let lines = "{{ask touch denied}}\n4\nyes\ndeny\n{{ask touch allowed}}\n1\n\
                  /attach '../my list.txt' {{files}}\n/attach absent\n{{say [file: notes.txt]}}\n";
     let said = piped(&site, &["--acp", AGENT], lines).await;
     assert_in_order(
@@ -95,6 +96,7 @@ async fn a_card_is_answered_by_number_and_files_go_both_ways() {
             "touch denied",
             "[1] Allow",
             "no button 4",
+            "you> yes\n* Type the number",
             "you> deny\n",
             "agent: denied",
             "you> 1\n",
@@ -123,7 +125,15 @@ async fn an_agent_that_cannot_start_or_work_is_explained() {
     let mut site = site();
     site.write(".scripted-agent/cue", "signed-out");
     let said = piped(&site, &["--acp", AGENT], "hello\n").await;
-    said.is(0, &["Condition: agent_signed_out. Action: human."]);
+    said.is(
+        1,
+        &[
+            "Condition: agent_signed_out. Action: human.",
+            "1 message had no answer",
+        ],
+    );
+    let said = piped(&site, &["--exec", "ls absent"], "hello\n").await;
+    said.is(0, &["exec_failing", "absent"]).lacks("tasks ID");
     site.set("PATH", "/nowhere");
     let said = piped(&site, &["--acp", "claude"], "hello\n").await;
     said.is(1, &["npm install -g"]);
@@ -211,13 +221,15 @@ async fn a_person_chooses_an_agent_edits_a_line_stops_a_job_and_leaves_nothing_r
         script,
         BRIDGE,
     ]);
-    terminal
-        .until("Which agent: claude, echo?", "[claude]")
-        .await;
-    terminal.press(&["Enter"]);
+    terminal.until("Which agent? [1] claude", "[2] echo").await;
+    terminal.press(&["1", "Enter"]);
     terminal.until("Verdict: alive", "you>").await;
     terminal.press(&["llo", "Home", "he", "Enter"]);
     terminal.until("agent: turn 1: hello", "you>").await;
+
+    // As a terminal pastes that does not mark a paste.
+    terminal.press(&["one", "Enter", "two", "Enter"]);
+    terminal.until("agent: turn 3: two", "you>").await;
 
     // News does not disturb a line that is half typed.
     terminal.press(&["{{wait go}}{{say went}}", "Enter"]);
