@@ -45,14 +45,10 @@ pub async fn all(age: Age, bridge: &Program, plan: &Plan) -> anyhow::Result<Samp
     }
     until_quiet(&rig.site, plan).await?;
 
-    let stage = rig.stop().await;
-    count_as_served(&stage.site)?;
-    rig = stage.launch(bridge);
-    rig.until_polling().await?;
-
     let mut budget = super::Budget::of(plan.starts);
     while budget.allows_another() {
         let stage = rig.stop().await;
+        count_as_served(&stage.site)?;
         flush_disk(plan);
         let id = tasks::queue(&stage.sandbox, 1, 1).remove(0);
         rig = stage.launch(bridge);
@@ -83,7 +79,8 @@ pub async fn until_quiet(site: &Site, plan: &Plan) -> anyhow::Result<()> {
 fn count_as_served(site: &Site) -> anyhow::Result<()> {
     let ledger = site.path("state/gateway-ledger.sqlite3");
     if ledger.exists() {
-        rusqlite::Connection::open(ledger)?.execute("UPDATE tasks SET is_ours = TRUE", [])?;
+        rusqlite::Connection::open(ledger)?
+            .execute("UPDATE tasks SET is_ours = TRUE WHERE NOT is_ours", [])?;
     }
     Ok(())
 }
