@@ -40,16 +40,19 @@ pub struct Catalog {
 impl Catalog {
     /// Leaves out the archived files of the `recent` tasks, and looks at no file.
     pub fn list(workspace: &Workspace, recent: &Seen) -> io::Result<Self> {
-        let (mut names, mut by_id) = (Vec::new(), Vec::new());
-        places::visit(workspace, |named| {
-            let stems = named.stems();
+        let names = places::list(workspace, |named| {
             let is_archived = matches!(named.place, Place::TaskArchive | Place::ResultArchive);
-            if !(is_archived && stems.iter().any(|stem| recent.contains(*stem))) {
-                let number = names.len() as u32;
-                by_id.extend(stems.into_iter().map(|stem| (hash(stem) as u32, number)));
-                names.push(named);
-            }
+            !(is_archived && named.stems().iter().any(|stem| recent.contains(*stem)))
         })?;
+        let mut by_id = Vec::new();
+        for (named, number) in names.iter().zip(0..) {
+            by_id.extend(
+                named
+                    .stems()
+                    .into_iter()
+                    .map(|stem| (hash(stem) as u32, number)),
+            );
+        }
         by_id.sort_unstable();
         by_id.dedup();
         Ok(Self { names, by_id })

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use gateway_bridge_core::text::{names, proactive};
@@ -60,8 +60,8 @@ fn all(workspace: &Workspace) -> Vec<(PathBuf, Place)> {
 /// A path. Those in one directory share it, and so does each copy.
 #[derive(Clone)]
 pub struct Location {
-    directory: Rc<PathBuf>,
-    name: Rc<OsStr>,
+    directory: Arc<PathBuf>,
+    name: Arc<OsStr>,
 }
 
 /// A name that was listed, and where.
@@ -121,7 +121,7 @@ impl File {
     /// `None` if there is none, or it is a directory.
     pub fn at(path: PathBuf) -> Option<Self> {
         let location = Location {
-            directory: Rc::new(path.parent()?.to_owned()),
+            directory: Arc::new(path.parent()?.to_owned()),
             name: path.file_name()?.into(),
         };
         location.file()
@@ -129,15 +129,40 @@ impl File {
 }
 
 /// Shows `visit` every name in every place.
-pub fn visit(workspace: &Workspace, mut visit: impl FnMut(Named)) -> io::Result<()> {
-    all(workspace)
-        .into_iter()
-        .try_for_each(|(directory, place)| {
-            let is_deep = matches!(place, Place::TaskArchive | Place::ResultArchive);
-            walk(directory, is_deep, |location| {
-                visit(Named { location, place })
-            })
+pub fn visit(workspace: &Workspace, visit: impl FnMut(Named)) -> io::Result<()> {
+    visit_in(&all(workspace), visit)
+}
+
+fn visit_in(places: &[(PathBuf, Place)], mut visit: impl FnMut(Named)) -> io::Result<()> {
+    places.iter().try_for_each(|&(ref directory, place)| {
+        let is_deep = matches!(place, Place::TaskArchive | Place::ResultArchive);
+        walk(directory.clone(), is_deep, |location| {
+            visit(Named { location, place })
         })
+    })
+}
+
+/// The wanted names in every place, in the order of the places.
+pub fn list(
+    workspace: &Workspace,
+    is_wanted: impl Fn(&Named) -> bool + Sync,
+) -> io::Result<Vec<Named>> {
+    let list_in = |places: &[(PathBuf, Place)]| {
+        let mut names = Vec::new();
+        visit_in(places, |named| names.extend(Some(named).filter(&is_wanted)))?;
+        io::Result::Ok(names)
+    };
+    // Listing the two archives is most of an idle run, and no file moves from the tasks' places to the others.
+    let places = all(workspace);
+    let (of_tasks, others) = places.split_at(places.partition_point(|(_, place)| {
+        matches!(place, Place::Held | Place::Queue | Place::TaskArchive)
+    }));
+    std::thread::scope(|scope| {
+        let more = std::thread::Builder::new().spawn_scoped(scope, || list_in(others))?;
+        let mut names = list_in(of_tasks)?;
+        names.extend(more.join().expect("a listing does not panic")?);
+        Ok(names)
+    })
 }
 
 /// The files in a directory that were written by this time.
@@ -151,7 +176,7 @@ pub fn old_files_in(directory: &Path, time: f64) -> io::Result<Vec<File>> {
 
 fn walk(directory: PathBuf, is_deep: bool, mut visit: impl FnMut(Location)) -> io::Result<()> {
     let mut ahead = vec![directory];
-    while let Some(directory) = ahead.pop().map(Rc::new) {
+    while let Some(directory) = ahead.pop().map(Arc::new) {
         let entries = match fs::read_dir(&*directory) {
             Err(error) if files::is_absence(&error) => continue,
             entries => entries.map_err(files::at(&directory))?,
